@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.24)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(laptime VERSION ${version} LANGUAGES CXX)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "laptime reads /proc and /sys, so it builds on Linux only")
+endif()
+
+option(LAPTIME_PYTHON "Build the Python extension" OFF)
+option(LAPTIME_DEVELOPER "Build the tests and benchmarks, with warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # users build at install time, and -O3 is slow to compile
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+
+include(Dependencies)
+
+add_library(laptime_options INTERFACE)
+target_include_directories(laptime_options INTERFACE src)
+target_compile_options(laptime_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                                 $<$<BOOL:${LAPTIME_DEVELOPER}>:-Werror>)
+# GCC 12 raises these two by mistake inside std::optional and std::string.
+target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict>)
+
+# One static library for the folder that calls it.
+function(laptime_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;USES")
+  add_library(laptime_${name} STATIC ${part_SOURCES})
+  target_link_libraries(laptime_${name} PUBLIC laptime_options ${part_USES})
+endfunction()
+
+foreach(part base recording sensors monitor laps analysis run)
+  add_subdirectory(src/${part})
+endforeach()
+
+if(LAPTIME_PYTHON)
+  add_subdirectory(src/bindings)
+  install(TARGETS laptime-monitor laptime-run RUNTIME DESTINATION laptime)
+endif()
+
+if(LAPTIME_DEVELOPER)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,59 @@
+# Each target does its own set-up: Python packages go into .venv, builds into build/.
+PYTHON ?= python3
+VENV := .venv
+BUILD := build/dev
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
+LAUNCHER := $(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+INSTALL := $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
+
+.PHONY: demo test test-full lint format bench lock build clean
+
+demo: $(VENV)/ready
+	$(INSTALL)
+	rm -rf build/demo.lap
+	$(VENV)/bin/laptime run -o build/demo.lap examples/tour.ipynb
+	@echo
+	@$(VENV)/bin/laptime report build/demo.lap
+
+build: $(VENV)/ready
+	@tests/install-system-packages
+	$(INSTALL) -Ccmake.define.LAPTIME_DEVELOPER=ON
+
+test: build
+	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
+	$(VENV)/bin/pytest -m "not slow"
+
+test-full: test
+	$(VENV)/bin/pytest -m slow
+
+lint: build
+	@$(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@echo clang-tidy
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
+
+format: $(VENV)/ready
+	@$(VENV)/bin/clang-format -i $(CXX_FILES)
+	$(VENV)/bin/ruff check --quiet --fix-only
+	$(VENV)/bin/ruff format --quiet
+
+bench: build
+	$(VENV)/bin/python benchmarks/monitoring.py
+
+# Needs uv.
+lock:
+	$(PYTHON) -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' | \
+	  uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
+	    pyproject.toml requirements/dev.in - -o requirements/dev.txt
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/ready: requirements/dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@

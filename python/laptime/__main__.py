@@ -1,0 +1,5 @@
+import sys
+
+from laptime._cli import main
+
+sys.exit(main())

@@ -1,0 +1,101 @@
+"""`laptime run`: works out the command, and then becomes the native supervisor."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import shutil
+import sys
+
+from laptime import _core
+from laptime._cli import parser
+from laptime._cli.parser import CommandError
+from laptime._session import MONITOR, SUPERVISOR
+
+
+def add_command(commands: parser.Commands) -> None:
+    command = parser.add_command(
+        commands,
+        "run",
+        _run,
+        "record a script, module, notebook or any command, and exit as it does",
+        usage="laptime run [-o REC] [--interval SECONDS] [--] TARGET [ARG ...]",
+        example="laptime run -o train.lap train.py --epochs 3\n"
+        "laptime run -m pytest -q\n"
+        "laptime run analysis.ipynb\n"
+        "laptime run --interval 0.01 -- make -j8",
+    )
+    command.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
+    command.add_argument(
+        "--interval", metavar="SECONDS", type=float, help="between samples, from 0.001 to 600 (default: 0.1)"
+    )
+    command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
+    command.add_argument(
+        "target", metavar="TARGET", nargs=argparse.REMAINDER, help="script.py, notebook.ipynb or a command"
+    )
+
+
+def _existing_file(path: str) -> str:
+    if not os.path.isfile(path):
+        raise CommandError(f"no such file: {path}; check its name and the working folder")
+    return path
+
+
+def _command_for(target: list[str]) -> list[str]:
+    first, *rest = target
+    if first == "-m":
+        if not rest:
+            raise CommandError("-m needs a module's name; see `laptime run --help`")
+        return [sys.executable, *target]
+    if first.endswith(".ipynb"):
+        if rest:
+            raise CommandError(f"a notebook takes no arguments, but got {shlex.join(rest)}; put options before it")
+        from laptime._notebook.document import read_notebook
+
+        read_notebook(_existing_file(first))
+        return [sys.executable, "-P", "-m", "laptime._notebook.runner", first]
+    if first.endswith(".py") and (os.path.exists(first) or shutil.which(first) is None):
+        return [sys.executable, _existing_file(first), *rest]
+    if shutil.which(first) is not None:
+        return target
+    if os.path.isfile(first):
+        raise CommandError(
+            f"{first} is not an executable command; name its interpreter, or give ./{first} chmod +x", 126
+        )
+    raise CommandError(f"command not found: {first}; check its name and PATH", 127)
+
+
+def _environment_as_given() -> dict[bytes, bytes]:
+    """Python sets LC_CTYPE for itself in the C locale, and the target should not see that."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            given = dict(entry.split(b"=", 1) for entry in file.read().split(b"\0") if b"=" in entry)
+    except OSError:
+        return dict(os.environb)
+    environment = {name: value for name, value in os.environb.items() if name != b"LC_CTYPE"}
+    return environment | {name: value for name, value in given.items() if name == b"LC_CTYPE"}
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.module is not None:
+        target = ["-m", *options.module, *options.target]
+    else:
+        target = options.target[1:] if options.target[:1] == ["--"] else options.target
+    if not target:
+        raise CommandError("nothing to run; give a script, -m and a module, a notebook or a command")
+    if options.output == "":
+        raise CommandError("-o is empty; give a name such as run.lap")
+    try:
+        if options.interval is not None:
+            _core.check_interval(options.interval)
+        command = _command_for(target)
+    except ValueError as error:
+        raise CommandError(str(error)) from None
+
+    title = target[1] if target[0] == "-m" else os.path.basename(target[0])
+    interval = "" if options.interval is None else repr(options.interval)
+    # The kernel refuses a single argument over 128 KiB.
+    command_line = shlex.join(target)[:30_000]
+    settings = [MONITOR, options.output or "", interval, title, command_line]
+    os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given())

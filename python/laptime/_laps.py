@@ -1,0 +1,111 @@
+"""`record` and `lap`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from contextvars import ContextVar
+
+from laptime import _core
+from laptime._session import Session, say, status_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import TracebackType
+    from typing import Any, Self, TypeAlias, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
+    # A lap's id, the object that began it, and the lap around it.
+    OpenLap: TypeAlias = "tuple[int, lap, OpenLap | None]"
+
+# Each thread and each asyncio task nests its own laps.
+_innermost: ContextVar[OpenLap | None] = ContextVar("laptime_innermost", default=None)
+
+
+class record:
+    """Records this process and its children while the `with` block runs.
+
+    `path` is the folder to make, by default one in `LAPTIME_DIR`. `interval` is the seconds between samples.
+    Afterwards `.path` is where the recording went, or None if it could not be written.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, interval: float | None = None) -> None:
+        if interval is not None:
+            _core.check_interval(interval)
+        self.path: str | None = None
+        self._wanted = None if path is None else os.fsdecode(path)
+        self._interval = interval
+        self._sessions: list[Session] = []
+
+    def __enter__(self) -> Self:
+        taken = self._wanted is not None and os.path.lexists(self._wanted)
+        title = os.path.basename(sys.argv[0]) if sys.argv and not sys.argv[0].startswith("-") else ""
+        self._sessions.append(Session(self._wanted, title or "python", self._interval))
+        self.path = self._sessions[-1].path
+        if taken and self.path is not None:
+            say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._sessions.pop().stop(status_of(error))
+
+
+class lap:
+    """Measures a `with` block, or each call of a decorated function. It does nothing when nothing records."""
+
+    __slots__ = ("_name", "_open")
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f'a lap\'s name must be text, as in laptime.lap("load"), not {type(name).__name__}')
+        self._name = name
+        self._open: list[OpenLap] = []
+
+    def __enter__(self) -> None:
+        outer = _innermost.get()
+        entry = (_core.begin_lap("region", self._name, None, outer[0] if outer else 0), self, outer)
+        self._open.append(entry)
+        _innermost.set(entry)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        entry = _innermost.get()
+        while entry is not None and entry[1] is not self:  # past the laps of suspended generators
+            entry = entry[2]
+        if entry is not None and entry in self._open:
+            self._open.remove(entry)
+            _innermost.set(entry[2])
+        else:  # in a generator, which may end out of turn or on another thread
+            entry = self._open.pop()
+        _core.end_lap(entry[0], status_of(error))
+
+    def __call__(self, function: Function) -> Function:
+        return functools.wraps(function)(_wrap(function, self._name))  # type: ignore[return-value]
+
+
+def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """The lap covers the work, which for a coroutine or generator comes after the call."""
+    import inspect
+
+    async def await_in_lap(*args: Any, **kwargs: Any) -> Any:
+        with lap(name):
+            return await function(*args, **kwargs)
+
+    def iterate_in_lap(*args: Any, **kwargs: Any) -> Any:
+        with lap(name):
+            return (yield from function(*args, **kwargs))
+
+    def call_in_lap(*args: Any, **kwargs: Any) -> Any:
+        with lap(name):
+            return function(*args, **kwargs)
+
+    if inspect.isasyncgenfunction(function):
+        raise TypeError("laptime.lap can't decorate an async generator; use `with laptime.lap(...)` inside it")
+    if inspect.iscoroutinefunction(function):
+        return await_in_lap
+    return iterate_in_lap if inspect.isgeneratorfunction(function) else call_in_lap

@@ -1,0 +1,60 @@
+"""`open` and `Recording`."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from laptime import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    import pandas as pd
+
+
+class Recording:
+    """A recording as it was when it was opened. It may be finished, still running or damaged."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fsdecode(path)
+        _core.sync(self.path)
+        self._native = _core.Recording(self.path)
+
+    @cached_property
+    def laps(self) -> pd.DataFrame:
+        """A row for each execution of a cell, region or command."""
+        return _to_frame(self._native.laps()).astype({"rank": "Int64", "parent": "Int64", "pid": "int64"})
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each instant and host."""
+        return _to_frame(self._native.samples())
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What `laptime report --json` prints."""
+        import json
+
+        report: dict[str, Any] = json.loads(self._native.json())
+        return report
+
+    def __repr__(self) -> str:
+        return f"<laptime.Recording {self.path!r}>"
+
+
+def open(path: str | os.PathLike[str]) -> Recording:
+    """Opens the recording in the folder `path`."""
+    return Recording(path)
+
+
+def _to_frame(columns: _core._Columns) -> pd.DataFrame:
+    import numpy as np
+    import pandas as pd
+
+    data: dict[str, Any] = {}
+    for name, column in columns.items():
+        # Index -1 stands for unknown, and so picks the None at the end.
+        data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
+    return pd.DataFrame(data, copy=False)

@@ -1,0 +1,76 @@
+"""Lays out tables for a terminal. Everything goes in as `Text`, so that users' words are never read as markup."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from laptime import _core
+
+_WIDTH_WITHOUT_TERMINAL = 120
+_NARROWEST_LABEL = 16
+_GAP = 2
+
+
+def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    width = None if sys.stdout.isatty() else _WIDTH_WITHOUT_TERMINAL
+    return Console(width=width, highlight=False, force_jupyter=False, force_terminal=sys.stdout.isatty())
+
+
+def _print_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]], *, total: bool) -> None:
+    """The first column gives way in a narrow terminal; a number is never cut."""
+    widths = [max(cell_len(row[index]) for row in (columns, *rows)) for index in range(len(columns))]
+    others = sum(widths[1:]) + _GAP * len(widths[1:])
+    label_width = min(widths[0], max(console.width - others, _NARROWEST_LABEL))
+    table = Table(box=box.SIMPLE, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False, width=label_width + others)
+    table.add_column(columns[0], width=label_width, no_wrap=total, overflow="ellipsis" if total else "fold")
+    for title in columns[1:]:
+        table.add_column(title, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row), style="bold" if total and row is rows[-1] else None)
+    console.print(table, crop=False, width=label_width + others)
+
+
+def print_report(text: _core._ReportText) -> None:
+    console = _console()
+    console.print(Text(text["heading"][0], style="bold"), soft_wrap=True)
+    for line in text["heading"][1:]:
+        console.print(Text(line), soft_wrap=True)
+    console.print()
+    _print_table(console, text["columns"], text["rows"], total=True)
+    console.print()
+    for line in text["alerts"]:
+        console.print(Text(line, style="red"), soft_wrap=True)
+    for line in text["footnotes"]:
+        console.print(Text(line, style="dim"), soft_wrap=True)
+
+
+def print_recordings(heading: str, rows: Sequence[Sequence[str]]) -> None:
+    console = _console()
+    console.print(Text(heading), soft_wrap=True)
+    if rows:
+        _print_table(console, ["recording", "started", "status", "wall", "laps", "size"], rows, total=False)
+
+
+def print_checks(checks: Sequence[Mapping[str, Any]]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for check in checks:
+        detail = Text(check["detail"])
+        if check["remedy"]:
+            detail.append(f"\nRemedy: {check['remedy']}", style="dim")
+        mark = Text("yes", style="green") if check["available"] else Text("no", style="yellow")
+        table.add_row(mark, Text(check["name"]), detail)
+    _console().print(table)

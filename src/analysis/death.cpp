@@ -1,0 +1,84 @@
+#include "analysis/death.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr Nanos kMostSteps = 24;
+constexpr Nanos kShortestStep = 100 * kMillisecond;
+constexpr Nanos kLongestCurve = 600 * kSecond;
+// The count of kills is read twice a second.
+constexpr Nanos kKillWindow = 1500 * kMillisecond;
+constexpr double kNearLimit = 0.9;
+
+std::vector<double> memory_curve(HostSamples& samples, const Lap& lap) {
+  const Nanos from = std::max(lap.start, lap.end - kLongestCurve);
+  const Nanos steps = std::clamp<Nanos>((lap.end - from) / kShortestStep, 1, kMostSteps);
+  std::vector<double> curve;
+  if (const auto first = samples.series("memory_bytes").at_or_before(from)) curve.push_back(first->value);
+  for (Nanos step = 0; step < steps; ++step) {
+    const auto edge = [&](Nanos at) { return from + (lap.end - from) * at / steps; };
+    if (const Figure peak = samples.series("peak_memory_bytes").highest(edge(step), edge(step + 1)))
+      curve.push_back(*peak);
+  }
+  // The last sample comes after the kernel has freed the process's memory.
+  while (curve.size() > 1 && curve.back() < curve[curve.size() - 2] / 2) curve.pop_back();
+  // The kernel's own mark, where a parent got it, is later than any sample.
+  if (const Figure exact = lap.measures[Measure::kPeakMemory];
+      exact && !curve.empty() && *exact > std::ranges::max(curve)) {
+    curve.push_back(*exact);
+  }
+  return curve;
+}
+
+Death::Cause find_cause(HostSamples& samples, const Lap& lap, Figure limit) {
+  Series& kills = samples.series("oom_kills");
+  const auto before = kills.at_or_before(lap.end - kKillWindow);
+  if (kills.highest(lap.end - kKillWindow, lap.end + kKillWindow) > (before ? before->value : 0)) {
+    return Death::Cause::kOutOfMemory;
+  }
+  // The monitor was killed too, or Slurm did the killing.
+  const Figure last = std::max(samples.series("peak_memory_bytes").highest(lap.end - kKillWindow, lap.end),
+                               samples.series("cgroup_memory_bytes").highest(lap.end - kKillWindow, lap.end));
+  return limit && last >= *limit * kNearLimit ? Death::Cause::kProbablyOutOfMemory : Death::Cause::kUnknown;
+}
+
+}  // namespace
+
+std::string first_line_of(std::string_view source) {
+  constexpr std::size_t kLongest = 60;
+  std::string_view line;
+  while (!source.empty() && line.empty()) line = trim(take_line(source));
+  return printable(truncate_utf8(line, kLongest)) + (line.size() > kLongest ? "…" : "");
+}
+
+std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figure memory_limit) {
+  // The innermost lap began last. One of the main program says more than a worker's, which may have died with it.
+  const Lap* died = nullptr;
+  const auto rank = [](const Lap& lap) {
+    if (lap.kind == lap_kind::kTotal || lap.kind == lap_kind::kCommand) return 0;
+    return lap.main ? 2 : 1;
+  };
+  const Lap* command = nullptr;
+  for (const Lap& lap : laps) {
+    if (lap.status != lap_status::kDied) continue;
+    if (died == nullptr || rank(lap) >= rank(*died)) died = &lap;
+    if (lap.kind == lap_kind::kCommand) command = &lap;
+  }
+  if (died == nullptr) return std::nullopt;
+
+  Death death{.wall_s = to_seconds(died->end - died->start), .is_command = died == command};
+  if (died->kind != lap_kind::kTotal && died->name) death.lap = *died->name;
+  if (died->kind == lap_kind::kCell) death.first_line = first_line_of(died->source.value_or(""));
+  if (HostSamples* samples = hosts.of(*died->stream)) {
+    death.cause = find_cause(*samples, *died, memory_limit);
+    death.memory_bytes = memory_curve(*samples, *died);
+  }
+  return death;
+}
+
+}  // namespace laptime

@@ -1,0 +1,127 @@
+#include "analysis/frames.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+#include <utility>
+
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+template <typename Get>
+FrameColumn numbers(std::string_view name, const std::vector<Lap>& laps, const Get& get) {
+  Numbers values;
+  values.reserve(laps.size());
+  for (const Lap& lap : laps) values.push_back(Figure(get(lap)).value_or(kUnknown));
+  return {std::string(name), std::move(values)};
+}
+
+template <typename Get>
+FrameColumn labels(std::string_view name, const std::vector<Lap>& laps, const Get& get) {
+  Labels result;
+  std::unordered_map<std::string, std::int32_t> known;
+  for (const Lap& lap : laps) {
+    const std::optional<std::string> text(get(lap));
+    if (text && known.try_emplace(*text, static_cast<std::int32_t>(known.size())).second)
+      result.values.push_back(*text);
+    result.indices.push_back(text ? known[*text] : -1);
+  }
+  return {std::string(name), std::move(result)};
+}
+
+std::string estimated_keys(const Lap& lap) {
+  std::string keys;
+  for (const MeasureInfo& info : kMeasures) {
+    if (lap.measures.is_estimate(info.measure)) keys.append(keys.empty() ? "" : " ").append(info.key);
+  }
+  return keys;
+}
+
+// A total that was read less often than the rows gives its mean to all rows since its reading before.
+void fill_column(const Stream& monitor, const Column& column, std::span<const Nanos> times, std::span<double> out) {
+  std::size_t row = 0;
+  std::size_t last_row = 0;
+  std::int64_t last_total = kNull;
+  std::vector<std::int64_t> values;
+  const Schema* schema = nullptr;
+  std::optional<std::size_t> index;
+  for (const Block& block : monitor.blocks(tables::kSamples)) {
+    if (std::exchange(schema, block.schema) != block.schema) index = schema->find(column.name);
+    if (index) block.read_integers(*index, values);
+    for (std::size_t in_block = 0; in_block < block.rows; ++in_block, ++row) {
+      const std::int64_t value = index ? values[in_block] : kNull;
+      if (value == kNull) continue;
+      if (column.type != ColumnType::kRate) {
+        out[row] = static_cast<double>(value) * column.scale;
+      } else if (last_total != kNull && times[row] > times[last_row]) {
+        const double growth =
+            std::max(static_cast<double>(value) - static_cast<double>(last_total), 0.0) * column.scale;
+        std::ranges::fill(out.subspan(last_row + 1, row - last_row), growth / to_seconds(times[row] - times[last_row]));
+      }
+      last_total = value;
+      last_row = row;
+    }
+  }
+}
+
+std::vector<Nanos> sample_times(const Stream& monitor) {
+  std::vector<Nanos> all;
+  std::vector<Nanos> times;
+  for (const Block& block : monitor.blocks(tables::kSamples)) {
+    block.read_times(times);
+    all.insert(all.end(), times.begin(), times.end());
+  }
+  return all;
+}
+
+}  // namespace
+
+Frame laps_frame(const Summary& summary) {
+  const std::vector<Lap>& laps = summary.laps;
+  Frame frame;
+  frame.push_back(labels("name", laps, [](const Lap& lap) { return lap.name; }));
+  frame.push_back(labels("kind", laps, [](const Lap& lap) { return lap.kind; }));
+  frame.push_back(labels("source", laps, [](const Lap& lap) { return lap.source; }));
+  frame.push_back(numbers("rank", laps, [](const Lap& lap) { return lap.stream->writer().rank; }));
+  frame.push_back(labels("status", laps, [](const Lap& lap) { return lap.status; }));
+  frame.push_back(numbers("parent", laps, [](const Lap& lap) { return lap.parent; }));
+  frame.push_back(numbers("pid", laps, [](const Lap& lap) { return lap.stream->writer().process.pid; }));
+  frame.push_back(numbers("start_s", laps, [](const Lap& lap) { return lap.start_s; }));
+  for (const MeasureInfo& info : kMeasures) {
+    frame.push_back(numbers(info.key, laps, [&](const Lap& lap) { return lap.measures[info.measure]; }));
+  }
+  frame.push_back(labels("estimated", laps, estimated_keys));
+  return frame;
+}
+
+Frame samples_frame(const Recording& recording) {
+  Numbers seconds;
+  Labels hosts;
+  Frame frame{{"time_s", Numbers{}}, {"host", Labels{}}};
+  for (const auto& stream : recording.streams()) {
+    const std::vector<Nanos> times = sample_times(*stream);
+    if (times.empty()) continue;
+    const std::size_t first_row = seconds.size();
+    for (const Nanos time : times) seconds.push_back(recording.seconds_since_start(*stream, time));
+    hosts.values.push_back(stream->writer().process.host);
+    hosts.indices.resize(seconds.size(), static_cast<std::int32_t>(hosts.values.size() - 1));
+    for (const Column& column : stream->columns(tables::kSamples)) {
+      auto target = std::ranges::find(frame.begin() + 2, frame.end(), column.name, &FrameColumn::name);
+      if (target == frame.end()) target = frame.insert(target, {column.name, Numbers{}});
+      auto& values = std::get<Numbers>(target->data);
+      values.resize(seconds.size(), kUnknown);
+      fill_column(*stream, column, times, std::span(values).subspan(first_row));
+    }
+  }
+  for (FrameColumn& column : std::span(frame).subspan(2))
+    std::get<Numbers>(column.data).resize(seconds.size(), kUnknown);
+  frame[0].data = std::move(seconds);
+  frame[1].data = std::move(hosts);
+  return frame;
+}
+
+}  // namespace laptime

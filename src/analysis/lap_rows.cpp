@@ -1,0 +1,61 @@
+#include "analysis/lap_rows.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "recording/tables.h"
+
+namespace laptime {
+
+std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
+  // Row 0 stands for the top level.
+  std::vector<LapRow> rows(1);
+  std::vector<std::vector<std::size_t>> inside(1);
+  std::vector<std::size_t> row_of(laps.size(), 0);
+  std::map<std::pair<std::size_t, std::string_view>, std::size_t> regions;
+  for (std::size_t index = 0; index < laps.size(); ++index) {
+    const Lap& lap = laps[index];
+    if (lap.kind == lap_kind::kCommand) continue;
+    const std::size_t outer = lap.parent ? row_of[*lap.parent] : 0;
+    std::size_t row = rows.size();
+    if (lap.kind == lap_kind::kRegion) row = regions.try_emplace({outer, lap.name.value_or("")}, row).first->second;
+    if (row == rows.size()) {
+      rows.push_back({.first = &lap, .depth = outer == 0 ? 0 : rows[outer].depth + 1, .measures = lap.measures});
+      inside.emplace_back();
+      inside[outer].push_back(row);
+    } else {
+      rows[row].measures.add(lap.measures);
+    }
+    ++rows[row].runs;
+    if (lap.status != lap_status::kOk) ++rows[row].other_statuses[lap.status.value_or("end lost")];
+    row_of[index] = row;
+  }
+
+  std::vector<LapRow> ordered;
+  std::vector<std::size_t> waiting(inside[0].rbegin(), inside[0].rend());
+  while (!waiting.empty()) {
+    const std::size_t row = waiting.back();
+    waiting.pop_back();
+    ordered.push_back(std::move(rows[row]));
+    waiting.insert(waiting.end(), inside[row].rbegin(), inside[row].rend());
+  }
+  return ordered;
+}
+
+std::size_t keep_longest(std::vector<LapRow>& rows, std::size_t count) {
+  if (rows.size() <= count) return 0;
+  std::vector<std::size_t> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::ranges::greater{}, [&](std::size_t index) {
+    return std::pair(rows[index].other_statuses.contains(lap_status::kDied), rows[index].measures[Measure::kWall]);
+  });
+  order.resize(count);
+  std::ranges::sort(order);
+  std::vector<LapRow> kept;
+  kept.reserve(count);
+  for (const std::size_t index : order) kept.push_back(std::move(rows[index]));
+  return std::exchange(rows, std::move(kept)).size() - count;
+}
+
+}  // namespace laptime

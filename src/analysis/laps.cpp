@@ -1,0 +1,175 @@
+#include "analysis/laps.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "recording/rows.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+// The laps of one process.
+class StreamLaps {
+ public:
+  StreamLaps(const Recording& recording, const Stream& stream, HostSamples* samples, std::vector<Lap>& laps)
+      : recording_(&recording), stream_(&stream), samples_(samples), laps_(&laps), first_(laps.size()) {}
+
+  void read() {
+    for_each_row(*stream_, tables::lap_begins(), [this](const Row& row) { read_begin(row); });
+    for_each_row(*stream_, tables::lap_ends(), [this](const Row& row) { read_end(row); });
+    find_last_sign_of_life();
+    // Inner laps first, so that an outer one that never ended gets their peaks.
+    for (std::size_t index = laps_->size(); index-- > first_;) {
+      Lap& lap = (*laps_)[index];
+      if (is_unfinished(lap)) finish(lap);
+      if (lap.parent && is_unfinished((*laps_)[*lap.parent]))
+        raise_peak((*laps_)[*lap.parent], lap.measures[Measure::kPeakMemory]);
+    }
+    for (std::size_t index = first_; index < laps_->size(); ++index) {
+      Lap& lap = (*laps_)[index];
+      lap.start_s = recording_->seconds_since_start(*stream_, lap.start);
+      if (samples_ != nullptr && lap.status) samples_->add_sampled(lap.start, lap.end, lap.measures);
+    }
+  }
+
+ private:
+  static bool is_unfinished(const Lap& lap) { return !lap.status || lap.status == lap_status::kRunning; }
+
+  static void raise_peak(Lap& lap, Figure peak) {
+    if (peak > lap.measures[Measure::kPeakMemory]) lap.measures.estimate(Measure::kPeakMemory, peak);
+  }
+
+  Lap& lap_with_id(const Row& row) {
+    const auto [entry, is_new] = by_id_.try_emplace(row.integer("id").value_or(0), laps_->size());
+    if (is_new) laps_->push_back({.kind = lap_kind::kRegion, .stream = stream_});
+    return (*laps_)[entry->second];
+  }
+
+  void read_begin(const Row& row) {
+    const auto parent = by_id_.find(row.integer("parent").value_or(0));
+    const auto parent_index = parent != by_id_.end() ? std::optional(parent->second) : std::nullopt;
+    Lap& lap = lap_with_id(row);
+    lap.name = row.text("name");
+    lap.source = row.text("source");
+    lap.kind = row.text("kind").value_or(lap.kind);
+    lap.parent = parent_index;
+    lap.thread = row.integer("thread");
+    lap.main = row.flag("main");
+    lap.start = lap.end = row.time();
+  }
+
+  void read_end(const Row& row) {
+    Lap& lap = lap_with_id(row);
+    const Nanos wall = std::clamp<Nanos>(row.integer("wall_ns").value_or(0), 0, INT64_MAX / 4);
+    lap.status = row.text("status");
+    lap.end = row.time();
+    lap.start = lap.end - wall;
+    lap.measures.set(Measure::kWall, to_seconds(wall));
+    lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9));
+    lap.measures.set(Measure::kPeakMemory, row.number("peak_memory_bytes"), row.flag("peak_is_estimate"));
+    lap.measures.set(Measure::kRead, row.number("read_bytes"));
+    lap.measures.set(Measure::kWrite, row.number("write_bytes"));
+    lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"));
+    lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"));
+  }
+
+  // When the monitor saw the process go; failing that, the last thing that either wrote.
+  void find_last_sign_of_life() {
+    last_sign_ = stream_->latest();
+    const Stream* monitor = recording_->monitor_of(*stream_);
+    if (monitor == nullptr || stream_->closed()) return;
+    std::optional<Nanos> gone;
+    for_each_row(*monitor, tables::process_ends(), [&](const Row& row) {
+      if (gone || row.integer("pid") != stream_->writer().process.pid || row.time() < last_sign_) return;
+      gone = row.time();
+      last_peak_ = row.number("peak_memory_bytes");
+    });
+    last_sign_ = std::max(last_sign_, gone.value_or(monitor->latest()));
+  }
+
+  void finish(Lap& lap) {
+    constexpr Nanos kFresh = 250 * kMillisecond;
+    const bool live = recording_->is_live(*stream_);
+    // The process has just written down how far it is.
+    if (live && lap.status && last_sign_ - lap.end < kFresh) return;
+    if (!live && (stream_->closed() || stream_->has_gaps())) {
+      lap.status.reset();
+      lap.measures = {};
+      return;
+    }
+    lap.status = live ? lap_status::kRunning : lap_status::kDied;
+    lap.end = std::max(lap.start, last_sign_);
+    const Figure peak = std::max(lap.measures[Measure::kPeakMemory], last_peak_);
+    lap.measures = {};
+    lap.measures.estimate(Measure::kWall, to_seconds(lap.end - lap.start));
+    lap.measures.estimate(Measure::kPeakMemory, peak);
+    if (samples_ != nullptr && lap.main) samples_->add_stand_ins(lap.start, lap.end, lap.measures);
+  }
+
+  const Recording* recording_;
+  const Stream* stream_;
+  HostSamples* samples_;
+  std::vector<Lap>* laps_;
+  std::size_t first_;
+  std::unordered_map<std::int64_t, std::size_t> by_id_;
+  Nanos last_sign_ = 0;
+  Figure last_peak_;
+};
+
+std::vector<Lap> sorted_by_start(std::vector<Lap> laps) {
+  if (!std::ranges::is_sorted(laps, {}, &Lap::start_s)) {
+    std::vector<std::size_t> order(laps.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return laps[index].start_s; });
+    std::vector<std::size_t> position(laps.size());
+    for (std::size_t index = 0; index < order.size(); ++index) position[order[index]] = index;
+    std::vector<Lap> sorted;
+    sorted.reserve(laps.size());
+    for (const std::size_t index : order) {
+      Lap& lap = sorted.emplace_back(laps[index]);
+      if (lap.parent) lap.parent = position[*lap.parent];
+    }
+    laps = std::move(sorted);
+  }
+  for (std::size_t index = 0; index < laps.size(); ++index) {
+    if (laps[index].parent >= index) laps[index].parent.reset();
+  }
+  return laps;
+}
+
+// A worker's outermost laps lie in the cell or region of the main program that was open all the while.
+void place_workers_laps(std::vector<Lap>& laps) {
+  std::optional<std::size_t> latest_main;
+  for (std::size_t index = 0; index < laps.size(); ++index) {
+    Lap& lap = laps[index];
+    if (lap.kind == lap_kind::kCommand || lap.kind == lap_kind::kTotal) continue;
+    if (lap.main) latest_main = index;
+    if (lap.main || lap.parent) continue;
+    const auto end_s = [](const Lap& of) { return of.start_s + to_seconds(of.end - of.start); };
+    lap.parent = latest_main;
+    // The end of a lap that died is known only to the next sample.
+    const double needed = lap.status == lap_status::kDied ? lap.start_s : end_s(lap);
+    while (lap.parent && end_s(laps[*lap.parent]) < needed) lap.parent = laps[*lap.parent].parent;
+  }
+}
+
+}  // namespace
+
+HostSamples* Hosts::of(const Stream& stream) {
+  const Stream* monitor = recording_->monitor_of(stream);
+  return monitor != nullptr ? &by_monitor_.try_emplace(monitor, *monitor).first->second : nullptr;
+}
+
+std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts) {
+  std::vector<Lap> laps;
+  for (const auto& stream : recording.streams()) {
+    if (stream->writer().role != role::kMonitor) StreamLaps(recording, *stream, hosts.of(*stream), laps).read();
+  }
+  laps = sorted_by_start(std::move(laps));
+  place_workers_laps(laps);
+  return laps;
+}
+
+}  // namespace laptime

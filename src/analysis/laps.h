@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analysis/host_samples.h"
+#include "recording/reader.h"
+
+namespace laptime {
+
+// One execution of a cell, region or command. Its text points into the recording.
+struct Lap {
+  // Empty where the row that held them is lost.
+  std::optional<std::string_view> name;
+  std::optional<std::string_view> source;
+  std::optional<std::string_view> status;
+  std::string_view kind;
+
+  const Stream* stream = nullptr;
+  std::optional<std::size_t> parent;  // an earlier lap in the same list
+  std::optional<std::int64_t> thread;
+  bool main = false;  // of the recorded program itself, so the tree's samples describe it
+  Nanos start = 0;    // on its stream's clock
+  Nanos end = 0;
+  double start_s = 0;
+  Measures measures;
+};
+
+// The hosts' samples, each opened on first use.
+class Hosts {
+ public:
+  explicit Hosts(const Recording& recording) : recording_(&recording) {}
+
+  // Null if no monitor ran where the stream was written.
+  HostSamples* of(const Stream& stream);
+
+ private:
+  const Recording* recording_;
+  std::map<const Stream*, HostSamples> by_monitor_;
+};
+
+// By start time, with those of kind "total".
+std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts);
+
+}  // namespace laptime

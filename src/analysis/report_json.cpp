@@ -1,0 +1,94 @@
+#include "analysis/report_json.h"
+
+#include "base/json.h"
+#include "base/units.h"
+
+namespace laptime {
+namespace {
+
+constexpr int kReportSchema = 1;
+
+void add_measures(Json& object, const Measures& measures) {
+  Json estimated = Json::array();
+  for (const MeasureInfo& info : kMeasures) {
+    const Figure value = measures[info.measure];
+    object[info.key] = info.is_bytes() ? whole_or_null(value) : or_null(value);
+    if (measures.is_estimate(info.measure)) estimated.push_back(info.key);
+  }
+  object["counters"] = Json::object();
+  object["estimated"] = std::move(estimated);
+}
+
+Json lap_json(const Lap& lap) {
+  const WriterInfo& writer = lap.stream->writer();
+  Json object{{"name", or_null(lap.name)},     {"kind", lap.kind},
+              {"source", or_null(lap.source)}, {"rank", or_null(writer.rank)},
+              {"status", or_null(lap.status)}, {"parent", or_null(lap.parent)},
+              {"pid", writer.process.pid},     {"start_s", lap.start_s}};
+  add_measures(object, lap.measures);
+  return object;
+}
+
+Json death_json(const std::optional<Death>& death) {
+  if (!death) return nullptr;
+  Json memory = Json::array();
+  for (const double bytes : death->memory_bytes) memory.push_back(whole_or_null(bytes));
+  Json cause;
+  if (death->cause == Death::Cause::kOutOfMemory) cause = "out-of-memory";
+  if (death->cause == Death::Cause::kProbablyOutOfMemory) cause = "near-memory-limit";
+  return {{"lap", or_null(death->lap)}, {"cause", cause}, {"memory_bytes", memory}};
+}
+
+Json all_but_laps(const Summary& summary) {
+  const Header& header = summary.header;
+  Json report{
+      {"schema", kReportSchema},
+      {"recording",
+       {{"path", header.path},
+        {"title", header.title},
+        {"host", header.host},
+        {"started", format_utc_time(header.started_wall)},
+        {"status", or_null(summary.status)},
+        {"interval_s", or_null(header.interval_s)}}},
+      {"exit", {{"code", or_null(summary.exit_code)}, {"signal", or_null(summary.exit_signal)}}},
+      {"limits", {{"cpus", or_null(summary.cpus)}, {"memory_bytes", whole_or_null(summary.memory_limit_bytes)}}},
+      {"total", Json::object()}};
+  add_measures(report["total"], summary.total);
+  for (const char* list :
+       {"ranks", "functions", "layers", "operators", "hotspots", "devices", "findings", "gpus", "notes"}) {
+    report[list] = Json::array();
+  }
+  for (const RecordedGpu& gpu : summary.gpus) {
+    report["gpus"].push_back({{"host", gpu.host},
+                              {"index", gpu.index},
+                              {"vendor", gpu.vendor},
+                              {"name", gpu.name},
+                              {"id", gpu.id},
+                              {"memory_bytes", whole_or_null(gpu.memory_bytes)},
+                              {"power_limit_w", or_null(gpu.power_limit_w)}});
+  }
+  for (const RecordedNote& note : summary.notes) {
+    report["notes"].push_back({{"topic", note.topic}, {"detail", note.detail}, {"remedy", note.remedy}});
+  }
+  report["energy_sources"] = summary.energy_sources;
+  report["death"] = death_json(summary.death);
+  report["lost"] = summary.lost;
+  return report;
+}
+
+}  // namespace
+
+// Lap by lap, since a million of them as one document would take gigabytes.
+std::string report_json(const Summary& summary) {
+  std::string text = dump(all_but_laps(summary));
+  text.back() = ',';
+  text += "\"laps\":[";
+  for (const Lap& lap : summary.laps) {
+    if (&lap != summary.laps.data()) text += ',';
+    text += dump(lap_json(lap));
+  }
+  text += "]}";
+  return text;
+}
+
+}  // namespace laptime

@@ -1,0 +1,124 @@
+#include "analysis/series.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+// Keeps a question about a column without values from reading the whole recording.
+constexpr std::size_t kFarthestBlocks = 64;
+constexpr double kLeastCoverage = 0.8;
+
+}  // namespace
+
+Series::Series(const Stream& monitor, std::string column) : name_(std::move(column)) {
+  if (monitor.has_column(tables::kSamples, name_)) blocks_ = monitor.blocks(tables::kSamples);
+}
+
+std::size_t Series::first_block_ending_after(Nanos time) const {
+  return static_cast<std::size_t>(std::ranges::upper_bound(blocks_, time, {}, &Block::latest) - blocks_.begin());
+}
+
+// False if the block is from before the column appeared.
+bool Series::load_values(std::size_t block) {
+  const Block& wanted = blocks_[block];
+  if (std::exchange(schema_, wanted.schema) != wanted.schema) {
+    column_ = schema_->find(name_);
+    if (column_) scale_ = schema_->columns[*column_].scale;
+  }
+  if (column_ && std::exchange(loaded_, &wanted) != &wanted) {
+    wanted.read_integers(*column_, values_);
+    times_.clear();
+  }
+  return column_.has_value();
+}
+
+void Series::load_times() {
+  if (times_.empty()) loaded_->read_times(times_);
+}
+
+const Series::Bracket& Series::bracket(Nanos time) {
+  if (time >= bracket_.from && time < bracket_.to) return bracket_;
+  bracket_ = {};
+  const std::size_t middle = first_block_ending_after(time);
+  const auto point = [this](std::size_t row) { return Point{times_[row], static_cast<double>(values_[row]) * scale_}; };
+  for (std::size_t block = std::min(middle + 1, blocks_.size());
+       !bracket_.before && block-- > 0 && block + kFarthestBlocks > middle;) {
+    if (!load_values(block)) continue;
+    load_times();
+    for (std::size_t row = values_.size(); !bracket_.before && row-- > 0;) {
+      if (values_[row] != kNull && times_[row] <= time) bracket_.before = point(row);
+    }
+  }
+  for (std::size_t block = middle; !bracket_.after && block < std::min(blocks_.size(), middle + kFarthestBlocks);
+       ++block) {
+    if (!load_values(block)) continue;
+    load_times();
+    for (std::size_t row = 0; !bracket_.after && row < values_.size(); ++row) {
+      if (values_[row] != kNull && times_[row] > time) bracket_.after = point(row);
+    }
+  }
+  // Where nothing was found, the answer holds as far as the same blocks would be searched.
+  bracket_.from = bracket_.before ? bracket_.before->time : time;
+  bracket_.to = middle < blocks_.size() ? blocks_[middle].latest : INT64_MAX;
+  if (bracket_.after) bracket_.to = bracket_.after->time;
+  return bracket_;
+}
+
+std::optional<Series::Point> Series::at_or_before(Nanos time) { return bracket(time).before; }
+std::optional<Series::Point> Series::after(Nanos time) { return bracket(time).after; }
+
+std::optional<Series::Point> Series::interpolate(Nanos time) {
+  const auto& [before, after, from, to] = bracket(time);
+  if (!before || !after) return before ? before : after;
+  const double share = static_cast<double>(time - before->time) / static_cast<double>(after->time - before->time);
+  return Point{time, before->value + (after->value - before->value) * share};
+}
+
+Figure Series::growth(Nanos from, Nanos to) {
+  const auto first = interpolate(from);
+  const auto last = interpolate(to);
+  if (!first || !last) return std::nullopt;
+  if (first->time == from && last->time == to) return std::max(last->value - first->value, 0.0);
+  const double coverage =
+      static_cast<double>(last->time - first->time) / static_cast<double>(std::max<Nanos>(to - from, 1));
+  if (coverage < kLeastCoverage || coverage > 1) return std::nullopt;
+  return std::max(last->value - first->value, 0.0) / coverage;
+}
+
+Figure Series::highest(Nanos from, Nanos to) {
+  Figure highest;
+  for (std::size_t block = first_block_ending_after(from); block < blocks_.size() && blocks_[block].earliest <= to;
+       ++block) {
+    if (!load_values(block)) continue;
+    std::span<const std::int64_t> inside = values_;
+    if (blocks_[block].earliest <= from || blocks_[block].latest > to) {
+      load_times();
+      const auto first = std::ranges::upper_bound(times_, from) - times_.begin();
+      const auto last = std::max(first, std::ranges::upper_bound(times_, to) - times_.begin());
+      inside = {values_.begin() + first, values_.begin() + last};
+    }
+    // Null is the smallest integer.
+    if (const std::int64_t value = inside.empty() ? kNull : std::ranges::max(inside); value != kNull) {
+      highest = std::max(highest, Figure(static_cast<double>(value) * scale_));
+    }
+  }
+  return highest;
+}
+
+void Series::for_each(Nanos from, Nanos to, const std::function<void(const Point&)>& visit) {
+  for (std::size_t block = first_block_ending_after(from); block < blocks_.size() && blocks_[block].earliest <= to;
+       ++block) {
+    if (!load_values(block)) continue;
+    load_times();
+    for (std::size_t row = 0; row < values_.size(); ++row) {
+      if (values_[row] == kNull || times_[row] <= from || times_[row] > to) continue;
+      visit({times_[row], static_cast<double>(values_[row]) * scale_});
+    }
+  }
+}
+
+}  // namespace laptime

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/measures.h"
+#include "recording/stream.h"
+
+namespace laptime {
+
+// One column of a monitor's samples. It decodes only the blocks that a question touches.
+class Series {
+ public:
+  struct Point {
+    Nanos time = 0;
+    double value = 0;
+  };
+
+  Series(const Stream& monitor, std::string column);
+
+  // The nearest known values, if there is one close by.
+  std::optional<Point> at_or_before(Nanos time);
+  std::optional<Point> after(Nanos time);
+
+  // For a rate: how much its running total grew, interpolated at both ends. Unknown unless samples cover most of it.
+  Figure growth(Nanos from, Nanos to);
+  // For a gauge: its largest value in (from, to].
+  Figure highest(Nanos from, Nanos to);
+  // The known values in (from, to].
+  void for_each(Nanos from, Nanos to, const std::function<void(const Point&)>& visit);
+
+ private:
+  struct Bracket {
+    std::optional<Point> before;
+    std::optional<Point> after;
+    Nanos from = 0;
+    Nanos to = 0;
+  };
+
+  std::size_t first_block_ending_after(Nanos time) const;
+  bool load_values(std::size_t block);
+  void load_times();
+  const Bracket& bracket(Nanos time);
+  // At `time`, or at the nearest known value if it lies outside them.
+  std::optional<Point> interpolate(Nanos time);
+
+  std::span<const Block> blocks_;
+  std::string name_;
+  const Schema* schema_ = nullptr;
+  std::optional<std::size_t> column_;
+  double scale_ = 1;
+  const Block* loaded_ = nullptr;
+  std::vector<Nanos> times_;
+  std::vector<std::int64_t> values_;
+  Bracket bracket_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,142 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::size_t kFirstBufferSize = 8192;
+constexpr std::size_t kLargestText = std::size_t{64} << 20;
+
+thread_local OwnTraffic own_traffic;
+
+// Half of the allowed descriptors stay free for the files that are opened for each read.
+bool may_keep(int descriptor) {
+  static const rlim_t allowed = [] {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
+  }();
+  return static_cast<rlim_t>(descriptor) < allowed / 2;
+}
+
+}  // namespace
+
+FileDescriptor::~FileDescriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+FileDescriptor FileDescriptor::open(const std::string& path, int flags, mode_t mode) {
+  return FileDescriptor(::open(path.c_str(), flags | O_CLOEXEC, mode));
+}
+
+GuardedDescriptor::GuardedDescriptor(FileDescriptor descriptor) : descriptor_(std::move(descriptor)) {
+  if (descriptor_ && descriptor_.get() <= STDERR_FILENO) {
+    descriptor_ = FileDescriptor(fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  }
+  struct stat status{};
+  if (descriptor_ && fstat(descriptor_.get(), &status) == 0) {
+    device_ = status.st_dev;
+    inode_ = status.st_ino;
+  }
+}
+
+GuardedDescriptor& GuardedDescriptor::operator=(GuardedDescriptor&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(device_, other.device_);
+  std::swap(inode_, other.inode_);
+  return *this;
+}
+
+int GuardedDescriptor::get() {
+  struct stat status{};
+  if (descriptor_ && (fstat(descriptor_.get(), &status) != 0 || status.st_dev != device_ || status.st_ino != inode_)) {
+    descriptor_.release();
+  }
+  return descriptor_.get();
+}
+
+OwnTraffic take_own_traffic() { return std::exchange(own_traffic, {}); }
+
+int write_all(int descriptor, std::string_view bytes) {
+  if (descriptor < 0) return EBADF;
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    ++own_traffic.write_calls;
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return errno;
+    own_traffic.write_bytes += written;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return 0;
+}
+
+std::optional<std::string_view> read_from_start(int descriptor, Delivery delivery) {
+  if (descriptor < 0) return std::nullopt;
+  thread_local std::string buffer(kFirstBufferSize, '\0');
+  std::size_t size = 0;
+  while (size < kLargestText) {
+    if (size == buffer.size()) buffer.resize(size * 2);
+    const ssize_t count = pread(descriptor, buffer.data() + size, buffer.size() - size, static_cast<off_t>(size));
+    ++own_traffic.read_calls;
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return std::nullopt;
+    own_traffic.read_bytes += count;
+    size += static_cast<std::size_t>(count);
+    if (count == 0 || (delivery == Delivery::kAtOnce && size < buffer.size())) break;
+  }
+  return std::string_view(buffer.data(), size);
+}
+
+std::optional<std::string> read_text(const std::string& path) {
+  const auto text = read_from_start(FileDescriptor::open(path, O_RDONLY | O_NONBLOCK).get(), Delivery::kByRecord);
+  return text ? std::optional<std::string>(*text) : std::nullopt;
+}
+
+std::optional<std::string> read_line(const std::string& path) {
+  const auto text = read_text(path);
+  if (!text) return std::nullopt;
+  return std::string(trim(std::string_view(*text).substr(0, text->find('\n'))));
+}
+
+std::optional<std::int64_t> read_integer(const std::string& path) { return PolledFile(path).read_integer(); }
+
+bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  DIR* folder = opendir(path.c_str());
+  if (folder == nullptr) return names;
+  while (const dirent* entry = readdir(folder)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(folder);
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<std::string_view> PolledFile::read() {
+  if (descriptor_) return read_from_start(descriptor_.get(), delivery_);
+  if (path_.empty()) return std::nullopt;
+  FileDescriptor opened = FileDescriptor::open(path_, O_RDONLY);
+  const auto text = read_from_start(opened.get(), delivery_);
+  if (text && keep_ == Keep::kOpen && may_keep(opened.get())) descriptor_ = std::move(opened);
+  return text;
+}
+
+std::optional<std::int64_t> PolledFile::read_integer() {
+  const auto text = read();
+  return text ? parse_integer(*text) : std::nullopt;
+}
+
+}  // namespace laptime

@@ -1,0 +1,51 @@
+#include "base/identity.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+std::int64_t own_pid_namespace() {
+  struct stat status{};
+  return stat("/proc/self/ns/pid", &status) == 0 ? static_cast<std::int64_t>(status.st_ino) : 0;
+}
+
+// Empty for a process that is gone or a zombie.
+std::optional<std::int64_t> start_ticks_of(pid_t pid) {
+  const auto text = read_text("/proc/" + std::to_string(pid) + "/stat");
+  if (!text) return std::nullopt;
+  std::string_view fields = std::string_view(*text).substr(text->rfind(')') + 1);
+  if (take_word(fields) == "Z") return std::nullopt;
+  skip_words(fields, 18);
+  return take_integer(fields);
+}
+
+}  // namespace
+
+ProcessIdentity ProcessIdentity::of_this_process() {
+  utsname names{};
+  uname(&names);
+  return {.host = names.nodename,
+          .boot_id = read_line("/proc/sys/kernel/random/boot_id").value_or(""),
+          .pid_namespace = own_pid_namespace(),
+          .pid = getpid(),
+          .start_ticks = start_ticks_of(getpid()).value_or(0)};
+}
+
+std::optional<bool> ProcessIdentity::alive() const {
+  static const ProcessIdentity here = of_this_process();
+  if (boot_id.empty() || boot_id != here.boot_id || pid_namespace != here.pid_namespace) return std::nullopt;
+  return start_ticks_of(pid) == start_ticks;
+}
+
+bool sees_host_pids() {
+  constexpr std::int64_t kInitialPidNamespace = 0xEFFFFFFC;  // PROC_PID_INIT_INO
+  return own_pid_namespace() == kInitialPidNamespace;
+}
+
+}  // namespace laptime

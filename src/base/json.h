@@ -1,0 +1,25 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+namespace laptime {
+
+using Json = nlohmann::ordered_json;
+
+template <typename Type>
+Json or_null(const std::optional<Type>& value) {
+  return value ? Json(*value) : Json();
+}
+
+inline Json whole_or_null(std::optional<double> value) {
+  return value && std::abs(*value) < 9e18 ? Json(std::llround(*value)) : Json();
+}
+
+// File names and damaged text need not be UTF-8.
+inline std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+}  // namespace laptime

@@ -1,0 +1,96 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+
+namespace laptime {
+namespace {
+
+constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; }
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::optional<std::int64_t> parse_integer(std::string_view text, int base) {
+  text = trim(text);
+  std::int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return value;
+}
+
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view piece = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(piece.size() + 1, text.size()));
+  return piece;
+}
+
+std::string_view take_word(std::string_view& text) {
+  std::size_t start = 0;
+  while (start < text.size() && is_space(text[start])) ++start;
+  std::size_t end = start;
+  while (end < text.size() && !is_space(text[end])) ++end;
+  const std::string_view word = text.substr(start, end - start);
+  text.remove_prefix(end);
+  return word;
+}
+
+void skip_words(std::string_view& text, int count) {
+  for (int i = 0; i < count; ++i) take_word(text);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) pieces.push_back(take_until(text, separator));
+  return pieces;
+}
+
+std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key) {
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    std::string_view rest = text.substr(at + key.size());
+    if ((at == 0 || text[at - 1] == '\n') && !rest.empty() && is_space(rest.front())) return take_integer(rest);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key) {
+  const auto value = keyed_integer(text, key);
+  if (!value || *value < 0 || *value > std::numeric_limits<std::int64_t>::max() / 1024) return std::nullopt;
+  return *value * 1024;
+}
+
+std::string_view truncate_utf8(std::string_view text, std::size_t bytes) {
+  if (text.size() <= bytes) return text;
+  while (bytes > 0 && (static_cast<unsigned char>(text[bytes]) & 0xC0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool c1_control = byte == 0xC2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xA0;
+    if (c1_control) ++i;
+    result += byte < 0x20 || byte == 0x7F || c1_control ? ' ' : text[i];
+  }
+  return result;
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::optional<std::int64_t> environment_integer(const char* name) {
+  return parse_integer(environment(name).value_or(""));
+}
+
+}  // namespace laptime

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace laptime {
+
+std::string_view trim(std::string_view text);
+
+// The whole text, apart from space around it, must be the number.
+std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
+
+// Each removes what it returns from the front of `text`.
+std::string_view take_until(std::string_view& text, char separator);
+std::string_view take_word(std::string_view& text);
+inline std::string_view take_line(std::string_view& text) { return take_until(text, '\n'); }
+inline std::optional<std::int64_t> take_integer(std::string_view& text) { return parse_integer(take_word(text)); }
+void skip_words(std::string_view& text, int count);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// The number after `key` on the line that starts with it, as in "VmRSS:  12 kB" or "oom_kill 3".
+std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key);
+// The same for a number of KiB, in bytes.
+std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key);
+
+// At most `bytes` long, without half a UTF-8 character at the end.
+std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
+// With control characters replaced, so that it can't steer a terminal or break a line.
+std::string printable(std::string_view text);
+
+// Empty if the variable is unset. A variable that is set to nothing gives "".
+std::optional<std::string> environment(const char* name);
+std::optional<std::int64_t> environment_integer(const char* name);
+
+}  // namespace laptime

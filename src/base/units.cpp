@@ -1,0 +1,68 @@
+#include "base/units.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string_view>
+
+namespace laptime {
+namespace {
+
+constexpr const char* kUnknown = "–";
+
+std::string scaled(double value, double step, std::span<const std::string_view> units) {
+  std::size_t unit = 0;
+  for (; std::abs(value) >= 999.5 && unit + 1 < units.size(); ++unit) value /= step;
+  int decimals = 2;
+  if (std::abs(value) >= 9.995) decimals = 1;
+  if (std::abs(value) >= 99.95 || unit == 0) decimals = 0;
+  return fmt::format("{:.{}f} {}", value, decimals, units[unit]);
+}
+
+std::string format_time(Nanos wall_time, const char* layout, std::tm* (*split)(const std::time_t*, std::tm*)) {
+  const std::time_t seconds = wall_time / kSecond;
+  std::tm parts{};
+  split(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), layout, &parts)};
+}
+
+}  // namespace
+
+std::string format_utc_time(Nanos wall_time) { return format_time(wall_time, "%FT%TZ", gmtime_r); }
+std::string format_local_time(Nanos wall_time, const char* layout) {
+  return format_time(wall_time, layout, localtime_r);
+}
+
+std::string format_bytes(std::optional<double> bytes) {
+  constexpr auto kUnits = std::to_array<std::string_view>({"B", "KiB", "MiB", "GiB", "TiB", "PiB"});
+  return bytes ? scaled(*bytes, 1024, kUnits) : kUnknown;
+}
+
+std::string format_seconds(std::optional<double> seconds) {
+  constexpr auto kUnits = std::to_array<std::string_view>({"µs", "ms", "s"});
+  if (!seconds) return kUnknown;
+  if (*seconds < 99.95) return scaled(*seconds * 1e6, 1000, kUnits);
+  const long long whole = std::llround(*seconds);
+  if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
+}
+
+std::string format_joules(std::optional<double> joules) {
+  constexpr auto kUnits = std::to_array<std::string_view>({"mJ", "J", "kJ", "MJ", "GJ"});
+  return joules ? scaled(*joules * 1000, 1000, kUnits) : kUnknown;
+}
+
+std::string sparkline(std::span<const double> values, double top) {
+  constexpr auto kBlocks = std::to_array<std::string_view>({"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"});
+  std::string line;
+  for (const double value : values) {
+    const double share = top > 0 && value > 0 ? std::min(value / top, 1.0) : 0;
+    line += kBlocks[static_cast<std::size_t>(std::lround(share * (kBlocks.size() - 1)))];
+  }
+  return line;
+}
+
+}  // namespace laptime

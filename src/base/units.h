@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/clock.h"
+
+namespace laptime {
+
+inline constexpr std::int64_t kMebibyte = std::int64_t{1} << 20;
+
+// Three significant digits for people. Unknown is a dash, never zero.
+std::string format_bytes(std::optional<double> bytes);
+std::string format_seconds(std::optional<double> seconds);
+std::string format_joules(std::optional<double> joules);
+
+// As ISO 8601.
+std::string format_utc_time(Nanos wall_time);
+// `layout` is that of strftime.
+std::string format_local_time(Nanos wall_time, const char* layout = "%Y-%m-%d %H:%M");
+
+// One block character for each value, on a scale from zero to `top`.
+std::string sparkline(std::span<const double> values, double top);
+
+}  // namespace laptime

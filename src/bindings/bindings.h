@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+
+namespace laptime {
+
+namespace nb = nanobind;
+
+void bind_laps(nb::module_& module);
+void bind_analysis(nb::module_& module);
+
+// File names need not be UTF-8, and Python's text may hold lone surrogates. None of these fails on either.
+std::string from_python_path(nb::handle path);
+nb::str to_python_path(std::string_view path);
+std::string from_python_text(const nb::str& text);
+nb::str to_python_text(std::string_view text);
+
+template <typename Range, typename Convert>
+nb::list to_list(const Range& range, const Convert& convert) {
+  nb::list list;
+  for (const auto& entry : range) list.append(convert(entry));
+  return list;
+}
+
+template <typename Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
+
+}  // namespace laptime

@@ -1,0 +1,73 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings/bindings.h"
+#include "laps/recorder.h"
+
+namespace laptime {
+namespace {
+
+using nb::literals::operator""_a;
+
+// Through sys.stderr, which a notebook shows under the cell.
+void say_messages() {
+  Recorder& recorder = Recorder::instance();
+  if (!recorder.has_messages()) return;
+  for (const std::string& message : recorder.take_messages()) {
+    PySys_FormatStderr("laptime: %U\n", to_python_text(message).ptr());
+  }
+}
+
+nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::optional<double> interval,
+                nb::handle notebook) {
+  SessionOptions options{
+      .if_taken = IfTaken::kNumber, .title = from_python_text(title), .monitor_program = from_python_path(monitor)};
+  if (!path.is_none()) options.path = from_python_path(path);
+  if (interval) options.interval = checked_interval(*interval);
+  if (!notebook.is_none()) options.notebook = from_python_path(notebook);
+  const auto started = without_gil([&] { return Recorder::instance().start(options); });
+  say_messages();
+  return nb::make_tuple(to_python_path(started.path), to_python_path(started.invitation));
+}
+
+void stop(nb::handle path, std::string_view status) {
+  without_gil([&, name = from_python_path(path)] { Recorder::instance().stop(name, status); });
+  say_messages();
+}
+
+// These two keep the GIL: getting it back from a busy thread would add 5 ms to the lap.
+LapId begin_lap(std::string_view kind, const nb::str& name, const std::optional<nb::str>& source, LapId parent) {
+  const auto code = source ? std::optional(from_python_text(*source)) : std::nullopt;
+  return Recorder::instance().begin({kind, from_python_text(name), code, parent});
+}
+
+void end_lap(LapId id, std::string_view status) {
+  Recorder::instance().end(id, status);
+  say_messages();
+}
+
+}  // namespace
+
+void bind_laps(nb::module_& module) {
+  module.attr("INVITATION_VARIABLE") = kInvitationVariable;
+  module.def("check_interval", [](double seconds) { checked_interval(seconds); });
+  module.def("start", start, "monitor"_a, "path"_a.none(), "title"_a, "interval"_a.none(), "notebook"_a.none());
+  module.def("stop", stop);
+  module.def("stop_all", [] {
+    without_gil([] { Recorder::instance().stop_all(); });
+    say_messages();
+  });
+  module.def("joined", []() -> nb::object {
+    const auto path = Recorder::instance().joined();
+    say_messages();
+    return path ? nb::object(to_python_path(*path)) : nb::none();
+  });
+  module.def("begin_lap", begin_lap, "kind"_a, "name"_a, "source"_a.none(), "parent"_a);
+  module.def("end_lap", end_lap);
+  module.def("sync", [](nb::handle path) {
+    without_gil([name = from_python_path(path)] { Recorder::instance().sync(name); });
+    say_messages();
+  });
+}
+
+}  // namespace laptime

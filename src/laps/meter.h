@@ -1,0 +1,79 @@
+#pragma once
+
+#include <sys/resource.h>
+
+#include <memory>
+
+#include "sensors/process_tree.h"
+#include "sensors/sensor.h"
+
+namespace laptime {
+
+// What the monitor and the descendants have told this process since the last edge.
+struct TreeNews {
+  std::int64_t peak_bytes = 0;
+  bool had_children = false;
+  std::int64_t descendants_bytes = 0;
+  Usage descendants_traffic;
+};
+
+struct Peak {
+  std::optional<std::int64_t> bytes;
+  bool is_estimate = false;
+
+  void include(const Peak& other) {
+    bytes = std::max(bytes, other.bytes);
+    is_estimate |= other.is_estimate;
+  }
+};
+
+// The state of this process and its descendants where a lap begins or ends.
+struct Edge {
+  Nanos time = 0;
+  Usage usage;  // a running total, without laptime's own reads and writes
+  bool io_known = false;
+  Peak peak;  // since the edge before
+  std::int64_t reset_high_water = 0;
+};
+
+// Reads the kernel's counters at the edges of laps. There is one for each process, because it resets the process's
+// high-water mark. Not thread-safe.
+class Meter {
+ public:
+  // `count_self` is false for a process that only starts and reaps the program.
+  explicit Meter(bool count_self);
+
+  enum class Side : std::uint8_t { kBegin, kEnd };
+  // The clocks are read on the lap's side of the work that this takes.
+  Edge read(Side side, const TreeNews& news);
+
+  // Call after laptime has read or written anything, on the thread that did.
+  void note_own_traffic();
+  Usage take_unshared_traffic() { return std::exchange(unshared_traffic_, {}); }
+
+ private:
+  struct Descendants {
+    bool any = false;
+    std::int64_t bytes = 0;
+  };
+
+  void read_usage(Edge& edge);
+  Descendants measure_descendants(const TreeNews& news) const;
+  Peak own_peak(const TreeNews& news, Edge& edge, std::int64_t& resident);
+  void read_peak(const TreeNews& news, const rusage& reaped_before, Edge& edge);
+
+  bool count_self_;
+  GuardedDescriptor io_;
+  GuardedDescriptor status_;
+  GuardedDescriptor clear_refs_;
+  std::unique_ptr<ProcessTree> tree_;
+  Usage own_traffic_;
+  Usage unshared_traffic_;
+  rusage reaped_{};
+  Descendants descendants_;
+  std::int64_t high_water_ = 0;
+  std::int64_t resident_ = 0;
+  bool was_reset_ = false;
+};
+
+}  // namespace laptime

@@ -1,0 +1,245 @@
+#include "laps/recorder.h"
+
+#include <fmt/format.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <ranges>
+
+#include "base/text.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr Nanos kMonitorCheckPeriod = 50 * kMillisecond;
+
+std::string_view lasting_kind(std::string_view kind) {
+  for (const std::string_view known : {lap_kind::kCell, lap_kind::kCommand, lap_kind::kTotal}) {
+    if (kind == known) return known;
+  }
+  return lap_kind::kRegion;
+}
+
+}  // namespace
+
+// Holds the lock for one call, and settles what the call has read, written and said.
+class Recorder::Turn {
+ public:
+  explicit Turn(Recorder& recorder) : recorder_(&recorder), lock_(recorder.mutex_) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    recorder_->has_messages_ = !recorder_->messages_.empty();
+    if (!recorder_->meter_) return;
+    recorder_->meter_->note_own_traffic();
+    const Usage traffic = recorder_->meter_->take_unshared_traffic();
+    for (const auto& session : recorder_->sessions_) session->share(traffic, 0);
+    if (recorder_->sessions_.empty()) recorder_->meter_.reset();
+  }
+
+ private:
+  Recorder* recorder_;
+  std::scoped_lock<std::mutex> lock_;
+};
+
+Recorder& Recorder::instance() {
+  // Never destroyed: other threads may end laps while the process exits.
+  static Recorder& recorder = *new Recorder;
+  return recorder;
+}
+
+Recorder::Recorder() {
+  if (auto invitation = Invitation::from_environment()) invitations_.push_back(std::move(*invitation));
+  pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                 [] {
+                   instance().forget_parent();
+                   instance().mutex_.unlock();
+                 });
+}
+
+void Recorder::forget_parent() {
+  for (const auto& session : sessions_) invitations_.push_back(session->invitation());
+  open_.clear();
+  sessions_.clear();
+  meter_.reset();
+  messages_.clear();
+  has_messages_ = false;
+  take_own_traffic();
+}
+
+void Recorder::accept_invitations() {
+  for (Invitation& invitation : std::exchange(invitations_, {})) {
+    const auto channel = invitation.channel;
+    if (channel && channel->page().closing) continue;
+    try {
+      sessions_.push_back(std::make_unique<Session>(std::move(invitation), messages_));
+    } catch (const Error& error) {
+      if (!channel || !channel->page().write_failure_told.exchange(true)) {
+        messages_.push_back(fmt::format("this process's laps are not recorded: {}", error.what()));
+      }
+    }
+  }
+  for (std::size_t index = sessions_.size(); index-- > 0;) {
+    if (sessions_[index]->ended()) remove(*sessions_[index], lap_status::kInterrupted);
+  }
+  if (!meter_ && !sessions_.empty()) meter_.emplace(/*count_self=*/true);
+}
+
+Recorder::Started Recorder::start(const SessionOptions& options) {
+  const Turn turn(*this);
+  if (options.only_reaps) invitations_.clear();
+  accept_invitations();
+  Session& session = *sessions_.emplace_back(std::make_unique<Session>(options, messages_));
+  if (!meter_) meter_.emplace(!options.only_reaps);
+  // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
+  if (!options.notebook) session.wait_for_monitor();
+  if (!options.only_reaps) open_lap({.kind = lap_kind::kTotal, .name = options.title}, {&session});
+  return {session.path(), session.invitation_text()};
+}
+
+void Recorder::stop(const std::string& path, std::string_view status) {
+  const Turn turn(*this);
+  const auto found = std::ranges::find(sessions_, path, &Session::path);
+  if (found != sessions_.end() && (*found)->owns()) remove(**found, status);
+}
+
+void Recorder::stop_all() {
+  const Turn turn(*this);
+  invitations_.clear();
+  while (!sessions_.empty()) remove(*sessions_.back(), lap_status::kOk);
+}
+
+void Recorder::remove(Session& session, std::string_view status) {
+  if (std::ranges::any_of(open_, [&](const OpenLap& lap) { return lap.goes_to(session); })) {
+    const Edge edge = read_edge(Meter::Side::kEnd);
+    for (OpenLap& lap : open_) {
+      if (std::erase(lap.sessions, &session) == 0) continue;
+      write_end(lap, session, edge, lap.kind == lap_kind::kTotal ? status : lap_status::kInterrupted);
+    }
+    std::erase_if(open_, [](const OpenLap& lap) { return lap.sessions.empty(); });
+  }
+  session.close();
+  std::erase_if(sessions_, [&](const auto& entry) { return entry.get() == &session; });
+}
+
+std::optional<std::string> Recorder::joined() {
+  const Turn turn(*this);
+  accept_invitations();
+  const auto found = std::ranges::find(sessions_, false, &Session::owns);
+  return found != sessions_.end() ? std::optional((*found)->path()) : std::nullopt;
+}
+
+LapId Recorder::begin(const NewLap& lap) {
+  const Turn turn(*this);
+  accept_invitations();
+  if (sessions_.empty() || refuse_lap()) return 0;
+  std::vector<Session*> sessions;
+  for (const auto& session : sessions_) {
+    session->count_open_lap(+1);
+    sessions.push_back(session.get());
+  }
+  return open_lap(lap, std::move(sessions));
+}
+
+bool Recorder::refuse_lap() {
+  if (open_.size() < kMostOpenLaps) return false;
+  for (const auto& session : sessions_) session->writer().add_row(tables::dropped(), monotonic_now(), {"laps", 1});
+  if (!std::exchange(told_of_dropped_laps_, true)) {
+    messages_.push_back(fmt::format("{} laps are open at once, so further ones are only counted", kMostOpenLaps));
+  }
+  return true;
+}
+
+// The beginning goes to the file at once, so that it is there if the process is killed.
+LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
+  const LapId id = ++last_id_;
+  const auto newest_first = open_ | std::views::reverse;
+  auto parent = std::ranges::find(newest_first, lap.parent, &OpenLap::id);
+  if (parent == newest_first.end()) parent = std::ranges::find(newest_first, lap_kind::kCell, &OpenLap::kind);
+  const Reading parent_id = parent != newest_first.end() ? Reading(parent->id) : std::nullopt;
+  const auto source = lap.source ? std::optional(truncate_utf8(*lap.source, kLongestLapSource)) : std::nullopt;
+  const bool in_cell = std::ranges::count(open_, lap_kind::kCell, &OpenLap::kind) > 0;
+  for (Session* session : sessions) {
+    const bool main = session->is_main_process() || lap.kind == lap_kind::kCell || in_cell;
+    session->writer().add_row(
+        tables::lap_begins(), monotonic_now(),
+        {id, parent_id, syscall(SYS_gettid), main, lap.kind, truncate_utf8(lap.name, kLongestLapName), source});
+    session->flush();
+  }
+  const Edge start = read_edge(Meter::Side::kBegin);
+  open_.push_back({id, lasting_kind(lap.kind), std::move(sessions), start, {}});
+  return id;
+}
+
+void Recorder::end(LapId id, std::string_view status, const Peak& at_least) {
+  const Turn turn(*this);
+  const auto lap = std::ranges::lower_bound(open_, id, {}, &OpenLap::id);
+  if (lap == open_.end() || lap->id != id) return;
+  const Edge edge = read_edge(Meter::Side::kEnd);
+  lap->peak.include(at_least);
+  const bool check_monitors = edge.time >= next_monitor_check_;
+  if (check_monitors) next_monitor_check_ = edge.time + kMonitorCheckPeriod;
+  for (Session* session : lap->sessions) {
+    write_end(*lap, *session, edge, status);
+    session->flush();
+    session->count_open_lap(-1);
+    if (check_monitors) session->check_monitor();
+  }
+  open_.erase(lap);
+}
+
+void Recorder::sync(const std::string& path) {
+  const Turn turn(*this);
+  const auto found = std::ranges::find_if(sessions_, [&](const auto& session) {
+    std::error_code error;
+    return std::filesystem::equivalent(session->path(), path, error);
+  });
+  if (found == sessions_.end()) return;
+  Session& session = **found;
+  const Edge edge = read_edge(Meter::Side::kEnd);
+  for (const OpenLap& lap : open_) {
+    if (lap.goes_to(session)) write_end(lap, session, edge, lap_status::kRunning);
+  }
+  session.flush();
+  session.sync_monitor();
+}
+
+// The stretch since the last edge lies inside every lap that is open, which is how a peak reaches the outer ones.
+Edge Recorder::read_edge(Meter::Side side) {
+  TreeNews news;
+  const Nanos now = monotonic_now();
+  for (const auto& session : sessions_) {
+    const TreeNews more = session->take_news(now);
+    news = {std::max(news.peak_bytes, more.peak_bytes), news.had_children || more.had_children,
+            std::max(news.descendants_bytes, more.descendants_bytes),
+            larger_of_each(news.descendants_traffic, more.descendants_traffic)};
+  }
+  if (!meter_) meter_.emplace(/*count_self=*/true);
+  const Edge edge = meter_->read(side, news);
+  for (OpenLap& lap : open_) lap.peak.include(edge.peak);
+  for (const auto& session : sessions_) session->share({}, edge.reset_high_water);
+  return edge;
+}
+
+void Recorder::write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status) {
+  const Usage used = larger_of_each(edge.usage - lap.start.usage, {});
+  const auto io = [&](std::int64_t bytes) {
+    return edge.io_known && lap.start.io_known ? Reading(bytes) : std::nullopt;
+  };
+  session.writer().add_row(
+      tables::lap_ends(), edge.time,
+      {lap.id, status, edge.time - lap.start.time, used.cpu, lap.peak.bytes, lap.peak.is_estimate, io(used.read_bytes),
+       io(used.write_bytes), io(used.storage_read_bytes), io(used.storage_write_bytes)});
+}
+
+std::vector<std::string> Recorder::take_messages() {
+  const Turn turn(*this);
+  return std::exchange(messages_, {});
+}
+
+}  // namespace laptime

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "laps/session.h"
+
+namespace laptime {
+
+using LapId = std::int64_t;  // 0 is no lap
+
+inline constexpr std::size_t kLongestLapName = 1024;
+inline constexpr std::size_t kLongestLapSource = std::size_t{1} << 20;
+inline constexpr std::size_t kMostOpenLaps = 10'000;
+
+struct NewLap {
+  std::string_view kind;
+  std::string_view name;
+  std::optional<std::string_view> source;
+  // If it is not open, the lap lies in the innermost open cell.
+  LapId parent = 0;
+};
+
+// This process's laps and the recordings that they go to. Every lap goes to all that are under way. Thread-safe; a
+// forked child starts without open laps, and joins its parent's recordings with its first lap.
+class Recorder {
+ public:
+  static Recorder& instance();
+
+  struct Started {
+    std::string path;
+    std::string invitation;  // for kInvitationVariable
+  };
+  // Throws if the recording can't be made.
+  Started start(const SessionOptions& options);
+  // Laps that are still open count as interrupted. Does nothing unless this process owns the recording.
+  void stop(const std::string& path, std::string_view status);
+  // As the process exits.
+  void stop_all();
+  // The recording of an ancestor that this process takes part in, if any.
+  std::optional<std::string> joined();
+
+  LapId begin(const NewLap& lap);
+  // `at_least` is a peak that the caller knows of.
+  void end(LapId id, std::string_view status, const Peak& at_least = {});
+  // If this process takes part in that recording, brings its files up to date, with the laps that are still open.
+  void sync(const std::string& path);
+
+  bool has_messages() const { return has_messages_; }
+  std::vector<std::string> take_messages();
+
+  // For `laptime run`, which has one thread and one recording.
+  Session& only_session() { return *sessions_.front(); }
+
+ private:
+  struct OpenLap {
+    LapId id = 0;
+    std::string_view kind;
+    std::vector<Session*> sessions;
+    Edge start;
+    Peak peak;
+
+    bool goes_to(const Session& session) const { return std::ranges::count(sessions, &session) > 0; }
+  };
+  class Turn;
+
+  Recorder();
+  void forget_parent();
+  void accept_invitations();
+  void remove(Session& session, std::string_view status);
+  LapId open_lap(const NewLap& lap, std::vector<Session*> sessions);
+  bool refuse_lap();
+  Edge read_edge(Meter::Side side);
+  static void write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status);
+
+  std::mutex mutex_;
+  std::vector<Invitation> invitations_;
+  std::vector<std::unique_ptr<Session>> sessions_;
+  std::optional<Meter> meter_;
+  std::vector<OpenLap> open_;
+  LapId last_id_ = 0;
+  Nanos next_monitor_check_ = 0;
+  bool told_of_dropped_laps_ = false;
+  Session::Messages messages_;
+  std::atomic<bool> has_messages_ = false;
+};
+
+}  // namespace laptime

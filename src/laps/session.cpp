@@ -1,0 +1,209 @@
+#include "laps/session.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <filesystem>
+#include <thread>
+
+#include "base/text.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr Nanos kStartPatience = 5 * kSecond;  // NVML takes seconds where no daemon keeps the driver loaded
+constexpr Nanos kSyncPatience = kSecond;
+constexpr Nanos kClosePatience = 5 * kSecond;
+
+std::string create_folder(const SessionOptions& options) {
+  return options.path ? create_recording(*options.path, options.if_taken) : create_default_recording(options.title);
+}
+
+// A folder that is left without a readable file would only stand in the way of the next try.
+Writer first_writer(const std::string& folder) {
+  try {
+    return {folder, WriterInfo::of_this_process(role::kOwner)};
+  } catch (const Error&) {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+    throw;
+  }
+}
+
+std::string marker_path(const std::string& recording) { return fmt::format("{}/{}", recording, kUnfinishedMarker); }
+
+pid_t parent_of(pid_t pid) {
+  const auto stat = parse_stat(read_text(SystemRoot().proc(pid, "stat")).value_or(""));
+  return stat ? stat->parent : 0;
+}
+
+}  // namespace
+
+Nanos checked_interval(double seconds) {
+  if (seconds >= 0.001 && seconds <= 600) return static_cast<Nanos>(std::llround(seconds * kSecond));
+  throw Error(Error::Kind::kInvalid,
+              fmt::format("the interval is {} s, but must be from 0.001 to 600 seconds", seconds));
+}
+
+std::optional<Invitation> Invitation::from_environment() {
+  const std::string text = environment(kInvitationVariable).value_or("");
+  std::string_view rest = text;
+  const auto owner = parse_integer(take_until(rest, ':'));
+  const auto descriptor = parse_integer(take_until(rest, ':'));
+  if (!owner || !descriptor) return std::nullopt;
+  Invitation invitation{std::string(rest), nullptr};
+  if (!path_exists("/proc/self")) return invitation;
+  // The owner may be gone and its pid used again, so look before opening.
+  const std::string link = fmt::format("/proc/{}/fd/{}", *owner, *descriptor);
+  std::error_code error;
+  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime")) return std::nullopt;
+  invitation.channel = Channel::attach(FileDescriptor::open(link, O_RDWR), invitation.path);
+  return invitation.channel ? std::optional(invitation) : std::nullopt;
+}
+
+Session::Session(const SessionOptions& options, Messages& messages)
+    : messages_(&messages), place_{create_folder(options), nullptr}, owns_(true), writer_(first_writer(path())) {
+  writer_.add_row(tables::start(), monotonic_now(), {options.title, options.interval.value_or(kDefaultInterval)});
+  if (options.notebook) {
+    write_all(FileDescriptor::open(marker_path(path()), O_WRONLY | O_CREAT, 0600).get(), *options.notebook);
+  }
+  try {
+    start_monitor(options);
+  } catch (const Error& error) {
+    report_fault(fmt::format("{}, so laps are recorded without samples", error.what()), "run `laptime doctor`");
+  }
+  flush();
+}
+
+Session::Session(Invitation invitation, Messages& messages)
+    : messages_(&messages),
+      place_(std::move(invitation)),
+      owns_(false),
+      writer_(path(), WriterInfo::of_this_process(role::kProcess)) {
+  take_place();
+}
+
+void Session::start_monitor(const SessionOptions& options) {
+  place_.channel = Channel::create(path());
+  page()->owner = getpid();
+  page()->owner_only_reaps = options.only_reaps;
+  page()->may_doze = options.notebook && !options.interval;
+  page()->interval = options.interval.value_or(kDefaultInterval);
+  take_place();
+  monitor_.emplace(options.monitor_program, path(), *place_.channel);
+}
+
+void Session::take_place() {
+  constexpr int kMostGenerations = 64;
+  if (page() == nullptr) return;
+  own_place_ = page()->claim(getpid());
+  pid_t ancestor = owns_ ? 0 : getppid();
+  for (int generation = 0; ancestor != 0 && generation < kMostGenerations; ++generation) {
+    for (LapProcess& place : page()->lap_processes()) {
+      if (place.pid == ancestor) ancestors_.emplace_back(ancestor, &place);
+    }
+    ancestor = ancestor == page()->owner ? 0 : parent_of(ancestor);
+  }
+}
+
+std::string Session::invitation_text() {
+  return fmt::format("{}:{}:{}", getpid(), place_.channel ? place_.channel->descriptor() : -1, path());
+}
+
+bool Session::is_main_process() const {
+  return owns_ || (page() != nullptr && page()->owner_only_reaps && page()->target == getpid());
+}
+
+bool Session::ended() const { return closed_ || (page() != nullptr && page()->closing); }
+
+void Session::flush() {
+  writer_.flush();
+  if (!writer_.failure() || std::exchange(failure_told_, true)) return;
+  if (page() == nullptr || !page()->write_failure_told.exchange(true)) {
+    messages_->push_back("recording has stopped: " + *writer_.failure());
+  }
+}
+
+void Session::count_open_lap(int change) {
+  if (!monitor_) return;
+  page()->owner_open_laps += change;
+  if (change > 0 && page()->monitor_dozing.exchange(false)) monitor_->wake();
+}
+
+TreeNews Session::take_news(Nanos now) {
+  if (own_place_ == nullptr) return {};
+  own_place_->last_edge = now;
+  return {own_place_->peak_bytes.exchange(0), own_place_->had_children.exchange(false), own_place_->descendants_bytes,
+          own_place_->descendants_traffic.take()};
+}
+
+void Session::share(const Usage& own_traffic, std::int64_t reset_high_water) {
+  if (page() == nullptr) return;
+  page()->own_traffic.add(own_traffic);
+  raise_to(page()->largest_reset_peak, reset_high_water);
+  for (const auto& [pid, place] : ancestors_) {
+    if (place->pid == pid) place->descendants_traffic.add(own_traffic);
+  }
+}
+
+void Session::report_fault(const std::string& detail, const std::string& remedy) {
+  writer_.add_row(tables::notes(), monotonic_now(), {"monitor", detail, remedy, true});
+  messages_->push_back(detail + "; " + remedy);
+}
+
+void Session::check_monitor() {
+  if (!monitor_ || monitor_->receive(*messages_)) return;
+  monitor_.reset();
+  if (page()->write_failure_told) return;
+  report_fault("the monitor has ended, so there are no samples from here on",
+               "laps are still measured, and a new recording starts a new monitor");
+  flush();
+}
+
+void Session::wait_until(Nanos patience, const std::function<bool()>& done) {
+  const Nanos deadline = monotonic_now() + patience;
+  while (page() != nullptr && (monitor_ || !owns_) && !done() && monotonic_now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+    check_monitor();
+  }
+}
+
+void Session::wait_for_monitor() {
+  wait_until(kStartPatience, [this] { return page()->monitor_ready.load(); });
+  check_monitor();
+}
+
+void Session::sync_monitor() {
+  if (page() == nullptr) return;
+  const std::int64_t request = ++page()->flushes_requested;
+  if (monitor_) monitor_->wake();
+  wait_until(kSyncPatience, [&] { return page()->flushes_done >= request; });
+}
+
+void Session::close() {
+  check_monitor();
+  closed_ = true;
+  if (owns_ && page() != nullptr) page()->closing = true;
+  if (monitor_) monitor_->wake();
+  const Nanos deadline = monotonic_now() + kClosePatience;
+  while (monitor_ && monotonic_now() < deadline && monitor_->receive(*messages_, 100 * kMillisecond)) {
+  }
+  monitor_.reset();
+  if (owns_) {
+    // So that a reader notices a file that is lost, or cut between two chunks.
+    for (const std::string& name : data_files(path())) {
+      struct stat file{};
+      if (stat(fmt::format("{}/{}", path(), name).c_str(), &file) != 0) continue;
+      writer_.add_row(tables::files(), monotonic_now(), {name, file.st_size});
+    }
+    unlink(marker_path(path()).c_str());
+  }
+  writer_.close();
+  flush();
+}
+
+}  // namespace laptime

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "laps/meter.h"
+#include "monitor/monitor_link.h"
+#include "recording/folder.h"
+#include "recording/writer.h"
+
+namespace laptime {
+
+// Tells a descendant process which recording to join.
+inline constexpr const char* kInvitationVariable = "LAPTIME_RECORDING";
+
+struct SessionOptions {
+  std::optional<std::string> path;  // else in the default folder
+  IfTaken if_taken = IfTaken::kRefuse;
+  std::string title;
+  std::optional<Nanos> interval;
+  std::string monitor_program;
+  // Names the notebook, so that its next kernel finds this recording. A notebook's monitor dozes between cells.
+  std::optional<std::string> notebook;
+  // The process only starts and reaps the program, and is not measured itself.
+  bool only_reaps = false;
+};
+
+// Throws unless it is within the monitor's range.
+Nanos checked_interval(double seconds);
+
+struct Invitation {
+  std::string path;
+  std::shared_ptr<Channel> channel;  // null where /proc is hidden
+
+  static std::optional<Invitation> from_environment();
+};
+
+// This process's part in one recording: its file and, if it owns the recording, the monitor. Destroying it only lets
+// go of both, as a forked child must. Not thread-safe.
+class Session {
+ public:
+  using Messages = std::vector<std::string>;
+
+  // Both throw if they can't write. Without a monitor, laps are still recorded.
+  Session(const SessionOptions& options, Messages& messages);
+  Session(Invitation invitation, Messages& messages);
+
+  const std::string& path() const { return place_.path; }
+  const Invitation& invitation() const { return place_; }
+  std::string invitation_text();
+  bool owns() const { return owns_; }
+  // Whether the recording was made of this process, rather than of some ancestor.
+  bool is_main_process() const;
+  bool ended() const;
+
+  Writer& writer() { return writer_; }
+  void flush();
+  void count_open_lap(int change);
+
+  TreeNews take_news(Nanos now);
+  void share(const Usage& own_traffic, std::int64_t reset_high_water);
+
+  void check_monitor();
+  int monitor_socket() { return monitor_ ? monitor_->socket() : -1; }
+  // Until the monitor has its first sample, so that the first lap is covered.
+  void wait_for_monitor();
+  // Until the monitor has written a sample that is newer than this call.
+  void sync_monitor();
+  void close();
+
+ private:
+  void start_monitor(const SessionOptions& options);
+  void take_place();
+  void wait_until(Nanos patience, const std::function<bool()>& done);
+  void report_fault(const std::string& detail, const std::string& remedy);
+  ChannelPage* page() const { return place_.channel ? &place_.channel->page() : nullptr; }
+
+  Messages* messages_;
+  Invitation place_;
+  bool owns_;
+  Writer writer_;
+  std::optional<MonitorLink> monitor_;
+  LapProcess* own_place_ = nullptr;
+  std::vector<std::pair<pid_t, LapProcess*>> ancestors_;
+  bool failure_told_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace laptime

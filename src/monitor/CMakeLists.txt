@@ -1,0 +1,7 @@
+laptime_part(monitor_link SOURCES channel.cpp monitor_link.cpp USES laptime_base)
+laptime_part(monitor
+  SOURCES doctor.cpp lap_processes.cpp monitor.cpp pace.cpp sensor_set.cpp
+  USES laptime_monitor_link laptime_sensors)
+
+add_executable(laptime-monitor main.cpp)
+target_link_libraries(laptime-monitor PRIVATE laptime_monitor)

@@ -1,0 +1,85 @@
+#include "monitor/channel.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <functional>
+
+#include "base/error.h"
+
+namespace laptime {
+namespace {
+
+static_assert(std::atomic<std::int64_t>::is_always_lock_free);
+
+std::uint64_t key_of(const std::string& recording) { return std::hash<std::string>{}(LAPTIME_VERSION + recording); }
+
+ChannelPage* map_page(const FileDescriptor& file) {
+  void* page = mmap(nullptr, sizeof(ChannelPage), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  return page != MAP_FAILED ? static_cast<ChannelPage*>(page) : nullptr;
+}
+
+}  // namespace
+
+void SharedUsage::add(const Usage& usage) {
+  for (std::size_t i = 0; i < counters_.size(); ++i) {
+    if (const std::int64_t amount = usage.*kUsageCounters[i]; amount != 0) counters_[i] += amount;
+  }
+}
+
+Usage SharedUsage::load() const {
+  Usage usage;
+  for (std::size_t i = 0; i < counters_.size(); ++i) usage.*kUsageCounters[i] = counters_[i];
+  return usage;
+}
+
+Usage SharedUsage::take() {
+  const Usage usage = load();
+  add(Usage{} - usage);
+  return usage;
+}
+
+std::span<LapProcess> ChannelPage::lap_processes() {
+  return std::span(places).first(std::min(static_cast<std::size_t>(places_used), places.size()));
+}
+
+LapProcess* ChannelPage::claim(pid_t pid) {
+  // A process that has called exec comes back for its place.
+  for (LapProcess& place : lap_processes()) {
+    if (place.pid == pid) return &place;
+  }
+  for (std::size_t index = 0; index < places.size(); ++index) {
+    if (pid_t vacant = 0; places[index].pid.compare_exchange_strong(vacant, pid)) {
+      raise_to(places_used, static_cast<std::int64_t>(index) + 1);
+      return &places[index];
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Channel> Channel::create(const std::string& recording) {
+  FileDescriptor file(memfd_create("laptime", MFD_CLOEXEC));
+  ChannelPage* page = file && ftruncate(file.get(), sizeof(ChannelPage)) == 0 ? map_page(file) : nullptr;
+  if (page == nullptr) {
+    throw Error(Error::Kind::kSystem, "cannot share memory with the monitor (" + describe_errno(errno) + ")");
+  }
+  page->key = key_of(recording);
+  std::shared_ptr<Channel> channel(new Channel(page));
+  channel->file_ = GuardedDescriptor(std::move(file));
+  return channel;
+}
+
+std::shared_ptr<Channel> Channel::attach(FileDescriptor file, const std::string& recording) {
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0 || status.st_size != sizeof(ChannelPage)) return nullptr;
+  ChannelPage* page = map_page(file);
+  if (page == nullptr) return nullptr;
+  std::shared_ptr<Channel> channel(new Channel(page));
+  return page->key == key_of(recording) ? channel : nullptr;
+}
+
+Channel::~Channel() { munmap(page_, sizeof(ChannelPage)); }
+
+}  // namespace laptime

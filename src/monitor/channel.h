@@ -1,0 +1,99 @@
+// Memory that a host's monitor shares with the processes that it watches. It has no locks, since any of them may be
+// killed at any moment.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/file.h"
+#include "sensors/usage.h"
+
+namespace laptime {
+
+inline constexpr Nanos kDefaultInterval = 100 * kMillisecond;
+
+inline void raise_to(std::atomic<std::int64_t>& target, std::int64_t value) {
+  std::int64_t seen = target.load();
+  while (seen < value && !target.compare_exchange_weak(seen, value)) {
+  }
+}
+
+class SharedUsage {
+ public:
+  void add(const Usage& usage);
+  Usage load() const;
+  Usage take();
+
+ private:
+  std::array<std::atomic<std::int64_t>, kUsageCounters.size()> counters_;
+};
+
+// A process that records laps. It can't afford to work out its descendants' memory, so the monitor does.
+struct LapProcess {
+  std::atomic<pid_t> pid;
+  std::atomic<Nanos> last_edge;
+  // From the monitor. The process clears the first two at each edge of a lap.
+  std::atomic<std::int64_t> peak_bytes;
+  std::atomic<bool> had_children;
+  std::atomic<std::int64_t> descendants_bytes;
+  // What laptime read and wrote inside its descendants.
+  SharedUsage descendants_traffic;
+};
+
+struct ChannelPage {
+  std::uint64_t key;  // of the recording and of this layout
+
+  // Set by the owner before it starts the monitor.
+  pid_t owner;
+  bool owner_only_reaps;
+  bool may_doze;
+  Nanos interval;
+
+  std::atomic<pid_t> target;  // of `laptime run`
+  std::atomic<std::int32_t> owner_open_laps;
+  std::atomic<bool> monitor_ready;
+  std::atomic<bool> monitor_dozing;
+  std::atomic<bool> closing;
+  std::atomic<bool> write_failure_told;
+  std::atomic<std::int64_t> flushes_requested;
+  std::atomic<std::int64_t> flushes_done;
+  // The largest high-water mark that a lap has reset, and so hidden from wait4.
+  std::atomic<std::int64_t> largest_reset_peak;
+  SharedUsage own_traffic;
+
+  std::atomic<std::int64_t> places_used;
+  std::array<LapProcess, 1024> places;
+
+  std::span<LapProcess> lap_processes();
+  // Null if all places are taken.
+  LapProcess* claim(pid_t pid);
+};
+
+class Channel {
+ public:
+  // Throws if there is no memory for it.
+  static std::shared_ptr<Channel> create(const std::string& recording);
+  // Null unless the file is that recording's channel.
+  static std::shared_ptr<Channel> attach(FileDescriptor file, const std::string& recording);
+
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  ChannelPage& page() const { return *page_; }
+  // Kept only by the creator.
+  int descriptor() { return file_.get(); }
+
+ private:
+  explicit Channel(ChannelPage* page) : page_(page) {}
+
+  ChannelPage* page_;
+  GuardedDescriptor file_;
+};
+
+}  // namespace laptime

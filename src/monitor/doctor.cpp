@@ -1,0 +1,88 @@
+#include "monitor/doctor.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "monitor/sensor_set.h"
+#include "recording/folder.h"
+
+namespace laptime {
+namespace {
+
+void check_limits(const Limits& limits, Inventory& inventory) {
+  inventory.available(
+      "limits",
+      fmt::format("{:g} CPUs ({}), {} of memory ({})", static_cast<double>(limits.millicpus.value.value_or(0)) / 1000,
+                  limits.millicpus.source, format_bytes(limits.memory_bytes.value), limits.memory_bytes.source));
+}
+
+void check_exact_peak(Inventory& inventory) {
+  constexpr const char* kTopic = "peak memory per lap";
+  if (environment("LAPTIME_EXACT_PEAK") == "0") {
+    inventory.missing(kTopic, "turned off, so peaks come from samples", "unset LAPTIME_EXACT_PEAK");
+  } else if (write_all(FileDescriptor::open("/proc/self/clear_refs", O_WRONLY).get(), "5") == 0) {
+    inventory.available(kTopic, "exact for one process, by resetting the kernel's high-water mark");
+  } else {
+    inventory.missing(kTopic, "/proc/self/clear_refs can't be written, so peaks come from samples",
+                      "mount /proc writable, on a kernel built with CONFIG_PROC_PAGE_MONITOR");
+  }
+}
+
+void check_folder(Inventory& inventory) {
+  constexpr const char* kTopic = "recordings";
+  const std::string folder = default_folder();
+  std::error_code error;
+  std::filesystem::path nearest = std::filesystem::absolute(folder, error);
+  while (!path_exists(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  struct statvfs disk{};
+  if (access(nearest.c_str(), W_OK | X_OK) != 0 || statvfs(nearest.c_str(), &disk) != 0) {
+    inventory.missing(kTopic, fmt::format("cannot write to {} ({})", folder, describe_errno(errno)),
+                      "set LAPTIME_DIR to a folder of yours");
+  } else if (disk.f_bavail == 0) {
+    inventory.missing(kTopic, fmt::format("the disk of {} is full", folder), "run `laptime clean`, or set LAPTIME_DIR");
+  } else {
+    inventory.available(kTopic,
+                        fmt::format("in {}, with {} free", folder, format_bytes(disk.f_bavail * disk.f_frsize)));
+  }
+}
+
+}  // namespace
+
+std::string diagnose() {
+  SensorSet sensors(SystemRoot::from_environment(), {.top = getpid(), .own_traffic = [] { return Usage{}; }});
+  Inventory& inventory = sensors.inventory();
+  if (!sensors.wait_for_devices(30 * kSecond)) {
+    inventory.fault("GPUs", "a driver did not answer within 30 s", "check that nvidia-smi or amd-smi works");
+  }
+  // Some of a device's calls are made only between readings.
+  for (int round = 0; round < 2; ++round) sensors.read(monotonic_now(), /*all=*/true, kSecond);
+  check_exact_peak(inventory);
+  check_limits(sensors.limits(), inventory);
+  check_folder(inventory);
+
+  std::vector<Note> notes = inventory.take_notes();
+  // The devices' thread adds its notes at any time.
+  std::ranges::stable_partition(notes, [](const Note& note) { return !note.topic.ends_with("GPUs"); });
+  Json checks = Json::array();
+  for (const Note& note : notes) {
+    checks.push_back({{"name", note.topic},
+                      {"available", note.state == Note::State::kAvailable},
+                      {"detail", note.detail},
+                      {"remedy", note.remedy.empty() ? Json() : Json(note.remedy)}});
+  }
+  const Limits& limits = sensors.limits();
+  const Json cpus = limits.millicpus.value ? Json(static_cast<double>(*limits.millicpus.value) / 1000) : Json();
+  return dump({{"version", LAPTIME_VERSION},
+               {"limits", {{"cpus", cpus}, {"memory_bytes", or_null(limits.memory_bytes.value)}}},
+               {"checks", checks}});
+}
+
+}  // namespace laptime

@@ -1,0 +1,56 @@
+// laptime-monitor RECORDING, as MonitorLink starts it, or laptime-monitor --doctor.
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <exception>
+#include <string>
+
+#include "base/detach.h"
+#include "monitor/doctor.h"
+#include "monitor/monitor.h"
+#include "monitor/monitor_link.h"
+
+namespace laptime {
+namespace {
+
+void leave_the_users_job() {
+  close_descriptors_from(kMonitorChannel + 1);
+  setsid();
+  if (fork() != 0) _exit(0);
+  // Batch systems send these to every process of a job.
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 16'384));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+int monitor(const std::string& recording) {
+  const auto channel = Channel::attach(FileDescriptor(kMonitorChannel), recording);
+  if (!channel) {
+    write_all(STDERR_FILENO, "laptime-monitor is started by laptime itself; see `laptime run --help`\n");
+    return 2;
+  }
+  leave_the_users_job();
+  try {
+    Monitor(recording, channel->page(), kMonitorSocket).run();
+  } catch (const std::exception& error) {
+    if (!channel->page().write_failure_told.exchange(true)) {
+      tell_owner(kMonitorSocket, std::string("sampling has stopped: ") + error.what());
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace laptime
+
+int main(int count, char** arguments) {
+  const std::string argument = count == 2 ? arguments[1] : "";
+  // No destructors: a driver's call may still hang on the devices' thread.
+  _exit(argument == "--doctor" ? laptime::write_all(STDOUT_FILENO, laptime::diagnose()) : laptime::monitor(argument));
+}

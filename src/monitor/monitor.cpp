@@ -1,0 +1,138 @@
+#include "monitor/monitor.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr Nanos kLongestDeviceWait = 50 * kMillisecond;
+// With a long interval, a process that has inherited the owner's socket must not keep the monitor alive.
+constexpr Nanos kLongestSleep = kSecond;
+
+volatile std::sig_atomic_t terminated = 0;
+
+TreeSensor::Options tree_options(ChannelPage& page) {
+  return {.top = page.owner, .count_top = !page.owner_only_reaps, .own_traffic = [&page] {
+            return page.own_traffic.load();
+          }};
+}
+
+bool exists(pid_t pid) { return pid != 0 && (kill(pid, 0) == 0 || errno == EPERM); }
+
+}  // namespace
+
+void tell_owner(int socket, const std::string& message) {
+  send(socket, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+Monitor::Monitor(const std::string& recording, ChannelPage& page, int socket)
+    : page_(&page),
+      socket_(socket),
+      writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
+      sensors_(SystemRoot::from_environment(), tree_options(page)),
+      lap_processes_(page),
+      pace_(page.interval, page.may_doze, monotonic_now()) {
+  const Limits& limits = sensors_.limits();
+  writer_.add_row(
+      tables::limits(), monotonic_now(),
+      {limits.millicpus.value, limits.millicpus.source, limits.memory_bytes.value, limits.memory_bytes.source});
+}
+
+void Monitor::run() {
+  std::signal(SIGTERM, [](int) { terminated = 1; });
+  sensors_.wait_for_devices(kLongestDeviceWait);
+  look(/*forced=*/true);
+  while (!page_->closing && terminated == 0 && !writer_.failure() && program_lives()) {
+    const bool woken = wait_for_next_look();
+    if (page_->closing) break;
+    if (woken || monotonic_now() >= pace_.next_look()) look(woken);
+  }
+  look(/*forced=*/true);
+  writer_.close();
+  if (!writer_.failure()) return;
+  if (!page_->write_failure_told.exchange(true)) tell_owner(socket_, "sampling has stopped: " + *writer_.failure());
+}
+
+// True if the owner woke the monitor, or went away.
+bool Monitor::wait_for_next_look() {
+  page_->monitor_dozing = pace_.dozing();
+  // The owner counts its lap before it reads the flag, so one of us sees the other.
+  if (pace_.dozing() && page_->owner_open_laps > 0) return true;
+  // Without the owner's socket, nothing tells of the program's end.
+  const Nanos longest = socket_ >= 0 ? kLongestSleep : kDefaultInterval;
+  const timespec timeout = to_timespec(std::clamp<Nanos>(pace_.next_look() - monotonic_now(), 0, longest));
+  pollfd owner{.fd = socket_, .events = POLLIN};
+  if (ppoll(&owner, 1, &timeout, nullptr) <= 0) return false;
+  std::array<char, 8> byte{};
+  ssize_t size = 0;
+  do {
+    size = recv(socket_, byte.data(), byte.size(), MSG_DONTWAIT);
+  } while (size > 0);
+  if (size == 0 || errno != EAGAIN) socket_ = -1;
+  return true;
+}
+
+bool Monitor::program_lives() const {
+  const auto lives = [this](pid_t pid) {
+    const Process* process = sensors_.tree().group().find(pid);
+    // A zombie with other threads has only lost its main thread.
+    if (process != nullptr && process->stat().state == 'Z' && process->stat().threads <= 1) return false;
+    return exists(pid);
+  };
+  return lives(page_->owner) || lives(page_->target);
+}
+
+void Monitor::look(bool forced) {
+  const std::int64_t flushes_requested = page_->flushes_requested;
+  forced |= flushes_requested != page_->flushes_done;
+  const bool devices_open = page_->monitor_ready || sensors_.wait_for_devices(0);
+  const Nanos now = monotonic_now();
+  const Sample& sample = sensors_.read(now, forced || pace_.dozing(),
+                                       forced ? kLongestDeviceWait : std::min(page_->interval / 2, kLongestDeviceWait));
+  const TreeSensor& tree = sensors_.tree();
+  forced |= lap_processes_.update(now, tree, writer_);
+
+  const Pace::Look look{now, page_->owner_open_laps > 0, tree.cpu(), tree.footprint().bytes};
+  if (pace_.looked(look) || forced) {
+    store(sample, now);
+    if (forced || pace_.flush_due(look) || samples_->full() || devices_open != page_->monitor_ready) {
+      const std::int64_t before = writer_.bytes_written();
+      store_findings(now);
+      writer_.flush();
+      pace_.flushed(look, writer_.bytes_written() - before);
+    }
+  }
+  page_->monitor_ready = devices_open;
+  page_->flushes_done = flushes_requested;
+}
+
+void Monitor::store(const Sample& sample, Nanos now) {
+  if (samples_ == nullptr || samples_->schema().columns.size() != sample.columns().size()) {
+    writer_.flush();
+    samples_ = &writer_.add_table({std::string(tables::kSamples), sample.columns()});
+  }
+  samples_->add_row(now, sample.values());
+}
+
+void Monitor::store_findings(Nanos now) {
+  for (const GpuInfo& gpu : sensors_.inventory().take_gpus()) {
+    writer_.add_row(
+        tables::gpus(), now,
+        {gpus_stored_++, gpu.vendor, gpu.name, gpu.id, gpu.memory_bytes, gpu.power_limit_mw, gpu.includes_cpu});
+  }
+  for (const Note& note : sensors_.inventory().take_notes()) {
+    if (note.state == Note::State::kAvailable) continue;
+    const bool fault = note.state == Note::State::kFault;
+    writer_.add_row(tables::notes(), now, {note.topic, note.detail, note.remedy, fault});
+    if (fault && topics_told_.insert(note.topic).second) tell_owner(socket_, note.detail + "; " + note.remedy);
+  }
+}
+
+}  // namespace laptime

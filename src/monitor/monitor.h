@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "monitor/channel.h"
+#include "monitor/lap_processes.h"
+#include "monitor/pace.h"
+#include "monitor/sensor_set.h"
+#include "recording/writer.h"
+
+namespace laptime {
+
+// Samples the owner's process tree and its host until the recording closes or the program is gone.
+class Monitor {
+ public:
+  Monitor(const std::string& recording, ChannelPage& page, int socket);
+
+  void run();
+
+ private:
+  bool wait_for_next_look();
+  bool program_lives() const;
+  void look(bool forced);
+  void store(const Sample& sample, Nanos now);
+  void store_findings(Nanos now);
+
+  ChannelPage* page_;
+  int socket_;
+  Writer writer_;
+  SensorSet sensors_;
+  LapProcesses lap_processes_;
+  Pace pace_;
+  BlockBuilder* samples_ = nullptr;
+  std::int64_t gpus_stored_ = 0;
+  std::set<std::string> topics_told_;
+};
+
+// Hands one line to the owner, who shows it to the user.
+void tell_owner(int socket, const std::string& message);
+
+}  // namespace laptime

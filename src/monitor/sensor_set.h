@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sensors/background_sensor.h"
+#include "sensors/gpu_sensor.h"
+#include "sensors/limits.h"
+#include "sensors/tree_sensor.h"
+
+namespace laptime {
+
+// All of a host's sensors, each read at its own pace into one row.
+class SensorSet {
+ public:
+  SensorSet(const SystemRoot& root, TreeSensor::Options program);
+
+  // Reads those that are due, or all. Devices get `patience` to answer.
+  const Sample& read(Nanos now, bool all, Nanos patience);
+  // Drivers may take seconds to start.
+  bool wait_for_devices(Nanos patience) { return gpus_.wait_until_open(patience); }
+
+  const Limits& limits() const { return limits_; }
+  const TreeSensor& tree() const { return tree_; }
+  Inventory& inventory() { return *inventory_; }
+
+ private:
+  struct Scheduled {
+    std::unique_ptr<Sensor> sensor;
+    Nanos due = 0;
+  };
+
+  // Shared with the devices' thread.
+  std::shared_ptr<Inventory> inventory_ = std::make_shared<Inventory>();
+  std::shared_ptr<ProgramPids> pids_ = std::make_shared<ProgramPids>();
+  Sample sample_;
+  Limits limits_;
+  TreeSensor tree_;
+  std::vector<Scheduled> sensors_;
+  BackgroundSensor gpus_;
+  Nanos gpus_due_ = 0;
+};
+
+}  // namespace laptime

@@ -1,0 +1,43 @@
+// The tables that laptime writes today. docs/format.md says what each column means.
+#pragma once
+
+#include <string_view>
+
+#include "recording/definitions.h"
+
+namespace laptime {
+
+namespace tables {
+
+inline constexpr std::string_view kSamples = "samples";  // its columns depend on the machine
+
+const Schema& start();
+const Schema& exit();
+const Schema& limits();
+const Schema& lap_begins();
+const Schema& lap_ends();
+const Schema& process_ends();
+const Schema& gpus();
+const Schema& notes();
+const Schema& dropped();
+const Schema& files();
+const Schema& closed();
+
+}  // namespace tables
+
+namespace lap_kind {
+inline constexpr std::string_view kCell = "cell";
+inline constexpr std::string_view kRegion = "region";
+inline constexpr std::string_view kCommand = "command";
+inline constexpr std::string_view kTotal = "total";  // spans a recording that has no command
+}  // namespace lap_kind
+
+namespace lap_status {
+inline constexpr std::string_view kOk = "ok";
+inline constexpr std::string_view kError = "error";
+inline constexpr std::string_view kInterrupted = "interrupted";
+inline constexpr std::string_view kDied = "died";
+inline constexpr std::string_view kRunning = "running";
+}  // namespace lap_status
+
+}  // namespace laptime

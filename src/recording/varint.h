@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace laptime {
+
+inline void append_varint(std::string& out, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
+  out += static_cast<char>(value);
+}
+
+// Zigzag: small numbers of either sign become short.
+inline void append_signed(std::string& out, std::int64_t value) {
+  append_varint(out, (static_cast<std::uint64_t>(value) << 1) ^ static_cast<std::uint64_t>(value >> 63));
+}
+
+// Reads stored bytes. Past their end it yields zeros and stays failed.
+class ByteCursor {
+ public:
+  explicit ByteCursor(std::string_view bytes) : at_(bytes.data()), end_(bytes.data() + bytes.size()) {}
+
+  std::uint64_t varint() {
+    std::uint64_t value = 0;
+    for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
+      const auto byte = static_cast<unsigned char>(*at_++);
+      value |= static_cast<std::uint64_t>(byte & 0x7F) << shift;
+      if (byte < 0x80) return value;
+    }
+    failed_ = true;
+    return 0;
+  }
+
+  std::int64_t signed_varint() {
+    const std::uint64_t value = varint();
+    return static_cast<std::int64_t>((value >> 1) ^ (0 - (value & 1)));
+  }
+
+  std::string_view bytes(std::uint64_t count) {
+    if (count > static_cast<std::uint64_t>(end_ - at_)) {
+      failed_ = true;
+      return {};
+    }
+    at_ += count;
+    return {at_ - count, count};
+  }
+
+  std::string_view rest() const { return {at_, end_}; }
+  bool failed() const { return failed_; }
+
+ private:
+  const char* at_;
+  const char* end_;
+  bool failed_ = false;
+};
+
+}  // namespace laptime

@@ -1,0 +1,80 @@
+#include "recording/writer.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.h"
+#include "recording/folder.h"
+#include "recording/tables.h"
+#include "recording/varint.h"
+
+namespace laptime {
+
+Writer::Writer(const std::string& folder, const WriterInfo& info) {
+  const std::string stem =
+      fmt::format("{}/{}-{}-{}", folder, info.role, file_name_from(info.process.host), info.process.pid);
+  FileDescriptor file;
+  for (int attempt = 1; !file; ++attempt) {
+    path_ = stem + (attempt == 1 ? "" : fmt::format("-{}", attempt)) + std::string(kDataSuffix);
+    file = FileDescriptor::open(path_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
+    if (!file && errno != EEXIST) throw cannot_write(folder, errno);
+  }
+  file_ = GuardedDescriptor(std::move(file));
+  buffer_ = file_header();
+  define(ChunkKind::kWriter, encode_definition(info));
+  flush();
+  if (failure_) throw Error(Error::Kind::kSystem, *failure_);
+}
+
+BlockBuilder& Writer::add_table(Schema schema) {
+  return tables_.emplace_back(Table{BlockBuilder(std::move(schema))}).rows;
+}
+
+void Writer::add_row(const Schema& schema, Nanos time, std::initializer_list<Value> values) {
+  const auto found = std::ranges::find(tables_, &schema, &Table::shared_schema);
+  Table& table = found != tables_.end() ? *found : tables_.emplace_back(Table{BlockBuilder(schema), &schema});
+  table.rows.add_row(time, values);
+  if (table.rows.full()) flush();
+}
+
+// Twice, so that no single fault takes the chunks that depend on it along.
+void Writer::define(ChunkKind kind, std::string_view definition) {
+  for (int copy = 0; copy < 2; ++copy) {
+    const std::size_t start = begin_chunk(buffer_, kind);
+    buffer_ += definition;
+    finish_chunk(buffer_, start);
+  }
+}
+
+void Writer::flush() {
+  for (std::size_t id = 0; id < tables_.size(); ++id) {
+    Table& table = tables_[id];
+    if (table.rows.rows() == 0) continue;
+    if (!std::exchange(table.defined, true)) define(ChunkKind::kSchema, encode_definition(id, table.rows.schema()));
+    const std::size_t start = begin_chunk(buffer_, ChunkKind::kBlock);
+    append_varint(buffer_, id);
+    table.rows.encode(buffer_);
+    finish_chunk(buffer_, start);
+  }
+  if (!failure_ && !buffer_.empty()) {
+    if (const int error = write_all(file_.get(), buffer_); error != 0) {
+      failure_ = cannot_write(path_.substr(0, path_.rfind('/')), error).what();
+      FileDescriptor::open(path_ + std::string(kFailureSuffix), O_WRONLY | O_CREAT, 0600);
+    } else {
+      bytes_written_ += std::ssize(buffer_);
+    }
+  }
+  buffer_.clear();
+}
+
+void Writer::close() {
+  flush();
+  add_row(tables::closed(), monotonic_now(), {});
+  flush();
+  file_ = {};
+}
+
+}  // namespace laptime

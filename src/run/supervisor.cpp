@@ -1,0 +1,160 @@
+#include "run/supervisor.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+#include "analysis/report_text.h"
+#include "base/text.h"
+#include "laps/recorder.h"
+#include "recording/tables.h"
+#include "run/signal_relay.h"
+
+namespace laptime {
+namespace {
+
+struct Ending {
+  int status = 0;
+  bool had_children = false;
+};
+
+// laptime's own writes may fail, but must not kill it. The command gets the usual behaviour.
+void set_write_signals(void (*handler)(int)) {
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, handler);
+}
+
+[[noreturn]] void become(std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& argument : command) arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  set_write_signals(SIG_DFL);
+  execvp(arguments.front(), arguments.data());
+  const int error = errno;
+  say(fmt::format("cannot run {} ({}); check the program and its #! line", command.front(), describe_errno(error)));
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+void say_messages() {
+  for (const std::string& message : Recorder::instance().take_messages()) say(message);
+}
+
+// Reaps the orphans that have ended too. The target is looked at first, while its entry in /proc still exists.
+std::optional<Ending> reap(pid_t target, bool& reaped_orphans) {
+  siginfo_t ended{};
+  while (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0) {
+    const auto stat = parse_stat(read_text(SystemRoot().proc(ended.si_pid, "stat")).value_or(""));
+    int status = 0;
+    waitpid(ended.si_pid, &status, 0);
+    if (ended.si_pid == target) return Ending{status, reaped_orphans || !stat || stat->children_faults > 0};
+    reaped_orphans = true;
+    ended.si_pid = 0;
+  }
+  return std::nullopt;
+}
+
+Ending wait_for(pid_t target, SignalRelay& relay, Session& session) {
+  bool reaped_orphans = false;
+  while (true) {
+    std::array<pollfd, 2> sources{
+        {{.fd = relay.descriptor(), .events = POLLIN}, {.fd = session.monitor_socket(), .events = POLLIN}}};
+    poll(sources.data(), sources.size(), 1000);
+    relay.relay_to(target);
+    if (const auto ending = reap(target, reaped_orphans)) return *ending;
+    session.check_monitor();
+    say_messages();
+  }
+}
+
+std::string_view lap_status_of(int status) {
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) return lap_status::kInterrupted;
+  if (signal != 0) return lap_status::kDied;
+  if (WEXITSTATUS(status) == 128 + SIGINT) return lap_status::kInterrupted;
+  return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
+}
+
+void finish_recording(Session& session, LapId lap, const Ending& ending) {
+  const int status = ending.status;
+  const auto& channel = session.invitation().channel;
+  const Peak hidden{channel ? channel->page().largest_reset_peak.load() : 0, ending.had_children};
+  session.writer().add_row(tables::exit(), monotonic_now(),
+                           {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
+                            WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
+  Recorder::instance().end(lap, lap_status_of(status), hidden);
+  const std::string path = session.path();
+  Recorder::instance().stop(path, lap_status::kOk);
+  say_messages();
+}
+
+void say_summary(const std::string& path) {
+  try {
+    const Recording recording(path);
+    const Summary summary = summarize(recording);
+    // A fault has had its one message.
+    if (summary.lost.contains("write_failures")) return;
+    if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
+    say(fmt::format("{}; see `laptime report {}`", describe_total(summary), path));
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+}
+
+[[noreturn]] void end_like(int status) {
+  if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
+  // The target has written its core file, if any.
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(WTERMSIG(status), SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, WTERMSIG(status));
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(WTERMSIG(status));
+  _exit(128 + WTERMSIG(status));
+}
+
+}  // namespace
+
+void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("laptime: {}\n", printable(message))); }
+
+void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line) {
+  set_write_signals(SIG_IGN);
+  options.only_reaps = true;
+  Recorder& recorder = Recorder::instance();
+  Recorder::Started started;
+  try {
+    started = recorder.start(options);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kSystem) throw;
+    say(fmt::format("running without recording: {}", error.what()));
+    become(command);
+  }
+  say_messages();
+  setenv(kInvitationVariable, started.invitation.c_str(), 1);
+  Session& session = recorder.only_session();
+
+  SignalRelay relay;
+  // Orphans stay in the tree, so that their usage counts.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const LapId lap = recorder.begin({.kind = lap_kind::kCommand, .name = options.title, .source = command_line});
+  const pid_t target = fork();
+  if (target == 0) {
+    relay.restore();
+    become(command);
+  }
+  if (target < 0) throw Error(Error::Kind::kSystem, fmt::format("cannot start a process ({})", describe_errno(errno)));
+  if (const auto& channel = session.invitation().channel) channel->page().target = target;
+
+  const Ending ending = wait_for(target, relay, session);
+  finish_recording(session, lap, ending);
+  say_summary(started.path);
+  end_like(ending.status);
+}
+
+}  // namespace laptime

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/file.h"
+#include "sensors/inventory.h"
+#include "sensors/limits.h"
+
+namespace laptime {
+
+// Time in which the cgroup's CPU quota held its threads back.
+class ThrottlingSensor : public Sensor {
+ public:
+  ThrottlingSensor(const SystemRoot& root, const Limits& limits, Sample& sample, Inventory& inventory);
+
+  void read(Nanos now, Sample& sample) override;
+  // The quota's usual period.
+  Nanos period() const override { return 100 * kMillisecond; }
+
+ private:
+  PolledFile stat_;
+  bool unlimited_ = false;
+  Sample::Slot throttled_;
+};
+
+// What is charged against the memory limit, and the kills that came of it.
+class MemoryCgroupSensor : public Sensor {
+ public:
+  MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, Sample& sample, Inventory& inventory);
+
+  void read(Nanos now, Sample& sample) override;
+  Nanos period() const override { return 500 * kMillisecond; }
+
+ private:
+  PolledFile usage_;
+  PolledFile stat_;
+  PolledFile events_;
+  bool version_2_ = true;
+  Sample::Slot memory_;
+  Sample::Slot kills_;
+  RunningTotal kills_total_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "sensors/group_memory.h"
+#include "sensors/sensor.h"
+
+namespace laptime {
+
+// The columns that the process tree, the user and the job each have.
+class GroupColumns {
+ public:
+  GroupColumns(Sample& sample, const std::string& prefix);
+
+  void set_usage(Sample& sample, const Usage& usage, bool io_known);
+  void set_levels(Sample& sample, std::span<const Process* const> processes, const Footprint& footprint) const;
+  void set_run_queue_wait(Sample& sample, Reading wait) const { sample.set(run_queue_wait_, wait); }
+
+  // As last stored: from zero at the first sample, and never falling.
+  const Usage& stored_usage() const { return stored_; }
+
+ private:
+  Sample::Slot memory_;
+  std::array<Sample::Slot, kUsageCounters.size()> usage_;
+  Sample::Slot run_queue_wait_;
+  Sample::Slot shm_;
+  Sample::Slot swap_;
+  Sample::Slot processes_;
+  Sample::Slot threads_;
+  std::optional<Usage> origin_;
+  Usage stored_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,158 @@
+#include "sensors/group_memory.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <unordered_set>
+
+#include "base/units.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::int64_t kToleratedFraction = 25;  // 4%
+constexpr std::int64_t kToleratedBytes = 2 * kMebibyte;
+
+std::int64_t positive(std::int64_t value) { return std::max<std::int64_t>(value, 0); }
+
+// Bytes of which each process has some, and whose overlap is known only from the last calibration.
+struct Overlapping {
+  std::int64_t largest = 0;
+  std::int64_t shares = 0;
+
+  void add(std::int64_t bytes, std::int64_t share) {
+    largest = std::max(largest, bytes);
+    shares += std::min(share, bytes);
+  }
+  std::int64_t once() const { return std::max(largest, shares); }
+};
+
+}  // namespace
+
+void GroupMemory::update(const ProcessGroup& group) {
+  std::erase_if(pages_, [&](const auto& entry) { return group.find(entry.first) == nullptr; });
+  std::unordered_set<pid_t> forked_from;
+  for (const Process& process : group.members()) {
+    if (process.stat().forked) forked_from.insert(process.stat().parent);
+    if (const auto [entry, is_new] = pages_.try_emplace(process.pid()); is_new && process.stat().forked) {
+      admit_fork(process, group, entry->second);
+    }
+  }
+
+  std::int64_t all_inherited = 0;
+  std::int64_t mapped_change = 0;
+  std::int64_t largest_mapped = 0;
+  std::int64_t all_mapped = 0;
+  for (const Process& process : group.members()) {
+    Pages& pages = pages_[process.pid()];
+    const Resident& resident = process.resident();
+    if (process.stat().forked || forked_from.contains(process.pid())) add_doubt_about(process, pages);
+    // A fork whose parent is gone holds pages that nobody counts.
+    if (group.find(process.stat().parent) == nullptr) anonymous_doubt_ += pages.inherited / kToleratedFraction;
+    pages.own_before = positive(pages.resident.anonymous - pages.inherited);
+    pages.inherited_before = process.stat().forked ? pages.inherited : 0;
+    pages.inherited = std::min(pages.inherited_before, resident.anonymous);
+    pages.resident = resident;
+    pages.faults = process.stat().faults;
+    all_inherited += pages.inherited;
+    mapped_change += std::abs(resident.mapped - pages.mapped_then);
+    largest_mapped = std::max(largest_mapped, resident.mapped);
+    all_mapped += resident.mapped;
+  }
+  anonymous_doubt_ = std::min(anonymous_doubt_, all_inherited);
+  mapped_doubt_ = std::min(mapped_change, all_mapped - largest_mapped);
+  total_ = footprint(group.all()).bytes;
+  just_calibrated_ = false;
+}
+
+// The fork happened at some time between two readings of its parent.
+void GroupMemory::admit_fork(const Process& fork, const ProcessGroup& group, Pages& pages) {
+  const Process* parent = group.find(fork.stat().parent);
+  if (parent == nullptr) return;
+  const std::int64_t parent_now = parent->resident().anonymous;
+  const std::int64_t parent_before = pages_[parent->pid()].resident.anonymous;
+  pages.inherited = std::max(parent_now, parent_before);
+  pages.resident.anonymous = std::min(pages.inherited, fork.resident().anonymous);
+  // If it existed during the calibration, it held shares that were not read.
+  anonymous_doubt_ += just_calibrated_ ? pages.inherited : std::abs(parent_now - parent_before);
+}
+
+// A fault that didn't grow the process may have copied a shared page, and a freed page may live on in a relative.
+void GroupMemory::add_doubt_about(const Process& process, const Pages& before) {
+  const std::int64_t growth = process.resident().anonymous - before.resident.anonymous;
+  const std::int64_t faulted = (process.stat().faults - before.faults) * page_bytes();
+  anonymous_doubt_ += positive(faulted - positive(growth));
+  if (process.resident().anonymous > 0 || before.inherited == 0) anonymous_doubt_ += positive(-growth);
+}
+
+bool GroupMemory::in_doubt() const {
+  return anonymous_doubt_ + mapped_doubt_ > std::max(total_ / kToleratedFraction, kToleratedBytes);
+}
+
+void GroupMemory::calibrate(ProcessGroup& group) {
+  std::vector<std::pair<Process*, PageShares>> readings;
+  for (Process& process : group.members()) {
+    const Process* parent = group.find(process.stat().parent);
+    // Between vfork and exec, both have one address space, which each would report in full.
+    if (process.stat().forked && parent != nullptr && parent->resident() == process.resident()) continue;
+    if (const auto shares = process.read_page_shares()) readings.emplace_back(&process, *shares);
+  }
+  // When a process ends meanwhile, the shares of those read after it are larger, and the sum is too high.
+  const auto ended = [](const auto& reading) {
+    return reading.first->read_resident().value_or(Resident{}).total() == 0;
+  };
+  if (std::ranges::any_of(readings, ended)) return;
+
+  double counted_twice = 0;
+  double held_by_forks = 0;
+  for (const auto& [process, shares] : readings) {
+    const auto surplus = static_cast<double>(shares.anonymous_resident - shares.anonymous);
+    counted_twice += surplus;
+    if (process->stat().forked) held_by_forks += surplus;
+  }
+  for (auto& [pid, pages] : pages_) pages.mapped_then = pages.resident.mapped;
+  for (const auto& [process, shares] : readings) {
+    Pages& pages = pages_[process->pid()];
+    const auto surplus = static_cast<double>(shares.anonymous_resident - shares.anonymous);
+    const bool inherits = process->stat().forked && held_by_forks > 0;
+    pages.inherited = inherits ? static_cast<std::int64_t>(counted_twice * surplus / held_by_forks) : 0;
+    pages.mapped_share = shares.mapped;
+    pages.shm_share = shares.shm;
+  }
+  anonymous_doubt_ = mapped_doubt_ = 0;
+  just_calibrated_ = true;
+}
+
+Footprint GroupMemory::footprint(std::span<const Process* const> processes) const {
+  Footprint result;
+  Overlapping mapped;
+  Overlapping shm;
+  std::int64_t anonymous = 0;
+  std::int64_t largest_anonymous = 0;
+  for (const Process* process : processes) {
+    const Pages& pages = pages_.at(process->pid());
+    mapped.add(pages.resident.mapped, pages.mapped_share);
+    shm.add(process->status().shm, pages.shm_share);
+    largest_anonymous = std::max(largest_anonymous, pages.resident.anonymous);
+    result.swap_bytes += process->status().swap;
+  }
+
+  // Between two updates, one process may have spiked on top of what all held throughout.
+  std::int64_t held_throughout = 0;
+  std::int64_t largest_spike = 0;
+  for (const Process* process : processes) {
+    const Pages& pages = pages_.at(process->pid());
+    const bool first = process == processes.front();
+    const std::int64_t own = positive(pages.resident.anonymous - (first ? 0 : pages.inherited));
+    const std::int64_t held = std::min(own, pages.own_before);
+    const std::int64_t inherited = first ? 0 : std::max(pages.inherited, pages.inherited_before);
+    anonymous += own;
+    held_throughout += held;
+    largest_spike = std::max(largest_spike, process->recent_high_water() - mapped.once() - inherited - held);
+  }
+  result.bytes = std::max(anonymous, largest_anonymous) + mapped.once();
+  result.peak_bytes = std::max(result.bytes, held_throughout + largest_spike + mapped.once());
+  result.shm_bytes = shm.once();
+  return result;
+}
+
+}  // namespace laptime

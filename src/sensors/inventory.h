@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sensors/sensor.h"
+
+namespace laptime {
+
+// What a sensor found out about one kind of measurement.
+struct Note {
+  enum class State : std::uint8_t {
+    kAvailable,
+    kMissing,  // as is usual on such a machine
+    kFault,    // unexpected, so the user is told while the program runs
+  };
+
+  std::string topic;
+  State state = State::kAvailable;
+  std::string detail;
+  std::string remedy;
+};
+
+struct GpuInfo {
+  std::string vendor;
+  std::string name;
+  std::string id;
+  Reading memory_bytes;
+  Reading power_limit_mw;
+  bool includes_cpu = false;  // an APU, whose power is that of the whole package
+};
+
+// Collects what the sensors find, from any thread.
+class Inventory {
+ public:
+  void available(const std::string& topic, const std::string& detail);
+  void missing(const std::string& topic, const std::string& detail, const std::string& remedy);
+  void fault(const std::string& topic, const std::string& detail, const std::string& remedy);
+  void add_gpu(GpuInfo gpu);
+
+  // Each gives what is new since the last call.
+  std::vector<Note> take_notes();
+  std::vector<GpuInfo> take_gpus();
+
+ private:
+  void add(Note note);
+
+  std::mutex mutex_;
+  std::vector<Note> notes_;
+  std::set<std::string> said_;
+  std::vector<GpuInfo> gpus_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,115 @@
+#include "sensors/limits.h"
+
+#include <sched.h>
+#include <sys/sysinfo.h>
+
+#include <vector>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sensors/cgroup.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::int64_t kMilli = 1000;
+constexpr std::int64_t kLargestCount = std::int64_t{1} << 31;
+
+// For a list such as "0-5,8".
+Reading count_cpus(std::string_view list) {
+  std::int64_t count = 0;
+  for (std::string_view range : split(list, ',')) {
+    const auto first = parse_integer(take_until(range, '-'));
+    const auto last = range.empty() ? first : parse_integer(range);
+    if (!first || !last || *last < *first || *last > kLargestCount) return std::nullopt;
+    count += *last - *first + 1;
+  }
+  return count;
+}
+
+Reading quota_millicpus(const std::string& folder, int version) {
+  const std::string line = version == 2 ? read_line(folder + "/cpu.max").value_or("")
+                                        : read_line(folder + "/cpu.cfs_quota_us").value_or("") + " " +
+                                              read_line(folder + "/cpu.cfs_period_us").value_or("");
+  std::string_view fields = line;
+  const auto quota = take_integer(fields);
+  const auto period = take_integer(fields);
+  if (!quota || !period || *period <= 0 || *quota > kLargestCount * kMilli) return std::nullopt;
+  return *quota * kMilli / *period;
+}
+
+void apply_cgroups(const SystemRoot& root, Limits& limits) {
+  const CgroupChain cpuset = find_cgroups(root, "cpuset");
+  for (const std::string& folder : cpuset.folders) {
+    const auto list = read_line(folder + (cpuset.version == 2 ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus"));
+    limits.millicpus.tighten(times(count_cpus(list.value_or("")), kMilli), "cgroup cpuset");
+  }
+
+  Limit quota;
+  const CgroupChain cpu = find_cgroups(root, "cpu");
+  for (const std::string& folder : cpu.folders) quota.tighten(quota_millicpus(folder, cpu.version), folder);
+  limits.millicpus.tighten(quota.value, "cgroup quota");
+  limits.quota_cgroup = quota.source;
+
+  const CgroupChain memory = find_cgroups(root, "memory");
+  for (const std::string& folder : memory.folders) {
+    const auto limit = read_integer(folder + (memory.version == 2 ? "/memory.max" : "/memory.limit_in_bytes"));
+    if (limits.memory_bytes.tighten(limit, "cgroup")) limits.memory_cgroup = folder;
+  }
+}
+
+Reading slurm_count(const char* variable) {
+  const auto value = environment_integer(variable);
+  return value && *value > 0 && *value < kLargestCount ? value : std::nullopt;
+}
+
+// Slurm's variables tell the allocation even where the site doesn't enforce it.
+void apply_slurm(Limits& limits) {
+  const Reading on_node = slurm_count("SLURM_CPUS_ON_NODE");
+  const Reading per_task = slurm_count("SLURM_CPUS_PER_TASK");
+  // A batch script has all of the job's CPUs on its node, a task of srun only its own.
+  const bool is_task = slurm_count("SLURM_STEP_NUM_TASKS").has_value();
+  limits.millicpus.tighten(times(on_node, kMilli), "Slurm");
+  if (is_task || !on_node) limits.millicpus.tighten(times(per_task, kMilli), "Slurm");
+
+  Reading mebibytes = slurm_count("SLURM_MEM_PER_NODE");
+  if (const Reading cpus = on_node ? on_node : per_task; !mebibytes && cpus) {
+    mebibytes = times(slurm_count("SLURM_MEM_PER_CPU"), *cpus);
+  }
+  if (mebibytes < kLargestCount) limits.memory_bytes.tighten(times(mebibytes, kMebibyte), "Slurm");
+}
+
+Reading host_memory(const SystemRoot& root) {
+  if (const auto total = keyed_kibibytes(read_text(root.proc("meminfo")).value_or(""), "MemTotal:")) return total;
+  struct sysinfo info{};
+  return sysinfo(&info) == 0 ? Reading(info.totalram * info.mem_unit) : std::nullopt;
+}
+
+}  // namespace
+
+bool Limit::tighten(Reading candidate, std::string_view candidate_source) {
+  if (!candidate || *candidate <= 0 || (value && *value <= *candidate)) return false;
+  value = candidate;
+  source = candidate_source;
+  return true;
+}
+
+Reading affinity_cpus() {
+  std::vector<cpu_set_t> sets(16);  // 16,384 CPUs
+  const std::size_t size = sets.size() * sizeof(cpu_set_t);
+  return sched_getaffinity(0, size, sets.data()) == 0 ? Reading(CPU_COUNT_S(size, sets.data())) : std::nullopt;
+}
+
+Limits find_limits(const SystemRoot& root, Reading affinity) {
+  Limits limits;
+  limits.millicpus.tighten(times(count_cpus(read_line(root.sys("devices/system/cpu/online")).value_or("")), kMilli),
+                           "host");
+  limits.memory_bytes.tighten(host_memory(root), "host");
+  apply_cgroups(root, limits);
+  limits.millicpus.tighten(times(affinity, kMilli), "affinity");
+  apply_slurm(limits);
+  return limits;
+}
+
+}  // namespace laptime

@@ -1,0 +1,44 @@
+#include "sensors/nvml.h"
+
+#include <fmt/format.h>
+
+namespace laptime {
+
+std::shared_ptr<Nvml> Nvml::load(Inventory& inventory) {
+  std::shared_ptr<Nvml> nvml(new Nvml(inventory));
+  if (!nvml->library_) {
+    inventory.missing(kNvidiaTopic, "the driver's library libnvidia-ml.so.1 was not found",
+                      "if there is such a GPU, start the container with --gpus or --nv, or install the driver");
+    return nullptr;
+  }
+  const nvmlReturn_t result = nvml->init();
+  if (result == NVML_ERROR_DRIVER_NOT_LOADED) {
+    inventory.missing(kNvidiaTopic, "NVIDIA's driver is not loaded", "run on a node that has a GPU");
+    return nullptr;
+  }
+  return nvml->accept(nvml->init.name, result) ? nvml : nullptr;
+}
+
+std::string Nvml::describe(nvmlReturn_t result) const {
+  const auto error_string = library_.find<decltype(nvmlErrorString)>("nvmlErrorString");
+  return error_string != nullptr ? error_string(result) : fmt::format("error {}", static_cast<int>(result));
+}
+
+bool Nvml::accept(const char* call, nvmlReturn_t result) {
+  if (result == NVML_SUCCESS) return true;
+  if (!failures_.emplace(call, result).second) return false;
+  if (result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_FUNCTION_NOT_FOUND) {
+    inventory_->missing(kNvidiaTopic, fmt::format("{} is not supported by this GPU, its mode or its driver", call), "");
+  } else if (result == NVML_ERROR_GPU_IS_LOST) {
+    inventory_->fault(kNvidiaTopic, "a GPU has fallen off the bus, so its figures are unknown from here on",
+                      "ask an administrator to reset it");
+  } else {
+    inventory_->fault(kNvidiaTopic,
+                      fmt::format("NVML's {} failed ({}), so its figures are unknown", call, describe(result)),
+                      result == NVML_ERROR_NO_PERMISSION ? "ask an administrator for access to the device"
+                                                         : "check that nvidia-smi works");
+  }
+  return false;
+}
+
+}  // namespace laptime

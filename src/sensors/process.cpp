@@ -1,0 +1,116 @@
+#include "sensors/process.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+bool read_children(PolledFile& file, std::vector<pid_t>& children) {
+  auto text = file.read();
+  if (!text) return false;
+  while (const auto pid = take_integer(*text)) children.push_back(static_cast<pid_t>(*pid));
+  return true;
+}
+
+template <typename Parse>
+auto read_with(PolledFile& file, const Parse& parse) {
+  return parse(file.read().value_or(""));
+}
+
+}  // namespace
+
+Process::Process(const SystemRoot& root, pid_t pid, PolledFile::Keep keep)
+    : root_(&root),
+      pid_(pid),
+      keep_(keep),
+      stat_file_(root.proc(pid, "stat"), keep),
+      statm_file_(root.proc(pid, "statm"), keep),
+      status_file_(root.proc(pid, "status"), keep),
+      io_file_(root.proc(pid, "io"), keep) {
+  if (clockid_t clock = 0; clock_getcpuclockid(pid, &clock) == 0) clock_ = clock;
+  threads_.emplace(pid, make_thread(pid));
+}
+
+Process::Thread Process::make_thread(pid_t id) const {
+  const std::string folder = root_->proc(pid_, fmt::format("task/{}/", id));
+  return {PolledFile(folder + "schedstat", keep_), PolledFile(folder + "children", keep_, Delivery::kByRecord)};
+}
+
+Process::Activity Process::poll() {
+  recent_high_water_ = 0;
+  const auto cpu = clock_ ? read_clock(*clock_) : std::nullopt;
+  if (!cpu || *cpu < own_cpu_) return Activity::kGone;
+  // The clock of a running process moves only at each kernel tick.
+  if (std::exchange(own_cpu_, *cpu) == *cpu && stat_.state != 'R') return Activity::kIdle;
+  ran_since_thread_visit_ = true;
+  return Activity::kRan;
+}
+
+bool Process::read_counters() {
+  // Before statm: the other way round, an exec in between would pass off the parent's pages as this one's own.
+  auto stat = read_with(stat_file_, parse_stat);
+  const bool first = stat_.state == '?';
+  if (!stat || stat->state == 'X' || (!first && stat->start_ticks != stat_.start_ticks)) return false;
+  const bool faulted = first || stat->faults != stat_.faults;
+  stat_ = std::move(*stat);
+  // Closed to us for a set-uid program, and for a zombie unless it was open before.
+  if (const auto io = read_with(io_file_, parse_io)) {
+    usage_ = *io;
+    io_known_ = true;
+  }
+  usage_.cpu = own_cpu_ + stat_.children_cpu;
+  read_memory(faulted);
+  return true;
+}
+
+void Process::read_memory(bool faulted) {
+  const Resident before = std::exchange(resident_, read_resident().value_or(Resident{}));
+  if (!faulted && resident_ == before) return;
+  const MemoryStatus previous = std::exchange(status_, read_with(status_file_, parse_status).value_or(MemoryStatus{}));
+  // Laps reset the mark, so a lower one is new as well.
+  if (status_.high_water != previous.high_water) recent_high_water_ = status_.high_water;
+}
+
+std::optional<Resident> Process::read_resident() { return read_with(statm_file_, parse_statm); }
+
+std::optional<PageShares> Process::read_page_shares() const {
+  PolledFile file(root_->proc(pid_, "smaps_rollup"));
+  return read_with(file, parse_smaps_rollup);
+}
+
+void Process::list_main_thread_children(std::vector<pid_t>& children) {
+  if (const auto main = threads_.find(pid_); main != threads_.end()) read_children(main->second.children, children);
+}
+
+void Process::list_threads() {
+  std::map<pid_t, Thread> listed;
+  for (const std::string& name : list_folder(root_->proc(pid_, "task"))) {
+    const auto id = static_cast<pid_t>(parse_integer(name).value_or(0));
+    if (auto known = threads_.extract(id)) {
+      listed.insert(std::move(known));
+    } else {
+      listed.emplace(id, make_thread(id));
+    }
+  }
+  threads_ = std::move(listed);
+  thread_vanished_ = false;
+}
+
+void Process::visit_threads(std::vector<pid_t>& children, bool read_waits) {
+  if (thread_vanished_ || std::ssize(threads_) != stat_.threads) list_threads();
+  for (auto& [id, thread] : threads_) {
+    bool present = read_children(thread.children, children);
+    if (auto text = read_waits ? thread.schedstat.read() : std::nullopt) {
+      skip_words(*text, 1);
+      const Nanos wait = take_integer(*text).value_or(thread.wait);
+      run_queue_wait_ += std::max<Nanos>(wait - std::exchange(thread.wait, wait), 0);
+      waits_known_ = present = true;
+    }
+    thread_vanished_ |= !present;
+  }
+  ran_since_thread_visit_ = false;
+}
+
+}  // namespace laptime

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/file.h"
+#include "base/system_root.h"
+#include "sensors/proc_files.h"
+
+namespace laptime {
+
+// Another process, as last read. It may vanish at any moment; its last figures then stay.
+class Process {
+ public:
+  Process(const SystemRoot& root, pid_t pid, PolledFile::Keep keep);
+
+  enum class Activity : std::uint8_t { kGone, kIdle, kRan };
+  // Reads only its CPU clock. A process that hasn't run can't have changed much else.
+  Activity poll();
+  // False if it is gone.
+  bool read_counters();
+
+  // Both add the pids of the children that they come across.
+  void list_main_thread_children(std::vector<pid_t>& children);
+  void visit_threads(std::vector<pid_t>& children, bool read_waits);
+  // Without it, a visit finds new threads only after their number has been read.
+  void list_threads();
+
+  std::optional<Resident> read_resident();
+  // Slow: the kernel walks all its pages.
+  std::optional<PageShares> read_page_shares() const;
+
+  pid_t pid() const { return pid_; }
+  const ProcStat& stat() const { return stat_; }
+  Nanos own_cpu() const { return own_cpu_; }
+  // With the children that it has reaped.
+  const Usage& usage() const { return usage_; }
+  bool io_known() const { return io_known_; }
+  const Resident& resident() const { return resident_; }
+  const MemoryStatus& status() const { return status_; }
+  // A resident size that it reached since the poll before, or 0.
+  std::int64_t recent_high_water() const { return recent_high_water_; }
+  // Time that its threads spent ready to run but without a core; given once.
+  Nanos take_run_queue_wait() { return std::exchange(run_queue_wait_, 0); }
+  bool waits_known() const { return waits_known_; }
+  bool ran_since_thread_visit() const { return ran_since_thread_visit_; }
+
+ private:
+  struct Thread {
+    PolledFile schedstat;
+    PolledFile children;
+    Nanos wait = 0;
+  };
+
+  Thread make_thread(pid_t id) const;
+  void read_memory(bool faulted);
+
+  const SystemRoot* root_;
+  pid_t pid_;
+  PolledFile::Keep keep_;
+  std::optional<clockid_t> clock_;
+  PolledFile stat_file_;
+  PolledFile statm_file_;
+  PolledFile status_file_;
+  PolledFile io_file_;
+  std::map<pid_t, Thread> threads_;
+
+  ProcStat stat_;
+  Nanos own_cpu_ = -1;
+  Usage usage_;
+  Resident resident_;
+  MemoryStatus status_;
+  std::int64_t recent_high_water_ = 0;
+  Nanos run_queue_wait_ = 0;
+  bool io_known_ = false;
+  bool waits_known_ = false;
+  bool ran_since_thread_visit_ = true;
+  bool thread_vanished_ = false;
+};
+
+}  // namespace laptime

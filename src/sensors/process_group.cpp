@@ -1,0 +1,105 @@
+#include "sensors/process_group.h"
+
+#include <algorithm>
+#include <iterator>
+#include <unordered_set>
+
+#include "base/text.h"
+
+namespace laptime {
+
+void ProcessGroup::add(pid_t pid) {
+  if (by_pid_.contains(pid) || expelled_.contains(pid)) return;
+  by_pid_[pid] = members_.emplace(members_.end(), root_, pid, keep_);
+}
+
+// Parents are read before their children. A child that is reaped in between is then missed for a moment, where the
+// other order would count it twice.
+bool ProcessGroup::refresh(bool thorough, const Discover& discover) {
+  thorough |= std::exchange(parents_changed_, false);
+  std::set<pid_t> vanished;
+  for (Process& member : members_) {
+    const Process::Activity activity = member.poll();
+    if (activity == Process::Activity::kIdle && !thorough) continue;
+    if (activity != Process::Activity::kGone && discover) discover(member);
+    if (activity == Process::Activity::kGone || !member.read_counters()) vanished.insert(member.pid());
+  }
+  if (vanished.empty()) return true;
+  for (const pid_t pid : vanished) {
+    if (!usage_passes_to_member(*find(pid), vanished)) departed_ += find(pid)->usage();
+  }
+  for (const pid_t pid : vanished) remove(pid);
+  parents_changed_ =
+      std::ranges::any_of(members_, [&](const Process& p) { return vanished.contains(p.stat().parent); });
+  return false;
+}
+
+bool ProcessGroup::usage_passes_to_member(const Process& ended, const std::set<pid_t>& vanished) const {
+  const Process* heir = find(ended.stat().parent);
+  // Bounded, since pids that were used again could form a loop.
+  for (std::size_t step = 0; heir != nullptr && step <= vanished.size(); ++step) {
+    if (heir->stat().discards_children) return false;
+    if (!vanished.contains(heir->pid())) return true;
+    heir = find(heir->stat().parent);
+  }
+  return false;
+}
+
+void ProcessGroup::remove(pid_t pid) {
+  if (const auto node = by_pid_.extract(pid)) members_.erase(node.mapped());
+}
+
+void ProcessGroup::expel(pid_t pid) {
+  expelled_.insert(pid);
+  remove(pid);
+}
+
+const Process* ProcessGroup::find(pid_t pid) const {
+  const auto found = by_pid_.find(pid);
+  return found != by_pid_.end() ? &*found->second : nullptr;
+}
+
+std::vector<const Process*> ProcessGroup::subtree(pid_t pid) const {
+  std::vector<const Process*> found;
+  std::unordered_set<pid_t> inside;
+  for (const Process& member : members_) {
+    if (member.pid() != pid && !inside.contains(member.stat().parent)) continue;
+    inside.insert(member.pid());
+    found.push_back(&member);
+  }
+  return found;
+}
+
+std::vector<const Process*> ProcessGroup::all() const {
+  std::vector<const Process*> found;
+  found.reserve(members_.size());
+  for (const Process& member : members_) found.push_back(&member);
+  return found;
+}
+
+Usage ProcessGroup::usage() const {
+  Usage total = departed_;
+  for (const Process& member : members_) total += member.usage();
+  return total;
+}
+
+std::optional<Nanos> ProcessGroup::run_queue_wait() {
+  for (Process& member : members_) {
+    if (member.waits_known()) run_queue_wait_ = run_queue_wait_.value_or(0) + member.take_run_queue_wait();
+  }
+  return run_queue_wait_;
+}
+
+std::vector<pid_t> NewProcesses::scan(const SystemRoot& root) {
+  std::vector<pid_t> present;
+  for (const std::string& name : list_folder(root.proc())) {
+    if (const auto pid = parse_integer(name)) present.push_back(static_cast<pid_t>(*pid));
+  }
+  std::ranges::sort(present);
+  std::vector<pid_t> appeared;
+  std::ranges::set_difference(present, known_, std::back_inserter(appeared));
+  known_ = std::move(present);
+  return appeared;
+}
+
+}  // namespace laptime

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+#include "sensors/process_group.h"
+
+namespace laptime {
+
+// laptime's own helpers, which are no part of any tree although a container's first process inherits them.
+inline constexpr std::string_view kMonitorName = "laptime-monitor";
+inline constexpr std::string_view kWitnessName = "signal-witness";
+
+// A process and all that descend from it. Once found, a process stays a member even if it is orphaned.
+class ProcessTree {
+ public:
+  ProcessTree(const SystemRoot& root, pid_t top, PolledFile::Keep keep);
+
+  // Quick: finds the children of main threads only. Returns as ProcessGroup::refresh does.
+  bool refresh(bool thorough);
+  // Finds the children of all threads, and reads their run-queue waits. The next refresh reads the new members.
+  void visit_threads();
+  // Complete, for the edge of a lap.
+  bool refresh_exactly();
+
+  ProcessGroup& group() { return group_; }
+  const ProcessGroup& group() const { return group_; }
+  pid_t top() const { return top_; }
+
+ private:
+  void add_found();
+  void scan_for_children();
+  void expel_helpers();
+
+  ProcessGroup group_;
+  pid_t top_;
+  bool kernel_lists_children_;
+  NewProcesses new_processes_;
+  std::vector<pid_t> found_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,87 @@
+#include "sensors/tree_sensor.h"
+
+namespace laptime {
+namespace {
+
+// Idle processes change too, when the kernel takes pages from them.
+constexpr Nanos kThoroughPeriod = 2 * kSecond;
+constexpr Nanos kThreadPeriod = 90 * kMillisecond;
+
+}  // namespace
+
+TreeSensor::TreeSensor(const SystemRoot& root, Options options, Sample& sample, Inventory& inventory)
+    : options_(std::move(options)),
+      tree_(root, options_.top, PolledFile::Keep::kOpen),
+      columns_(sample, ""),
+      peak_(sample.gauge("peak_memory_bytes", 1024)),
+      thread_budget_(0.0005, 20 * kMillisecond),
+      calibration_budget_(0.005, 300 * kMillisecond) {
+  describe(inventory);
+}
+
+void TreeSensor::describe(Inventory& inventory) {
+  tree_.refresh(/*thorough=*/true);
+  tree_.visit_threads();
+  const Process* top = group().find(options_.top);
+  visible_ = top != nullptr;
+  if (!visible_) {
+    inventory.fault("processes", "/proc is hidden, so memory, I/O and living children are not measured",
+                    "mount /proc in the container or sandbox");
+    return;
+  }
+  inventory.available("processes", "CPU time, memory and threads of the whole process tree");
+  io_known_ = top->io_known();
+  if (io_known_) {
+    inventory.available("I/O", "bytes and calls of read and write, and traffic to storage");
+  } else {
+    inventory.missing("I/O", "/proc/PID/io can't be read", "use a kernel built with CONFIG_TASK_IO_ACCOUNTING");
+  }
+  if (top->waits_known()) {
+    inventory.available("run-queue wait", "for each thread");
+  } else {
+    inventory.missing("run-queue wait", "/proc/PID/schedstat can't be read",
+                      "use a kernel built with CONFIG_SCHED_INFO");
+  }
+  if (top->read_page_shares()) {
+    inventory.available("shared pages", "counted once, from /proc/PID/smaps_rollup");
+  } else {
+    inventory.missing("shared pages", "/proc/PID/smaps_rollup can't be read, so pages that a fork copies are missed",
+                      "use Linux 4.14 or later");
+  }
+}
+
+bool TreeSensor::visit_threads_if_due(Nanos now) {
+  if (now < next_thread_visit_ || !thread_budget_.allows(now)) return false;
+  next_thread_visit_ = now + kThreadPeriod;
+  thread_budget_.spend_on([this] { tree_.visit_threads(); });
+  return true;
+}
+
+void TreeSensor::read(Nanos now, Sample& sample) {
+  if (!visible_) return;
+  if (visit_threads_if_due(now)) columns_.set_run_queue_wait(sample, tree_.group().run_queue_wait());
+  const bool thorough = now >= next_thorough_;
+  if (thorough) next_thorough_ = now + kThoroughPeriod;
+  tree_.refresh(thorough);
+
+  Usage usage = group().usage() - options_.own_traffic();
+  counted_ = group().all();
+  if (const Process* top = group().find(options_.top); top != nullptr && !options_.count_top) {
+    top_cpu_ = top->own_cpu();
+    std::erase(counted_, top);
+  }
+  usage.cpu -= top_cpu_;
+  columns_.set_usage(sample, usage, io_known_);
+
+  memory_.update(group());
+  if (counted_.size() > 1 && memory_.in_doubt() && calibration_budget_.allows(now)) {
+    calibration_budget_.spend_on([this] { memory_.calibrate(tree_.group()); });
+  }
+  footprint_ = memory_.footprint(counted_);
+  // A high-water mark may be older than the recording.
+  if (std::exchange(first_read_, false)) footprint_.peak_bytes = footprint_.bytes;
+  columns_.set_levels(sample, counted_, footprint_);
+  sample.set(peak_, footprint_.peak_bytes / 1024);
+}
+
+}  // namespace laptime

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+
+#include "base/cpu_budget.h"
+#include "sensors/group_columns.h"
+#include "sensors/inventory.h"
+#include "sensors/process_tree.h"
+
+namespace laptime {
+
+// The recorded program and its descendants.
+class TreeSensor : public Sensor {
+ public:
+  struct Options {
+    pid_t top = 0;
+    // False under `laptime run`, where the top process only reaps the others.
+    bool count_top = true;
+    // What laptime itself has read and written inside the tree.
+    std::function<Usage()> own_traffic;
+  };
+
+  TreeSensor(const SystemRoot& root, Options options, Sample& sample, Inventory& inventory);
+
+  void read(Nanos now, Sample& sample) override;
+  Nanos period() const override { return 0; }
+
+  // As of the last read.
+  const ProcessGroup& group() const { return tree_.group(); }
+  const GroupMemory& memory() const { return memory_; }
+  const std::vector<const Process*>& counted() const { return counted_; }
+  const Footprint& footprint() const { return footprint_; }
+  Nanos cpu() const { return columns_.stored_usage().cpu; }
+
+ private:
+  void describe(Inventory& inventory);
+  bool visit_threads_if_due(Nanos now);
+
+  Options options_;
+  ProcessTree tree_;
+  GroupMemory memory_;
+  GroupColumns columns_;
+  Sample::Slot peak_;
+  CpuBudget thread_budget_;
+  CpuBudget calibration_budget_;
+  std::vector<const Process*> counted_;
+  Footprint footprint_;
+  Nanos top_cpu_ = 0;
+  Nanos next_thorough_ = 0;
+  Nanos next_thread_visit_ = 0;
+  bool visible_ = false;
+  bool io_known_ = false;
+  bool first_read_ = true;
+};
+
+}  // namespace laptime

@@ -1,0 +1,23 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Stand-ins for absent drivers, under the real libraries' names.
+function(laptime_fake target name)
+  add_library(${target} SHARED fakes/${target}.cpp)
+  target_link_libraries(${target} PRIVATE laptime_base)
+  set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${name} CXX_VISIBILITY_PRESET default
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fakes)
+endfunction()
+laptime_fake(fake_nvml libnvidia-ml.so.1)
+laptime_fake(fake_amd_smi libamd_smi.so)
+target_link_libraries(fake_nvml PRIVATE Nvml::Header)
+
+add_executable(laptime_tests
+  cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/nvidia_test.cpp
+  cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp)
+target_link_libraries(laptime_tests PRIVATE laptime_analysis laptime_monitor GTest::gmock_main)
+target_compile_options(laptime_tests PRIVATE -O0)
+target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+add_dependencies(laptime_tests fake_nvml fake_amd_smi)
+gtest_discover_tests(laptime_tests DISCOVERY_MODE PRE_TEST
+                     PROPERTIES TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)
