@@ -11,7 +11,7 @@ namespace {
 constexpr Nanos kMostSteps = 24;
 constexpr Nanos kShortestStep = 100 * kMillisecond;
 constexpr Nanos kLongestCurve = 600 * kSecond;
-// The count of kills is read twice a second.
+// The count of kills is read once a second.
 constexpr Nanos kKillWindow = 1500 * kMillisecond;
 constexpr double kNearLimit = 0.9;
 

@@ -19,6 +19,8 @@ class CpuBudget {
     return balance_ > 0;
   }
 
+  bool full() const { return balance_ == reserve_; }
+
   template <typename Task>
   void spend_on(const Task& task) {
     const Nanos before = thread_cpu_now();

@@ -15,6 +15,7 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kFirstBufferSize = 8192;
+constexpr ssize_t kHalfPage = 2048;
 constexpr std::size_t kLargestText = std::size_t{64} << 20;
 
 thread_local OwnTraffic own_traffic;
@@ -92,13 +93,14 @@ std::optional<std::string_view> read_from_start(int descriptor, Delivery deliver
     if (count < 0) return std::nullopt;
     own_traffic.read_bytes += count;
     size += static_cast<std::size_t>(count);
-    if (count == 0 || (delivery == Delivery::kAtOnce && size < buffer.size())) break;
+    const bool is_short = delivery == Delivery::kAtOnce || (delivery == Delivery::kByRecord && count < kHalfPage);
+    if (count == 0 || (is_short && size < buffer.size())) break;
   }
   return std::string_view(buffer.data(), size);
 }
 
 std::optional<std::string> read_text(const std::string& path) {
-  const auto text = read_from_start(FileDescriptor::open(path, O_RDONLY | O_NONBLOCK).get(), Delivery::kByRecord);
+  const auto text = read_from_start(FileDescriptor::open(path, O_RDONLY | O_NONBLOCK).get(), Delivery::kUnknown);
   return text ? std::optional<std::string>(*text) : std::nullopt;
 }
 

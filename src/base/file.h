@@ -68,7 +68,8 @@ int write_all(int descriptor, std::string_view bytes);
 // How a file of /proc or /sys hands out its text.
 enum class Delivery : std::uint8_t {
   kAtOnce,    // a short read is the end
-  kByRecord,  // only an empty read is the end
+  kByRecord,  // as many short lines as fit a page, so a read of under half a page is the end
+  kUnknown,   // only an empty read is the end
 };
 
 // Reads from offset 0. The view lasts until this thread's next read.

@@ -40,6 +40,7 @@ bool has_children() {
 
 Meter::Meter(bool count_self) : count_self_(count_self), io_(open_own("io", O_RDONLY)) {
   if (!count_self) return;
+  statm_ = open_own("statm", O_RDONLY);
   status_ = open_own("status", O_RDONLY);
   if (environment("LAPTIME_EXACT_PEAK") != "0") clear_refs_ = open_own("clear_refs", O_WRONLY);
 }
@@ -103,17 +104,29 @@ Meter::Descendants Meter::measure_descendants(const TreeNews& news) const {
   return {most > 0, std::clamp(news.descendants_bytes, std::min(least, most), most)};
 }
 
-Peak Meter::own_peak(const TreeNews& news, Edge& edge, std::int64_t& resident) {
+// /proc/self/status costs as much as all the rest of an edge, so it is read only where nothing else can tell.
+std::int64_t Meter::read_high_water(std::int64_t resident_before) {
+  const rusage own = usage_of(RUSAGE_SELF);
+  const std::int64_t from_rusage = own.ru_maxrss * 1024;
+  const std::int64_t faults = own.ru_minflt + own.ru_majflt;
+  const bool could_grow = std::exchange(faults_, faults) != faults;
+  if (was_reset_ && !could_grow) return std::max(resident_before, resident_);
+  if (rusage_floor_ && from_rusage > *rusage_floor_) return std::max({from_rusage, resident_before, resident_});
   const auto status = parse_status(read_own(status_));
-  const std::int64_t high_water = status ? status->high_water : usage_of(RUSAGE_SELF).ru_maxrss * 1024;
+  return status ? status->high_water : from_rusage;
+}
+
+Peak Meter::own_peak(const TreeNews& news, Edge& edge) {
+  const auto resident = parse_statm(read_own(statm_));
+  const std::int64_t resident_before = std::exchange(resident_, resident.value_or(Resident{}).total());
+  const std::int64_t high_water = read_high_water(resident_before);
   const bool is_new = std::exchange(high_water_, high_water) < high_water || was_reset_;
-  was_reset_ = status && write_all(clear_refs_.get(), "5") == 0;
+  if (!was_reset_ || high_water != resident_) was_reset_ = write_all(clear_refs_.get(), "5") == 0;
   if (was_reset_) edge.reset_high_water = high_water;
-  resident = status ? status->resident : 0;
-  const std::int64_t resident_before = std::exchange(resident_, resident);
+  if (!rusage_floor_) rusage_floor_ = usage_of(RUSAGE_SELF).ru_maxrss * 1024;
   if (is_new) return {high_water, false};
-  if (!status) return {};
-  return {std::max({resident_before, resident, news.peak_bytes}), true};
+  if (!resident) return {};
+  return {std::max({resident_before, resident_, news.peak_bytes}), true};
 }
 
 void Meter::read_peak(const TreeNews& news, const rusage& reaped_before, Edge& edge) {
@@ -126,10 +139,9 @@ void Meter::read_peak(const TreeNews& news, const rusage& reaped_before, Edge& e
     edge.peak = {std::max(child_peak, several ? news.peak_bytes : 0), several};
     return;
   }
-  std::int64_t resident = 0;
-  edge.peak = own_peak(news, edge, resident);
+  edge.peak = own_peak(news, edge);
   if (!edge.peak.bytes || (!several && cpu_of(reaped_) == cpu_of(reaped_before))) return;
-  edge.peak = {std::max({*edge.peak.bytes + std::min(before.bytes, descendants_.bytes), resident + descendants_.bytes,
+  edge.peak = {std::max({*edge.peak.bytes + std::min(before.bytes, descendants_.bytes), resident_ + descendants_.bytes,
                          news.peak_bytes, child_peak}),
                true};
 }

@@ -59,11 +59,13 @@ class Meter {
 
   void read_usage(Edge& edge);
   Descendants measure_descendants(const TreeNews& news) const;
-  Peak own_peak(const TreeNews& news, Edge& edge, std::int64_t& resident);
+  std::int64_t read_high_water(std::int64_t resident_before);
+  Peak own_peak(const TreeNews& news, Edge& edge);
   void read_peak(const TreeNews& news, const rusage& reaped_before, Edge& edge);
 
   bool count_self_;
   GuardedDescriptor io_;
+  GuardedDescriptor statm_;
   GuardedDescriptor status_;
   GuardedDescriptor clear_refs_;
   std::unique_ptr<ProcessTree> tree_;
@@ -73,6 +75,9 @@ class Meter {
   Descendants descendants_;
   std::int64_t high_water_ = 0;
   std::int64_t resident_ = 0;
+  std::int64_t faults_ = 0;
+  // getrusage never reports less than the peak that this process took over from its parent, which is at most this.
+  std::optional<std::int64_t> rusage_floor_;
   bool was_reset_ = false;
 };
 

@@ -37,7 +37,7 @@ Writer first_writer(const std::string& folder) {
 std::string marker_path(const std::string& recording) { return fmt::format("{}/{}", recording, kUnfinishedMarker); }
 
 pid_t parent_of(pid_t pid) {
-  const auto stat = parse_stat(read_text(SystemRoot().proc(pid, "stat")).value_or(""));
+  const auto stat = read_stat(SystemRoot(), pid);
   return stat ? stat->parent : 0;
 }
 

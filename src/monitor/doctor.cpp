@@ -57,7 +57,7 @@ void check_folder(Inventory& inventory) {
 }  // namespace
 
 std::string diagnose() {
-  SensorSet sensors(SystemRoot::from_environment(), {.top = getpid(), .own_traffic = [] { return Usage{}; }});
+  SensorSet sensors(SystemRoot::from_environment(), {.top = getpid(), .own_traffic = [] { return Usage{}; }}, kSecond);
   Inventory& inventory = sensors.inventory();
   if (!sensors.wait_for_devices(30 * kSecond)) {
     inventory.fault("GPUs", "a driver did not answer within 30 s", "check that nvidia-smi or amd-smi works");

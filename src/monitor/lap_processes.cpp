@@ -18,7 +18,7 @@ bool LapProcesses::update(Nanos now, const TreeSensor& tree, Writer& writer) {
     const pid_t pid = place.pid;
     if (pid == 0) continue;
     const Process* process = tree.group().find(pid);
-    if (process != nullptr && process->stat().state != 'Z') {
+    if (process != nullptr && !process->stat().ended()) {
       serve(place, *process, std::ranges::binary_search(parents, pid), now, tree);
     } else if (process != nullptr || (kill(pid, 0) != 0 && errno == ESRCH)) {
       retire(place, now, writer);

@@ -26,6 +26,11 @@ TreeSensor::Options tree_options(ChannelPage& page) {
 
 bool exists(pid_t pid) { return pid != 0 && (kill(pid, 0) == 0 || errno == EPERM); }
 
+bool is_zombie(pid_t pid) {
+  const auto stat = read_stat(SystemRoot(), pid);
+  return stat && stat->ended();
+}
+
 }  // namespace
 
 void tell_owner(int socket, const std::string& message) {
@@ -36,7 +41,7 @@ Monitor::Monitor(const std::string& recording, ChannelPage& page, int socket)
     : page_(&page),
       socket_(socket),
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
-      sensors_(SystemRoot::from_environment(), tree_options(page)),
+      sensors_(SystemRoot::from_environment(), tree_options(page), page.interval),
       lap_processes_(page),
       pace_(page.interval, page.may_doze, monotonic_now()) {
   const Limits& limits = sensors_.limits();
@@ -80,11 +85,11 @@ bool Monitor::wait_for_next_look() {
 }
 
 bool Monitor::program_lives() const {
-  const auto lives = [this](pid_t pid) {
+  const bool just_looked = page_->interval <= kDefaultInterval;
+  const auto lives = [&](pid_t pid) {
+    if (!just_looked) return exists(pid) && !is_zombie(pid);
     const Process* process = sensors_.tree().group().find(pid);
-    // A zombie with other threads has only lost its main thread.
-    if (process != nullptr && process->stat().state == 'Z' && process->stat().threads <= 1) return false;
-    return exists(pid);
+    return process != nullptr ? !process->stat().ended() : exists(pid);
   };
   return lives(page_->owner) || lives(page_->target);
 }

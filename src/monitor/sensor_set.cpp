@@ -12,11 +12,11 @@ namespace {
 constexpr Nanos kGpuPeriod = 100 * kMillisecond;
 
 // A little early, so that a sensor as slow as the interval isn't skipped when a tick comes late.
-Nanos next_due(Nanos now, Nanos period) { return now + period - period / 8; }
+Nanos next_due(Nanos now, Nanos period) { return now + period - std::min(period / 8, 20 * kMillisecond); }
 
 }  // namespace
 
-SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program)
+SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos interval)
     : limits_(find_limits(root, affinity_cpus())),
       tree_(root, std::move(program), sample_, *inventory_),
       gpus_([root, pids = pids_, inventory = inventory_] { return GpuSensor::find(root, pids, *inventory); }) {
@@ -24,7 +24,7 @@ SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program)
   sensors_.push_back({std::make_unique<MemoryCgroupSensor>(root, limits_, sample_, *inventory_)});
   sensors_.push_back({std::make_unique<CpuEnergySensor>(root, sample_, *inventory_)});
   sensors_.push_back({std::make_unique<UserSensor>(root, tree_.footprint(), sample_, *inventory_)});
-  sensors_.push_back({std::make_unique<SystemSensor>(root, sample_)});
+  sensors_.push_back({std::make_unique<SystemSensor>(root, interval, sample_)});
   sensors_.push_back({std::make_unique<SlowSystemSensor>(root, sample_)});
 }
 

@@ -13,7 +13,7 @@ namespace laptime {
 // All of a host's sensors, each read at its own pace into one row.
 class SensorSet {
  public:
-  SensorSet(const SystemRoot& root, TreeSensor::Options program);
+  SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos interval);
 
   // Reads those that are due, or all. Devices get `patience` to answer.
   const Sample& read(Nanos now, bool all, Nanos patience);

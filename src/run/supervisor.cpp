@@ -49,7 +49,7 @@ void say_messages() {
 std::optional<Ending> reap(pid_t target, bool& reaped_orphans) {
   siginfo_t ended{};
   while (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0) {
-    const auto stat = parse_stat(read_text(SystemRoot().proc(ended.si_pid, "stat")).value_or(""));
+    const auto stat = read_stat(SystemRoot(), ended.si_pid);
     int status = 0;
     waitpid(ended.si_pid, &status, 0);
     if (ended.si_pid == target) return Ending{status, reaped_orphans || !stat || stat->children_faults > 0};
@@ -64,7 +64,7 @@ Ending wait_for(pid_t target, SignalRelay& relay, Session& session) {
   while (true) {
     std::array<pollfd, 2> sources{
         {{.fd = relay.descriptor(), .events = POLLIN}, {.fd = session.monitor_socket(), .events = POLLIN}}};
-    poll(sources.data(), sources.size(), 1000);
+    poll(sources.data(), sources.size(), relay.descriptor() >= 0 ? -1 : 100);
     relay.relay_to(target);
     if (const auto ending = reap(target, reaped_orphans)) return *ending;
     session.check_monitor();

@@ -27,7 +27,7 @@ class MemoryCgroupSensor : public Sensor {
   MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, Sample& sample, Inventory& inventory);
 
   void read(Nanos now, Sample& sample) override;
-  Nanos period() const override { return 500 * kMillisecond; }
+  Nanos period() const override { return kSecond; }
 
  private:
   PolledFile usage_;

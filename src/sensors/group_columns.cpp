@@ -34,7 +34,7 @@ void GroupColumns::set_levels(Sample& sample, std::span<const Process* const> pr
   std::int64_t living = 0;
   std::int64_t threads = 0;
   for (const Process* process : processes) {
-    if (process->stat().state == 'Z') continue;
+    if (process->stat().ended()) continue;
     ++living;
     threads += process->stat().threads;
   }

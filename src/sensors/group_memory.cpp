@@ -28,7 +28,7 @@ struct Overlapping {
 
 }  // namespace
 
-void GroupMemory::update(const ProcessGroup& group) {
+void GroupMemory::update(const ProcessGroup& group, const std::function<Reading()>& host_anonymous) {
   std::erase_if(pages_, [&](const auto& entry) { return group.find(entry.first) == nullptr; });
   std::unordered_set<pid_t> forked_from;
   for (const Process& process : group.members()) {
@@ -39,6 +39,7 @@ void GroupMemory::update(const ProcessGroup& group) {
   }
 
   std::int64_t all_inherited = 0;
+  std::int64_t all_anonymous = 0;
   std::int64_t mapped_change = 0;
   std::int64_t largest_mapped = 0;
   std::int64_t all_mapped = 0;
@@ -48,17 +49,20 @@ void GroupMemory::update(const ProcessGroup& group) {
     if (process.stat().forked || forked_from.contains(process.pid())) add_doubt_about(process, pages);
     // A fork whose parent is gone holds pages that nobody counts.
     if (group.find(process.stat().parent) == nullptr) anonymous_doubt_ += pages.inherited / kToleratedFraction;
-    pages.own_before = positive(pages.resident.anonymous - pages.inherited);
+    pages.own_before = positive(pages.resident.anonymous - still_shared(pages.inherited));
     pages.inherited_before = process.stat().forked ? pages.inherited : 0;
     pages.inherited = std::min(pages.inherited_before, resident.anonymous);
     pages.resident = resident;
     pages.faults = process.stat().faults;
     all_inherited += pages.inherited;
+    all_anonymous += resident.anonymous;
     mapped_change += std::abs(resident.mapped - pages.mapped_then);
     largest_mapped = std::max(largest_mapped, resident.mapped);
     all_mapped += resident.mapped;
   }
+  all_inherited_ = all_inherited;
   anonymous_doubt_ = std::min(anonymous_doubt_, all_inherited);
+  suspect_copies(all_anonymous - all_inherited, host_anonymous);
   mapped_doubt_ = std::min(mapped_change, all_mapped - largest_mapped);
   total_ = footprint(group.all()).bytes;
   just_calibrated_ = false;
@@ -80,13 +84,38 @@ void GroupMemory::admit_fork(const Process& fork, const ProcessGroup& group, Pag
 void GroupMemory::add_doubt_about(const Process& process, const Pages& before) {
   const std::int64_t growth = process.resident().anonymous - before.resident.anonymous;
   const std::int64_t faulted = (process.stat().faults - before.faults) * page_bytes();
-  anonymous_doubt_ += positive(faulted - positive(growth));
+  idle_faults_ += positive(faulted - positive(growth));
   if (process.resident().anonymous > 0 || before.inherited == 0) anonymous_doubt_ += positive(-growth);
 }
 
-bool GroupMemory::in_doubt() const {
-  return anonymous_doubt_ + mapped_doubt_ > std::max(total_ / kToleratedFraction, kToleratedBytes);
+void GroupMemory::suspect_copies(std::int64_t own_anonymous, const std::function<Reading()>& host_anonymous) {
+  suspected_copies_ = 0;
+  if (all_inherited_ == 0) {
+    idle_faults_ = 0;
+    rest_of_host_.reset();
+    copies_confirmed_ = false;
+    return;
+  }
+  if (rest_of_host_ && idle_faults_ <= tolerance()) return;
+  const Reading host = host_anonymous ? host_anonymous() : std::nullopt;
+  if (!host || !rest_of_host_) {
+    // Faults from before the host's figure was known can't be checked against it.
+    anonymous_doubt_ += std::exchange(idle_faults_, 0);
+    if (host) rest_of_host_ = *host - own_anonymous;
+    return;
+  }
+  suspected_copies_ = std::min({positive(*host - own_anonymous - *rest_of_host_), idle_faults_, all_inherited_});
 }
+
+std::int64_t GroupMemory::still_shared(std::int64_t inherited) const {
+  if (!copies_confirmed_ || suspected_copies_ == 0) return inherited;
+  const double copied = static_cast<double>(suspected_copies_) / static_cast<double>(all_inherited_);
+  return static_cast<std::int64_t>(static_cast<double>(inherited) * (1 - copied));
+}
+
+std::int64_t GroupMemory::tolerance() const { return std::max(total_ / kToleratedFraction, kToleratedBytes); }
+
+bool GroupMemory::in_doubt() const { return anonymous_doubt_ + mapped_doubt_ + suspected_copies_ > tolerance(); }
 
 void GroupMemory::calibrate(ProcessGroup& group) {
   std::vector<std::pair<Process*, PageShares>> readings;
@@ -118,7 +147,11 @@ void GroupMemory::calibrate(ProcessGroup& group) {
     pages.mapped_share = shares.mapped;
     pages.shm_share = shares.shm;
   }
-  anonymous_doubt_ = mapped_doubt_ = 0;
+  const std::int64_t copies = all_inherited_ - static_cast<std::int64_t>(counted_twice);
+  copies_confirmed_ = copies > tolerance() && copies > suspected_copies_ / 2;
+  // What was suspected but not found is another program's.
+  if (rest_of_host_) *rest_of_host_ += positive(suspected_copies_ - copies);
+  anonymous_doubt_ = mapped_doubt_ = idle_faults_ = suspected_copies_ = 0;
   just_calibrated_ = true;
 }
 
@@ -142,7 +175,7 @@ Footprint GroupMemory::footprint(std::span<const Process* const> processes) cons
   for (const Process* process : processes) {
     const Pages& pages = pages_.at(process->pid());
     const bool first = process == processes.front();
-    const std::int64_t own = positive(pages.resident.anonymous - (first ? 0 : pages.inherited));
+    const std::int64_t own = positive(pages.resident.anonymous - (first ? 0 : still_shared(pages.inherited)));
     const std::int64_t held = std::min(own, pages.own_before);
     const std::int64_t inherited = first ? 0 : std::max(pages.inherited, pages.inherited_before);
     anonymous += own;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <unordered_map>
 
 #include "sensors/process_group.h"
+#include "sensors/sensor.h"
 
 namespace laptime {
 
@@ -18,13 +20,19 @@ struct Footprint {
 //
 // The kernel tells each process's share of its pages only at 13 ms per GiB, so this works from resident sizes, which
 // are free. A fork starts with its parent's anonymous pages, which are counted at the parent; mapped files and shared
-// memory are taken to be the same in all. Whatever could make that wrong, such as page faults that copy a shared page,
-// adds to a doubt. When the doubt is large, the owner calls calibrate() to ask the kernel.
+// memory are taken to be the same in all. Whatever could make that wrong adds to a doubt, and when the doubt is large,
+// the owner calls calibrate() to ask the kernel.
+//
+// Copying a shared page changes no resident size. It shows as a page fault without growth, together with growth of
+// the host's anonymous memory. Such suspected copies are counted only while calibrations confirm them, since other
+// programs move the host's figure too.
 class GroupMemory {
  public:
-  // After each refresh of the group.
-  void update(const ProcessGroup& group);
+  // After each refresh of the group. The host's figure is asked for only while forks share pages.
+  void update(const ProcessGroup& group, const std::function<Reading()>& host_anonymous = {});
   bool in_doubt() const;
+  // Pages may have been copied, although the host's figure doesn't show it.
+  bool worth_checking() const { return idle_faults_ > tolerance() && all_inherited_ > tolerance(); }
   void calibrate(ProcessGroup& group);
 
   // For the whole group, or for a process and its descendants; parents come first.
@@ -44,11 +52,21 @@ class GroupMemory {
 
   void admit_fork(const Process& fork, const ProcessGroup& group, Pages& pages);
   void add_doubt_about(const Process& process, const Pages& before);
+  void suspect_copies(std::int64_t own_anonymous, const std::function<Reading()>& host_anonymous);
+  // Less the copies that are counted.
+  std::int64_t still_shared(std::int64_t inherited) const;
+  std::int64_t tolerance() const;
 
   std::unordered_map<pid_t, Pages> pages_;
+  std::int64_t total_ = 0;
+  std::int64_t all_inherited_ = 0;
+  // These since the last calibration, in bytes.
   std::int64_t anonymous_doubt_ = 0;
   std::int64_t mapped_doubt_ = 0;
-  std::int64_t total_ = 0;
+  std::int64_t idle_faults_ = 0;
+  std::int64_t suspected_copies_ = 0;
+  Reading rest_of_host_;
+  bool copies_confirmed_ = false;
   bool just_calibrated_ = false;
 };
 

@@ -26,6 +26,7 @@ enum StatField : std::uint8_t {
   kChildrenSystemTicks = 17,
   kThreads = 20,
   kStartTicks = 22,
+  kResidentPages = 24,
   kIgnoredSignals = 33,
 };
 
@@ -61,7 +62,11 @@ std::optional<ProcStat> parse_stat(std::string_view text) {
                   .children_faults = number(kChildrenMinorFaults),
                   .children_cpu = (number(kChildrenUserTicks) + number(kChildrenSystemTicks)) * clock_tick(),
                   .threads = number(kThreads),
-                  .start_ticks = number(kStartTicks)};
+                  .start_ticks = number(kStartTicks), .resident_pages = number(kResidentPages)};
+}
+
+std::optional<ProcStat> read_stat(const SystemRoot& root, pid_t pid) {
+  return parse_stat(PolledFile(root.proc(pid, "stat")).read().value_or(""));
 }
 
 std::optional<Resident> parse_statm(std::string_view text) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/system_root.h"
 #include "sensors/usage.h"
 
 namespace laptime {
@@ -27,6 +28,10 @@ struct ProcStat {
   Nanos children_cpu = 0;
   std::int64_t threads = 0;
   std::int64_t start_ticks = 0;
+  std::int64_t resident_pages = 0;
+
+  // A zombie with other threads has only lost its main thread.
+  bool ended() const { return state == 'Z' && threads <= 1; }
 };
 
 // From statm.
@@ -56,6 +61,7 @@ struct PageShares {
 };
 
 std::optional<ProcStat> parse_stat(std::string_view text);
+std::optional<ProcStat> read_stat(const SystemRoot& root, pid_t pid);
 std::optional<Resident> parse_statm(std::string_view text);
 std::optional<MemoryStatus> parse_status(std::string_view text);
 std::optional<PageShares> parse_smaps_rollup(std::string_view text);

@@ -7,13 +7,6 @@
 namespace laptime {
 namespace {
 
-bool read_children(PolledFile& file, std::vector<pid_t>& children) {
-  auto text = file.read();
-  if (!text) return false;
-  while (const auto pid = take_integer(*text)) children.push_back(static_cast<pid_t>(*pid));
-  return true;
-}
-
 template <typename Parse>
 auto read_with(PolledFile& file, const Parse& parse) {
   return parse(file.read().value_or(""));
@@ -44,16 +37,17 @@ Process::Activity Process::poll() {
   if (!cpu || *cpu < own_cpu_) return Activity::kGone;
   // The clock of a running process moves only at each kernel tick.
   if (std::exchange(own_cpu_, *cpu) == *cpu && stat_.state != 'R') return Activity::kIdle;
-  ran_since_thread_visit_ = true;
+  has_run_ = true;
   return Activity::kRan;
 }
 
-bool Process::read_counters() {
+bool Process::read_counters(bool thorough) {
   // Before statm: the other way round, an exec in between would pass off the parent's pages as this one's own.
   auto stat = read_with(stat_file_, parse_stat);
   const bool first = stat_.state == '?';
   if (!stat || stat->state == 'X' || (!first && stat->start_ticks != stat_.start_ticks)) return false;
   const bool faulted = first || stat->faults != stat_.faults;
+  const bool resized = stat->resident_pages != stat_.resident_pages;
   stat_ = std::move(*stat);
   // Closed to us for a set-uid program, and for a zombie unless it was open before.
   if (const auto io = read_with(io_file_, parse_io)) {
@@ -61,7 +55,7 @@ bool Process::read_counters() {
     io_known_ = true;
   }
   usage_.cpu = own_cpu_ + stat_.children_cpu;
-  read_memory(faulted);
+  if (thorough || faulted || resized) read_memory(faulted);
   return true;
 }
 
@@ -80,8 +74,16 @@ std::optional<PageShares> Process::read_page_shares() const {
   return read_with(file, parse_smaps_rollup);
 }
 
-void Process::list_main_thread_children(std::vector<pid_t>& children) {
-  if (const auto main = threads_.find(pid_); main != threads_.end()) read_children(main->second.children, children);
+void Process::list_children(std::vector<pid_t>& children, Threads of) {
+  const auto add = [&](Thread& thread) {
+    std::string_view text = thread.children.read().value_or("");
+    while (const auto pid = take_integer(text)) children.push_back(static_cast<pid_t>(*pid));
+  };
+  if (const auto main = threads_.find(pid_); main != threads_.end() && of != Threads::kOthers) add(main->second);
+  if (of == Threads::kMain) return;
+  for (auto& [id, thread] : threads_) {
+    if (id != pid_) add(thread);
+  }
 }
 
 void Process::list_threads() {
@@ -98,19 +100,15 @@ void Process::list_threads() {
   thread_vanished_ = false;
 }
 
-void Process::visit_threads(std::vector<pid_t>& children, bool read_waits) {
+void Process::read_waits() {
   if (thread_vanished_ || std::ssize(threads_) != stat_.threads) list_threads();
   for (auto& [id, thread] : threads_) {
-    bool present = read_children(thread.children, children);
-    if (auto text = read_waits ? thread.schedstat.read() : std::nullopt) {
-      skip_words(*text, 1);
-      const Nanos wait = take_integer(*text).value_or(thread.wait);
-      run_queue_wait_ += std::max<Nanos>(wait - std::exchange(thread.wait, wait), 0);
-      waits_known_ = present = true;
-    }
-    thread_vanished_ |= !present;
+    std::string_view text = thread.schedstat.read().value_or("");
+    skip_words(text, 1);
+    const auto wait = take_integer(text);
+    if (wait) run_queue_wait_ += std::max<Nanos>(*wait - std::exchange(thread.wait, *wait), 0);
+    (wait ? waits_known_ : thread_vanished_) = true;
   }
-  ran_since_thread_visit_ = false;
 }
 
 }  // namespace laptime

@@ -18,13 +18,14 @@ class Process {
   enum class Activity : std::uint8_t { kGone, kIdle, kRan };
   // Reads only its CPU clock. A process that hasn't run can't have changed much else.
   Activity poll();
-  // False if it is gone.
-  bool read_counters();
+  // False if it is gone. Unless `thorough`, memory is read only if there is a sign that it changed.
+  bool read_counters(bool thorough);
 
-  // Both add the pids of the children that they come across.
-  void list_main_thread_children(std::vector<pid_t>& children);
-  void visit_threads(std::vector<pid_t>& children, bool read_waits);
-  // Without it, a visit finds new threads only after their number has been read.
+  // The kernel lists a child under the thread that started it.
+  enum class Threads : std::uint8_t { kMain, kOthers, kAll };
+  void list_children(std::vector<pid_t>& children, Threads of);
+  // Lists the threads anew if their number has changed.
+  void read_waits();
   void list_threads();
 
   std::optional<Resident> read_resident();
@@ -44,7 +45,8 @@ class Process {
   // Time that its threads spent ready to run but without a core; given once.
   Nanos take_run_queue_wait() { return std::exchange(run_queue_wait_, 0); }
   bool waits_known() const { return waits_known_; }
-  bool ran_since_thread_visit() const { return ran_since_thread_visit_; }
+  // Since this was last asked.
+  bool take_has_run() { return std::exchange(has_run_, false); }
 
  private:
   struct Thread {
@@ -75,7 +77,7 @@ class Process {
   Nanos run_queue_wait_ = 0;
   bool io_known_ = false;
   bool waits_known_ = false;
-  bool ran_since_thread_visit_ = true;
+  bool has_run_ = true;
   bool thread_vanished_ = false;
 };
 

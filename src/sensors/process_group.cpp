@@ -22,7 +22,7 @@ bool ProcessGroup::refresh(bool thorough, const Discover& discover) {
     const Process::Activity activity = member.poll();
     if (activity == Process::Activity::kIdle && !thorough) continue;
     if (activity != Process::Activity::kGone && discover) discover(member);
-    if (activity == Process::Activity::kGone || !member.read_counters()) vanished.insert(member.pid());
+    if (activity == Process::Activity::kGone || !member.read_counters(thorough)) vanished.insert(member.pid());
   }
   if (vanished.empty()) return true;
   for (const pid_t pid : vanished) {
@@ -91,6 +91,10 @@ std::optional<Nanos> ProcessGroup::run_queue_wait() {
 }
 
 std::vector<pid_t> NewProcesses::scan(const SystemRoot& root) {
+  // The last word is the latest pid.
+  const std::string load = read_line(root.proc("loadavg")).value_or("");
+  const std::string latest = load.substr(load.rfind(' ') + 1);
+  if (std::exchange(latest_pid_, latest) == latest && !latest.empty()) return {};
   std::vector<pid_t> present;
   for (const std::string& name : list_folder(root.proc())) {
     if (const auto pid = parse_integer(name)) present.push_back(static_cast<pid_t>(*pid));

@@ -61,6 +61,7 @@ class NewProcesses {
 
  private:
   std::vector<pid_t> known_;
+  std::string latest_pid_;
 };
 
 }  // namespace laptime

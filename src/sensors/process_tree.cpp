@@ -15,7 +15,7 @@ ProcessTree::ProcessTree(const SystemRoot& root, pid_t top, PolledFile::Keep kee
 
 bool ProcessTree::refresh(bool thorough) {
   const bool steady = group_.refresh(thorough, [this](Process& member) {
-    if (kernel_lists_children_) member.list_main_thread_children(found_);
+    if (kernel_lists_children_) member.list_children(found_, Process::Threads::kMain);
     add_found();
   });
   expel_helpers();
@@ -24,7 +24,9 @@ bool ProcessTree::refresh(bool thorough) {
 
 void ProcessTree::visit_threads() {
   for (Process& member : group_.members()) {
-    if (member.ran_since_thread_visit()) member.visit_threads(found_, /*read_waits=*/true);
+    if (!member.take_has_run()) continue;
+    member.read_waits();
+    if (kernel_lists_children_) member.list_children(found_, Process::Threads::kOthers);
   }
   if (!kernel_lists_children_) scan_for_children();
   add_found();
@@ -33,9 +35,9 @@ void ProcessTree::visit_threads() {
 bool ProcessTree::refresh_exactly() {
   if (!kernel_lists_children_) scan_for_children();
   const bool steady = group_.refresh(/*thorough=*/true, [this](Process& member) {
-    if (!kernel_lists_children_ || !member.ran_since_thread_visit()) return;
+    if (!kernel_lists_children_ || !member.take_has_run()) return;
     member.list_threads();
-    member.visit_threads(found_, /*read_waits=*/false);
+    member.list_children(found_, Process::Threads::kAll);
     add_found();
   });
   expel_helpers();
@@ -51,7 +53,7 @@ void ProcessTree::add_found() {
 void ProcessTree::scan_for_children() {
   std::multimap<pid_t, pid_t> by_parent;
   for (const pid_t pid : new_processes_.scan(group_.root())) {
-    if (const auto stat = parse_stat(read_text(group_.root().proc(pid, "stat")).value_or(""))) {
+    if (const auto stat = read_stat(group_.root(), pid)) {
       by_parent.emplace(stat->parent, pid);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -13,11 +14,11 @@ namespace laptime {
 // The whole host's CPUs, memory and network.
 class SystemSensor : public Sensor {
  public:
-  SystemSensor(const SystemRoot& root, Sample& sample);
+  SystemSensor(const SystemRoot& root, Nanos interval, Sample& sample);
 
   void read(Nanos now, Sample& sample) override;
-  // /proc/stat counts in steps of 10 ms.
-  Nanos period() const override { return 100 * kMillisecond; }
+  // These files cost more than all else in a sample, and /proc/stat counts only in steps of 10 ms.
+  Nanos period() const override { return std::clamp(10 * interval_, 100 * kMillisecond, kSecond); }
 
  private:
   void read_cpus(Sample& sample);
@@ -25,6 +26,7 @@ class SystemSensor : public Sensor {
   void read_network(Sample& sample);
 
   SystemRoot root_;
+  Nanos interval_;
   PolledFile stat_;
   PolledFile meminfo_;
   PolledFile network_;
@@ -47,7 +49,7 @@ class SlowSystemSensor : public Sensor {
   SlowSystemSensor(const SystemRoot& root, Sample& sample);
 
   void read(Nanos now, Sample& sample) override;
-  Nanos period() const override { return kSecond; }
+  Nanos period() const override { return 2 * kSecond; }
 
  private:
   void read_disks(Sample& sample);

@@ -1,17 +1,20 @@
 #include "sensors/tree_sensor.h"
 
+#include "base/text.h"
+
 namespace laptime {
 namespace {
 
 // Idle processes change too, when the kernel takes pages from them.
 constexpr Nanos kThoroughPeriod = 2 * kSecond;
-constexpr Nanos kThreadPeriod = 90 * kMillisecond;
+constexpr Nanos kThreadPeriod = 190 * kMillisecond;
 
 }  // namespace
 
 TreeSensor::TreeSensor(const SystemRoot& root, Options options, Sample& sample, Inventory& inventory)
     : options_(std::move(options)),
       tree_(root, options_.top, PolledFile::Keep::kOpen),
+      meminfo_(root.proc("meminfo")),
       columns_(sample, ""),
       peak_(sample.gauge("peak_memory_bytes", 1024)),
       thread_budget_(0.0005, 20 * kMillisecond),
@@ -73,8 +76,9 @@ void TreeSensor::read(Nanos now, Sample& sample) {
   usage.cpu -= top_cpu_;
   columns_.set_usage(sample, usage, io_known_);
 
-  memory_.update(group());
-  if (counted_.size() > 1 && memory_.in_doubt() && calibration_budget_.allows(now)) {
+  memory_.update(group(), [this] { return keyed_kibibytes(meminfo_.read().value_or(""), "AnonPages:"); });
+  if (counted_.size() > 1 && calibration_budget_.allows(now) &&
+      (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.full()))) {
     calibration_budget_.spend_on([this] { memory_.calibrate(tree_.group()); });
   }
   footprint_ = memory_.footprint(counted_);

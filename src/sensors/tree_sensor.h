@@ -39,6 +39,7 @@ class TreeSensor : public Sensor {
   Options options_;
   ProcessTree tree_;
   GroupMemory memory_;
+  PolledFile meminfo_;
   GroupColumns columns_;
   Sample::Slot peak_;
   CpuBudget thread_budget_;

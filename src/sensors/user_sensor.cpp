@@ -15,7 +15,7 @@ UserSensor::UserSensor(const SystemRoot& root, const Footprint& tree, Sample& sa
       tree_(&tree),
       job_id_(environment("SLURM_JOB_ID")),
       user_(root, sample, "user_"),
-      budget_(0.0003, 20 * kMillisecond) {
+      budget_(0.0001, 5 * kMillisecond) {
   if (job_id_ && !job_id_->empty()) {
     job_ = std::make_unique<Level>(root, sample, "job_");
     inventory.available("Slurm job", fmt::format("the processes of job {} on this host", *job_id_));
@@ -35,7 +35,7 @@ void UserSensor::admit(pid_t pid) {
   struct stat folder{};
   if (stat(root_.proc(pid, "").c_str(), &folder) != 0 || folder.st_uid != getuid()) return;
   if (folder.st_uid == 0) {
-    const auto stat = parse_stat(PolledFile(root_.proc(pid, "stat")).read().value_or(""));
+    const auto stat = read_stat(root_, pid);
     if (!stat || stat->kernel_thread) return;
   }
   user_.group.add(pid);
@@ -51,9 +51,8 @@ bool UserSensor::in_job(pid_t pid) const {
 }
 
 void UserSensor::read_level(Level& level, Sample& sample) const {
-  std::vector<pid_t> children;
   level.group.refresh(/*thorough=*/false,
-                      [&](Process& member) { member.visit_threads(children, /*read_waits=*/true); });
+                      [&](Process& member) { member.read_waits(); });
   const std::vector<const Process*> members = level.group.all();
   if (members.empty()) return;
   level.memory.update(level.group);

@@ -15,7 +15,7 @@ TEST(SystemSensor, ReadsEachCoreThatIsOnlineAndMemory) {
   machine.write("proc/meminfo",
                 "MemTotal: 1000 kB\nMemFree: 1 kB\nMemAvailable: 600 kB\nSwapTotal: 50 kB\nSwapFree: 20 kB\n");
   Sample sample;
-  SystemSensor(machine.root(), sample).read(0, sample);
+  SystemSensor(machine.root(), kSecond, sample).read(0, sample);
   EXPECT_THAT(value_of(sample, "system_cpu_cores"), near(4));
   EXPECT_THAT(value_of(sample, "system_stolen_cores"), near(0.5));
   EXPECT_THAT(value_of(sample, "core3_busy"), near(3));
@@ -36,7 +36,7 @@ TEST(SystemSensor, NetworkTrafficCountsOnceAndWithoutLoopback) {
     machine.write("proc/net/dev", text);
   };
   Sample sample;
-  SystemSensor sensor(machine.root(), sample);
+  SystemSensor sensor(machine.root(), kSecond, sample);
   for (const int bytes : {1000, 1300}) {
     set_traffic(bytes);
     sensor.read(0, sample);
@@ -67,7 +67,7 @@ TEST(SystemSensor, DiskTrafficCountsOnlyWholeDisks) {
 TEST(SystemSensor, AHiddenProcGivesNullsNotZeros) {
   const Scratch machine;
   Sample sample;
-  SystemSensor(machine.root(), sample).read(0, sample);
+  SystemSensor(machine.root(), kSecond, sample).read(0, sample);
   SlowSystemSensor(machine.root(), sample).read(0, sample);
   EXPECT_THAT(std::vector(sample.values().begin(), sample.values().end()), testing::Each(kNull));
 }

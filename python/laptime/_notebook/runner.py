@@ -99,7 +99,10 @@ async def _execute(path: str, sockets: str) -> int:
     if is_ipython:
         # Unix sockets in a private folder, since other users of a shared node can reach a TCP port.
         options = {"transport": "ipc", "ip": os.path.join(sockets, "kernel")}
-        arguments = ["--IPKernelApp.extra_extensions=laptime._notebook.extension", "--IPKernelApp.capture_fd_output=False"]
+        arguments = [
+            "--IPKernelApp.extra_extensions=laptime._notebook.extension",
+            "--IPKernelApp.capture_fd_output=False",
+        ]
     else:
         say(f"kernel {name} is not IPython, so the notebook is recorded as a whole, without its cells")
     manager = AsyncKernelManager(kernel_name=name, **options)

@@ -1,0 +1,264 @@
+"""What recording costs and how exact it is, beside JUmPER. Prints the table of docs/performance.md."""
+
+import argparse
+import contextlib
+import ctypes
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import laptime
+from jumper_peer import VERSION, Jumper
+
+ROOT = Path(__file__).resolve().parents[1]
+TOOLS = ROOT / "build/dev/bin"
+WORK = (ROOT / "tests/python/programs/work.py").read_text()
+LAPTIME = str(Path(sys.executable).with_name("laptime"))
+MB = 1e6
+
+BUSY = "import select, sys\nanswer(os.getpid())\nwhile not select.select([sys.stdin], [], [], 0)[0]: burn(0.05)"
+CHILDREN = """
+import sys
+def child():
+    while True:
+        burn({busy}); time.sleep(0.05)
+pids = [fork(child) for _ in range(32)]
+answer(os.getpid()); sys.stdin.read()
+for pid in pids: os.kill(pid, 9); os.waitpid(pid, 0)
+"""
+WORKLOADS = {
+    "one process": BUSY,
+    "one process, 4 GiB": "heap = allocate(4096)\n" + BUSY,
+    "32 children": CHILDREN.format(busy=0.001),
+    "32 forks of 1 GiB": "heap = allocate(1024)\n" + CHILDREN.format(busy=0.001),
+}
+
+
+def row(what, ours, peer="", ratio="", target=""):
+    print(f"| {what} | {ours} | {peer} | {ratio} | {target} |", flush=True)
+
+
+def compared(ours, theirs, scale, unit):
+    if theirs is None:
+        return f"{ours * scale:,.0f} {unit}", "", ""
+    ratio = f"1/{theirs / ours:.3g}" if theirs > ours else f"{ours / theirs:.2g} times"
+    return f"{ours * scale:,.0f} {unit}", f"{theirs * scale:,.0f} {unit}", ratio
+
+
+def cpu_of(pid):
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
+
+
+def share_of_a_core(pids, seconds):
+    time.sleep(2)
+    before = [cpu_of(pid) for pid in pids]
+    time.sleep(seconds)
+    return [(cpu_of(pid) - start) / seconds for pid, start in zip(pids, before, strict=True)]
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    """Gives the pid that the workload prints, and ends it by closing its input."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **options
+    ) as process:
+        yield int(process.stdout.readline())
+        process.stdin.close()
+
+
+@contextlib.contextmanager
+def helper(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def new_path():
+    return os.path.join(tempfile.mkdtemp(dir="."), "run.lap")
+
+
+def monitor_of(path):
+    return next(Path(path).glob("monitor-*"))
+
+
+def laptime_monitor(code, interval, seconds):
+    """The monitor's share of a core, that of a bare read at the same time, the monitor's peak, and the recording."""
+    path = new_path()
+    command = [LAPTIME, "run", "-o", path, "--interval", str(interval), sys.executable, "-c", WORK + code]
+    with running(command) as pid, helper([TOOLS / "bare_read", str(pid), str(interval)]) as bare:
+        monitor = int(monitor_of(path).stem.rpartition("-")[2])
+        ours, floor = share_of_a_core([monitor, bare.pid], seconds)
+        status = dict(line.split(":") for line in Path(f"/proc/{monitor}/status").read_text().splitlines())
+    return ours, floor, int(status["VmHWM"].split()[0]) * 1024, path
+
+
+def jumper_sample(jumper, code, interval, seconds):
+    """The CPU time of one sample of its C collector, without the Python thread that parses it."""
+    if jumper is None:
+        return None
+    with running([jumper.python, "-c", WORK + code], **jumper.as_its_user) as pid, tempfile.TemporaryFile() as output:
+        command = [jumper.collector, "--interval", str(interval), "--target-pid", str(pid)]
+        with helper(command, stdout=output, **jumper.as_its_user) as collector:
+            time.sleep(seconds)
+            cpu = cpu_of(collector.pid)
+        output.seek(0)
+        return cpu / output.read().count(b'"level":"process"')
+
+
+def sampling(jumper, seconds):
+    peaks = []
+    for name, interval in [*((name, 0.1) for name in WORKLOADS), ("one process", 0.01), ("one process", 0.001)]:
+        ours, floor, peak, _ = laptime_monitor(WORKLOADS[name], interval, seconds)
+        peaks.append(peak)
+        label = f"{name}, {1 / interval:.0f} Hz"
+        theirs = jumper_sample(jumper, WORKLOADS[name], interval, seconds / 2)
+        row(f"One sample: {label}", *compared(ours * interval, theirs, 1e6, "µs"), "1/25")
+        if name == "one process":
+            row("… against a bare read", *compared(ours * interval, floor * interval, 1e6, "µs"), "3 times")
+        if interval == 0.1:
+            row("… share of a core", f"{ours:.2%}", target="1.5%" if "32" in name else "0.3%")
+    row("The monitor's peak memory, largest of the above", f"{max(peaks) / MB:.1f} MB", target="10 MB")
+
+
+CELLS = """
+import contextlib, io, json, statistics, sys, time
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+def cell():
+    times = []
+    for _ in range(500):
+        start = time.perf_counter(); shell.run_cell("x = 1", store_history=True); times.append(time.perf_counter() - start)
+    return statistics.median(times)
+cell()
+with contextlib.redirect_stdout(io.StringIO()):
+    plain = cell()
+    start = time.perf_counter(); shell.run_line_magic("load_ext", sys.argv[1]); load = time.perf_counter() - start
+    if sys.argv[1] != "laptime": shell.run_line_magic("perfmonitor_start", "0.1")
+    added = cell() - plain
+    if sys.argv[1] != "laptime": shell.run_line_magic("perfmonitor_stop", "")
+print(json.dumps([load, added]))
+"""
+
+
+def notebook(jumper, _seconds):
+    def medians(python, extension, **options):
+        runs = [
+            subprocess.run([python, "-c", CELLS, extension], capture_output=True, check=True, **options)
+            for _ in range(5)
+        ]
+        results = [json.loads(run.stdout.splitlines()[-1]) for run in runs]
+        return [statistics.median(values) for values in zip(*results, strict=True)]
+
+    ours = medians(sys.executable, "laptime")
+    theirs = medians(jumper.python, "jumper_extension", **jumper.as_its_user) if jumper else [None, None]
+    row("`%load_ext`", *compared(ours[0], theirs[0], 1e3, "ms"), "100 ms")
+    row("Added to a cell", *compared(ours[1], theirs[1], 1e6, "µs"), "500 µs")
+
+    with laptime.record(new_path()):
+        start = time.perf_counter()
+        for _ in range(20_000):
+            with laptime.lap("empty"):
+                pass
+        each = (time.perf_counter() - start) / 20_000
+    row("`laptime.lap`", f"{each * 1e6:.1f} µs", target="50 µs")
+
+
+ACCURACY = """
+import laptime, subprocess, sys
+truths = {}
+for seconds in (0.0001, 0.001, 0.01, 0.1, 1):
+    for kind, task in [("own", lambda: burn(seconds)), ("child", lambda: os.waitpid(fork(lambda: burn(seconds)), 0))]:
+        with laptime.lap(f"cpu {kind} {seconds}"):
+            before = cpu_with_children(); task(); truths[f"cpu {kind} {seconds}"] = cpu_with_children() - before
+base = resident()
+for size in (10, 100, 1000):
+    with laptime.lap(f"one {size}"):
+        allocate(size).close(); truths[f"one {size}"] = base + size * MIB
+data = allocate(500)
+for name, task, added in [("idle", lambda: None, 0), ("own", lambda: allocate(100), 400), ("copy", lambda: touch(data), 2000)]:
+    with laptime.lap(f"forks {name}"):
+        hold_forks(4, task); truths[f"forks {name}"] = base + (500 + added) * MIB
+answer(truths)
+"""
+
+
+def accuracy(_jumper, _seconds):
+    path = new_path()
+    command = [LAPTIME, "run", "-o", path, sys.executable, "-c", WORK + ACCURACY]
+    truths = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    laps = laptime.open(path).laps.set_index("name")
+
+    def errors(prefix, column):
+        return [(abs(laps[column][name] - truth), truth) for name, truth in truths.items() if name.startswith(prefix)]
+
+    worst = max(error for error, _ in errors("cpu", "cpu_s"))
+    row("Largest error of a lap's CPU time", f"{worst * 1e3:.2f} ms", target="1% or 1 ms")
+    for prefix, what, target in [("one", "one process", "2%"), ("forks", "with forks", "10%")]:
+        worst = max(error / truth for error, truth in errors(prefix, "peak_memory_bytes"))
+        row(f"Largest error of a lap's peak, {what}", f"{worst:.1%}", target=target)
+
+
+def storage(_jumper, seconds):
+    from jupyter_client.manager import start_new_kernel
+
+    folder = Path(tempfile.mkdtemp(dir=".")).resolve()
+    manager, client = start_new_kernel(env=os.environ | {"LAPTIME_DIR": str(folder)}, stderr=subprocess.DEVNULL)
+    client.execute_interactive("%load_ext laptime")
+
+    def size():
+        return sum(file.stat().st_size for file in folder.glob("*/*"))
+
+    time.sleep(10)
+    before = size()
+    time.sleep(6 * seconds)
+    row("An idle kernel writes", f"{(size() - before) / (6 * seconds) * 86_400 / MB:.1f} MB a day", target="5 MB")
+    client.stop_channels()
+    manager.shutdown_kernel()
+
+
+def summary(_jumper, seconds):
+    for interval in (0.001, 0.1):
+        *_, short = laptime_monitor(BUSY, interval, seconds / 2)
+        path = new_path()
+        subprocess.run([TOOLS / "long_recording", short, path, "10000000"], check=True)
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            subprocess.run([LAPTIME, "report", path, "--json"], stdout=subprocess.DEVNULL, check=True)
+            times.append(time.perf_counter() - start)
+        label = f"10 million samples at {1 / interval:.0f} Hz, {monitor_of(path).stat().st_size / MB:.0f} MB"
+        row(f"`laptime report --json` of {label}", f"{statistics.median(times):.2f} s", target="1 s")
+        monitor_of(path).unlink()
+
+
+def main():
+    parts = {part.__name__: part for part in (sampling, notebook, accuracy, storage, summary)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seconds", type=float, default=20, help="of each measurement of the monitor")
+    parser.add_argument("--without-jumper", action="store_true")
+    options = parser.parse_args()
+    jumper = None if options.without_jumper else Jumper()
+    try:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            os.environ |= {"LAPTIME_DIR": folder, "IPYTHONDIR": folder}
+            row("", "laptime", f"JUmPER {VERSION}, or the bare read", "Ratio", "Target")
+            print("|---|---:|---:|---:|---:|")
+            for name in options.only:
+                parts[name](jumper, options.seconds)
+    finally:
+        if jumper is not None:
+            jumper.remove()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from jupyter_client.manager import KernelManager
+
+MIB = 1 << 20
+ROOT = Path(__file__).resolve().parents[2]
+LAPTIME = str(Path(sys.executable).with_name("laptime"))
+FAKES = ROOT / "build/dev/fakes"
+
+
+def cli(*arguments, launcher=(), **options):
+    return subprocess.run([*launcher, LAPTIME, *arguments], capture_output=True, text=True, check=False, **options)
+
+
+def write_script(code, name="script.py"):
+    Path(name).write_text("import os, sys, time, laptime\nfrom work import *\n" + textwrap.dedent(code))
+    return name
+
+
+def report(path="run.lap"):
+    result = cli("report", str(path), "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def laps_by_name(path="run.lap"):
+    return {lap["name"]: lap for lap in report(path)["laps"]}
+
+
+def record(code, *options, launcher=()):
+    """Runs a script under `laptime run`. Gives its laps, and the JSON that it printed."""
+    result = cli("run", "-o", "run.lap", *options, write_script(code), launcher=launcher)
+    assert result.returncode == 0, result.stderr
+    return laps_by_name(), json.loads(result.stdout or "null")
+
+
+def python(code, launcher=()):
+    return subprocess.run([*launcher, sys.executable, write_script(code)], capture_output=True, text=True, check=False)
+
+
+def start_run(code, *options, **popen):
+    """Returns once the script has printed its first line."""
+    command = [LAPTIME, "run", "-o", "run.lap", *options, write_script(code)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(command, text=True, start_new_session=True, **pipes, **popen)
+    process.first_line = process.stdout.readline().strip()
+    return process
+
+
+def complaints(stderr):
+    """What laptime said, apart from its closing summary."""
+    return [line for line in stderr.splitlines() if " cores, peak " not in line]
+
+
+def monitor_pid(path="run.lap"):
+    (file,) = wait_for(lambda: list(Path(path).glob("monitor-*.lapdata")))
+    return int(file.stem.rpartition("-")[2])
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def with_mounts(setup):
+    """A launcher that runs `setup` in a mount namespace of its own first."""
+    launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    if subprocess.run([*launcher, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("cannot make a mount namespace here")
+    return launcher
+
+
+def write_notebook(*cells, name="book.ipynb", kernel="python3"):
+    notebook = {
+        "nbformat": 4,
+        "nbformat_minor": 4,
+        "metadata": {"kernelspec": {"name": kernel, "display_name": kernel, "language": "python"}},
+        "cells": [
+            {"cell_type": "code", "source": cell, "metadata": {}, "outputs": [], "execution_count": None}
+            for cell in cells
+        ],
+    }
+    Path(name).write_text(json.dumps(notebook))
+    return name
+
+
+class Kernel:
+    """A real IPython kernel."""
+
+    def __init__(self, launcher=()):
+        self.manager = KernelManager(kernel_name="python3")
+        self.manager.kernel_spec.argv = [*launcher, sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
+        self.manager.start_kernel(stderr=subprocess.DEVNULL)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(60)
+
+    def run(self, code):
+        """Gives all the text that the cell showed."""
+        shown = []
+        self.client.execute_interactive(
+            textwrap.dedent(code), timeout=60, output_hook=lambda message: shown.append(message["content"])
+        )
+        return "".join(content.get("text", content.get("evalue", "")) for content in shown)
+
+    def start(self, code):
+        """Returns once the cell has printed something."""
+        request = self.client.execute(textwrap.dedent(code))
+        while True:
+            message = self.client.get_iopub_msg(timeout=60)
+            if message["msg_type"] == "stream" and message["parent_header"].get("msg_id") == request:
+                return
+
+    def report(self):
+        return json.loads(self.run("%laptime report --json"))
+
+    @property
+    def pid(self):
+        return self.manager.provisioner.pid
+
+    def close(self):
+        self.client.stop_channels()
+        if self.manager.has_kernel:
+            self.manager.shutdown_kernel(now=True)
+
+
+def recordings():
+    return sorted(Path(os.environ["LAPTIME_DIR"]).glob("*.lap"))
