@@ -1,4 +1,5 @@
 // bare_read PID INTERVAL: the floor for a monitor. It wakes and reads six files of /proc, and does nothing with them.
+// With PID 0 it only wakes.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@ int main(int count, char** arguments) {
   std::vector<laptime::FileDescriptor> files;
   for (const std::string& path : std::vector<std::string>{process + "/stat", process + "/statm", process + "/io",
                                                           "/proc/stat", "/proc/meminfo", "/proc/net/dev"}) {
-    files.push_back(laptime::FileDescriptor::open(path, O_RDONLY));
+    if (process != "/proc/0") files.push_back(laptime::FileDescriptor::open(path, O_RDONLY));
   }
   std::array<char, 65'536> buffer{};
   for (auto next = std::chrono::steady_clock::now() + interval;; next += interval) {

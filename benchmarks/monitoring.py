@@ -123,7 +123,13 @@ def sampling(jumper, seconds):
         theirs = jumper_sample(jumper, WORKLOADS[name], interval, seconds / 2)
         row(f"One sample: {label}", *compared(ours * interval, theirs, 1e6, "µs"), "1/25")
         if name == "one process":
-            row("… against a bare read", *compared(ours * interval, floor * interval, 1e6, "µs"), "3 times")
+            row(
+                "… against a bare read of six files", *compared(ours * interval, floor * interval, 1e6, "µs"), "3 times"
+            )
+        if (name, interval) == ("one process", 0.1):
+            with helper([TOOLS / "bare_read", "0", str(interval)]) as sleeper:
+                (waking,) = share_of_a_core([sleeper.pid], seconds / 2)
+            row("… against a program that only wakes", *compared(ours * interval, waking * interval, 1e6, "µs"))
         if interval == 0.1:
             row("… share of a core", f"{ours:.2%}", target="1.5%" if "32" in name else "0.3%")
     row("The monitor's peak memory, largest of the above", f"{max(peaks) / MB:.1f} MB", target="10 MB")
@@ -136,7 +142,8 @@ shell = InteractiveShell.instance()
 def cell():
     times = []
     for _ in range(500):
-        start = time.perf_counter(); shell.run_cell("x = 1", store_history=True); times.append(time.perf_counter() - start)
+        start = time.perf_counter(); shell.run_cell("x = 1", store_history=True)
+        times.append(time.perf_counter() - start)
     return statistics.median(times)
 cell()
 with contextlib.redirect_stdout(io.StringIO()):
@@ -184,7 +191,8 @@ for size in (10, 100, 1000):
     with laptime.lap(f"one {size}"):
         allocate(size).close(); truths[f"one {size}"] = base + size * MIB
 data = allocate(500)
-for name, task, added in [("idle", lambda: None, 0), ("own", lambda: allocate(100), 400), ("copy", lambda: touch(data), 2000)]:
+tasks = [("idle", lambda: None, 0), ("own", lambda: allocate(100), 400), ("copy", lambda: touch(data), 2000)]
+for name, task, added in tasks:
     with laptime.lap(f"forks {name}"):
         hold_forks(4, task); truths[f"forks {name}"] = base + (500 + added) * MIB
 answer(truths)
@@ -251,7 +259,7 @@ def main():
     try:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             os.environ |= {"LAPTIME_DIR": folder, "IPYTHONDIR": folder}
-            row("", "laptime", f"JUmPER {VERSION}, or the bare read", "Ratio", "Target")
+            row("", "laptime", f"JUmPER {VERSION}, or as named", "Ratio", "Target")
             print("|---|---:|---:|---:|---:|")
             for name in options.only:
                 parts[name](jumper, options.seconds)

@@ -20,6 +20,14 @@ Figure sum_over(const std::vector<Series*>& all, const Part& part) {
   return all.empty() ? std::nullopt : Figure(sum);
 }
 
+// A lap that holds no sample takes the larger of those on either side.
+Figure highest_level(Series& gauge, Nanos from, Nanos to) {
+  if (const Figure inside = gauge.highest(from, to)) return inside;
+  const auto before = gauge.at_or_before(from);
+  const auto after = gauge.after(to);
+  return before && after ? Figure(std::max(before->value, after->value)) : std::nullopt;
+}
+
 }  // namespace
 
 HostSamples::HostSamples(const Stream& monitor)
@@ -58,14 +66,6 @@ void HostSamples::choose_energy_sources() {
 
 Series& HostSamples::series(const std::string& column) {
   return series_.try_emplace(column, *monitor_, column).first->second;
-}
-
-// A lap that holds no sample takes the larger of those on either side.
-Figure HostSamples::highest_level(Series& gauge, Nanos from, Nanos to) {
-  if (const Figure inside = gauge.highest(from, to)) return inside;
-  const auto before = gauge.at_or_before(from);
-  const auto after = gauge.after(to);
-  return before && after ? Figure(std::max(before->value, after->value)) : std::nullopt;
 }
 
 void HostSamples::add_sampled(Nanos from, Nanos to, Measures& measures) {

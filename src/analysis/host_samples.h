@@ -36,7 +36,6 @@ class HostSamples {
 
  private:
   void choose_energy_sources();
-  Figure highest_level(Series& gauge, Nanos from, Nanos to);
 
   const Stream* monitor_;
   std::map<std::string, Series> series_;

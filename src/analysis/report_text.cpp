@@ -137,8 +137,8 @@ ReportText report_text(const Summary& summary) {
   ReportText text{.heading = heading_of(summary), .columns = {"lap"}, .alerts = alerts_of(summary)};
   const std::vector<TextColumn> columns = choose_columns(summary);
   for (const TextColumn& column : columns) text.columns.push_back(column.title);
-  const auto add_row = [&](std::string label, const Measures& measures) {
-    std::vector<std::string>& row = text.rows.emplace_back(1, std::move(label));
+  const auto add_row = [&](const std::string& label, const Measures& measures) {
+    std::vector<std::string>& row = text.rows.emplace_back(1, label);
     for (const TextColumn& column : columns) row.push_back(column.cell(measures));
   };
   std::vector<LapRow> rows = group_laps(summary.laps);

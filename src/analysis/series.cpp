@@ -40,26 +40,29 @@ void Series::load_times() {
   if (times_.empty()) loaded_->read_times(times_);
 }
 
+std::pair<std::optional<Series::Point>, std::optional<Series::Point>> Series::neighbours_in(std::size_t block,
+                                                                                            Nanos time) {
+  std::optional<Point> before;
+  if (!load_values(block)) return {};
+  load_times();
+  const auto point = [this](std::size_t row) { return Point{times_[row], static_cast<double>(values_[row]) * scale_}; };
+  for (std::size_t row = 0; row < values_.size(); ++row) {
+    if (values_[row] == kNull) continue;
+    if (times_[row] > time) return {before, point(row)};
+    before = point(row);
+  }
+  return {before, std::nullopt};
+}
+
 const Series::Bracket& Series::bracket(Nanos time) {
   if (time >= bracket_.from && time < bracket_.to) return bracket_;
   bracket_ = {};
   const std::size_t middle = first_block_ending_after(time);
-  const auto point = [this](std::size_t row) { return Point{times_[row], static_cast<double>(values_[row]) * scale_}; };
-  for (std::size_t block = std::min(middle + 1, blocks_.size());
-       !bracket_.before && block-- > 0 && block + kFarthestBlocks > middle;) {
-    if (!load_values(block)) continue;
-    load_times();
-    for (std::size_t row = values_.size(); !bracket_.before && row-- > 0;) {
-      if (values_[row] != kNull && times_[row] <= time) bracket_.before = point(row);
-    }
+  for (std::size_t away = 0; away < kFarthestBlocks && !bracket_.before && away <= middle; ++away) {
+    if (middle - away < blocks_.size()) bracket_.before = neighbours_in(middle - away, time).first;
   }
-  for (std::size_t block = middle; !bracket_.after && block < std::min(blocks_.size(), middle + kFarthestBlocks);
-       ++block) {
-    if (!load_values(block)) continue;
-    load_times();
-    for (std::size_t row = 0; !bracket_.after && row < values_.size(); ++row) {
-      if (values_[row] != kNull && times_[row] > time) bracket_.after = point(row);
-    }
+  for (std::size_t away = 0; away < kFarthestBlocks && !bracket_.after && middle + away < blocks_.size(); ++away) {
+    bracket_.after = neighbours_in(middle + away, time).second;
   }
   // Where nothing was found, the answer holds as far as the same blocks would be searched.
   bracket_.from = bracket_.before ? bracket_.before->time : time;

@@ -42,6 +42,7 @@ class Series {
   std::size_t first_block_ending_after(Nanos time) const;
   bool load_values(std::size_t block);
   void load_times();
+  std::pair<std::optional<Point>, std::optional<Point>> neighbours_in(std::size_t block, Nanos time);
   const Bracket& bracket(Nanos time);
   // At `time`, or at the nearest known value if it lies outside them.
   std::optional<Point> interpolate(Nanos time);

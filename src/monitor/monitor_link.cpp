@@ -55,7 +55,8 @@ void MonitorLink::wake() { send(socket(), "w", 1, MSG_DONTWAIT | MSG_NOSIGNAL); 
 
 bool MonitorLink::receive(std::vector<std::string>& messages, Nanos patience) {
   pollfd readable{.fd = socket(), .events = POLLIN};
-  if (readable.fd >= 0 && patience > 0) {
+  if (readable.fd < 0) return false;
+  if (patience > 0) {
     const timespec timeout = to_timespec(patience);
     ppoll(&readable, 1, &timeout, nullptr);
   }

@@ -38,7 +38,7 @@ class ByteCursor {
   }
 
   std::string_view bytes(std::uint64_t count) {
-    if (count > static_cast<std::uint64_t>(end_ - at_)) {
+    if (count > rest().size()) {
       failed_ = true;
       return {};
     }

@@ -13,6 +13,8 @@
 namespace laptime {
 namespace {
 
+constexpr unsigned long long kUnknownMemory = ULLONG_MAX;  // NVML_VALUE_NOT_AVAILABLE
+
 struct Memory {
   Reading total;
   Reading used;
@@ -118,7 +120,7 @@ class NvidiaGpu : public Gpu {
     for (const nvmlProcessInfo_t& process : *running) {
       if (!program.contains(static_cast<pid_t>(process.pid))) continue;
       ours.insert(process.pid);
-      if (process.usedGpuMemory == static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE)) {
+      if (process.usedGpuMemory == kUnknownMemory) {
         reading.process_memory_bytes.reset();
       } else if (reading.process_memory_bytes) {
         *reading.process_memory_bytes += static_cast<std::int64_t>(process.usedGpuMemory);

@@ -23,18 +23,17 @@ NvidiaDevice describe(Nvml& nvml, nvmlDevice_t handle, nvmlDevice_t board) {
   return {handle, board, name.front() != '\0' ? name.data() : "NVIDIA GPU", uuid.data()};
 }
 
-Board describe_board(Nvml& nvml, nvmlDevice_t handle) {
-  Board board{describe(nvml, handle, handle), {}};
+Board describe_board(Nvml& nvml, nvmlDevice_t whole) {
+  Board board{describe(nvml, whole, whole), {}};
   unsigned mode = NVML_DEVICE_MIG_DISABLE;
   unsigned pending = 0;
   unsigned slices = 0;
-  if (nvml.mig_mode(handle, &mode, &pending) == NVML_SUCCESS && mode == NVML_DEVICE_MIG_ENABLE) {
-    nvml.ok(nvml.most_slices, handle, &slices);
+  if (nvml.mig_mode(whole, &mode, &pending) == NVML_SUCCESS && mode == NVML_DEVICE_MIG_ENABLE) {
+    nvml.ok(nvml.most_slices, whole, &slices);
   }
   for (unsigned index = 0; index < slices; ++index) {
     nvmlDevice_t slice = nullptr;
-    if (nvml.slice_by_index(handle, index, &slice) == NVML_SUCCESS)
-      board.usable.push_back(describe(nvml, slice, handle));
+    if (nvml.slice_by_index(whole, index, &slice) == NVML_SUCCESS) board.usable.push_back(describe(nvml, slice, whole));
   }
   if (board.usable.empty()) board.usable = {board.whole};
   return board;

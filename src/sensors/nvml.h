@@ -52,6 +52,7 @@ class Nvml {
   std::set<std::pair<std::string_view, nvmlReturn_t>> failures_;
 
  public:
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name can't have them
 #define LAPTIME_NVML_CALL(member, symbol) \
   Call<decltype(symbol)> member { #symbol, library_.find<decltype(symbol)>(#symbol) }
   LAPTIME_NVML_CALL(init, nvmlInit_v2);

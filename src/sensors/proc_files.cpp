@@ -62,7 +62,8 @@ std::optional<ProcStat> parse_stat(std::string_view text) {
                   .children_faults = number(kChildrenMinorFaults),
                   .children_cpu = (number(kChildrenUserTicks) + number(kChildrenSystemTicks)) * clock_tick(),
                   .threads = number(kThreads),
-                  .start_ticks = number(kStartTicks), .resident_pages = number(kResidentPages)};
+                  .start_ticks = number(kStartTicks),
+                  .resident_pages = number(kResidentPages)};
 }
 
 std::optional<ProcStat> read_stat(const SystemRoot& root, pid_t pid) {

@@ -66,7 +66,7 @@ class RunningTotal {
     if (!counter) return std::nullopt;
     if (previous_ && *counter >= *previous_) {
       total_ += *counter - *previous_;
-    } else if (previous_ && range_ >= previous_) {
+    } else if (previous_ && range_ && *range_ >= *previous_) {
       total_ += *counter + (*range_ - *previous_);
     }
     previous_ = counter;

@@ -39,7 +39,8 @@ bool carries_own_traffic(const SystemRoot& root, std::string_view name) {
 }  // namespace
 
 SystemSensor::SystemSensor(const SystemRoot& root, Nanos interval, Sample& sample)
-    : root_(root), interval_(interval),
+    : root_(root),
+      interval_(interval),
       stat_(root.proc("stat")),
       meminfo_(root.proc("meminfo")),
       network_(root.proc("net/dev"), PolledFile::Keep::kOpen, Delivery::kByRecord),

@@ -51,8 +51,7 @@ bool UserSensor::in_job(pid_t pid) const {
 }
 
 void UserSensor::read_level(Level& level, Sample& sample) const {
-  level.group.refresh(/*thorough=*/false,
-                      [&](Process& member) { member.read_waits(); });
+  level.group.refresh(/*thorough=*/false, [&](Process& member) { member.read_waits(); });
   const std::vector<const Process*> members = level.group.all();
   if (members.empty()) return;
   level.memory.update(level.group);

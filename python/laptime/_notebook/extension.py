@@ -67,7 +67,7 @@ class CellRecorder:
             _core.end_lap(self._cells.pop().lap, "interrupted")
             return
         for cell in reversed(self._cells):
-            if cell.info is result.info or result.info.raw_cell == cell.info.raw_cell:
+            if result.info is not None and result.info.raw_cell == cell.info.raw_cell:
                 self._cells.remove(cell)
                 _core.end_lap(cell.lap, status_of(result.error_before_exec or result.error_in_exec))
                 return
@@ -83,7 +83,7 @@ def _running_result() -> ExecutionResult | None:
 
 def _running_cell() -> ExecutionInfo | None:
     result = _running_result()
-    return None if result is None or result.info.silent else result.info
+    return None if result is None or result.info is None or result.info.silent else result.info
 
 
 _recorders: dict[InteractiveShell, CellRecorder] = {}

@@ -1,0 +1,72 @@
+"""Installs as users do: with pip alone, outside the checkout, and without root."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+
+NOBODY = 65_534
+
+
+@pytest.fixture
+def home():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def runner(home, *, unprivileged):
+    kept = {name: value for name, value in os.environ.items() if name.startswith("PIP_") or "proxy" in name.lower()}
+    options = {"env": kept | {"HOME": str(home), "PATH": f"{home}/venv/bin:/usr/bin:/bin"}, "cwd": home}
+    if unprivileged and os.getuid() == 0:
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
+        options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+    def run(*command):
+        result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def check_recording(run):
+    run("laptime", "run", "-o", "run.lap", "source/examples/tour.ipynb")
+    laps = json.loads(run("laptime", "report", "run.lap", "--json"))["laps"]
+    (save,) = [lap for lap in laps if lap["name"] == "save"]
+    assert save["write_bytes"] == pytest.approx(2_000_000 * 16 * 8, abs=1000)
+    assert "peak_memory_bytes" not in save["estimated"]
+    assert sum(lap["name"] == "spread" for lap in laps) == 8
+
+
+def clone(home):
+    subprocess.run(["git", "clone", "--quiet", ROOT, home / "source"], check=True)
+
+
+def test_an_ordinary_user_installs_from_a_git_url(home):
+    clone(home)
+    run = runner(home, unprivileged=True)
+    run("/usr/bin/python3" if os.getuid() == 0 else sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", f"git+file://{home}/source")
+    check_recording(run)
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13"])
+def test_a_wheel_installs_on_another_python(home, version):
+    found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    python = found[-1] if found else shutil.which(f"python{version}")
+    if python is None:
+        pytest.skip(f"Python {version} is not installed")
+    clone(home)
+    run = runner(home, unprivileged=False)
+    run(python, "-m", "venv", "venv")
+    run("venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", "dist", "./source")
+    run("venv/bin/pip", "install", *(home / "dist").iterdir())
+    check_recording(run)
