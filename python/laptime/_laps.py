@@ -5,23 +5,17 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from contextvars import ContextVar
 
 from laptime import _core
-from laptime._session import Session, say, status_of
+from laptime._session import Session, say
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Generator
     from types import TracebackType
-    from typing import Any, Self, TypeAlias, TypeVar
+    from typing import Any, Self, TypeVar
 
     Function = TypeVar("Function", bound=Callable[..., Any])
-    # A lap's id, the object that began it, and the lap around it.
-    OpenLap: TypeAlias = "tuple[int, lap, OpenLap | None]"
-
-# Each thread and each asyncio task nests its own laps.
-_innermost: ContextVar[OpenLap | None] = ContextVar("laptime_innermost", default=None)
 
 
 class record:
@@ -51,41 +45,36 @@ class record:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._sessions.pop().stop(status_of(error))
+        self._sessions.pop().stop(_core.status_of(error))
 
 
-class lap:
+class lap(_core.Region):
     """Measures a `with` block, or each call of a decorated function. It does nothing when nothing records."""
-
-    __slots__ = ("_name", "_open")
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise TypeError(f'a lap\'s name must be text, as in laptime.lap("load"), not {type(name).__name__}')
+        super().__init__(name)
         self._name = name
-        self._open: list[OpenLap] = []
-
-    def __enter__(self) -> None:
-        outer = _innermost.get()
-        entry = (_core.begin_lap("region", self._name, None, outer[0] if outer else 0), self, outer)
-        self._open.append(entry)
-        _innermost.set(entry)
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        entry = _innermost.get()
-        while entry is not None and entry[1] is not self:  # past the laps of suspended generators
-            entry = entry[2]
-        if entry is not None and entry in self._open:
-            self._open.remove(entry)
-            _innermost.set(entry[2])
-        else:  # in a generator, which may end out of turn or on another thread
-            entry = self._open.pop()
-        _core.end_lap(entry[0], status_of(error))
 
     def __call__(self, function: Function) -> Function:
         return functools.wraps(function)(_wrap(function, self._name))  # type: ignore[return-value]
+
+
+def _iterate_in_laps(generator: Generator[Any, Any, Any], name: str) -> Generator[Any, Any, Any]:
+    """A lap for each step, so that the consumer's time stays out."""
+    resume: Callable[[Any], Any] = generator.send
+    value: Any = None
+    while True:
+        try:
+            with lap(name):
+                item = resume(value)
+        except StopIteration as end:
+            return end.value
+        try:
+            resume, value = generator.send, (yield item)
+        except BaseException as error:
+            resume, value = generator.throw, error
 
 
 def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -97,8 +86,7 @@ def _wrap(function: Callable[..., Any], name: str) -> Callable[..., Any]:
             return await function(*args, **kwargs)
 
     def iterate_in_lap(*args: Any, **kwargs: Any) -> Any:
-        with lap(name):
-            return (yield from function(*args, **kwargs))
+        return (yield from _iterate_in_laps(function(*args, **kwargs), name))
 
     def call_in_lap(*args: Any, **kwargs: Any) -> Any:
         with lap(name):

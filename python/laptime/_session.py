@@ -21,13 +21,15 @@ def say(message: str) -> None:
             print(f"laptime: {message}", file=sys.stderr)
 
 
-def status_of(error: BaseException | None) -> str:
-    if error is None or isinstance(error, GeneratorExit):
-        return "ok"
-    if isinstance(error, SystemExit):
-        return "ok" if error.code in (None, 0) else "error"
-    # What is left outside Exception is KeyboardInterrupt and cancellation.
-    return "error" if isinstance(error, Exception) else "interrupted"
+_inherited_invitation = os.environ.get(_core.INVITATION_VARIABLE)
+_invitations: list[str] = []
+
+
+def _invite_to_newest() -> None:
+    if newest := _invitations[-1] if _invitations else _inherited_invitation:
+        os.environ[_core.INVITATION_VARIABLE] = newest
+    else:
+        os.environ.pop(_core.INVITATION_VARIABLE, None)
 
 
 class Session:
@@ -37,21 +39,17 @@ class Session:
         self, path: str | None, title: str, interval: float | None = None, notebook: str | None = None
     ) -> None:
         self.path: str | None = None
-        self._outer_invitation = os.environ.get(_core.INVITATION_VARIABLE)
         try:
             self.path, self._invitation = _core.start(MONITOR, path, title, interval, notebook)
         except OSError as error:
             say(f"running without recording: {error}")
         else:
-            os.environ[_core.INVITATION_VARIABLE] = self._invitation
+            _invitations.append(self._invitation)
+            _invite_to_newest()
 
     def stop(self, status: str = "ok") -> None:
         if self.path is None:
             return
         _core.stop(self.path, status)
-        if os.environ.get(_core.INVITATION_VARIABLE) != self._invitation:
-            return
-        if self._outer_invitation is None:
-            del os.environ[_core.INVITATION_VARIABLE]
-        else:
-            os.environ[_core.INVITATION_VARIABLE] = self._outer_invitation
+        _invitations.remove(self._invitation)
+        _invite_to_newest()

@@ -21,7 +21,7 @@ namespace {
 std::vector<std::string> candidates(const std::string& folder) {
   std::vector<std::string> paths;
   for (const std::string& name : list_folder(folder)) {
-    if (name.ends_with(kRecordingSuffix)) paths.push_back((std::filesystem::path(folder) / name).string());
+    paths.push_back((std::filesystem::path(folder) / name).string());
   }
   return paths;
 }
@@ -82,10 +82,8 @@ std::vector<CatalogEntry> clean_recordings(const std::string& folder, Nanos age,
   for (CatalogEntry& entry : by_last_write(candidates(folder))) {
     if (age > 0 && now - entry.modified_wall < age) continue;
     look_inside(entry);
-    if (entry.live || entry.error) continue;
-    std::error_code error;
-    if (!dry_run) std::filesystem::remove_all(entry.path, error);
-    if (error) throw Error(Error::Kind::kSystem, fmt::format("cannot remove {} ({})", entry.path, error.message()));
+    if (entry.live || entry.error || !entry.path.ends_with(kRecordingSuffix)) continue;
+    if (!dry_run) remove_recording(entry.path);
     removed.push_back(entry);
   }
   return removed;
@@ -134,8 +132,8 @@ std::optional<std::string> take_obituary(const std::string& folder, const std::s
       if (!std::exchange(is_latest, false)) continue;
       const Summary summary = summarize(recording);
       if (!summary.death || !summary.death->worth_telling()) continue;
-      obituary =
-          fmt::format("the last kernel was killed. {} See `laptime report {}`", describe_death(summary), entry.path);
+      obituary = fmt::format("the last kernel was killed. {} See `laptime report {}`", describe_death(summary),
+                             shell_quoted(entry.path));
     } catch (const Error&) {
       continue;  // `laptime list` shows it as unreadable
     }

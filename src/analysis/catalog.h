@@ -23,12 +23,13 @@ struct CatalogEntry {
   std::optional<std::string> error;  // why it can't be read
 };
 
-// Oldest first. Nothing but folders named NAME.lap that hold data files counts.
+// Oldest first.
 std::vector<CatalogEntry> list_recordings(const std::string& folder);
 // The one that was written last. Throws if there is none.
 std::string latest_recording(const std::string& folder);
 
-// Removes those last written longer ago than `age`, but none that is running or unreadable. Returns them.
+// Removes those last written longer ago than `age`, but none that is running, unreadable or not named NAME.lap.
+// Returns them.
 std::vector<CatalogEntry> clean_recordings(const std::string& folder, Nanos age, bool dry_run);
 
 std::string catalog_json(const std::vector<CatalogEntry>& entries);

@@ -19,9 +19,10 @@ std::vector<double> memory_curve(HostSamples& samples, const Lap& lap) {
   const Nanos from = std::max(lap.start, lap.end - kLongestCurve);
   const Nanos steps = std::clamp<Nanos>((lap.end - from) / kShortestStep, 1, kMostSteps);
   std::vector<double> curve;
-  if (const auto first = samples.series("memory_bytes").at_or_before(from)) curve.push_back(first->value);
+  if (const auto first = samples.series("memory_bytes").at_or_before(from); first && first->value > 0)
+    curve.push_back(first->value);
   for (Nanos step = 0; step < steps; ++step) {
-    const auto edge = [&](Nanos at) { return from + (lap.end - from) * at / steps; };
+    const auto edge = [&](Nanos at) { return from + (lap.end - 1 - from) * at / steps; };
     if (const Figure peak = samples.series("peak_memory_bytes").highest(edge(step), edge(step + 1)))
       curve.push_back(*peak);
   }
@@ -63,21 +64,23 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
     if (lap.kind == lap_kind::kTotal || lap.kind == lap_kind::kCommand) return 0;
     return lap.main ? 2 : 1;
   };
-  const Lap* command = nullptr;
+  bool program_survived = false;
   for (const Lap& lap : laps) {
+    if (rank(lap) == 0) program_survived = lap.status != lap_status::kDied && lap.status != lap_status::kError;
     if (lap.status != lap_status::kDied) continue;
     if (died == nullptr || rank(lap) >= rank(*died)) died = &lap;
-    if (lap.kind == lap_kind::kCommand) command = &lap;
   }
   if (died == nullptr) return std::nullopt;
 
-  Death death{.wall_s = to_seconds(died->end - died->start), .is_command = died == command};
+  Death death{.wall_s = to_seconds(died->end - died->start), .is_command = died->kind == lap_kind::kCommand};
   if (died->kind != lap_kind::kTotal && died->name) death.lap = *died->name;
   if (died->kind == lap_kind::kCell) death.first_line = first_line_of(died->source.value_or(""));
   if (HostSamples* samples = hosts.of(*died->stream)) {
     death.cause = find_cause(*samples, *died, memory_limit);
     death.memory_bytes = memory_curve(*samples, *died);
   }
+  // A pool ends its workers that way, and exec a process's laps.
+  if (program_survived && death.cause == Death::Cause::kUnknown && died->kind != lap_kind::kCell) return std::nullopt;
   return death;
 }
 

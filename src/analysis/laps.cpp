@@ -106,6 +106,8 @@ class StreamLaps {
     lap.measures.estimate(Measure::kWall, to_seconds(lap.end - lap.start));
     lap.measures.estimate(Measure::kPeakMemory, peak);
     if (samples_ != nullptr && lap.main) samples_->add_stand_ins(lap.start, lap.end, lap.measures);
+    // The samples also hold the client that drives a joined kernel.
+    if (last_peak_ && stream_->writer().role == role::kProcess) lap.measures.estimate(Measure::kPeakMemory, peak);
   }
 
   const Recording* recording_;

@@ -19,7 +19,7 @@ class CpuBudget {
     return balance_ > 0;
   }
 
-  bool full() const { return balance_ == reserve_; }
+  bool has_plenty() const { return balance_ > reserve_ / 2; }
 
   template <typename Task>
   void spend_on(const Task& task) {

@@ -32,6 +32,9 @@ std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
 // With control characters replaced, so that it can't steer a terminal or break a line.
 std::string printable(std::string_view text);
 
+// As one word of a shell command.
+std::string shell_quoted(std::string_view text);
+
 // Empty if the variable is unset. A variable that is set to nothing gives "".
 std::optional<std::string> environment(const char* name);
 std::optional<std::int64_t> environment_integer(const char* name);

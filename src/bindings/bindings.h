@@ -10,7 +10,11 @@ namespace laptime {
 namespace nb = nanobind;
 
 void bind_laps(nb::module_& module);
+void bind_region(nb::module_& module);
 void bind_analysis(nb::module_& module);
+
+// Through sys.stderr, which a notebook shows under the cell.
+void say_messages();
 
 // File names need not be UTF-8, and Python's text may hold lone surrogates. None of these fails on either.
 std::string from_python_path(nb::handle path);

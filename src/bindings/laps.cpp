@@ -3,20 +3,12 @@
 
 #include "bindings/bindings.h"
 #include "laps/recorder.h"
+#include "recording/tables.h"
 
 namespace laptime {
 namespace {
 
 using nb::literals::operator""_a;
-
-// Through sys.stderr, which a notebook shows under the cell.
-void say_messages() {
-  Recorder& recorder = Recorder::instance();
-  if (!recorder.has_messages()) return;
-  for (const std::string& message : recorder.take_messages()) {
-    PySys_FormatStderr("laptime: %U\n", to_python_text(message).ptr());
-  }
-}
 
 nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::optional<double> interval,
                 nb::handle notebook) {
@@ -35,18 +27,24 @@ void stop(nb::handle path, std::string_view status) {
   say_messages();
 }
 
-// These two keep the GIL: getting it back from a busy thread would add 5 ms to the lap.
-LapId begin_lap(std::string_view kind, const nb::str& name, const std::optional<nb::str>& source, LapId parent) {
-  const auto code = source ? std::optional(from_python_text(*source)) : std::nullopt;
-  return Recorder::instance().begin({kind, from_python_text(name), code, parent});
+LapId begin_cell(const nb::str& name, const nb::str& source) {
+  return Recorder::instance().begin({lap_kind::kCell, from_python_text(name), from_python_text(source)});
 }
 
-void end_lap(LapId id, std::string_view status) {
+void end_cell(LapId id, std::string_view status) {
   Recorder::instance().end(id, status);
   say_messages();
 }
 
 }  // namespace
+
+void say_messages() {
+  Recorder& recorder = Recorder::instance();
+  if (!recorder.has_messages()) return;
+  for (const std::string& message : recorder.take_messages()) {
+    PySys_FormatStderr("laptime: %U\n", to_python_text(message).ptr());
+  }
+}
 
 void bind_laps(nb::module_& module) {
   module.attr("INVITATION_VARIABLE") = kInvitationVariable;
@@ -62,8 +60,8 @@ void bind_laps(nb::module_& module) {
     say_messages();
     return path ? nb::object(to_python_path(*path)) : nb::none();
   });
-  module.def("begin_lap", begin_lap, "kind"_a, "name"_a, "source"_a.none(), "parent"_a);
-  module.def("end_lap", end_lap);
+  module.def("begin_cell", begin_cell);
+  module.def("end_cell", end_cell);
   module.def("sync", [](nb::handle path) {
     without_gil([name = from_python_path(path)] { Recorder::instance().sync(name); });
     say_messages();

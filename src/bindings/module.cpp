@@ -62,5 +62,6 @@ NB_MODULE(_core, module) {
   nanobind::register_exception_translator(laptime::translate);
   module.attr("version") = LAPTIME_VERSION;
   laptime::bind_laps(module);
+  laptime::bind_region(module);
   laptime::bind_analysis(module);
 }

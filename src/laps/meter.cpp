@@ -1,8 +1,6 @@
 #include "laps/meter.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/text.h"
 
@@ -30,19 +28,17 @@ Nanos cpu_of(const rusage& usage) {
          (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * kMicrosecond;
 }
 
-// Living or unreaped ones. This reaps nothing.
-bool has_children() {
-  siginfo_t info{};
-  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-}
-
 }  // namespace
 
-Meter::Meter(bool count_self) : count_self_(count_self), io_(open_own("io", O_RDONLY)) {
+Meter::Meter(bool count_self, std::function<bool(pid_t)> has_own_laps)
+    : count_self_(count_self),
+      may_reset_(environment("LAPTIME_EXACT_PEAK") != "0"),
+      has_own_laps_(std::move(has_own_laps)),
+      io_(open_own("io", O_RDONLY)) {
   if (!count_self) return;
   statm_ = open_own("statm", O_RDONLY);
   status_ = open_own("status", O_RDONLY);
-  if (environment("LAPTIME_EXACT_PEAK") != "0") clear_refs_ = open_own("clear_refs", O_WRONLY);
+  if (may_reset_) clear_refs_ = open_own("clear_refs", O_WRONLY);
 }
 
 void Meter::note_own_traffic() {
@@ -79,29 +75,10 @@ void Meter::read_usage(Edge& edge) {
     edge.usage = io.value_or(Usage{}) - own_traffic_;
     edge.usage.cpu = cpu_of(reaped_);
 
-    bool steady = true;
-    if (has_children() || (tree_ && tree_->group().members().size() > 1)) {
-      if (!tree_) tree_ = std::make_unique<ProcessTree>(SystemRoot(), getpid(), PolledFile::Keep::kClosed);
-      steady = tree_->refresh_exactly();
-    }
-    if (const Process* self = tree_ ? tree_->group().find(getpid()) : nullptr) {
-      edge.usage += tree_->group().usage() - self->usage();
-    }
+    const bool steady = descendants_.refresh();
+    edge.usage += descendants_.usage();
     if (steady && cpu_of(usage_of(RUSAGE_CHILDREN)) == cpu_of(reaped_)) return;
   }
-}
-
-// The monitor's figure may be a sample old, so it is held between what their resident sizes allow now.
-Meter::Descendants Meter::measure_descendants(const TreeNews& news) const {
-  if (!tree_) return {};
-  std::int64_t least = 0;
-  std::int64_t most = 0;
-  for (const Process& process : tree_->group().members()) {
-    if (process.pid() == tree_->top()) continue;
-    least += process.stat().forked ? 0 : process.resident().anonymous;
-    most += process.resident().total();
-  }
-  return {most > 0, std::clamp(news.descendants_bytes, std::min(least, most), most)};
 }
 
 // /proc/self/status costs as much as all the rest of an edge, so it is read only where nothing else can tell.
@@ -123,6 +100,7 @@ Peak Meter::own_peak(const TreeNews& news, Edge& edge) {
   const bool is_new = std::exchange(high_water_, high_water) < high_water || was_reset_;
   if (!was_reset_ || high_water != resident_) was_reset_ = write_all(clear_refs_.get(), "5") == 0;
   if (was_reset_) edge.reset_high_water = high_water;
+  if (is_new && resident_before > 0) edge.own_spike = high_water - std::max(resident_before, resident_);
   if (!rusage_floor_) rusage_floor_ = usage_of(RUSAGE_SELF).ru_maxrss * 1024;
   if (is_new) return {high_water, false};
   if (!resident) return {};
@@ -130,20 +108,22 @@ Peak Meter::own_peak(const TreeNews& news, Edge& edge) {
 }
 
 void Meter::read_peak(const TreeNews& news, const rusage& reaped_before, Edge& edge) {
-  const Descendants before = std::exchange(descendants_, measure_descendants(news));
   // The largest of all children ever reaped. It is from this stretch if it has grown and none lived at the start.
-  const bool child_peaked = reaped_.ru_maxrss > reaped_before.ru_maxrss && !before.any;
+  const bool child_peaked = reaped_.ru_maxrss > reaped_before.ru_maxrss && !descendants_.any_at_last_edge();
   const std::int64_t child_peak = child_peaked ? reaped_.ru_maxrss * 1024 : 0;
-  const bool several = before.any || descendants_.any || news.had_children;
+  const std::int64_t resident_before = resident_;
+  edge.peak = count_self_ ? own_peak(news, edge) : Peak{};
+  const Descendants::Memory below = descendants_.measure(
+      news.descendants_bytes, news.descendants_spike, [this](pid_t pid) { return may_reset_ && !has_own_laps_(pid); });
+  edge.reset_high_water = std::max(edge.reset_high_water, below.largest_reset);
+  const bool several = below.any || news.had_children;
   if (!count_self_) {
-    edge.peak = {std::max(child_peak, several ? news.peak_bytes : 0), several};
-    return;
+    if (several) edge.peak = {std::max({child_peak, news.peak_bytes, below.now, below.peak}), true};
+  } else if (edge.peak.bytes && (several || cpu_of(reaped_) != cpu_of(reaped_before))) {
+    edge.peak = {std::max({*edge.peak.bytes + below.throughout, resident_ + below.now,
+                           std::min(resident_before, resident_) + below.peak, news.peak_bytes, child_peak}),
+                 true};
   }
-  edge.peak = own_peak(news, edge);
-  if (!edge.peak.bytes || (!several && cpu_of(reaped_) == cpu_of(reaped_before))) return;
-  edge.peak = {std::max({*edge.peak.bytes + std::min(before.bytes, descendants_.bytes), resident_ + descendants_.bytes,
-                         news.peak_bytes, child_peak}),
-               true};
 }
 
 }  // namespace laptime

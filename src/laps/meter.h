@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "sensors/process_tree.h"
+#include "laps/descendants.h"
 #include "sensors/sensor.h"
 
 namespace laptime {
@@ -14,6 +14,7 @@ struct TreeNews {
   std::int64_t peak_bytes = 0;
   bool had_children = false;
   std::int64_t descendants_bytes = 0;
+  std::int64_t descendants_spike = 0;
   Usage descendants_traffic;
 };
 
@@ -34,6 +35,7 @@ struct Edge {
   bool io_known = false;
   Peak peak;  // since the edge before
   std::int64_t reset_high_water = 0;
+  std::int64_t own_spike = 0;  // above what the process held at both edges
 };
 
 // Reads the kernel's counters at the edges of laps. There is one for each process, because it resets the process's
@@ -41,7 +43,8 @@ struct Edge {
 class Meter {
  public:
   // `count_self` is false for a process that only starts and reaps the program.
-  explicit Meter(bool count_self);
+  // `has_own_laps` tells the descendants whose high-water marks must be left to them.
+  Meter(bool count_self, std::function<bool(pid_t)> has_own_laps);
 
   enum class Side : std::uint8_t { kBegin, kEnd };
   // The clocks are read on the lap's side of the work that this takes.
@@ -52,23 +55,18 @@ class Meter {
   Usage take_unshared_traffic() { return std::exchange(unshared_traffic_, {}); }
 
  private:
-  struct Descendants {
-    bool any = false;
-    std::int64_t bytes = 0;
-  };
-
   void read_usage(Edge& edge);
-  Descendants measure_descendants(const TreeNews& news) const;
   std::int64_t read_high_water(std::int64_t resident_before);
   Peak own_peak(const TreeNews& news, Edge& edge);
   void read_peak(const TreeNews& news, const rusage& reaped_before, Edge& edge);
 
   bool count_self_;
+  bool may_reset_;
+  std::function<bool(pid_t)> has_own_laps_;
   GuardedDescriptor io_;
   GuardedDescriptor statm_;
   GuardedDescriptor status_;
   GuardedDescriptor clear_refs_;
-  std::unique_ptr<ProcessTree> tree_;
   Usage own_traffic_;
   Usage unshared_traffic_;
   rusage reaped_{};

@@ -38,7 +38,7 @@ class Recorder::Turn {
     if (!recorder_->meter_) return;
     recorder_->meter_->note_own_traffic();
     const Usage traffic = recorder_->meter_->take_unshared_traffic();
-    for (const auto& session : recorder_->sessions_) session->share(traffic, 0);
+    for (const auto& session : recorder_->sessions_) session->share(traffic, {});
     if (recorder_->sessions_.empty()) recorder_->meter_.reset();
   }
 
@@ -67,6 +67,7 @@ void Recorder::forget_parent() {
   open_.clear();
   sessions_.clear();
   meter_.reset();
+  count_self_ = true;
   messages_.clear();
   has_messages_ = false;
   take_own_traffic();
@@ -87,7 +88,6 @@ void Recorder::accept_invitations() {
   for (std::size_t index = sessions_.size(); index-- > 0;) {
     if (sessions_[index]->ended()) remove(*sessions_[index], lap_status::kInterrupted);
   }
-  if (!meter_ && !sessions_.empty()) meter_.emplace(/*count_self=*/true);
 }
 
 Recorder::Started Recorder::start(const SessionOptions& options) {
@@ -95,7 +95,7 @@ Recorder::Started Recorder::start(const SessionOptions& options) {
   if (options.only_reaps) invitations_.clear();
   accept_invitations();
   Session& session = *sessions_.emplace_back(std::make_unique<Session>(options, messages_));
-  if (!meter_) meter_.emplace(!options.only_reaps);
+  count_self_ = !options.only_reaps;
   // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
   if (!options.notebook) session.wait_for_monitor();
   if (!options.only_reaps) open_lap({.kind = lap_kind::kTotal, .name = options.title}, {&session});
@@ -217,12 +217,17 @@ Edge Recorder::read_edge(Meter::Side side) {
     const TreeNews more = session->take_news(now);
     news = {std::max(news.peak_bytes, more.peak_bytes), news.had_children || more.had_children,
             std::max(news.descendants_bytes, more.descendants_bytes),
+            std::max(news.descendants_spike, more.descendants_spike),
             larger_of_each(news.descendants_traffic, more.descendants_traffic)};
   }
-  if (!meter_) meter_.emplace(/*count_self=*/true);
+  if (!meter_) {
+    meter_.emplace(count_self_, [this](pid_t pid) {
+      return std::ranges::any_of(sessions_, [&](const auto& session) { return session->has_laps(pid); });
+    });
+  }
   const Edge edge = meter_->read(side, news);
   for (OpenLap& lap : open_) lap.peak.include(edge.peak);
-  for (const auto& session : sessions_) session->share({}, edge.reset_high_water);
+  for (const auto& session : sessions_) session->share({}, edge);
   return edge;
 }
 

@@ -83,6 +83,7 @@ class Recorder {
   std::vector<std::unique_ptr<Session>> sessions_;
   std::optional<Meter> meter_;
   std::vector<OpenLap> open_;
+  bool count_self_ = true;
   LapId last_id_ = 0;
   Nanos next_monitor_check_ = 0;
   bool told_of_dropped_laps_ = false;

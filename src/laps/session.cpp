@@ -28,17 +28,29 @@ Writer first_writer(const std::string& folder) {
   try {
     return {folder, WriterInfo::of_this_process(role::kOwner)};
   } catch (const Error&) {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
+    remove_recording(folder);
     throw;
   }
 }
 
 std::string marker_path(const std::string& recording) { return fmt::format("{}/{}", recording, kUnfinishedMarker); }
 
-pid_t parent_of(pid_t pid) {
-  const auto stat = read_stat(SystemRoot(), pid);
-  return stat ? stat->parent : 0;
+std::vector<pid_t> ancestors_up_to(pid_t last) {
+  constexpr std::size_t kMostGenerations = 64;
+  std::vector<pid_t> ancestors{getppid()};
+  while (ancestors.back() != last && ancestors.size() < kMostGenerations) {
+    const auto stat = read_stat(SystemRoot(), ancestors.back());
+    if (!stat) break;
+    ancestors.push_back(stat->parent);
+  }
+  return ancestors;
+}
+
+// The owner may be gone and its pid used again, so this looks before it opens.
+std::shared_ptr<Channel> open_channel(const std::string& link) {
+  std::error_code error;
+  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime")) return nullptr;
+  return Channel::attach(FileDescriptor::open(link, O_RDWR));
 }
 
 }  // namespace
@@ -51,18 +63,20 @@ Nanos checked_interval(double seconds) {
 
 std::optional<Invitation> Invitation::from_environment() {
   const std::string text = environment(kInvitationVariable).value_or("");
-  std::string_view rest = text;
-  const auto owner = parse_integer(take_until(rest, ':'));
-  const auto descriptor = parse_integer(take_until(rest, ':'));
+  std::string_view path = text;
+  const auto owner = parse_integer(take_until(path, ':'));
+  const auto descriptor = parse_integer(take_until(path, ':'));
   if (!owner || !descriptor) return std::nullopt;
-  Invitation invitation{std::string(rest), nullptr};
-  if (!path_exists("/proc/self")) return invitation;
-  // The owner may be gone and its pid used again, so look before opening.
-  const std::string link = fmt::format("/proc/{}/fd/{}", *owner, *descriptor);
-  std::error_code error;
-  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime")) return std::nullopt;
-  invitation.channel = Channel::attach(FileDescriptor::open(link, O_RDWR), invitation.path);
-  return invitation.channel ? std::optional(invitation) : std::nullopt;
+  if (!path_exists("/proc/self")) return Invitation{std::string(path), nullptr};
+  auto channel = open_channel(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
+  if (channel && channel->recording() == path) return Invitation{std::string(path), channel};
+  // A fork server hands on the variable as it first got it, while its parent has gone on to another recording.
+  if (std::ranges::count(ancestors_up_to(static_cast<pid_t>(*owner)), *owner) == 0) return std::nullopt;
+  const std::string folder = fmt::format("/proc/{}/fd/", *owner);
+  for (const std::string& name : list_folder(folder)) {
+    if ((channel = open_channel(folder + name))) return Invitation{channel->recording(), channel};
+  }
+  return std::nullopt;
 }
 
 Session::Session(const SessionOptions& options, Messages& messages)
@@ -98,16 +112,24 @@ void Session::start_monitor(const SessionOptions& options) {
 }
 
 void Session::take_place() {
-  constexpr int kMostGenerations = 64;
   if (page() == nullptr) return;
   own_place_ = page()->claim(getpid());
-  pid_t ancestor = owns_ ? 0 : getppid();
-  for (int generation = 0; ancestor != 0 && generation < kMostGenerations; ++generation) {
-    for (LapProcess& place : page()->lap_processes()) {
-      if (place.pid == ancestor) ancestors_.emplace_back(ancestor, &place);
-    }
-    ancestor = ancestor == page()->owner ? 0 : parent_of(ancestor);
+  if (!owns_) ancestor_pids_ = ancestors_up_to(page()->owner);
+}
+
+// Anew after each claim, since an ancestor may begin its first lap later than this process.
+void Session::find_ancestors_places() {
+  if (const std::int64_t claims = page()->claims; std::exchange(claims_seen_, claims) == claims) return;
+  ancestors_.clear();
+  for (LapProcess& place : page()->lap_processes()) {
+    const pid_t pid = place.pid;
+    if (pid != 0 && std::ranges::count(ancestor_pids_, pid) > 0) ancestors_.emplace_back(pid, &place);
   }
+}
+
+bool Session::has_laps(pid_t pid) const {
+  return page() != nullptr &&
+         std::ranges::any_of(page()->lap_processes(), [&](const LapProcess& place) { return place.pid == pid; });
 }
 
 std::string Session::invitation_text() {
@@ -138,16 +160,20 @@ TreeNews Session::take_news(Nanos now) {
   if (own_place_ == nullptr) return {};
   own_place_->last_edge = now;
   return {own_place_->peak_bytes.exchange(0), own_place_->had_children.exchange(false), own_place_->descendants_bytes,
-          own_place_->descendants_traffic.take()};
+          own_place_->descendants_spike.exchange(0), own_place_->descendants_traffic.take()};
 }
 
-void Session::share(const Usage& own_traffic, std::int64_t reset_high_water) {
+void Session::share(const Usage& own_traffic, const Edge& edge) {
   if (page() == nullptr) return;
   page()->own_traffic.add(own_traffic);
-  raise_to(page()->largest_reset_peak, reset_high_water);
+  raise_to(page()->largest_reset_peak, edge.reset_high_water);
+  find_ancestors_places();
   for (const auto& [pid, place] : ancestors_) {
-    if (place->pid == pid) place->descendants_traffic.add(own_traffic);
+    if (place->pid != pid) continue;
+    place->descendants_traffic.add(own_traffic);
+    if (place->last_edge <= previous_edge_) raise_to(place->descendants_spike, edge.own_spike);
   }
+  if (edge.time != 0) previous_edge_ = edge.time;
 }
 
 void Session::report_fault(const std::string& detail, const std::string& remedy) {

@@ -61,7 +61,9 @@ class Session {
   void count_open_lap(int change);
 
   TreeNews take_news(Nanos now);
-  void share(const Usage& own_traffic, std::int64_t reset_high_water);
+  void share(const Usage& own_traffic, const Edge& edge);
+  // Whether that process records laps here too.
+  bool has_laps(pid_t pid) const;
 
   void check_monitor();
   int monitor_socket() { return monitor_ ? monitor_->socket() : -1; }
@@ -74,6 +76,7 @@ class Session {
  private:
   void start_monitor(const SessionOptions& options);
   void take_place();
+  void find_ancestors_places();
   void wait_until(Nanos patience, const std::function<bool()>& done);
   void report_fault(const std::string& detail, const std::string& remedy);
   ChannelPage* page() const { return place_.channel ? &place_.channel->page() : nullptr; }
@@ -85,6 +88,9 @@ class Session {
   std::optional<MonitorLink> monitor_;
   LapProcess* own_place_ = nullptr;
   std::vector<std::pair<pid_t, LapProcess*>> ancestors_;
+  std::vector<pid_t> ancestor_pids_;
+  std::int64_t claims_seen_ = 0;
+  Nanos previous_edge_ = 0;
   bool failure_told_ = false;
   bool closed_ = false;
 };

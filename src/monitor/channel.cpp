@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <functional>
 
 #include "base/error.h"
 
@@ -13,8 +12,6 @@ namespace laptime {
 namespace {
 
 static_assert(std::atomic<std::int64_t>::is_always_lock_free);
-
-std::uint64_t key_of(const std::string& recording) { return std::hash<std::string>{}(LAPTIME_VERSION + recording); }
 
 ChannelPage* map_page(const FileDescriptor& file) {
   void* page = mmap(nullptr, sizeof(ChannelPage), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
@@ -53,6 +50,7 @@ LapProcess* ChannelPage::claim(pid_t pid) {
   for (std::size_t index = 0; index < places.size(); ++index) {
     if (pid_t vacant = 0; places[index].pid.compare_exchange_strong(vacant, pid)) {
       raise_to(places_used, static_cast<std::int64_t>(index) + 1);
+      ++claims;
       return &places[index];
     }
   }
@@ -65,19 +63,20 @@ std::shared_ptr<Channel> Channel::create(const std::string& recording) {
   if (page == nullptr) {
     throw Error(Error::Kind::kSystem, "cannot share memory with the monitor (" + describe_errno(errno) + ")");
   }
-  page->key = key_of(recording);
+  std::string_view(LAPTIME_VERSION).copy(page->version.data(), page->version.size() - 1);
+  recording.copy(page->recording.data(), page->recording.size() - 1);
   std::shared_ptr<Channel> channel(new Channel(page));
   channel->file_ = GuardedDescriptor(std::move(file));
   return channel;
 }
 
-std::shared_ptr<Channel> Channel::attach(FileDescriptor file, const std::string& recording) {
+std::shared_ptr<Channel> Channel::attach(FileDescriptor file) {
   struct stat status{};
   if (!file || fstat(file.get(), &status) != 0 || status.st_size != sizeof(ChannelPage)) return nullptr;
   ChannelPage* page = map_page(file);
   if (page == nullptr) return nullptr;
   std::shared_ptr<Channel> channel(new Channel(page));
-  return page->key == key_of(recording) ? channel : nullptr;
+  return std::string_view(page->version.data()) == LAPTIME_VERSION ? channel : nullptr;
 }
 
 Channel::~Channel() { munmap(page_, sizeof(ChannelPage)); }

@@ -41,12 +41,15 @@ struct LapProcess {
   std::atomic<std::int64_t> peak_bytes;
   std::atomic<bool> had_children;
   std::atomic<std::int64_t> descendants_bytes;
+  // From descendants that reset their own high-water marks.
+  std::atomic<std::int64_t> descendants_spike;
   // What laptime read and wrote inside its descendants.
   SharedUsage descendants_traffic;
 };
 
 struct ChannelPage {
-  std::uint64_t key;  // of the recording and of this layout
+  std::array<char, 32> version;  // of laptime, and so of this layout
+  std::array<char, 4096> recording;
 
   // Set by the owner before it starts the monitor.
   pid_t owner;
@@ -66,6 +69,7 @@ struct ChannelPage {
   std::atomic<std::int64_t> largest_reset_peak;
   SharedUsage own_traffic;
 
+  std::atomic<std::int64_t> claims;
   std::atomic<std::int64_t> places_used;
   std::array<LapProcess, 1024> places;
 
@@ -78,14 +82,15 @@ class Channel {
  public:
   // Throws if there is no memory for it.
   static std::shared_ptr<Channel> create(const std::string& recording);
-  // Null unless the file is that recording's channel.
-  static std::shared_ptr<Channel> attach(FileDescriptor file, const std::string& recording);
+  // Null unless the file is a channel of this version of laptime.
+  static std::shared_ptr<Channel> attach(FileDescriptor file);
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   ChannelPage& page() const { return *page_; }
+  std::string recording() const { return page_->recording.data(); }
   // Kept only by the creator.
   int descriptor() { return file_.get(); }
 

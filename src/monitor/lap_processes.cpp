@@ -36,8 +36,8 @@ void LapProcesses::serve(LapProcess& place, const Process& process, bool has_chi
   if (process.pid() != page_->owner) {
     footprint = tree.memory().footprint(has_children ? tree.group().subtree(process.pid()) : std::vector{&process});
   }
-  if (only_reaps) has_children = tree.counted().size() > 1;
   place.descendants_bytes = has_children ? footprint.bytes - (only_reaps ? 0 : process.resident().total()) : 0;
+  if (only_reaps) has_children = tree.counted().size() > 1;
 
   // What was read before the process's last edge belongs to other laps.
   const Nanos last_edge = place.last_edge;
@@ -52,7 +52,7 @@ void LapProcesses::retire(LapProcess& place, Nanos now, Writer& writer) {
   seen_.erase(place.pid);
   writer.add_row(tables::process_ends(), now,
                  {place.pid.load(), seen.time >= place.last_edge ? Reading(seen.peak_bytes) : std::nullopt});
-  place.peak_bytes = place.descendants_bytes = 0;
+  place.peak_bytes = place.descendants_bytes = place.descendants_spike = 0;
   place.had_children = false;
   place.descendants_traffic.take();
   place.pid = 0;

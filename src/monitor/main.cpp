@@ -30,7 +30,7 @@ void leave_the_users_job() {
 }
 
 int monitor(const std::string& recording) {
-  const auto channel = Channel::attach(FileDescriptor(kMonitorChannel), recording);
+  const auto channel = Channel::attach(FileDescriptor(kMonitorChannel));
   if (!channel) {
     write_all(STDERR_FILENO, "laptime-monitor is started by laptime itself; see `laptime run --help`\n");
     return 2;

@@ -62,6 +62,16 @@ std::string create_default_recording(std::string_view title) {
                           IfTaken::kNumber);
 }
 
+void remove_recording(const std::string& recording) {
+  for (const std::string& name : list_folder(recording)) {
+    const bool ours = name.ends_with(kDataSuffix) || name.ends_with(kFailureSuffix) || name == kUnfinishedMarker;
+    if (ours && unlink(fmt::format("{}/{}", recording, name).c_str()) != 0) {
+      throw Error(Error::Kind::kSystem, fmt::format("cannot remove {} ({})", recording, describe_errno(errno)));
+    }
+  }
+  rmdir(recording.c_str());
+}
+
 std::vector<std::string> data_files(const std::string& recording) {
   std::vector<std::string> names = list_folder(recording);
   // macOS adds "._NAME" beside each file that it copies or zips.

@@ -27,6 +27,9 @@ std::string create_recording(const std::string& path, IfTaken if_taken);
 // The same in the default folder, named after `title` and the time.
 std::string create_default_recording(std::string_view title);
 
+// Files that the user has put into it stay, and the folder with them.
+void remove_recording(const std::string& recording);
+
 // The names of the writers' files, sorted.
 std::vector<std::string> data_files(const std::string& recording);
 

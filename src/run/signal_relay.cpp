@@ -21,11 +21,12 @@ namespace {
 constexpr Nanos kWitnessPatience = 30 * kMillisecond;
 constexpr int kAnswerPatienceMs = 1000;
 
+// All that would end this process. Those that stop it act on the whole job anyway.
 sigset_t relayed_signals() {
   sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM})
-    sigaddset(&set, signal);
+  sigfillset(&set);
+  for (const int signal : {SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH, SIGPIPE, SIGXFSZ})
+    sigdelset(&set, signal);
   return set;
 }
 

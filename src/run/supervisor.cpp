@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ namespace {
 struct Ending {
   int status = 0;
   bool had_children = false;
+  std::int64_t peak_bytes = 0;
 };
 
 // laptime's own writes may fail, but must not kill it. The command gets the usual behaviour.
@@ -51,8 +53,10 @@ std::optional<Ending> reap(pid_t target, bool& reaped_orphans) {
   while (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0) {
     const auto stat = read_stat(SystemRoot(), ended.si_pid);
     int status = 0;
-    waitpid(ended.si_pid, &status, 0);
-    if (ended.si_pid == target) return Ending{status, reaped_orphans || !stat || stat->children_faults > 0};
+    rusage usage{};
+    wait4(ended.si_pid, &status, 0, &usage);
+    if (ended.si_pid == target)
+      return Ending{status, reaped_orphans || !stat || stat->children_faults > 0, usage.ru_maxrss * 1024};
     reaped_orphans = true;
     ended.si_pid = 0;
   }
@@ -74,7 +78,7 @@ Ending wait_for(pid_t target, SignalRelay& relay, Session& session) {
 
 std::string_view lap_status_of(int status) {
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) return lap_status::kInterrupted;
+  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGPIPE) return lap_status::kInterrupted;
   if (signal != 0) return lap_status::kDied;
   if (WEXITSTATUS(status) == 128 + SIGINT) return lap_status::kInterrupted;
   return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
@@ -83,11 +87,12 @@ std::string_view lap_status_of(int status) {
 void finish_recording(Session& session, LapId lap, const Ending& ending) {
   const int status = ending.status;
   const auto& channel = session.invitation().channel;
-  const Peak hidden{channel ? channel->page().largest_reset_peak.load() : 0, ending.had_children};
+  const Peak peak{std::max(ending.peak_bytes, channel ? channel->page().largest_reset_peak.load() : 0),
+                  ending.had_children};
   session.writer().add_row(tables::exit(), monotonic_now(),
                            {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
                             WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
-  Recorder::instance().end(lap, lap_status_of(status), hidden);
+  Recorder::instance().end(lap, lap_status_of(status), peak);
   const std::string path = session.path();
   Recorder::instance().stop(path, lap_status::kOk);
   say_messages();
@@ -100,7 +105,7 @@ void say_summary(const std::string& path) {
     // A fault has had its one message.
     if (summary.lost.contains("write_failures")) return;
     if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
-    say(fmt::format("{}; see `laptime report {}`", describe_total(summary), path));
+    say(fmt::format("{}; see `laptime report {}`", describe_total(summary), shell_quoted(path)));
   } catch (const std::exception& error) {
     say(error.what());
   }

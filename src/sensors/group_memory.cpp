@@ -149,8 +149,8 @@ void GroupMemory::calibrate(ProcessGroup& group) {
   }
   const std::int64_t copies = all_inherited_ - static_cast<std::int64_t>(counted_twice);
   copies_confirmed_ = copies > tolerance() && copies > suspected_copies_ / 2;
-  // What was suspected but not found is another program's.
-  if (rest_of_host_) *rest_of_host_ += positive(suspected_copies_ - copies);
+  // What was suspected but not found is another program's, and the other way round.
+  if (rest_of_host_) *rest_of_host_ += suspected_copies_ - copies;
   anonymous_doubt_ = mapped_doubt_ = idle_faults_ = suspected_copies_ = 0;
   just_calibrated_ = true;
 }

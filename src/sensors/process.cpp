@@ -1,5 +1,6 @@
 #include "sensors/process.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -33,6 +34,7 @@ Process::Thread Process::make_thread(pid_t id) const {
 
 Process::Activity Process::poll() {
   recent_high_water_ = 0;
+  inherited_before_ = inherited();
   const auto cpu = clock_ ? read_clock(*clock_) : std::nullopt;
   if (!cpu || *cpu < own_cpu_) return Activity::kGone;
   // The clock of a running process moves only at each kernel tick.
@@ -65,6 +67,18 @@ void Process::read_memory(bool faulted) {
   const MemoryStatus previous = std::exchange(status_, read_with(status_file_, parse_status).value_or(MemoryStatus{}));
   // Laps reset the mark, so a lower one is new as well.
   if (status_.high_water != previous.high_water) recent_high_water_ = status_.high_water;
+}
+
+Usage Process::inherited() const {
+  Usage usage = usage_;
+  usage.cpu = stat_.children_cpu;
+  return usage;
+}
+
+bool Process::reset_high_water() {
+  if (write_all(FileDescriptor::open(root_->proc(pid_, "clear_refs"), O_WRONLY).get(), "5") != 0) return false;
+  status_.high_water = resident_.total();
+  return true;
 }
 
 std::optional<Resident> Process::read_resident() { return read_with(statm_file_, parse_statm); }

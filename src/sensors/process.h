@@ -29,6 +29,7 @@ class Process {
   void list_threads();
 
   std::optional<Resident> read_resident();
+  bool reset_high_water();
   // Slow: the kernel walks all its pages.
   std::optional<PageShares> read_page_shares() const;
 
@@ -37,6 +38,9 @@ class Process {
   Nanos own_cpu() const { return own_cpu_; }
   // With the children that it has reaped.
   const Usage& usage() const { return usage_; }
+  // The counters that grow when it reaps a child: now, and before the last poll.
+  Usage inherited() const;
+  const Usage& inherited_before() const { return inherited_before_; }
   bool io_known() const { return io_known_; }
   const Resident& resident() const { return resident_; }
   const MemoryStatus& status() const { return status_; }
@@ -71,6 +75,7 @@ class Process {
   ProcStat stat_;
   Nanos own_cpu_ = -1;
   Usage usage_;
+  Usage inherited_before_;
   Resident resident_;
   MemoryStatus status_;
   std::int64_t recent_high_water_ = 0;

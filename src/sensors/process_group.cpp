@@ -20,13 +20,19 @@ bool ProcessGroup::refresh(bool thorough, const Discover& discover) {
   std::set<pid_t> vanished;
   for (Process& member : members_) {
     const Process::Activity activity = member.poll();
-    if (activity == Process::Activity::kIdle && !thorough) continue;
+    if (activity == Process::Activity::kIdle && !thorough && !bequests_.contains(member.pid())) continue;
     if (activity != Process::Activity::kGone && discover) discover(member);
     if (activity == Process::Activity::kGone || !member.read_counters(thorough)) vanished.insert(member.pid());
   }
+  settle_bequests();
   if (vanished.empty()) return true;
   for (const pid_t pid : vanished) {
-    if (!usage_passes_to_member(*find(pid), vanished)) departed_ += find(pid)->usage();
+    const Process& ended = *find(pid);
+    if (const Process* heir = heir_of(ended, vanished)) {
+      bequests_.try_emplace(heir->pid(), heir->inherited_before()).first->second += ended.usage();
+    } else {
+      departed_ += ended.usage();
+    }
   }
   for (const pid_t pid : vanished) remove(pid);
   parents_changed_ =
@@ -34,15 +40,27 @@ bool ProcessGroup::refresh(bool thorough, const Discover& discover) {
   return false;
 }
 
-bool ProcessGroup::usage_passes_to_member(const Process& ended, const std::set<pid_t>& vanished) const {
+// A process that outlived its parent for a moment went to init, and its usage never reached the heir.
+void ProcessGroup::settle_bequests() {
+  for (const auto& [pid, expected] : std::exchange(bequests_, {})) {
+    const Process* heir = find(pid);
+    if (heir == nullptr) continue;
+    Usage shortfall = larger_of_each(expected - heir->inherited(), {});
+    // The kernel rounds the heir's two times down to ticks.
+    if (shortfall.cpu <= 2 * clock_tick()) shortfall.cpu = 0;
+    departed_ += shortfall;
+  }
+}
+
+const Process* ProcessGroup::heir_of(const Process& ended, const std::set<pid_t>& vanished) const {
   const Process* heir = find(ended.stat().parent);
   // Bounded, since pids that were used again could form a loop.
   for (std::size_t step = 0; heir != nullptr && step <= vanished.size(); ++step) {
-    if (heir->stat().discards_children) return false;
-    if (!vanished.contains(heir->pid())) return true;
+    if (heir->stat().discards_children) return nullptr;
+    if (!vanished.contains(heir->pid())) return heir;
     heir = find(heir->stat().parent);
   }
-  return false;
+  return nullptr;
 }
 
 void ProcessGroup::remove(pid_t pid) {

@@ -34,13 +34,16 @@ class ProcessGroup {
   std::vector<const Process*> subtree(pid_t pid) const;
   std::vector<const Process*> all() const;
 
+  bool is_settled_with(std::size_t count) const { return members_.size() <= count && bequests_.empty(); }
   Usage usage() const;
   // Empty where the kernel doesn't keep it.
   std::optional<Nanos> run_queue_wait();
   const SystemRoot& root() const { return root_; }
 
  private:
-  bool usage_passes_to_member(const Process& ended, const std::set<pid_t>& vanished) const;
+  // The member that has probably reaped it, or null.
+  const Process* heir_of(const Process& ended, const std::set<pid_t>& vanished) const;
+  void settle_bequests();
   void remove(pid_t pid);
 
   SystemRoot root_;
@@ -49,6 +52,7 @@ class ProcessGroup {
   std::unordered_map<pid_t, std::list<Process>::iterator> by_pid_;
   std::set<pid_t> expelled_;
   Usage departed_;
+  std::map<pid_t, Usage> bequests_;  // what each heir should have inherited by the next refresh
   std::optional<Nanos> run_queue_wait_;
   bool parents_changed_ = false;
 };

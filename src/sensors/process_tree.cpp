@@ -24,6 +24,8 @@ bool ProcessTree::refresh(bool thorough) {
 
 void ProcessTree::visit_threads() {
   for (Process& member : group_.members()) {
+    // Adopting an orphan doesn't wake a process.
+    if (member.pid() == top_ && kernel_lists_children_) member.list_children(found_, Process::Threads::kMain);
     if (!member.take_has_run()) continue;
     member.read_waits();
     if (kernel_lists_children_) member.list_children(found_, Process::Threads::kOthers);

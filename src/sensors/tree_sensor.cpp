@@ -78,7 +78,7 @@ void TreeSensor::read(Nanos now, Sample& sample) {
 
   memory_.update(group(), [this] { return keyed_kibibytes(meminfo_.read().value_or(""), "AnonPages:"); });
   if (counted_.size() > 1 && calibration_budget_.allows(now) &&
-      (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.full()))) {
+      (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.has_plenty()))) {
     calibration_budget_.spend_on([this] { memory_.calibrate(tree_.group()); });
   }
   footprint_ = memory_.footprint(counted_);

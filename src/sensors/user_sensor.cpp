@@ -15,7 +15,7 @@ UserSensor::UserSensor(const SystemRoot& root, const Footprint& tree, Sample& sa
       tree_(&tree),
       job_id_(environment("SLURM_JOB_ID")),
       user_(root, sample, "user_"),
-      budget_(0.0001, 5 * kMillisecond) {
+      budget_(0.0001, 30 * kMillisecond) {
   if (job_id_ && !job_id_->empty()) {
     job_ = std::make_unique<Level>(root, sample, "job_");
     inventory.available("Slurm job", fmt::format("the processes of job {} on this host", *job_id_));

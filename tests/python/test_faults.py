@@ -90,6 +90,7 @@ def test_a_killed_worker_dies_alone():
     assert (laps["main"]["status"], laps["worker"]["status"]) == ("ok", "died")
     assert 0.5 <= laps["worker"]["wall_s"] < laps["main"]["wall_s"] - 1
     assert laps["worker"]["peak_memory_bytes"] > 100 * MIB
+    assert report()["death"] is None
 
 
 def test_a_killed_monitor_is_told_once_and_laps_go_on():

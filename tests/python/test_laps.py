@@ -175,7 +175,7 @@ def test_decorators_statuses_and_concurrent_laps():
             with laptime.lap("tasks"):
                 await asyncio.gather(task(), task())
         assert recursive(2) == 2 and recursive.__name__ == "recursive"
-        list(generator())
+        [burn(0.1) for _ in generator()]
         asyncio.run(tasks())
         shared, both_inside = laptime.lap("thread"), threading.Barrier(2)
         def in_thread(seconds):
@@ -193,7 +193,8 @@ def test_decorators_statuses_and_concurrent_laps():
     assert list(parents[laps.name == "recursive"]) == ["", "recursive", "recursive"]
     assert list(parents[laps.name == "task"]) == ["tasks", "tasks"]
     assert list(parents[laps.name == "thread"]) == ["", ""]
-    assert (laps[laps.name.isin(["task", "generator"])].wall_s >= 0.05).all()
+    assert (laps[laps.name == "task"].wall_s >= 0.05).all()
+    assert 0.05 <= laps[laps.name == "generator"].cpu_s.sum() < 0.1
     assert list(laps.status[-3:]) == ["error", "interrupted", "ok"]
     assert set(laps.status[:-3]) == {"ok"}
 
@@ -286,3 +287,69 @@ def test_a_running_recording_opens_with_its_figures_so_far():
     assert live.report["lost"] == {}
     assert live.report["total"]["cpu_s"] > 0
     assert laptime.open(recording.path).report["recording"]["status"] == "ok"
+
+
+def test_a_grandchild_that_is_killed_with_its_parent_takes_nothing_from_the_lap():
+    result = python("""
+        import subprocess
+        inner = "from work import *; burn(0.6); answer(1); time.sleep(60)"
+        with laptime.record("run.lap"):
+            with laptime.lap("start"):
+                command = ["sh", "-c", f"{sys.executable} -c '{inner}'; true"]
+                shell = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
+                shell.stdout.readline()
+            with laptime.lap("kill"):
+                os.killpg(shell.pid, 9), shell.wait(), time.sleep(0.5), burn(0.3)
+    """)
+    assert result.returncode == 0, result.stderr
+    assert laps_by_name()["kill"]["cpu_s"] == pytest.approx(0.3, abs=0.04)
+    assert report()["total"]["cpu_s"] > 0.88
+
+
+@pytest.mark.parametrize("decorator", ["", "@laptime.lap('task')"])
+def test_each_spike_of_a_living_worker_counts_without_any_sample(decorator):
+    code = f"""
+        import multiprocessing
+        {decorator}
+        def spike(size):
+            allocate(size).close()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(spike, [1])
+            answer(resident())
+            for index, size in enumerate([120, 120, 60]):
+                with laptime.lap(str(index)):
+                    pool.apply(spike, [size])
+    """
+    laps, base = record(code, "--interval", "60")
+    for index, size in enumerate([120, 120, 60]):
+        assert laps[str(index)]["peak_memory_bytes"] == pytest.approx(base + size * MIB, rel=0.1)
+
+
+def test_no_interrupt_leaves_a_lap_open():
+    record("""
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                while True:
+                    with laptime.lap("step"):
+                        pass
+            except KeyboardInterrupt:
+                pass
+    """)
+    assert laptime.open("run.lap").laps.parent.isna().all()
+
+
+def test_a_fork_servers_workers_join_each_new_recording():
+    python("""
+        import multiprocessing
+        @laptime.lap("work")
+        def work(_):
+            pass
+        if __name__ == "__main__":
+            for name in ("first.lap", "second.lap"):
+                with laptime.record(name), multiprocessing.get_context("forkserver").Pool(1) as pool:
+                    pool.map(work, [1])
+    """)
+    assert list(laps_by_name("first.lap")) == list(laps_by_name("second.lap")) == ["work"]

@@ -50,7 +50,7 @@ def test_a_small_commands_figures_hold_nothing_of_laptimes():
     total = report()["total"]
     assert total["write_bytes"] == 500_000
     assert 500_000 <= total["read_bytes"] < 520_000  # the loader reads too
-    assert total["peak_memory_bytes"] < 4 * MIB
+    assert MIB / 4 < total["peak_memory_bytes"] < 4 * MIB
     assert "peak_memory_bytes" not in total["estimated"]
 
 
@@ -127,3 +127,9 @@ def test_the_program_and_its_monitor_go_on_if_only_the_supervisor_is_killed():
     process.communicate("\n")
     wait_for(lambda: not is_running(monitor_pid()))
     assert report()["lost"] == {"unfinished_files": 1}
+
+
+def test_an_adopted_orphans_memory_counts():
+    hold = f"({sys.executable} -c 'from work import *; data = allocate(100); time.sleep(1.2)' &)"
+    cli("run", "-o", "run.lap", "sh", "-c", f"sleep 0.25; {hold}; {hold}; sleep 1.6")
+    assert report()["total"]["peak_memory_bytes"] > 200 * MIB

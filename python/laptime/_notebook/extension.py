@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from laptime import _core
 from laptime._notebook.magics import LaptimeMagics
-from laptime._session import Session, say, status_of
+from laptime._session import Session, say
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -36,7 +36,7 @@ class CellRecorder:
     def _start(self) -> str | None:
         # Jupyter Server names the notebook. Elsewhere the folder has to do.
         name = os.environ.get("JPY_SESSION_NAME", "")
-        notebook = name or os.getcwd()
+        notebook = name or os.path.realpath("/proc/self/cwd")
         if obituary := _core.take_obituary(notebook):
             say(obituary)
         self._session = Session(None, os.path.basename(name) or "notebook", notebook=notebook)
@@ -46,14 +46,14 @@ class CellRecorder:
         self._shell.events.unregister("pre_run_cell", self._begin_cell)
         self._shell.events.unregister("post_run_cell", self._end_cell)
         while self._cells:
-            _core.end_lap(self._cells.pop().lap, "ok")
+            _core.end_cell(self._cells.pop().lap, "ok")
         if self._session is not None:
             self._session.stop()
 
     def _begin_cell(self, info: ExecutionInfo) -> None:
         if self._cells and not info.store_history:
             return
-        self._cells.append(_OpenCell(info, _core.begin_lap("cell", self._name_of(info), info.raw_cell or "", 0)))
+        self._cells.append(_OpenCell(info, _core.begin_cell(self._name_of(info), info.raw_cell or "")))
 
     def _name_of(self, info: ExecutionInfo) -> str:
         result = _running_result()
@@ -64,12 +64,12 @@ class CellRecorder:
         if not self._cells:
             return
         if result is None:  # an interrupt that came between two of IPython's own steps
-            _core.end_lap(self._cells.pop().lap, "interrupted")
+            _core.end_cell(self._cells.pop().lap, "interrupted")
             return
         for cell in reversed(self._cells):
             if result.info is not None and result.info.raw_cell == cell.info.raw_cell:
                 self._cells.remove(cell)
-                _core.end_lap(cell.lap, status_of(result.error_before_exec or result.error_in_exec))
+                _core.end_cell(cell.lap, _core.status_of(result.error_before_exec or result.error_in_exec))
                 return
 
 

@@ -38,7 +38,7 @@ class _Client(NotebookClient):
             _write(sys.stderr if content["name"] == "stderr" else sys.stdout, content["text"])
         elif msg["msg_type"] == "error":
             _write(sys.stderr, "\n".join(content["traceback"]) + "\n")
-        elif msg["msg_type"] == "execute_result" and "text/plain" in content["data"]:
+        elif msg["msg_type"] in ("execute_result", "display_data") and "text/plain" in content["data"]:
             _write(sys.stdout, content["data"]["text/plain"] + "\n")
 
 
@@ -115,7 +115,9 @@ async def _execute(path: str, sockets: str) -> int:
 
 def main(path: str) -> int:
     try:
-        with tempfile.TemporaryDirectory(prefix="laptime-") as sockets:
+        # A socket's path may have only 107 bytes.
+        short = None if len(os.fsencode(tempfile.gettempdir())) < 64 else "/tmp"
+        with tempfile.TemporaryDirectory(prefix="laptime-", dir=short) as sockets:
             code = asyncio.run(_execute(path, sockets))
     except (OSError, RuntimeError, ValueError) as error:
         say(str(error))

@@ -1,0 +1,87 @@
+// The `with` half of laptime.lap. It is native so that no KeyboardInterrupt can come between a lap's beginning and the
+// `with` statement that will end it.
+#include <algorithm>
+#include <ranges>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "laps/recorder.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+// A context variable, so that each thread and each asyncio task nests its own laps.
+PyObject* innermost_variable() {
+  static PyObject* const variable = PyContextVar_New("laptime_innermost", nullptr);
+  return variable;
+}
+
+LapId innermost() {
+  PyObject* value = nullptr;
+  if (PyContextVar_Get(innermost_variable(), nullptr, &value) != 0) throw nb::python_error();
+  return value != nullptr ? nb::cast<LapId>(nb::steal(value)) : 0;
+}
+
+void set_innermost(LapId id) {
+  if (!nb::steal(PyContextVar_Set(innermost_variable(), nb::int_(id).ptr())).is_valid()) throw nb::python_error();
+}
+
+std::string_view status_of(nb::handle error) {
+  const auto is = [&](PyObject* type) { return PyErr_GivenExceptionMatches(error.ptr(), type) != 0; };
+  if (error.is_none() || is(PyExc_GeneratorExit) || is(PyExc_StopIteration)) return lap_status::kOk;
+  if (is(PyExc_SystemExit)) {
+    const nb::object code = error.attr("code");
+    return code.is_none() || code.equal(nb::int_(0)) ? lap_status::kOk : lap_status::kError;
+  }
+  // What is left outside Exception is KeyboardInterrupt and cancellation.
+  return is(PyExc_Exception) ? lap_status::kError : lap_status::kInterrupted;
+}
+
+// It keeps the GIL: getting it back from a busy thread would add 5 ms to the lap.
+class Region {
+ public:
+  explicit Region(const nb::str& name) : name_(from_python_text(name)) {}
+
+  void enter() {
+    const LapId outer = innermost();
+    const LapId id = Recorder::instance().begin({.kind = lap_kind::kRegion, .name = name_, .parent = outer});
+    open_.push_back({id, outer});
+    if (id != 0) set_innermost(id);
+  }
+
+  // One object may be open several times. A generator's lap may also end out of turn, or on another thread.
+  void exit(nb::handle error) {
+    if (open_.empty()) return;
+    const LapId current = innermost();
+    const auto found = std::ranges::find(open_ | std::views::reverse, current, &Entry::id).base();
+    const auto position = (found == open_.begin() ? open_.end() : found) - 1;
+    const Entry entry = *position;
+    open_.erase(position);
+    if (entry.id == 0) return;
+    Recorder::instance().end(entry.id, status_of(error));
+    if (current >= entry.id) set_innermost(entry.outer);
+    say_messages();
+  }
+
+ private:
+  struct Entry {
+    LapId id = 0;
+    LapId outer = 0;
+  };
+
+  std::string name_;
+  std::vector<Entry> open_;
+};
+
+}  // namespace
+
+void bind_region(nb::module_& module) {
+  module.def("status_of", [](nb::handle error) { return to_python_text(status_of(error)); }, nb::arg().none());
+  nb::class_<Region>(module, "Region")
+      .def(nb::init<const nb::str&>())
+      .def("__enter__", &Region::enter)
+      .def("__exit__", [](Region& self, const nb::args& ending) { self.exit(ending[1]); });
+}
+
+}  // namespace laptime

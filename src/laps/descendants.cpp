@@ -1,0 +1,70 @@
+#include "laps/descendants.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+namespace laptime {
+namespace {
+
+// Living or unreaped ones. This reaps nothing.
+bool has_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+}  // namespace
+
+bool Descendants::refresh() {
+  if (!has_children() && (!tree_ || tree_->group().is_settled_with(1))) return true;
+  if (!tree_) tree_ = std::make_unique<ProcessTree>(SystemRoot(), getpid(), PolledFile::Keep::kClosed);
+  return tree_->refresh_exactly();
+}
+
+Usage Descendants::usage() const {
+  const Process* self = tree_ ? tree_->group().find(tree_->top()) : nullptr;
+  return self != nullptr ? tree_->group().usage() - self->usage() : Usage{};
+}
+
+Descendants::Memory Descendants::measure(std::int64_t monitors_bytes, std::int64_t told_spike,
+                                         const std::function<bool(pid_t)>& may_reset) {
+  if (!tree_) return {};
+  Memory memory{.any = any_at_last_edge()};
+  std::map<pid_t, Seen> before = std::exchange(seen_, {});
+  std::int64_t least = 0;
+  std::int64_t most = 0;
+  std::int64_t growth = 0;
+  std::int64_t spike = told_spike;
+  for (Process& process : tree_->group().members()) {
+    const Resident& resident = process.resident();
+    if (process.pid() == tree_->top() || resident.total() == 0) continue;
+    const bool forked = process.stat().forked;
+    least += forked ? 0 : resident.anonymous;
+    most += resident.total();
+    // A new fork's pages are taken to be its parent's.
+    const auto known = before.extract(process.pid());
+    const Seen earlier = known ? known.mapped() : Seen{forked ? resident : Resident{}, 0};
+    growth += resident.anonymous - earlier.resident.anonymous;
+    const std::int64_t mark = process.status().high_water;
+    if (mark != earlier.high_water && (known || !forked)) {
+      spike = std::max(spike, mark - std::max(resident.total(), earlier.resident.total()));
+    }
+    if (mark > resident.total() + kMebibyte && may_reset(process.pid()) && process.reset_high_water()) {
+      memory.largest_reset = std::max(memory.largest_reset, mark);
+    }
+    seen_[process.pid()] = {resident, process.status().high_water};
+  }
+  for (const auto& [pid, ended] : before) growth -= ended.resident.total();
+
+  memory.any |= !seen_.empty();
+  memory.now = std::clamp(monitors_bytes, least, most);
+  const std::int64_t followed = std::clamp(bytes_ + growth, least, most);
+  memory.throughout = std::min(bytes_, memory.now);
+  memory.peak = std::max(bytes_, followed + spike);
+  // Followed from edge to edge only until the monitor has a new figure, so that no error carries on.
+  bytes_ = std::exchange(monitors_bytes_, monitors_bytes) == monitors_bytes ? followed : memory.now;
+  return memory;
+}
+
+}  // namespace laptime
