@@ -16,6 +16,7 @@ demo: $(VENV)/ready
 	$(VENV)/bin/laptime run -o build/demo.lap examples/tour.ipynb
 	@echo
 	@$(VENV)/bin/laptime report build/demo.lap
+	@$(VENV)/bin/laptime report build/demo.lap --html build/demo.html
 
 build: $(VENV)/ready
 	@tests/install-system-packages
@@ -47,7 +48,7 @@ bench: build
 # Needs uv.
 lock:
 	$(PYTHON) -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' | \
-	  uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
+	  uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --extra all \
 	    pyproject.toml requirements/dev.in - -o requirements/dev.txt
 
 clean:

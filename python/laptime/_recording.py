@@ -25,12 +25,12 @@ class Recording:
     @cached_property
     def laps(self) -> pd.DataFrame:
         """A row for each execution of a cell, region or command."""
-        return _to_frame(self._native.laps()).astype({"rank": "Int64", "parent": "Int64", "pid": "int64"})
+        return to_frame(self._native.table("laps"))
 
     @cached_property
     def samples(self) -> pd.DataFrame:
         """A row for each instant and host."""
-        return _to_frame(self._native.samples())
+        return to_frame(self._native.table("samples"))
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def open(path: str | os.PathLike[str]) -> Recording:
     return Recording(path)
 
 
-def _to_frame(columns: _core._Columns) -> pd.DataFrame:
+def to_frame(columns: _core._Columns) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
@@ -57,4 +57,6 @@ def _to_frame(columns: _core._Columns) -> pd.DataFrame:
     for name, column in columns.items():
         # Index -1 stands for unknown, and so picks the None at the end.
         data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
-    return pd.DataFrame(data, copy=False)
+    whole = {name: "Int64" for name in ("rank", "parent", "pid", "cell_index") if name in data}
+    frame = pd.DataFrame(data, copy=False)
+    return frame.astype(whole) if whole else frame

@@ -12,6 +12,10 @@ from laptime import _core
 MONITOR = os.path.join(os.path.dirname(_core.__file__), "laptime-monitor")
 SUPERVISOR = os.path.join(os.path.dirname(_core.__file__), "laptime-run")
 
+# Set for a kernel inside the wrapper, and for one whose output nobody sees.
+WRAPPED_VARIABLE = "LAPTIME_WRAPPED"
+QUIET_VARIABLE = "LAPTIME_NO_FOOTER"
+
 atexit.register(_core.stop_all)
 
 
@@ -36,11 +40,16 @@ class Session:
     """A recording that this process owns. If it can't be written, `path` is None and the program runs on."""
 
     def __init__(
-        self, path: str | None, title: str, interval: float | None = None, notebook: str | None = None
+        self,
+        path: str | None,
+        title: str,
+        interval: float | None = None,
+        notebook: str | None = None,
+        only_reaps: bool = False,
     ) -> None:
         self.path: str | None = None
         try:
-            self.path, self._invitation = _core.start(MONITOR, path, title, interval, notebook)
+            self.path, self._invitation = _core.start(MONITOR, path, title, interval, notebook, only_reaps)
         except OSError as error:
             say(f"running without recording: {error}")
         else:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import itertools
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,13 +29,15 @@ def _console() -> Console:
     return Console(width=width, highlight=False, force_jupyter=False, force_terminal=sys.stdout.isatty())
 
 
-def _print_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]], *, total: bool) -> None:
+def _print_table(
+    console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]], *, total: bool, fold: bool = False
+) -> None:
     """The first column gives way in a narrow terminal; a number is never cut."""
     widths = [max(cell_len(row[index]) for row in (columns, *rows)) for index in range(len(columns))]
     others = sum(widths[1:]) + _GAP * len(widths[1:])
     label_width = min(widths[0], max(console.width - others, _NARROWEST_LABEL))
     table = Table(box=box.SIMPLE, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False, width=label_width + others)
-    table.add_column(columns[0], width=label_width, no_wrap=total, overflow="ellipsis" if total else "fold")
+    table.add_column(columns[0], width=label_width, no_wrap=not fold, overflow="fold" if fold else "ellipsis")
     for title in columns[1:]:
         table.add_column(title, justify="right", no_wrap=True)
     for row in rows:
@@ -41,25 +45,40 @@ def _print_table(console: Console, columns: Sequence[str], rows: Sequence[Sequen
     console.print(table, crop=False, width=label_width + others)
 
 
-def print_report(text: _core._ReportText) -> None:
-    console = _console()
-    console.print(Text(text["heading"][0], style="bold"), soft_wrap=True)
-    for line in text["heading"][1:]:
-        console.print(Text(line), soft_wrap=True)
-    console.print()
-    _print_table(console, text["columns"], text["rows"], total=True)
-    console.print()
+def _print_report(console: Console, text: _core._ReportText, *, with_code: bool = False) -> None:
+    for index, line in enumerate(text["heading"]):
+        console.print(Text(line, style="" if index else "bold"), soft_wrap=True)
+    if text["heading"]:
+        console.print()
+    rows: list[list[str]] = []
+    for row, code in itertools.zip_longest(text["rows"], text["code"] if with_code else []):
+        rows.append(row)
+        rows += [[f"    {line}", *[""] * len(row[1:])] for line in (code or "").splitlines()[1:]]
+    _print_table(console, text["columns"], rows, total=text["ends_with_total"])
+    if text["alerts"] or text["footnotes"]:
+        console.print()
     for line in text["alerts"]:
         console.print(Text(line, style="red"), soft_wrap=True)
     for line in text["footnotes"]:
         console.print(Text(line, style="dim"), soft_wrap=True)
 
 
+def print_report(text: _core._ReportText) -> None:
+    _print_report(_console(), text)
+
+
+def report_as_text(text: _core._ReportText, *, with_code: bool = False) -> str:
+    file = io.StringIO()
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_WITHOUT_TERMINAL
+    _print_report(Console(file=file, width=width, force_jupyter=False, color_system=None), text, with_code=with_code)
+    return file.getvalue().rstrip()
+
+
 def print_recordings(heading: str, rows: Sequence[Sequence[str]]) -> None:
     console = _console()
     console.print(Text(heading), soft_wrap=True)
     if rows:
-        _print_table(console, ["recording", "started", "status", "wall", "laps", "size"], rows, total=False)
+        _print_table(console, ["recording", "started", "status", "wall", "laps", "size"], rows, total=False, fold=True)
 
 
 def print_checks(checks: Sequence[Mapping[str, Any]]) -> None:

@@ -1,4 +1,4 @@
 laptime_part(analysis
-  SOURCES catalog.cpp death.cpp frames.cpp host_samples.cpp lap_rows.cpp laps.cpp report_json.cpp report_text.cpp series.cpp
-          summary.cpp
+  SOURCES cells.cpp death.cpp decimation.cpp diff.cpp frames.cpp host_samples.cpp laps.cpp metrics.cpp series.cpp
+          summary.cpp time_axis.cpp timeline.cpp
   USES laptime_recording)

@@ -26,6 +26,9 @@ struct FrameColumn {
 
 using Frame = std::vector<FrameColumn>;
 
+std::size_t row_count(const Frame& frame);
+Labels each_its_own(std::vector<std::string> texts);
+
 Frame laps_frame(const Summary& summary);
 // A row for each instant and host. A rate is the mean since the reading before.
 Frame samples_frame(const Recording& recording);

@@ -30,12 +30,12 @@ class StreamLaps {
     for (std::size_t index = first_; index < laps_->size(); ++index) {
       Lap& lap = (*laps_)[index];
       lap.start_s = recording_->seconds_since_start(*stream_, lap.start);
-      if (samples_ != nullptr && lap.status) samples_->add_sampled(lap.start, lap.end, lap.measures);
+      if (samples_ != nullptr && (lap.ended || lap.status)) samples_->add_sampled(lap.start, lap.end, lap.measures);
     }
   }
 
  private:
-  static bool is_unfinished(const Lap& lap) { return !lap.status || lap.status == lap_status::kRunning; }
+  static bool is_unfinished(const Lap& lap) { return !lap.ended; }
 
   static void raise_peak(Lap& lap, Figure peak) {
     if (peak > lap.measures[Measure::kPeakMemory]) lap.measures.estimate(Measure::kPeakMemory, peak);
@@ -64,13 +64,15 @@ class StreamLaps {
     Lap& lap = lap_with_id(row);
     const Nanos wall = std::clamp<Nanos>(row.integer("wall_ns").value_or(0), 0, INT64_MAX / 4);
     lap.status = row.text("status");
+    lap.ended = lap.status != lap_status::kRunning;
     lap.end = row.time();
     lap.start = lap.end - wall;
+    const bool sampled = row.flag("from_samples");
     lap.measures.set(Measure::kWall, to_seconds(wall));
-    lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9));
-    lap.measures.set(Measure::kPeakMemory, row.number("peak_memory_bytes"), row.flag("peak_is_estimate"));
-    lap.measures.set(Measure::kRead, row.number("read_bytes"));
-    lap.measures.set(Measure::kWrite, row.number("write_bytes"));
+    lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9), sampled);
+    lap.measures.set(Measure::kPeakMemory, row.number("peak_memory_bytes"), sampled || row.flag("peak_is_estimate"));
+    lap.measures.set(Measure::kRead, row.number("read_bytes"), sampled);
+    lap.measures.set(Measure::kWrite, row.number("write_bytes"), sampled);
     lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"));
     lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"));
   }

@@ -20,8 +20,9 @@ struct Lap {
   const Stream* stream = nullptr;
   std::optional<std::size_t> parent;  // an earlier lap in the same list
   std::optional<std::int64_t> thread;
-  bool main = false;  // of the recorded program itself, so the tree's samples describe it
-  Nanos start = 0;    // on its stream's clock
+  bool ended = false;  // its own last row is there
+  bool main = false;   // of the recorded program itself, so the tree's samples describe it
+  Nanos start = 0;     // on its stream's clock
   Nanos end = 0;
   double start_s = 0;
   Measures measures;

@@ -35,7 +35,7 @@ void read_total(Summary& summary) {
   if (whole == summary.laps.end()) return;
   summary.total = whole->measures;
   summary.status = whole->status;
-  if (!whole->status) return;
+  if (!whole->status && !whole->ended) return;
   // A lap inside may know of a peak that the samples missed.
   for (const Lap& lap : summary.laps) {
     const Figure peak = lap.measures[Measure::kPeakMemory];

@@ -55,6 +55,15 @@ std::string format_joules(std::optional<double> joules) {
   return joules ? scaled(*joules * 1000, 1000, kUnits) : kUnknown;
 }
 
+std::vector<double> highest_of_parts(std::span<const double> values, std::size_t parts) {
+  std::vector<double> highest(std::min(parts, values.size()), 0);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    double& part = highest[index * highest.size() / values.size()];
+    part = std::max(part, values[index]);
+  }
+  return highest;
+}
+
 std::string sparkline(std::span<const double> values, double top) {
   constexpr auto kBlocks = std::to_array<std::string_view>({"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"});
   std::string line;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 
@@ -21,6 +22,8 @@ std::string format_utc_time(Nanos wall_time);
 // `layout` is that of strftime.
 std::string format_local_time(Nanos wall_time, const char* layout = "%Y-%m-%d %H:%M");
 
+// The highest value in each of at most `parts` equal parts.
+std::vector<double> highest_of_parts(std::span<const double> values, std::size_t parts);
 // One block character for each value, on a scale from zero to `top`.
 std::string sparkline(std::span<const double> values, double top);
 

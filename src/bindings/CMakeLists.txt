@@ -1,6 +1,6 @@
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp analysis.cpp laps.cpp region.cpp)
-target_link_libraries(_core PRIVATE laptime_laps laptime_analysis)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp analysis.cpp convert.cpp jumper.cpp laps.cpp region.cpp)
+target_link_libraries(_core PRIVATE laptime_laps laptime_formats)
 # Our zlib must not stand in for the one that other extensions use.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS _core LIBRARY DESTINATION laptime)

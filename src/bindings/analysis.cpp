@@ -1,59 +1,38 @@
-#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
-#include <memory>
-
-#include "analysis/catalog.h"
-#include "analysis/frames.h"
-#include "analysis/report_json.h"
-#include "analysis/report_text.h"
-#include "bindings/bindings.h"
+#include "bindings/convert.h"
+#include "formats/csv.h"
 #include "recording/folder.h"
+#include "views/catalog.h"
+#include "views/diff_view.h"
+#include "views/report_json.h"
+#include "views/timeline_view.h"
 
 namespace laptime {
 namespace {
 
-struct OpenRecording {
-  explicit OpenRecording(const std::string& path) : recording(path), summary(summarize(recording)) {}
-
-  Recording recording;
-  Summary summary;
-};
-
-// NumPy takes the values over without a copy.
-template <typename Number>
-nb::object to_array(std::vector<Number> values) {
-  auto* kept = new std::vector<Number>(std::move(values));
-  const nb::capsule owner(kept, [](void* vector) noexcept { delete static_cast<std::vector<Number>*>(vector); });
-  return nb::ndarray<nb::numpy, Number>(kept->data(), {kept->size()}, owner).cast();
-}
-
-nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
-
-nb::dict to_columns(Frame frame) {
-  nb::dict columns;
-  for (FrameColumn& column : frame) {
-    const nb::str name = to_python_text(column.name);
-    if (auto* labels = std::get_if<Labels>(&column.data)) {
-      columns[name] = nb::make_tuple(to_texts(labels->values), to_array(std::move(labels->indices)));
-    } else {
-      columns[name] = to_array(std::move(std::get<Numbers>(column.data)));
-    }
-  }
-  return columns;
-}
-
-nb::dict to_dict(const ReportText& text) {
-  nb::dict parts;
-  parts["heading"] = to_texts(text.heading);
-  parts["columns"] = to_texts(text.columns);
-  parts["rows"] = to_list(text.rows, to_texts);
-  parts["alerts"] = to_texts(text.alerts);
-  parts["footnotes"] = to_texts(text.footnotes);
-  return parts;
-}
+using nb::literals::operator""_a;
 
 nb::tuple to_json_and_rows(const std::vector<CatalogEntry>& entries) {
   return nb::make_tuple(to_python_text(catalog_json(entries)), to_list(catalog_rows(entries), to_texts));
+}
+
+nb::tuple to_json_and_text(const std::string& heading, const std::vector<Comparison>& comparisons) {
+  return nb::make_tuple(to_python_text(diff_json(comparisons)), to_dict(diff_text(heading, comparisons)));
+}
+
+Frame table_of(const OpenRecording& self, const std::string& table) {
+  return without_gil([&] { return table == "laps" ? laps_frame(self.summary) : samples_frame(self.recording); });
+}
+
+nb::tuple timeline(const OpenRecording& self, const std::string& cells, const std::vector<std::string>& metrics,
+                   const std::string& level, bool fold_idle, std::optional<double> window_s,
+                   std::optional<std::size_t> count_from, std::size_t most_values) {
+  const TimelineRequest request{{cells, count_from}, metrics, level, fold_idle, window_s, most_values};
+  const Timeline result = without_gil([&] { return make_timeline(self.recording, self.summary, request); });
+  return nb::make_tuple(to_python_text(timeline_json(result, most_values)), to_bundle(timeline_strips(result)));
 }
 
 void bind_recording(nb::module_& module) {
@@ -67,10 +46,27 @@ void bind_recording(nb::module_& module) {
              return to_python_text(without_gil([&] { return report_json(self.summary); }));
            })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })
-      .def("laps",
-           [](const OpenRecording& self) { return to_columns(without_gil([&] { return laps_frame(self.summary); })); })
-      .def("samples", [](const OpenRecording& self) {
-        return to_columns(without_gil([&] { return samples_frame(self.recording); }));
+      .def("history",
+           [](const OpenRecording& self, const std::string& cells) {
+             return to_dict(
+                 history_text(self.summary, choose_cells(self.summary, {cells, std::nullopt}), /*by_number=*/false));
+           })
+      .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
+      .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",
+           "fold_idle"_a = true, "window_s"_a = nb::none(), "count_from"_a = nb::none(),
+           "most_values"_a = TimelineRequest().most_values)
+      .def("table",
+           [](const OpenRecording& self, const std::string& table) { return to_columns(table_of(self, table)); })
+      .def("write_csv", [](const OpenRecording& self, const std::string& table,
+                           nb::handle path) { write_csv(table_of(self, table), from_python_path(path)); })
+      .def("diff_laps",
+           [](const OpenRecording& self, const std::string& before, const std::string& after) {
+             const Comparison comparison = compare_laps(self.summary, before, after);
+             return to_json_and_text(comparison.name, {comparison});
+           })
+      .def("diff", [](const OpenRecording& self, const OpenRecording& after) {
+        return to_json_and_text(self.recording.path() + " → " + after.recording.path(),
+                                compare_recordings(self.summary, after.summary));
       });
 }
 
@@ -94,6 +90,10 @@ void bind_catalog(nb::module_& module) {
 void bind_analysis(nb::module_& module) {
   bind_recording(module);
   bind_catalog(module);
+  module.def("only_asks_laptime", [](const nb::str& source) { return only_asks_laptime(from_python_text(source)); });
+  module.def("write_file", [](nb::handle path, const nb::bytes& content) {
+    write_file(from_python_path(path), {content.c_str(), content.size()});
+  });
 }
 
 }  // namespace laptime

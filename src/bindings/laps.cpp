@@ -1,7 +1,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
-#include "bindings/bindings.h"
+#include "bindings/convert.h"
 #include "laps/recorder.h"
 #include "recording/tables.h"
 
@@ -11,9 +11,11 @@ namespace {
 using nb::literals::operator""_a;
 
 nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::optional<double> interval,
-                nb::handle notebook) {
-  SessionOptions options{
-      .if_taken = IfTaken::kNumber, .title = from_python_text(title), .monitor_program = from_python_path(monitor)};
+                nb::handle notebook, bool only_reaps) {
+  SessionOptions options{.if_taken = IfTaken::kNumber,
+                         .title = from_python_text(title),
+                         .monitor_program = from_python_path(monitor),
+                         .only_reaps = only_reaps};
   if (!path.is_none()) options.path = from_python_path(path);
   if (interval) options.interval = checked_interval(*interval);
   if (!notebook.is_none()) options.notebook = from_python_path(notebook);
@@ -31,9 +33,21 @@ LapId begin_cell(const nb::str& name, const nb::str& source) {
   return Recorder::instance().begin({lap_kind::kCell, from_python_text(name), from_python_text(source)});
 }
 
-void end_cell(LapId id, std::string_view status) {
-  Recorder::instance().end(id, status);
+// The cell's footer, if it took at least `noticeable_s`.
+nb::object end_cell(LapId id, std::string_view status, double noticeable_s) {
+  const auto ended = Recorder::instance().end(id, status);
   say_messages();
+  if (!ended || to_seconds(ended->wall) < noticeable_s) return nb::none();
+  Measures measures;
+  measures.set(Measure::kWall, to_seconds(ended->wall));
+  measures.set(Measure::kCpu, to_seconds(ended->cpu));
+  measures.set(Measure::kPeakMemory, ended->peak.bytes, ended->peak.is_estimate);
+  return to_bundle(cell_footer(measures, Recorder::instance().trail()));
+}
+
+nb::object warning() {
+  const auto twin = memory_warning(Recorder::instance().trail());
+  return twin ? nb::object(to_bundle(*twin)) : nb::none();
 }
 
 }  // namespace
@@ -49,7 +63,8 @@ void say_messages() {
 void bind_laps(nb::module_& module) {
   module.attr("INVITATION_VARIABLE") = kInvitationVariable;
   module.def("check_interval", [](double seconds) { checked_interval(seconds); });
-  module.def("start", start, "monitor"_a, "path"_a.none(), "title"_a, "interval"_a.none(), "notebook"_a.none());
+  module.def("start", start, "monitor"_a, "path"_a.none(), "title"_a, "interval"_a.none(), "notebook"_a.none(),
+             "only_reaps"_a);
   module.def("stop", stop);
   module.def("stop_all", [] {
     without_gil([] { Recorder::instance().stop_all(); });
@@ -62,6 +77,9 @@ void bind_laps(nb::module_& module) {
   });
   module.def("begin_cell", begin_cell);
   module.def("end_cell", end_cell);
+  module.def("memory_warning", warning);
+  module.def("sample_at_least_every",
+             [](double seconds) { Recorder::instance().sample_at_least_every(checked_interval(seconds)); });
   module.def("sync", [](nb::handle path) {
     without_gil([name = from_python_path(path)] { Recorder::instance().sync(name); });
     say_messages();

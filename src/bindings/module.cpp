@@ -64,4 +64,5 @@ NB_MODULE(_core, module) {
   laptime::bind_laps(module);
   laptime::bind_region(module);
   laptime::bind_analysis(module);
+  laptime::bind_jumper(module);
 }

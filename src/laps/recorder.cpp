@@ -98,7 +98,7 @@ Recorder::Started Recorder::start(const SessionOptions& options) {
   count_self_ = !options.only_reaps;
   // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
   if (!options.notebook) session.wait_for_monitor();
-  if (!options.only_reaps) open_lap({.kind = lap_kind::kTotal, .name = options.title}, {&session});
+  if (!options.only_reaps || options.notebook) open_lap({.kind = lap_kind::kTotal, .name = options.title}, {&session});
   return {session.path(), session.invitation_text()};
 }
 
@@ -138,6 +138,7 @@ LapId Recorder::begin(const NewLap& lap) {
   const Turn turn(*this);
   accept_invitations();
   if (sessions_.empty() || refuse_lap()) return 0;
+  if (lap.kind == lap_kind::kCell && !in_cell()) sessions_.front()->announce_cell(monotonic_now());
   std::vector<Session*> sessions;
   for (const auto& session : sessions_) {
     session->count_open_lap(+1);
@@ -163,9 +164,8 @@ LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
   if (parent == newest_first.end()) parent = std::ranges::find(newest_first, lap_kind::kCell, &OpenLap::kind);
   const Reading parent_id = parent != newest_first.end() ? Reading(parent->id) : std::nullopt;
   const auto source = lap.source ? std::optional(truncate_utf8(*lap.source, kLongestLapSource)) : std::nullopt;
-  const bool in_cell = std::ranges::count(open_, lap_kind::kCell, &OpenLap::kind) > 0;
   for (Session* session : sessions) {
-    const bool main = session->is_main_process() || lap.kind == lap_kind::kCell || in_cell;
+    const bool main = session->is_main_process() || lap.kind == lap_kind::kCell || in_cell();
     session->writer().add_row(
         tables::lap_begins(), monotonic_now(),
         {id, parent_id, syscall(SYS_gettid), main, lap.kind, truncate_utf8(lap.name, kLongestLapName), source});
@@ -176,10 +176,10 @@ LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
   return id;
 }
 
-void Recorder::end(LapId id, std::string_view status, const Peak& at_least) {
+std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, const Peak& at_least) {
   const Turn turn(*this);
   const auto lap = std::ranges::lower_bound(open_, id, {}, &OpenLap::id);
-  if (lap == open_.end() || lap->id != id) return;
+  if (lap == open_.end() || lap->id != id) return std::nullopt;
   const Edge edge = read_edge(Meter::Side::kEnd);
   lap->peak.include(at_least);
   const bool check_monitors = edge.time >= next_monitor_check_;
@@ -190,7 +190,23 @@ void Recorder::end(LapId id, std::string_view status, const Peak& at_least) {
     session->count_open_lap(-1);
     if (check_monitors) session->check_monitor();
   }
+  const Ended ended{edge.time - lap->start.time, std::max<Nanos>(edge.usage.cpu - lap->start.usage.cpu, 0), lap->peak};
+  const bool was_cell = lap->kind == lap_kind::kCell;
   open_.erase(lap);
+  if (was_cell && !in_cell()) sessions_.front()->announce_cell(0);
+  return ended;
+}
+
+bool Recorder::in_cell() const { return std::ranges::count(open_, lap_kind::kCell, &OpenLap::kind) > 0; }
+
+Trail Recorder::trail() {
+  const Turn turn(*this);
+  return sessions_.empty() ? Trail{} : sessions_.front()->trail();
+}
+
+void Recorder::sample_at_least_every(Nanos interval) {
+  const Turn turn(*this);
+  for (const auto& session : sessions_) session->sample_at_least_every(interval);
 }
 
 void Recorder::sync(const std::string& path) {

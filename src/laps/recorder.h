@@ -45,9 +45,17 @@ class Recorder {
   // The recording of an ancestor that this process takes part in, if any.
   std::optional<std::string> joined();
 
+  struct Ended {
+    Nanos wall = 0;
+    Nanos cpu = 0;
+    Peak peak;
+  };
   LapId begin(const NewLap& lap);
   // `at_least` is a peak that the caller knows of.
-  void end(LapId id, std::string_view status, const Peak& at_least = {});
+  std::optional<Ended> end(LapId id, std::string_view status, const Peak& at_least = {});
+  // Of the running or the last cell, in the first recording.
+  Trail trail();
+  void sample_at_least_every(Nanos interval);
   // If this process takes part in that recording, brings its files up to date, with the laps that are still open.
   void sync(const std::string& path);
 
@@ -75,6 +83,7 @@ class Recorder {
   void remove(Session& session, std::string_view status);
   LapId open_lap(const NewLap& lap, std::vector<Session*> sessions);
   bool refuse_lap();
+  bool in_cell() const;
   Edge read_edge(Meter::Side side);
   static void write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status);
 

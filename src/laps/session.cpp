@@ -156,6 +156,21 @@ void Session::count_open_lap(int change) {
   if (change > 0 && page()->monitor_dozing.exchange(false)) monitor_->wake();
 }
 
+void Session::announce_cell(Nanos start) {
+  if (start != 0) cell_start_ = start;
+  if (page() != nullptr) page()->cell_start = start;
+}
+
+Trail Session::trail() const {
+  Trail trail = page() != nullptr ? page()->trail.load().value_or(Trail{}) : Trail{};
+  if (trail.since != cell_start_) trail.restart(cell_start_);
+  return trail;
+}
+
+void Session::sample_at_least_every(Nanos interval) {
+  if (page() != nullptr) page()->interval = std::min<Nanos>(page()->interval, interval);
+}
+
 TreeNews Session::take_news(Nanos now) {
   if (own_place_ == nullptr) return {};
   own_place_->last_edge = now;

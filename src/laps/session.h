@@ -59,6 +59,11 @@ class Session {
   Writer& writer() { return writer_; }
   void flush();
   void count_open_lap(int change);
+  // 0 when the outermost cell has ended.
+  void announce_cell(Nanos start);
+  // Of the running or the last cell.
+  Trail trail() const;
+  void sample_at_least_every(Nanos interval);
 
   TreeNews take_news(Nanos now);
   void share(const Usage& own_traffic, const Edge& edge);
@@ -90,6 +95,7 @@ class Session {
   std::vector<std::pair<pid_t, LapProcess*>> ancestors_;
   std::vector<pid_t> ancestor_pids_;
   std::int64_t claims_seen_ = 0;
+  Nanos cell_start_ = 0;
   Nanos previous_edge_ = 0;
   bool failure_told_ = false;
   bool closed_ = false;

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "monitor/trail.h"
 #include "sensors/usage.h"
 
 namespace laptime {
@@ -55,9 +56,10 @@ struct ChannelPage {
   pid_t owner;
   bool owner_only_reaps;
   bool may_doze;
-  Nanos interval;
 
-  std::atomic<pid_t> target;  // of `laptime run`
+  std::atomic<Nanos> interval;
+  std::atomic<Nanos> cell_start;  // 0 between cells
+  std::atomic<pid_t> target;      // of `laptime run`
   std::atomic<std::int32_t> owner_open_laps;
   std::atomic<bool> monitor_ready;
   std::atomic<bool> monitor_dozing;
@@ -68,6 +70,7 @@ struct ChannelPage {
   // The largest high-water mark that a lap has reset, and so hidden from wait4.
   std::atomic<std::int64_t> largest_reset_peak;
   SharedUsage own_traffic;
+  SharedTrail trail;
 
   std::atomic<std::int64_t> claims;
   std::atomic<std::int64_t> places_used;

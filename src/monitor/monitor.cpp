@@ -43,7 +43,8 @@ Monitor::Monitor(const std::string& recording, ChannelPage& page, int socket)
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
       sensors_(SystemRoot::from_environment(), tree_options(page), page.interval),
       lap_processes_(page),
-      pace_(page.interval, page.may_doze, monotonic_now()) {
+      pace_(page.interval, page.may_doze, monotonic_now()),
+      trail_(page, sensors_.limits()) {
   const Limits& limits = sensors_.limits();
   writer_.add_row(
       tables::limits(), monotonic_now(),
@@ -104,6 +105,8 @@ void Monitor::look(bool forced) {
   const TreeSensor& tree = sensors_.tree();
   forced |= lap_processes_.update(now, tree, writer_);
 
+  trail_.add(now, sample);
+  pace_.set_interval(page_->interval);
   const Pace::Look look{now, page_->owner_open_laps > 0, tree.cpu(), tree.footprint().bytes};
   if (pace_.looked(look) || forced) {
     store(sample, now);
@@ -128,6 +131,7 @@ void Monitor::store(const Sample& sample, Nanos now) {
 
 void Monitor::store_findings(Nanos now) {
   for (const GpuInfo& gpu : sensors_.inventory().take_gpus()) {
+    trail_.note(gpu);
     writer_.add_row(
         tables::gpus(), now,
         {gpus_stored_++, gpu.vendor, gpu.name, gpu.id, gpu.memory_bytes, gpu.power_limit_mw, gpu.includes_cpu});

@@ -7,6 +7,7 @@
 #include "monitor/lap_processes.h"
 #include "monitor/pace.h"
 #include "monitor/sensor_set.h"
+#include "monitor/trail_keeper.h"
 #include "recording/writer.h"
 
 namespace laptime {
@@ -31,6 +32,7 @@ class Monitor {
   SensorSet sensors_;
   LapProcesses lap_processes_;
   Pace pace_;
+  TrailKeeper trail_;
   BlockBuilder* samples_ = nullptr;
   std::int64_t gpus_stored_ = 0;
   std::set<std::string> topics_told_;

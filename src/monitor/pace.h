@@ -26,6 +26,7 @@ class Pace {
   bool flush_due(const Look& look) const;
   void flushed(const Look& look, std::int64_t bytes);
 
+  void set_interval(Nanos interval) { interval_ = interval; }
   Nanos next_look() const { return next_look_; }
   bool dozing() const { return dozing_; }
 

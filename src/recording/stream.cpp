@@ -2,17 +2,16 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <future>
 #include <set>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "recording/chunk.h"
 #include "recording/folder.h"
 #include "recording/tables.h"
@@ -22,7 +21,6 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kLeastBytesPerThread = std::size_t{16} << 20;
-constexpr std::size_t kMostThreads = 8;
 
 // What a stretch of the file holds.
 struct Scan {
@@ -54,30 +52,19 @@ Scan scan(std::string_view file, std::size_t from, std::size_t to) {
   return result;
 }
 
-std::size_t allowed_cpus() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof set, &set) == 0 ? static_cast<std::size_t>(CPU_COUNT(&set)) : kMostThreads;
-}
-
 // Checksums are most of the time that opening takes, so a large file is split among threads. Each guesses where its
 // first chunk starts, and a wrong guess is scanned again.
 std::vector<Scan> scan_in_parallel(std::string_view file) {
-  const std::size_t parts =
-      std::clamp<std::size_t>(file.size() / kLeastBytesPerThread, 1, std::min(allowed_cpus(), kMostThreads));
+  const std::size_t parts = threads_for(file.size() / kLeastBytesPerThread);
   std::vector<std::size_t> starts{std::min(kFileHeaderSize, file.size())};
   for (std::size_t part = 1; part < parts; ++part) starts.push_back(find_chunk(file, file.size() / parts * part));
   starts.push_back(file.size());
 
-  std::vector<std::future<Scan>> others;
+  std::vector<Scan> scans =
+      in_parallel(parts, [&](std::size_t part) { return scan(file, starts[part], starts[part + 1]); });
   for (std::size_t part = 1; part < parts; ++part) {
-    others.push_back(
-        std::async(std::launch::async | std::launch::deferred, scan, file, starts[part], starts[part + 1]));
-  }
-  std::vector<Scan> scans;
-  scans.push_back(scan(file, starts[0], starts[1]));
-  for (std::size_t part = 1; part < parts; ++part) {
-    const std::size_t reached = scans.back().end;
-    scans.push_back(reached == starts[part] ? others[part - 1].get() : scan(file, reached, starts[part + 1]));
+    if (const std::size_t reached = scans[part - 1].end; reached != starts[part])
+      scans[part] = scan(file, reached, starts[part + 1]);
   }
   return scans;
 }

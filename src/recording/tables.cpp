@@ -47,6 +47,13 @@ const Schema& lap_ends() {
   return schema;
 }
 
+const Schema& sampled_lap_ends() {
+  static const Schema& schema = keep(
+      {"lap_ends",
+       {{"id"}, {"wall_ns"}, {"cpu_ns"}, {"peak_memory_bytes"}, {"read_bytes"}, {"write_bytes"}, {"from_samples"}}});
+  return schema;
+}
+
 const Schema& process_ends() {
   static const Schema& schema = keep({"process_ends", {{"pid"}, {"peak_memory_bytes"}}});
   return schema;

@@ -16,6 +16,8 @@ const Schema& exit();
 const Schema& limits();
 const Schema& lap_begins();
 const Schema& lap_ends();
+// For imported laps, whose figures come from samples.
+const Schema& sampled_lap_ends();
 const Schema& process_ends();
 const Schema& gpus();
 const Schema& notes();

@@ -70,9 +70,9 @@ void Writer::flush() {
   buffer_.clear();
 }
 
-void Writer::close() {
+void Writer::close(Nanos time) {
   flush();
-  add_row(tables::closed(), monotonic_now(), {});
+  add_row(tables::closed(), time, {});
   flush();
   file_ = {};
 }

@@ -26,7 +26,7 @@ class Writer {
   // Writes all waiting rows with one call.
   void flush();
   // Marks the file as complete.
-  void close();
+  void close(Nanos time = monotonic_now());
 
   // Why writing has stopped.
   const std::optional<std::string>& failure() const { return failure_; }

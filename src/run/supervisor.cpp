@@ -11,11 +11,11 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "analysis/report_text.h"
 #include "base/text.h"
 #include "laps/recorder.h"
 #include "recording/tables.h"
 #include "run/signal_relay.h"
+#include "views/report_text.h"
 
 namespace laptime {
 namespace {
@@ -105,7 +105,7 @@ void say_summary(const std::string& path) {
     // A fault has had its one message.
     if (summary.lost.contains("write_failures")) return;
     if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
-    say(fmt::format("{}; see `laptime report {}`", describe_total(summary), shell_quoted(path)));
+    say(fmt::format("{}; see `laptime report {}`", describe_cost(summary.total), shell_quoted(path)));
   } catch (const std::exception& error) {
     say(error.what());
   }

@@ -2,11 +2,11 @@
 #include <random>
 
 #include "analysis/frames.h"
-#include "analysis/report_text.h"
 #include "base/units.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
 #include "support.h"
+#include "views/report_text.h"
 
 namespace laptime {
 namespace {

@@ -3,14 +3,14 @@
 #include <random>
 
 #include "analysis/frames.h"
-#include "analysis/report_json.h"
-#include "analysis/report_text.h"
 #include "recording/folder.h"
 #include "recording/reader.h"
 #include "recording/rows.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
 #include "support.h"
+#include "views/report_json.h"
+#include "views/report_text.h"
 
 namespace laptime {
 namespace {

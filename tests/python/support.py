@@ -102,11 +102,12 @@ def write_notebook(*cells, name="book.ipynb", kernel="python3"):
 
 
 class Kernel:
-    """A real IPython kernel."""
+    """A real kernel."""
 
-    def __init__(self, launcher=()):
-        self.manager = KernelManager(kernel_name="python3")
-        self.manager.kernel_spec.argv = [*launcher, sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
+    def __init__(self, launcher=(), name="python3"):
+        self.manager = KernelManager(kernel_name=name)
+        if name == "python3":
+            self.manager.kernel_spec.argv = [*launcher, sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
         self.manager.start_kernel(stderr=subprocess.DEVNULL)
         self.client = self.manager.client()
         self.client.start_channels()
@@ -120,6 +121,11 @@ class Kernel:
         )
         return "".join(content.get("text", content.get("evalue", "")) for content in shown)
 
+    def displays(self, code, kind="display_data"):
+        messages = []
+        self.client.execute_interactive(code, timeout=90, output_hook=messages.append)
+        return [message["content"]["data"] for message in messages if message["msg_type"] == kind]
+
     def start(self, code):
         """Returns once the cell has printed something."""
         request = self.client.execute(textwrap.dedent(code))
@@ -127,6 +133,11 @@ class Kernel:
             message = self.client.get_iopub_msg(timeout=60)
             if message["msg_type"] == "stream" and message["parent_header"].get("msg_id") == request:
                 return
+
+    def next_reply(self):
+        while (reply := self.client.get_shell_msg(timeout=60))["msg_type"] != "execute_reply":
+            pass
+        return reply
 
     def report(self):
         return json.loads(self.run("%laptime report --json"))

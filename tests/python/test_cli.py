@@ -44,7 +44,7 @@ def test_names_stay_text_in_the_terminal_whatever_its_encoding():
                 pass
     """)
     shown = cli("report", "run.lap").stdout
-    assert all(text in shown for text in ["[bold red]x[/]", " [2Jcleared line", ":smile:", "again ×2"])  # noqa: RUF001
+    assert all(text in shown for text in ["[bold red]x[/]", " [2Jcleared line", ":smile:", "again ×2"])
     assert "\x1b" not in shown
     assert max(map(len, shown.splitlines())) <= 120
     assert cli("report", "run.lap", env=os.environ | {"PYTHONIOENCODING": "ascii"}).returncode == 0
@@ -58,7 +58,7 @@ def test_a_path_that_is_not_utf_8_works():
     assert cli("list", ".").returncode == 0
 
 
-@pytest.mark.parametrize("command", ["run", "report", "list", "clean", "doctor"])
+@pytest.mark.parametrize("command", ["run", "report", "list", "clean", "doctor", "diff", "export", "import", "kernel"])
 def test_help_has_an_example(command):
     assert f"example:\n  laptime {command}" in cli(command, "--help").stdout
 
@@ -150,4 +150,4 @@ def test_the_example_notebook_runs():
     result = cli("run", "-o", "run.lap", str(ROOT / "examples/tour.ipynb"))
     assert result.returncode == 0, result.stderr
     assert {lap["status"] for lap in report()["laps"]} == {"ok"}
-    assert sum(lap["kind"] == "cell" for lap in report()["laps"]) == 7
+    assert sum(lap["kind"] == "cell" for lap in report()["laps"]) == 9

@@ -49,10 +49,10 @@ def test_the_report_magic_prints_a_table_and_explains_itself(start_kernel):
     kernel = start_kernel()
     kernel.run("%load_ext laptime")
     kernel.run("total = sum(range(1000))")
-    table = kernel.run("%laptime report")
+    table = kernel.displays("%laptime report")[0]["text/plain"]
     assert "In[2]  total = sum(range(1000))" in table
     assert "\x1b" not in table
-    assert "takes `report`" in kernel.run("%laptime rapport")
+    assert "invalid choice" in kernel.run("%laptime rapport")
 
 
 def test_loading_again_resetting_and_unloading_are_harmless(start_kernel):

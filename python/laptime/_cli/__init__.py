@@ -6,7 +6,7 @@ import signal
 from collections.abc import Sequence
 
 from laptime import _core
-from laptime._cli import recordings, run
+from laptime._cli import kernel, recordings, run, views
 from laptime._cli.parser import CommandError, Parser
 from laptime._session import say
 
@@ -21,6 +21,8 @@ def _parser() -> Parser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     run.add_command(commands)
     recordings.add_commands(commands)
+    views.add_commands(commands)
+    kernel.add_command_group(commands)
     return parser
 
 
@@ -37,5 +39,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return error.exit_code
     except (OSError, ValueError) as error:
         say(str(error))
-        return 2 if isinstance(error, FileNotFoundError) else 1
+        return 2 if isinstance(error, FileNotFoundError | FileExistsError) else 1
     return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
@@ -27,6 +28,11 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message}; see `{self.prog} --help`")
+
+
+def print_json(text: str) -> None:
+    """As UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
 
 
 def add_command(

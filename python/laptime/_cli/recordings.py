@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 
 from laptime import _core
-from laptime._cli.parser import CommandError, Commands, add_command
+from laptime._cli.parser import CommandError, Commands, add_command, print_json
 from laptime._session import MONITOR
 
 _DAY_S = 86_400
@@ -17,6 +16,7 @@ _DEFAULT_AGE_DAYS = 30
 def add_commands(commands: Commands) -> None:
     report = add_command(commands, "report", _report, "show what each lap used", example="laptime report train.lap")
     report.add_argument("recording", metavar="REC", nargs="?", help="default: the latest in LAPTIME_DIR")
+    report.add_argument("--html", metavar="FILE", help="write one self-contained page")
 
     listing = add_command(commands, "list", _list, "list the recordings in a folder", example="laptime list .")
 
@@ -38,14 +38,17 @@ def add_commands(commands: Commands) -> None:
         command.add_argument("--json", action="store_true", help="print one JSON value")
 
 
-def _print_json(text: str) -> None:
-    sys.stdout.buffer.write(text.encode() + b"\n")
-
-
 def _report(options: argparse.Namespace) -> None:
     recording = _core.Recording(_core.latest_recording() if options.recording is None else options.recording)
+    if options.html is not None:
+        from laptime._views.export import export
+
+        export(recording, "html", options.html)
+        if not options.json:
+            print_json(f"Wrote {options.html}")
+            return
     if options.json:
-        _print_json(recording.json())
+        print_json(recording.json())
     else:
         from laptime._terminal import print_report
 
@@ -63,7 +66,7 @@ def _folder(options: argparse.Namespace) -> str:
 def _print_catalog(options: argparse.Namespace, catalog: tuple[str, list[list[str]]], heading: str) -> None:
     text, rows = catalog
     if options.json:
-        _print_json(text)
+        print_json(text)
     else:
         from laptime._terminal import print_recordings
 
@@ -93,7 +96,7 @@ def _doctor(options: argparse.Namespace) -> None:
     if answer.returncode != 0:
         raise CommandError(f"{MONITOR} failed with status {answer.returncode}; reinstall laptime on this machine", 1)
     if options.json:
-        _print_json(answer.stdout)
+        print_json(answer.stdout)
     else:
         from laptime._terminal import print_checks
 

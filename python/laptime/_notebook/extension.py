@@ -3,73 +3,74 @@
 from __future__ import annotations
 
 import inspect
+import math
 import os
-from dataclasses import dataclass
+import threading
 from typing import TYPE_CHECKING
 
 from laptime import _core
 from laptime._notebook.magics import LaptimeMagics
-from laptime._session import Session, say
+from laptime._notebook.notebook import Bundle, Notebook, OpenCell
+from laptime._session import QUIET_VARIABLE, WRAPPED_VARIABLE
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-
-@dataclass
-class _OpenCell:
-    info: ExecutionInfo
-    lap: int
+_LOOK_S = 0.2
 
 
 class CellRecorder:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._session: Session | None = None
         # A stack, since magics such as %%capture run a cell inside a cell.
-        self._cells: list[_OpenCell] = []
-        self.path = _core.joined() or self._start()
+        self._cells: list[OpenCell] = []
+        self._closed = threading.Event()
+        self.notebook = Notebook(self._publish)
+        if os.environ.pop(QUIET_VARIABLE, None):
+            self.notebook.noticeable_s = math.inf
+        # Inside the wrapper, that records the cells.
+        self._records_cells = not (os.environ.get(WRAPPED_VARIABLE) and _core.joined())
+        if not self._records_cells:
+            return
         shell.events.register("pre_run_cell", self._begin_cell)
         shell.events.register("post_run_cell", self._end_cell)
-        if (running := _running_cell()) is not None:
-            self._begin_cell(running)
-
-    def _start(self) -> str | None:
-        # Jupyter Server names the notebook. Elsewhere the folder has to do.
-        name = os.environ.get("JPY_SESSION_NAME", "")
-        notebook = name or os.path.realpath("/proc/self/cwd")
-        if obituary := _core.take_obituary(notebook):
-            say(obituary)
-        self._session = Session(None, os.path.basename(name) or "notebook", notebook=notebook)
-        return self._session.path
+        threading.Thread(target=self._watch, name="laptime", daemon=True).start()
+        if (running := _running_result()) is not None and running.info is not None and not running.info.silent:
+            self._begin_cell(running.info)
 
     def close(self) -> None:
-        self._shell.events.unregister("pre_run_cell", self._begin_cell)
-        self._shell.events.unregister("post_run_cell", self._end_cell)
-        while self._cells:
-            _core.end_cell(self._cells.pop().lap, "ok")
-        if self._session is not None:
-            self._session.stop()
+        self._closed.set()
+        if self._records_cells:
+            self._shell.events.unregister("pre_run_cell", self._begin_cell)
+            self._shell.events.unregister("post_run_cell", self._end_cell)
+        self.notebook.close()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_LOOK_S):
+            self.notebook.look()
+
+    def _publish(self, bundle: Bundle, display_id: str | None, update: bool) -> None:
+        transient = {"display_id": display_id} if display_id else None
+        self._shell.display_pub.publish(bundle, transient=transient, update=update)
 
     def _begin_cell(self, info: ExecutionInfo) -> None:
         if self._cells and not info.store_history:
             return
-        self._cells.append(_OpenCell(info, _core.begin_cell(self._name_of(info), info.raw_cell or "")))
-
-    def _name_of(self, info: ExecutionInfo) -> str:
         result = _running_result()
         number = result.execution_count if result is not None and info.store_history else None
-        return "In[ ]" if number is None else f"In[{number}]"
+        name = "In[ ]" if number is None else f"In[{number}]"
+        self._cells.append(self.notebook.begin_cell(name, info.raw_cell or "", info.cell_id))
 
     def _end_cell(self, result: ExecutionResult | None) -> None:
         if not self._cells:
             return
         if result is None:  # an interrupt that came between two of IPython's own steps
-            _core.end_cell(self._cells.pop().lap, "interrupted")
+            self.notebook.end_cell(self._cells.pop(), "interrupted")
             return
         for cell in reversed(self._cells):
-            if result.info is not None and result.info.raw_cell == cell.info.raw_cell:
+            if result.info is not None and result.info.raw_cell == cell.source:
                 self._cells.remove(cell)
-                _core.end_cell(cell.lap, _core.status_of(result.error_before_exec or result.error_in_exec))
+                self.notebook.end_cell(cell, _core.status_of(result.error_before_exec or result.error_in_exec))
                 return
 
 
@@ -81,19 +82,19 @@ def _running_result() -> ExecutionResult | None:
     return None if frame is None else frame.f_locals.get("result")
 
 
-def _running_cell() -> ExecutionInfo | None:
-    result = _running_result()
-    return None if result is None or result.info is None or result.info.silent else result.info
-
-
 _recorders: dict[InteractiveShell, CellRecorder] = {}
 
 
-# `laptime run` loads this module as the extension, so that a notebook's own %load_ext finds nothing to remark on.
-def load_ipython_extension(shell: InteractiveShell) -> None:
+def notebook_of(shell: InteractiveShell) -> Notebook:
+    """Starts recording if need be."""
     if shell not in _recorders:
         _recorders[shell] = CellRecorder(shell)
-    shell.register_magics(LaptimeMagics(shell, _recorders[shell].path))
+        shell.register_magics(LaptimeMagics(shell, _recorders[shell].notebook))
+    return _recorders[shell].notebook
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    notebook_of(shell)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:

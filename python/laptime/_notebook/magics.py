@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import argparse
+import math
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
 from laptime import _core
+from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, timeline_options
+from laptime._notebook.arguments import MagicParser, short_errors
+from laptime._notebook.notebook import NOTICEABLE_S, Notebook
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -15,32 +21,117 @@ if TYPE_CHECKING:
 
 @magics_class
 class LaptimeMagics(Magics):
-    def __init__(self, shell: InteractiveShell, path: str | None) -> None:
+    def __init__(self, shell: InteractiveShell, notebook: Notebook) -> None:
         super().__init__(shell)
-        self._path = path
+        self._notebook = notebook
 
     @line_magic
     def laptime(self, line: str) -> None:
-        """Shows what each cell has used so far.
+        """%laptime report | plot | live | history | diff | export | on | off; each takes --help."""
+        with short_errors():
+            options = self._parser().parse_line(line or "report")
+            options.action(options)
 
-        %laptime report          as a table
-        %laptime report --json   as `laptime report --json` prints it
-        """
-        words = line.split()
-        if words not in (["report"], ["report", "--json"]):
-            raise UsageError(f"%laptime takes `report` or `report --json`, not `{line.strip()}`")
-        if self._path is None:
-            raise UsageError("nothing is being recorded; set LAPTIME_DIR to a writable folder and %reload_ext laptime")
-        _core.sync(self._path)
-        try:
-            recording = _core.Recording(self._path)
-        except (OSError, ValueError) as error:
-            raise UsageError(str(error)) from None
-        if "--json" in words:
+    def _parser(self) -> MagicParser:
+        parser = MagicParser("%laptime")
+        commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+        def add(name: str, action: Callable[[argparse.Namespace], None], summary: str) -> MagicParser:
+            command = commands.add_parser(name, help=summary, description=summary)
+            command.set_defaults(action=action)
+            return command
+
+        report = add("report", self._report, "what each cell and region has used")
+        report.add_argument("--json", action="store_true")
+        report.add_argument("--html", metavar="FILE", help="write the whole report as one page")
+
+        plot = add("plot", self._plot, "a timeline of the cells")
+        plot.add_argument("recording", nargs="?", metavar="REC", help="another recording")
+        plot.add_argument("--save", metavar="FILE", help="write a .png or .svg instead")
+        plot.add_argument(
+            "--library", action="store_true", help="store the plotting library again, if its output is gone"
+        )
+        add_timeline_options(plot)
+
+        live = add("live", self._live, "a view that updates while this and later cells run")
+        live.add_argument("switch", nargs="?", choices=["off"])
+        live.add_argument("--every", type=float, default=1, metavar="SECONDS", help="default: 1")
+        live.add_argument("--window", type=float, default=120, metavar="SECONDS", help="default: 120")
+        add_timeline_options(live)
+
+        history = add("history", self._history, "the cells with their code and cost")
+        history.add_argument("--cells", "--cell", default="", metavar="RANGE")
+
+        diff = add("diff", self._diff, "compare two cells, regions or recordings, and tell changes from noise")
+        diff.add_argument("before", help="a cell's number, a lap's name or a recording")
+        diff.add_argument("after", nargs="?", help="the same; against a recording, this notebook by default")
+        diff.add_argument("--json", action="store_true")
+
+        export = add("export", self._export, "write the tables or the plot")
+        export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
+        export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables, else a file")
+        add_timeline_options(export)
+
+        on = add("on", self._on, "show a footer under each cell that takes a while")
+        on.add_argument("seconds", nargs="?", type=float, default=NOTICEABLE_S, help=f"default: {NOTICEABLE_S}")
+        add("off", self._off, "hide footers and stop the live view; recording goes on")
+        return parser
+
+    def _write(self, recording: _core.Recording, kind: str, path: str, **timeline: object) -> None:
+        from laptime._views.export import export
+
+        print("Wrote", " and ".join(export(recording, kind, os.path.expanduser(path), **timeline)))
+
+    def _report(self, options: argparse.Namespace) -> None:
+        recording = self._notebook.open()
+        if options.html:
+            self._write(recording, "html", options.html)
+        elif options.json:
             print(recording.json())
         else:
-            from laptime._terminal import print_report
-
             text = recording.text()
-            text["footnotes"].append(f"Recorded in {self._path}")
-            print_report(text)
+            text["footnotes"].append(f"Recorded in {self._notebook.path}")
+            self._notebook.show_table(text)
+
+    def _plot(self, options: argparse.Namespace) -> None:
+        recording = (
+            _core.Recording(os.path.expanduser(options.recording)) if options.recording else self._notebook.open()
+        )
+        if options.save is None:
+            self._notebook.show_plot(recording, with_library=options.library, **timeline_options(options))
+        elif (kind := os.path.splitext(options.save)[1][1:].lower()) in ("png", "svg"):
+            self._write(recording, kind, options.save, **timeline_options(options))
+        else:
+            raise ValueError(f"--save takes a file that ends in .png or .svg, not {options.save}")
+
+    def _live(self, options: argparse.Namespace) -> None:
+        if options.switch == "off":
+            self._notebook.stop_live()
+        else:
+            self._notebook.show_live(options.every, window_s=options.window, **timeline_options(options))
+
+    def _history(self, options: argparse.Namespace) -> None:
+        self._notebook.show_table(self._notebook.open().history(options.cells), open_code=True)
+
+    def _diff(self, options: argparse.Namespace) -> None:
+        if options.after is None or options.before.rstrip("/").endswith(".lap"):
+            after = (
+                self._notebook.open() if options.after is None else _core.Recording(os.path.expanduser(options.after))
+            )
+            as_json, text = _core.Recording(os.path.expanduser(options.before)).diff(after)
+        else:
+            as_json, text = self._notebook.open().diff_laps(options.before, options.after)
+        if options.json:
+            print(as_json)
+        else:
+            self._notebook.show_table(text)
+
+    def _export(self, options: argparse.Namespace) -> None:
+        self._write(self._notebook.open(), options.to, options.output, **timeline_options(options))
+
+    def _on(self, options: argparse.Namespace) -> None:
+        self._notebook.noticeable_s = options.seconds
+
+    def _off(self, _options: argparse.Namespace) -> None:
+        self._notebook.noticeable_s = math.inf
+        self._notebook.stop_live()

@@ -18,8 +18,9 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
+from laptime._kernel.specs import LOAD_EXTENSION
 from laptime._notebook.document import read_notebook
-from laptime._session import say
+from laptime._session import QUIET_VARIABLE, say
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -100,7 +101,7 @@ async def _execute(path: str, sockets: str) -> int:
         # Unix sockets in a private folder, since other users of a shared node can reach a TCP port.
         options = {"transport": "ipc", "ip": os.path.join(sockets, "kernel")}
         arguments = [
-            "--IPKernelApp.extra_extensions=laptime._notebook.extension",
+            LOAD_EXTENSION,
             "--IPKernelApp.capture_fd_output=False",
         ]
     else:
@@ -109,7 +110,7 @@ async def _execute(path: str, sockets: str) -> int:
     folder = os.path.dirname(os.path.abspath(path))
     client = _Client(notebook, km=manager, timeout=None, record_timing=False, extra_arguments=arguments)
     client.reset_execution_trackers()
-    async with client.async_setup_kernel(cwd=folder, cleanup_kc=True):
+    async with client.async_setup_kernel(cwd=folder, env=os.environ | {QUIET_VARIABLE: "1"}, cleanup_kc=True):
         return await _run_cells(client, manager)
 
 

@@ -1,9 +1,10 @@
-#include "analysis/lap_rows.h"
+#include "views/lap_rows.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "analysis/cells.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -16,7 +17,8 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
   std::map<std::pair<std::size_t, std::string_view>, std::size_t> regions;
   for (std::size_t index = 0; index < laps.size(); ++index) {
     const Lap& lap = laps[index];
-    if (lap.kind == lap_kind::kCommand) continue;
+    if (lap.kind == lap_kind::kCommand || (lap.kind == lap_kind::kCell && only_asks_laptime(lap.source.value_or(""))))
+      continue;
     const std::size_t outer = lap.parent ? row_of[*lap.parent] : 0;
     std::size_t row = rows.size();
     if (lap.kind == lap_kind::kRegion) row = regions.try_emplace({outer, lap.name.value_or("")}, row).first->second;
@@ -28,7 +30,8 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
       rows[row].measures.add(lap.measures);
     }
     ++rows[row].runs;
-    if (lap.status != lap_status::kOk) ++rows[row].other_statuses[lap.status.value_or("end lost")];
+    if (lap.status ? lap.status != lap_status::kOk : !lap.ended)
+      ++rows[row].other_statuses[lap.status.value_or("end lost")];
     row_of[index] = row;
   }
 

@@ -1,4 +1,4 @@
-#include "analysis/report_json.h"
+#include "views/report_json.h"
 
 #include "base/json.h"
 #include "base/units.h"

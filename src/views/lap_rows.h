@@ -16,7 +16,8 @@ struct LapRow {
   Measures measures;
 };
 
-// Each row is followed by those inside it. The command is left out, since it is the total.
+// Each row is followed by those inside it. The command is left out, since it is the total, and so are the cells that
+// only ask laptime something.
 std::vector<LapRow> group_laps(const std::vector<Lap>& laps);
 
 // Keeps the order, and prefers rows that didn't end well. Returns how many were removed.

@@ -1,4 +1,4 @@
-#include "analysis/catalog.h"
+#include "views/catalog.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -8,12 +8,12 @@
 #include <filesystem>
 #include <ranges>
 
-#include "analysis/report_text.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/folder.h"
+#include "views/report_text.h"
 
 namespace laptime {
 namespace {

@@ -1,21 +1,23 @@
-#include "analysis/report_text.h"
+#include "views/report_text.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 
-#include "analysis/lap_rows.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
+#include "views/lap_rows.h"
 
 namespace laptime {
 namespace {
 
 constexpr std::size_t kMostRowsShown = 100;
+constexpr std::size_t kLongestCode = 1000;
 constexpr std::size_t kDeepestIndent = 6;
 
 using Format = std::string (*)(Figure);
@@ -76,7 +78,7 @@ std::string describe_ending(const Summary& summary) {
   }
   if (summary.exit_code) return fmt::format("exit code {}", *summary.exit_code);
   if (summary.status == lap_status::kOk) return "finished";
-  return printable(summary.status.value_or("end unknown"));
+  return printable(summary.status.value_or("ending unknown"));
 }
 
 std::vector<std::string> heading_of(const Summary& summary) {
@@ -111,14 +113,33 @@ std::vector<std::string> alerts_of(const Summary& summary) {
   return lines;
 }
 
-void add_footnotes(const Summary& summary, std::size_t rows_left_out, ReportText& text) {
+void name_columns(const char* first, const std::vector<TextColumn>& columns, ReportText& text) {
+  text.columns = {first};
+  for (const TextColumn& column : columns) text.columns.push_back(column.title);
+}
+
+void add_row(const std::string& label, const Measures& measures, const std::vector<TextColumn>& columns,
+             ReportText& text) {
+  std::vector<std::string>& row = text.rows.emplace_back(1, label);
+  for (const TextColumn& column : columns) row.push_back(column.cell(measures));
+}
+
+// Empty where the row's label shows it all.
+std::string code_of(const Lap& lap, std::size_t most_bytes) {
+  const std::string_view code = trim(lap.source.value_or(""));
+  if (code == first_line_of(code)) return "";
+  std::string lines;
+  for (const std::string_view line : split(truncate_utf8(code, most_bytes), '\n')) lines += printable(line) + '\n';
+  lines.pop_back();
+  return lines + (code.size() > most_bytes ? "…" : "");
+}
+
+void add_footnotes(const Summary& summary, ReportText& text) {
   const auto any_cell = [&](std::string_view start) {
     return std::ranges::any_of(text.rows, [&](const auto& row) {
       return std::any_of(row.begin() + 1, row.end(), [&](const std::string& cell) { return cell.starts_with(start); });
     });
   };
-  if (rows_left_out > 0)
-    text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has every lap.", rows_left_out));
   if (any_cell("~")) text.footnotes.emplace_back("~ marks an estimate, which rests on samples.");
   if (!summary.energy_sources.empty()) {
     text.footnotes.push_back(fmt::format("Energy is that of whole devices ({}), with other programs' share.",
@@ -134,28 +155,53 @@ void add_footnotes(const Summary& summary, std::size_t rows_left_out, ReportText
 }  // namespace
 
 ReportText report_text(const Summary& summary) {
-  ReportText text{.heading = heading_of(summary), .columns = {"lap"}, .alerts = alerts_of(summary)};
+  ReportText text{.heading = heading_of(summary), .ends_with_total = true, .alerts = alerts_of(summary)};
   const std::vector<TextColumn> columns = choose_columns(summary);
-  for (const TextColumn& column : columns) text.columns.push_back(column.title);
-  const auto add_row = [&](const std::string& label, const Measures& measures) {
-    std::vector<std::string>& row = text.rows.emplace_back(1, label);
-    for (const TextColumn& column : columns) row.push_back(column.cell(measures));
-  };
+  name_columns("lap", columns, text);
   std::vector<LapRow> rows = group_laps(summary.laps);
   const std::size_t left_out = keep_longest(rows, kMostRowsShown);
-  for (const LapRow& row : rows) add_row(label_of(row), row.measures);
-  add_row("total", summary.total);
-  add_footnotes(summary, left_out, text);
+  for (const LapRow& row : rows) {
+    add_row(label_of(row), row.measures, columns, text);
+    text.code.push_back(code_of(*row.first, kLongestCode));
+  }
+  add_row("total", summary.total, columns, text);
+  if (left_out > 0)
+    text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has every lap.", left_out));
+  add_footnotes(summary, text);
   return text;
 }
 
-std::string describe_total(const Summary& summary) {
-  const Measures& total = summary.total;
+ReportText history_text(const Summary& summary, std::span<const NumberedCell> cells, bool by_number) {
+  std::vector<NumberedCell> shown(cells.begin(), cells.end());
+  std::erase_if(shown, [](const NumberedCell& cell) { return cell.lap->status == lap_status::kRunning; });
+  ReportText text;
+  if (shown.size() > kMostRowsShown) {
+    text.footnotes.push_back(
+        fmt::format("{} earlier cells are left out; give a range to see them.", shown.size() - kMostRowsShown));
+    shown.erase(shown.begin(), shown.end() - kMostRowsShown);
+  }
+  const std::vector<TextColumn> columns = choose_columns(summary);
+  name_columns("cell", columns, text);
+  text.columns.insert(text.columns.begin() + 1, "started");
+  for (const auto& [number, lap] : shown) {
+    LapRow row{.first = lap, .runs = 1};
+    if (lap->status && lap->status != lap_status::kOk) row.other_statuses[*lap->status] = 1;
+    const bool show_number = by_number && !lap->name.value_or("").starts_with("cell[");
+    add_row((show_number ? fmt::format("{}: ", number) : "") + label_of(row), lap->measures, columns, text);
+    const Nanos started = summary.header.started_wall + std::llround(lap->start_s * kSecond);
+    text.rows.back().insert(text.rows.back().begin() + 1, format_local_time(started, "%H:%M:%S"));
+    text.code.push_back(code_of(*lap, shown.size() == 1 ? 20 * kLongestCode : kLongestCode));
+  }
+  if (!text.rows.empty()) add_footnotes(summary, text);
+  return text;
+}
+
+std::string describe_cost(const Measures& measures) {
   std::string line =
-      fmt::format("{}, {} cores, peak {}", marked(total, Measure::kWall, format_seconds),
-                  per_wall(total, Measure::kCpu, 1, 2, ""), marked(total, Measure::kPeakMemory, format_bytes));
-  if (total[Measure::kGpuBusy]) line += ", GPU " + per_wall(total, Measure::kGpuBusy, 100, 0, "%");
-  if (total[Measure::kEnergy]) line += ", " + marked(total, Measure::kEnergy, format_joules);
+      fmt::format("{}, {} cores, peak {}", marked(measures, Measure::kWall, format_seconds),
+                  per_wall(measures, Measure::kCpu, 1, 2, ""), marked(measures, Measure::kPeakMemory, format_bytes));
+  if (measures[Measure::kGpuBusy]) line += ", GPU " + per_wall(measures, Measure::kGpuBusy, 100, 0, "%");
+  if (measures[Measure::kEnergy]) line += ", " + marked(measures, Measure::kEnergy, format_joules);
   return line;
 }
 

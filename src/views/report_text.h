@@ -4,23 +4,27 @@
 #include <string>
 #include <vector>
 
-#include "analysis/summary.h"
+#include "analysis/cells.h"
 
 namespace laptime {
 
 struct ReportText {
   std::vector<std::string> heading;
   std::vector<std::string> columns;
-  // Runs of a region in the same place share a row. The last row is the total.
   std::vector<std::vector<std::string>> rows;
+  std::vector<std::string> code;  // for the first rows, where they have any
+  bool ends_with_total = false;
   std::vector<std::string> alerts;
   std::vector<std::string> footnotes;
 };
 
+// Runs of a region in the same place share a row.
 ReportText report_text(const Summary& summary);
+// The latest of these cells. `by_number` puts their numbers in front of their names.
+ReportText history_text(const Summary& summary, std::span<const NumberedCell> cells, bool by_number);
 
 // One line each.
-std::string describe_total(const Summary& summary);
+std::string describe_cost(const Measures& measures);
 std::string describe_death(const Summary& summary);
 
 }  // namespace laptime

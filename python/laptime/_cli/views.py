@@ -1,0 +1,99 @@
+"""`laptime diff`, `export` and `import`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from laptime import _core
+from laptime._cli.parser import CommandError, Commands, add_command, print_json
+
+EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html")
+
+
+def add_timeline_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cells", "--cell", default="", metavar="RANGE", help="by the n of In[n]: 5, 2:8, :5, 3: or 1,4:6"
+    )
+    parser.add_argument("--metrics", default="", metavar="A,B", help="such as cpu,memory,io,gpu,cores; or all")
+    parser.add_argument("--level", default="", help="process (default), user, job or system")
+    parser.add_argument("--idle", action="store_true", help="show the time between cells in full")
+
+
+def timeline_options(options: argparse.Namespace) -> dict[str, Any]:
+    metrics = [name.strip() for name in options.metrics.split(",") if name.strip()]
+    return {"cells": options.cells, "metrics": metrics, "level": options.level, "fold_idle": not options.idle}
+
+
+def add_commands(commands: Commands) -> None:
+    diff = add_command(
+        commands,
+        "diff",
+        _diff,
+        "compare two recordings, and tell changes from noise",
+        example="laptime diff old.lap new.lap",
+    )
+    diff.add_argument("before", metavar="REC")
+    diff.add_argument("after", metavar="REC")
+
+    export = add_command(
+        commands,
+        "export",
+        _export,
+        "write a recording's tables or its plot",
+        example="laptime export train.lap --to parquet -o tables\nlaptime export train.lap --to png -o plot.png --cells 3:",
+    )
+    export.add_argument("recording", metavar="REC")
+    export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
+    export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables, else a file")
+    add_timeline_options(export)
+
+    importing = add_command(
+        commands,
+        "import",
+        _import,
+        "make a recording of JUmPER's exports",
+        example="laptime import session.zip -o old.lap",
+    )
+    importing.add_argument("files", metavar="FILE", nargs="+", help="a session's folder or zip, perfdata, cell history")
+    importing.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
+    importing.add_argument("--interval", metavar="SECONDS", type=float, help="between the 2024 kernel's samples")
+
+    for command in (diff, export, importing):
+        command.add_argument("--json", action="store_true", help="print one JSON value")
+
+
+def _diff(options: argparse.Namespace) -> None:
+    as_json, text = _core.Recording(options.before).diff(_core.Recording(options.after))
+    if options.json:
+        print_json(as_json)
+    else:
+        from laptime._terminal import print_report
+
+        print_report(text)
+
+
+def _print_paths(options: argparse.Namespace, key: str, value: str | list[str]) -> None:
+    import json
+
+    paths = value if isinstance(value, list) else [value]
+    print_json(json.dumps({key: value}) if options.json else "Wrote " + " and ".join(paths))
+
+
+def _export(options: argparse.Namespace) -> None:
+    from laptime._views.export import export
+
+    recording = _core.Recording(options.recording)
+    try:
+        files = export(recording, options.to, options.output, **timeline_options(options))
+    except ValueError as error:
+        raise CommandError(str(error)) from None
+    _print_paths(options, "files", files)
+
+
+def _import(options: argparse.Namespace) -> None:
+    from laptime._importing import import_files
+
+    if options.interval is not None and not 0.001 <= options.interval <= 600:
+        raise CommandError(f"--interval is {options.interval}, but must be from 0.001 to 600 seconds")
+    _print_paths(options, "recording", import_files(options.files, options.output, options.interval))

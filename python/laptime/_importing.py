@@ -1,0 +1,80 @@
+"""Gathers the files to import. A zip is read in memory, so nothing is ever unpacked to a path of its choosing."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+
+from laptime import _core
+
+_MOST_BYTES = 256 << 20
+_MOST_ENTRIES = 1000
+_PICKLE_MARK = b"\x80"
+
+NamedBytes = tuple[str, bytes]
+
+
+def _belongs_to_session(name: str) -> bool:
+    name = name.replace("\\", "/").rpartition("/")[2]
+    return name in ("manifest.json", "cell_history.csv") or (name.startswith("perf_") and name.endswith(".csv"))
+
+
+def _too_large(path: str) -> ValueError:
+    return ValueError(f"{path} holds more than {_MOST_BYTES >> 20} MiB; import its files in parts")
+
+
+def read_file(path: str) -> NamedBytes:
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"no such file: {path}; check its name and the working folder")
+    if os.path.getsize(path) > _MOST_BYTES:
+        raise _too_large(path)
+    with open(path, "rb") as file:
+        content = file.read()
+    if content.startswith(_PICKLE_MARK):
+        raise ValueError(f"{path} is a pickle, which can run code and is never opened; export CSV or JSON instead")
+    return path, content
+
+
+def _read_zip(path: str) -> Iterator[NamedBytes]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if len(archive.infolist()) > _MOST_ENTRIES:
+                raise ValueError(f"{path} has more than {_MOST_ENTRIES} entries, so it is no session of JUmPER")
+            entries = [entry for entry in archive.infolist() if _belongs_to_session(entry.filename)]
+            if sum(entry.file_size for entry in entries) > _MOST_BYTES:
+                raise _too_large(path)
+            for entry in entries:
+                # zipfile limits the output of no other method.
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ValueError(f"{path} is packed by an unusual method; unpack it and import the folder")
+                with archive.open(entry) as file:
+                    yield f"{path}/{entry.filename}", file.read(entry.file_size)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"{path} can't be unpacked ({error}); copy or export it again") from None
+
+
+def _read_path(path: str) -> list[NamedBytes]:
+    if os.path.isdir(path):
+        names = sorted(os.listdir(path))
+        of_2024 = [name for name in names if name.endswith(("_perfdata.json", "_code.json"))]
+        files = [read_file(os.path.join(path, name)) for name in list(filter(_belongs_to_session, names)) or of_2024]
+    elif os.path.isfile(path) and (path.lower().endswith(".zip") or zipfile.is_zipfile(path)):
+        files = list(_read_zip(path))
+    else:
+        files = [read_file(path)]
+    if not files:
+        raise ValueError(f"{path} is no session of JUmPER: it has no cell_history.csv or perf_LEVEL.csv")
+    return files
+
+
+def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
+    """Returns the new recording's path."""
+    paths = list(dict.fromkeys(paths))
+    # The 2024 kernel's two files belong together.
+    code = paths[0].removesuffix("_perfdata.json") + "_code.json"
+    if len(paths) == 1 and os.path.isfile(code):
+        paths.append(code)
+    files = [file for path in paths for file in _read_path(path)]
+    return _core.import_jumper(files, os.path.basename(os.path.normpath(paths[0])), output, interval_s)

@@ -1,0 +1,165 @@
+"""A notebook's recording and what it shows, whichever kernel runs the cells."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from laptime import _core
+from laptime._notebook.library import LibraryKeeper
+from laptime._session import Session, say
+
+Bundle: TypeAlias = dict[str, Any]
+# Takes a bundle, its display id if any, and whether it replaces the display of that id.
+Publish: TypeAlias = Callable[[Bundle, str | None, bool], None]
+
+NOTICEABLE_S = 0.5
+
+
+@dataclass(eq=False)
+class OpenCell:
+    lap: int
+    source: str
+    warned: bool = False
+
+
+@dataclass
+class _LiveView:
+    display_id: str
+    every_s: float
+    request: dict[str, Any]
+    due: float = 0
+
+
+class Notebook:
+    def __init__(self, publish: Publish, *, wraps: bool = False) -> None:
+        self._publish = publish
+        self._session: Session | None = None
+        self._cells: list[OpenCell] = []
+        self._live: _LiveView | None = None
+        self._showing = threading.RLock()
+        # Jupyter Server names the notebook. Elsewhere the folder has to do.
+        self._name = os.environ.get("JPY_SESSION_NAME", "")
+        self._library = LibraryKeeper(self._name)
+        self._obituary: str | None = None
+        self.after_cell: Callable[[str], None] | None = None
+        self.cells_begun = 0
+        self.noticeable_s = NOTICEABLE_S
+        self.wrap_kernel: Callable[[str], None] | None = None
+        self.path = (None if wraps else _core.joined()) or self._start(wraps)
+
+    def _start(self, wraps: bool) -> str | None:
+        key = self._name or os.path.realpath("/proc/self/cwd")
+        self._obituary = _core.take_obituary(key)
+        self._session = Session(None, os.path.basename(self._name) or "notebook", notebook=key, only_reaps=wraps)
+        return self._session.path
+
+    def close(self) -> None:
+        while self._cells:
+            _core.end_cell(self._cells.pop().lap, "ok", math.inf)
+        if self._session is not None:
+            self._session.stop()
+
+    def note_cell_id(self, cell_id: str | None) -> None:
+        self._library.cell_starts(cell_id)
+
+    def begin_cell(self, name: str, source: str, cell_id: str | None) -> OpenCell:
+        if not self._cells:
+            self.note_cell_id(cell_id)
+        # Not earlier: a kernel that records from its start has no cell yet to say it under.
+        if self._obituary is not None:
+            self._tell(self._obituary)
+            self._obituary = None
+        self.cells_begun += 1
+        self._cells.append(OpenCell(_core.begin_cell(name, source), source))
+        return self._cells[-1]
+
+    def _tell(self, message: str) -> None:
+        if self.wrap_kernel is None:
+            say(message)
+        else:
+            self.show({"text/plain": f"laptime: {message}"})
+
+    def end_cell(self, cell: OpenCell, status: str) -> None:
+        self._cells.remove(cell)
+        footer = _core.end_cell(cell.lap, status, math.inf if self._cells else self.noticeable_s)
+        if self._cells or ((footer or self.after_cell or self._live) and _core.only_asks_laptime(cell.source)):
+            return
+        if footer is not None:
+            self.show(footer)
+        if self._live is not None and self._live.due <= time.monotonic():
+            self._update_live()
+        if self.after_cell is not None:
+            self.after_cell(cell.source)
+
+    def end_dead_cell(self, cell: OpenCell) -> str:
+        """For a kernel that died inside the wrapper. Returns what the recording says about it."""
+        self._cells.remove(cell)
+        _core.end_cell(cell.lap, "died", math.inf)
+        try:
+            return " ".join(self.open().text()["alerts"])
+        except (OSError, ValueError):
+            return ""
+
+    def look(self) -> None:
+        """Called a few times a second, from any thread."""
+        if not (cells := self._cells[:1]):
+            return
+        if not cells[0].warned and (warning := _core.memory_warning()) is not None:
+            cells[0].warned = True
+            self.show(warning)
+        if self._live is not None and self._live.due <= time.monotonic():
+            self._update_live()
+
+    def open(self) -> _core.Recording:
+        if self.path is None:
+            raise OSError("nothing is being recorded; set LAPTIME_DIR to a writable folder and restart the kernel")
+        _core.sync(self.path)
+        return _core.Recording(self.path)
+
+    def show(self, bundle: Bundle, display_id: str | None = None, update: bool = False) -> None:
+        with self._showing:
+            self._publish(bundle, display_id, update)
+
+    def show_table(self, text: _core._ReportText, *, open_code: bool = False) -> None:
+        from laptime._terminal import report_as_text
+        from laptime._views import html
+
+        plain = report_as_text(text, with_code=open_code)
+        self.show({"text/html": html.table(text, open_code=open_code), "text/plain": plain})
+
+    def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:
+        from laptime._views import html
+
+        timeline, strips = recording.timeline(**request)
+        if with_library:
+            self._library.forget()
+        page = html.plot(timeline, strips["text/html"], with_library=self._library.is_due())
+        self.show({"text/html": page, "text/plain": strips["text/plain"]})
+
+    def show_live(self, every_s: float, **request: Any) -> None:
+        if not (0.1 <= every_s <= 600 and request["window_s"] > 0):
+            raise ValueError("a live view is redrawn every 0.1 to 600 seconds, and its window is longer than 0 seconds")
+        live = _LiveView(f"laptime-live-{os.urandom(8).hex()}", every_s, request | {"most_values": 4000})
+        self.show(self.open().timeline(**live.request)[1], live.display_id)
+        self._live = live
+
+    def stop_live(self) -> None:
+        self._live = None
+
+    def _update_live(self) -> None:
+        if (live := self._live) is None:
+            return
+        started, cpu_before = time.monotonic(), time.thread_time()
+        try:
+            self.show(self.open().timeline(**live.request)[1], live.display_id, update=True)
+        except (OSError, ValueError) as error:
+            self._live = None
+            self._tell(f"the live view has stopped: {error}")
+        # However long the recording grows, drawing takes at most a fiftieth of the time.
+        live.due = started + max(live.every_s, 50 * (time.thread_time() - cpu_before))

@@ -1,0 +1,45 @@
+"""`laptime export` and `%laptime export`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from laptime import _core
+from laptime._recording import to_frame
+
+_TABLES = ("laps", "samples")
+
+
+def _write_parquet(recording: _core.Recording, table: str, path: str) -> None:
+    try:
+        import pyarrow as pa
+        from pyarrow import parquet
+    except ImportError:
+        raise OSError("Parquet needs the pyarrow package; run `pip install pyarrow`, or export to csv") from None
+    parquet.write_table(pa.Table.from_pandas(to_frame(recording.table(table)), preserve_index=False), path)
+
+
+def export(recording: _core.Recording, kind: str, path: str, **timeline: Any) -> list[str]:
+    """Returns the files that it wrote. Tables go into the folder `path`."""
+    if kind == "html":
+        from laptime._views import html
+
+        _core.write_file(path, html.page(recording).encode())
+        return [path]
+    if kind in ("png", "svg"):
+        from laptime._views import image
+
+        _core.write_file(path, image.render(recording.timeline(**timeline)[0], kind))
+        return [path]
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise OSError(f"cannot make the folder {path} ({error.strerror}); choose another path") from None
+    files = [os.path.join(path, f"{table}.{kind}") for table in _TABLES]
+    for table, file in zip(_TABLES, files, strict=True):
+        if kind == "csv":
+            recording.write_csv(table, file)
+        else:
+            _write_parquet(recording, table, file)
+    return files

@@ -1,0 +1,68 @@
+"""Tables, plots and the report's page as HTML."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import uuid
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+
+from laptime import _core
+
+_VALUES_PER_LEVEL = 14_000
+
+
+def _plain(text: str) -> Markup:
+    """JupyterLab typesets what stands between dollar signs or after a backslash, unless an element parts them."""
+    return escape(text).replace("$", Markup("<span>$</span>")).replace("\\", Markup("<span>\\</span>"))
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters["plain"] = _plain
+    return environment
+
+
+def _plotly_source() -> str:
+    # Found without importing the package, which takes longer than drawing a plot.
+    spec = importlib.util.find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise OSError("plots need the plotly package; run `pip install plotly`")
+    return (Path(spec.origin).parent / "package_data/plotly.min.js").read_text(encoding="utf-8")
+
+
+def table(text: _core._ReportText, *, open_code: bool = False) -> str:
+    return _templates().get_template("table.html").render(text=text, open=open_code)
+
+
+def plot(timeline: str, strips: str, *, with_library: bool) -> str:
+    template = _templates().get_template("plot.html")
+    library = _plotly_source() if with_library else ""
+    return template.render(id=f"laptime-{uuid.uuid4().hex}", timelines=[timeline], strips=strips, library=library)
+
+
+def page(recording: _core.Recording) -> str:
+    try:
+        levels = recording.levels()
+    except ValueError:
+        levels = []
+    drawn = [recording.timeline(metrics=["all"], level=level, most_values=_VALUES_PER_LEVEL) for level in levels]
+    laps = recording.text()
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            heading=laps["heading"],
+            alerts=laps["alerts"],
+            laps={**laps, "heading": [], "alerts": []},
+            history={**recording.history(""), "footnotes": []},
+            timelines=[timeline for timeline, _ in drawn],
+            strips=drawn[0][1]["text/html"] if drawn else "",
+            library=_plotly_source() if drawn else "",
+        )
+    )

@@ -1,0 +1,79 @@
+"""A timeline as a Matplotlib figure, for PNG, SVG and JPEG."""
+
+from __future__ import annotations
+
+import io
+import json
+import warnings
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+_COLOURS = ["#3b82d6", "#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"]
+_LETTERS_ACROSS = 150
+
+
+def _draw_metric(axes: Axes, data: dict[str, Any], metric: dict[str, Any]) -> None:
+    traces = metric["traces"]
+    shift = "memory" in metric["key"] and len(traces) == 1
+    for index, trace in enumerate(traces):
+        colour = _COLOURS[(index + shift) % len(_COLOURS)]
+        x, y = [0, *data["x"]], np.array([*(trace["y"][:1] or [None]), *trace["y"]], dtype=float)
+        axes.plot(x, y, drawstyle="steps-pre", color=colour, linewidth=1, label=trace["name"])
+        if len(traces) <= 2:
+            axes.fill_between(x, y, step="pre", color=colour, alpha=0.18, linewidth=0)
+    if metric["limit"] is not None and metric["unit"] != "%":
+        axes.axhline(metric["limit"], color="#d9534f", linewidth=0.8, linestyle="--")
+    if 1 < len(traces) <= len(_COLOURS):
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=len(traces), frameon=False, fontsize=8)
+    axes.set_title(f"{metric['title']} ({metric['unit']})   {metric['note']}", loc="left", fontsize=9, pad=3)
+    axes.set_ylim(0, max(metric["top"], metric["limit"] or 0) * 1.06 or 1)
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _shade(axes: Axes, data: dict[str, Any]) -> None:
+    seen = [lap for lap in data["laps"] if lap["to"] - lap["from"] > data["length"] / 2000]
+    for index, lap in enumerate(seen):
+        colour = "#d9534f" if lap["status"] in ("error", "interrupted", "died") else "#808ca0"
+        axes.axvspan(lap["from"], lap["to"], color=colour, alpha=0.15 if index % 2 else 0.05, linewidth=0)
+    for before, (position, _, folded) in zip(data["knots"], data["knots"][1:], strict=False):
+        if folded:
+            axes.axvline((before[0] + position) / 2, color="grey", linewidth=0.7, linestyle=":")
+
+
+def figure(timeline: str) -> Figure:
+    data = json.loads(timeline)
+    count = max(len(data["metrics"]), 1)
+    result = Figure(figsize=(10, 0.7 + 1.4 * count), layout="constrained")
+    panels = result.subplots(count, sharex=True, squeeze=False)[:, 0]
+    for axes, metric in zip(panels, data["metrics"], strict=False):
+        _shade(axes, data)
+        _draw_metric(axes, data, metric)
+    for lap in data["laps"]:
+        if (lap["to"] - lap["from"]) / data["length"] * _LETTERS_ACROSS > len(lap["name"]):
+            place = ((lap["from"] + lap["to"]) / 2, 1)
+            style = {"textcoords": "offset points", "ha": "center", "fontsize": 8, "parse_math": False}
+            panels[0].annotate(lap["name"], place, (0, 17), xycoords=("data", "axes fraction"), **style)
+    positions, times, _ = np.array(data["knots"], dtype=float).T
+    ticks = np.linspace(0, data["length"], 9)
+    decimals = max(int(np.ceil(1.2 - np.log10(data["length"]))), 0)
+    panels[-1].set_xticks(ticks, [f"{time:.{decimals}f}" for time in np.interp(ticks, positions, times)])
+    panels[-1].set_xlim(0, data["length"])
+    folded = "; idle time is folded at the dotted lines" if len(positions) > 2 else ""
+    panels[-1].set_xlabel(f"seconds since the recording began{folded}", fontsize=9)
+    return result
+
+
+def render(timeline: str, kind: str) -> bytes:
+    image = io.BytesIO()
+    # Matplotlib warns of each character of a lap's name that its font lacks.
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "text.usetex": False}),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        figure(timeline).savefig(image, format=kind, dpi=130, facecolor="white")
+    return image.getvalue()

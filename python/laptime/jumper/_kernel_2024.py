@@ -1,0 +1,82 @@
+"""The display and export magics of JUmPER's 2024 kernel."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TYPE_CHECKING
+
+from IPython.core.magic import line_magic, magics_class
+
+from laptime import _core
+from laptime._notebook.arguments import short_errors
+from laptime.jumper._state import JumperMagics, State
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_WITH_TWO_SIGNS = re.compile(r"%%(display_graph_for_|display_code_|perfdata_to_)")
+
+
+def _as_line_magic(lines: list[str]) -> list[str]:
+    """They are written with %%, but IPython refuses a cell magic without a body."""
+    return [lines[0][1:], *lines[1:]] if lines and _WITH_TWO_SIGNS.match(lines[0]) else lines
+
+
+def _argument(line: str, what: str) -> str:
+    if not line.strip():
+        raise ValueError(f"this magic needs {what} after its name")
+    return line.strip()
+
+
+@magics_class
+class Kernel2024Magics(JumperMagics):
+    def __init__(self, shell: InteractiveShell, state: State) -> None:
+        super().__init__(shell, state)
+        if _as_line_magic not in shell.input_transformers_cleanup:
+            shell.input_transformers_cleanup.append(_as_line_magic)
+
+    def _plot(self, cells: str) -> None:
+        self.state.notebook.show_plot(self.state.open(), **self.state.timeline(cells))
+
+    @line_magic
+    @short_errors()
+    def display_graph_for_last(self, line: str) -> None:
+        self._plot(str(self.state.view().last_cell()))
+
+    @line_magic
+    @short_errors()
+    def display_graph_for_index(self, line: str) -> None:
+        self._plot(_argument(line, "a cell's index"))
+
+    @line_magic
+    @short_errors()
+    def display_graph_for_all(self, line: str) -> None:
+        self._plot("")
+
+    @line_magic
+    @short_errors()
+    def display_code_history(self, line: str) -> None:
+        self.state.notebook.show_table(self.state.view().cell_table(""), open_code=True)
+
+    @line_magic
+    @short_errors()
+    def display_code_for_index(self, line: str) -> None:
+        self.state.notebook.show_table(self.state.view().cell_table(_argument(line, "a cell's index")), open_code=True)
+
+    @line_magic
+    @short_errors()
+    def perfdata_to_variable(self, line: str) -> None:
+        name = _argument(line, "a variable's name")
+        if self.state.notebook.wrap_kernel is not None:
+            raise ValueError("a wrapped kernel can't be given a variable; use %%perfdata_to_json and read that")
+        self.ipython.user_ns[name] = json.loads(self.state.view().as_2024()[0])
+        print(f"{name} holds {len(self.ipython.user_ns[name])} cells.")
+
+    @line_magic
+    @short_errors()
+    def perfdata_to_json(self, line: str) -> None:
+        stem = _argument(line, "a file's name")
+        for suffix, content in zip(("perfdata", "code"), self.state.view().as_2024(), strict=True):
+            _core.write_file(f"{stem}_{suffix}.json", content.encode())
+        print(f"Wrote {stem}_perfdata.json and {stem}_code.json")

@@ -1,0 +1,85 @@
+"""`%start_write_script` and `%end_write_script`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+
+from IPython.core.magic import line_magic, magics_class
+
+from laptime import _core
+from laptime._notebook.arguments import MagicParser, short_errors
+from laptime.jumper._state import JumperMagics
+
+_SCRIPT = '''\
+"""A notebook's cells. It monitors itself, and exports what it measured."""
+
+import sys
+
+from IPython.core.interactiveshell import InteractiveShell
+
+CELLS = [
+{cells}]
+
+shell = InteractiveShell.instance()
+shell.run_line_magic("load_ext", "laptime.jumper")
+shell.run_line_magic("perfmonitor_start", "{interval}")
+succeeded = all(shell.run_cell(cell, store_history=True).success for cell in CELLS)
+shell.run_line_magic("perfmonitor_export_perfdata", {perfdata!r})
+shell.run_line_magic("perfmonitor_export_cell_history", {history!r})
+sys.exit(0 if succeeded else 1)
+'''
+
+
+def _as_literal(cell: str) -> str:
+    """A line of the cell on each line, so that the script can be read and edited."""
+    return "\n".join(f"    {line!r}" for line in cell.splitlines(keepends=True)) + ",\n"
+
+
+@magics_class
+class WriteScriptMagics(JumperMagics):
+    _path: str | None = None
+    _cells: list[str]
+
+    def _hold_back(self, info: object) -> None:
+        if "%end_write_script" not in (cell := getattr(info, "raw_cell", "")) and cell.strip():
+            self._cells.append(cell)
+
+    def _skip(self, lines: list[str]) -> list[str]:
+        ending = [line for line in lines if line.strip().startswith("%end_write_script")]
+        return ending or ["pass\n"]
+
+    @line_magic
+    @short_errors()
+    def start_write_script(self, line: str) -> None:
+        parser = MagicParser("%start_write_script")
+        parser.add_argument("path", nargs="?", default=time.strftime("notebook_script_%Y%m%d_%H%M%S.py"))
+        if self.state.notebook.wrap_kernel is not None:
+            raise ValueError("a wrapped kernel's cells can't be written as a script")
+        self._path, self._cells = os.path.expanduser(parser.parse_line(line).path), []
+        self.ipython.input_transformers_cleanup.insert(0, self._skip)
+        self.ipython.events.register("pre_run_cell", self._hold_back)
+        print(f"Until %end_write_script, cells go to {self._path} and are not run.")
+
+    @line_magic
+    @short_errors()
+    def end_write_script(self, line: str) -> None:
+        if self._path is None:
+            raise ValueError("no script is being written; begin one with %start_write_script")
+        path = os.path.expanduser(line.strip()) or self._path
+        stem = os.path.splitext(os.path.basename(path))[0]
+        script = _SCRIPT.format(
+            cells="".join(map(_as_literal, self._cells)),
+            interval=self.state.interval_s,
+            perfdata=shlex.join(["--file", f"{stem}_perfdata.csv"]),
+            history=shlex.join(["--file", f"{stem}_cell_history.csv"]),
+        )
+        try:
+            _core.write_file(path, script.encode())
+        except OSError as error:
+            raise OSError(f"{error}, as in %end_write_script PATH") from None
+        self._path = None
+        self.ipython.input_transformers_cleanup.remove(self._skip)
+        self.ipython.events.unregister("pre_run_cell", self._hold_back)
+        print(f"Wrote {len(self._cells)} cells to {path}")

@@ -1,0 +1,104 @@
+#include "analysis/timeline.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::size_t kFewestBuckets = 8;
+constexpr std::size_t kMostBuckets = 2000;
+
+std::vector<const Lap*> shading_laps(const Summary& summary, const TimelineRequest& request) {
+  std::vector<const Lap*> laps;
+  for (const NumberedCell& cell : choose_cells(summary, request.cells)) laps.push_back(cell.lap);
+  const auto asks = [](const Lap* lap) { return only_asks_laptime(lap->source.value_or("")); };
+  if (request.cells.ranges.empty() && !std::ranges::all_of(laps, asks)) std::erase_if(laps, asks);
+  if (!laps.empty()) return laps;
+  for (const Lap& lap : summary.laps) {
+    if (lap.kind == lap_kind::kRegion && lap.main && !lap.parent) laps.push_back(&lap);
+  }
+  return laps;
+}
+
+TimeAxis axis_for(const Stream& monitor, const std::vector<const Lap*>& laps, const TimelineRequest& request) {
+  const std::span<const Block> blocks = monitor.blocks(tables::kSamples);
+  std::vector<TimeAxis::Span> busy{{blocks.front().earliest, blocks.back().latest}};
+  if (request.window_s) {
+    busy[0].from = std::max(busy[0].from, busy[0].to - static_cast<Nanos>(std::min(*request.window_s, 1e9) * kSecond));
+  } else if (!laps.empty() && laps.front()->kind == lap_kind::kCell) {
+    // Between a script's regions the program is at work, but between cells it waits for its user.
+    busy.clear();
+    for (const Lap* lap : laps) busy.push_back({lap->start, lap->end});
+    std::ranges::sort(busy, {}, &TimeAxis::Span::from);
+  }
+  return {busy, request.fold_idle};
+}
+
+// Unasked for, a chart of nothing or of a trickle only takes room.
+bool says_something(const Metric& metric, std::span<const std::vector<double>> curves) {
+  double least = metric.key == "cpu" || metric.key == "gpu" ? -1 : 0;
+  if (metric.key == "network") least = 100e3;
+  return std::ranges::any_of(curves, [&](const auto& curve) {
+    return std::ranges::any_of(curve, [&](double value) { return value > least; });
+  });
+}
+
+void drop_silent_metrics(Timeline& timeline, bool only_demote) {
+  std::vector<Metric> metrics;
+  std::vector<std::vector<double>> values;
+  std::size_t next = 0;
+  for (Metric& metric : timeline.metrics) {
+    const auto curves = std::span(timeline.curves.values).subspan(next, metric.traces.size());
+    next += curves.size();
+    const bool known = std::ranges::any_of(curves, [](const auto& curve) {
+      return std::ranges::any_of(curve, [](double value) { return !std::isnan(value); });
+    });
+    metric.is_main = metric.is_main && says_something(metric, curves);
+    if (!known || !(metric.is_main || only_demote)) continue;
+    std::ranges::move(curves, std::back_inserter(values));
+    metrics.push_back(std::move(metric));
+  }
+  timeline.metrics = std::move(metrics);
+  timeline.curves.values = std::move(values);
+}
+
+}  // namespace
+
+const Stream& main_monitor(const Recording& recording) {
+  const Stream* monitor = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
+  for (const auto& stream : recording.streams()) {
+    if (monitor == nullptr && stream->writer().role == role::kMonitor) monitor = stream.get();
+  }
+  if (monitor == nullptr || monitor->blocks(tables::kSamples).empty() || recorded_levels(*monitor).empty()) {
+    throw Error(Error::Kind::kInvalid, "this recording holds no samples; `laptime report` shows its laps");
+  }
+  return *monitor;
+}
+
+Timeline make_timeline(const Recording& recording, const Summary& summary, const TimelineRequest& request) {
+  const Stream& monitor = main_monitor(recording);
+  std::vector<const Lap*> laps = shading_laps(summary, request);
+  Timeline timeline{.level = request.level.empty() ? recorded_levels(monitor).front() : request.level,
+                    .axis = axis_for(monitor, laps, request),
+                    .origin = -std::llround(recording.seconds_since_start(monitor, 0) * kSecond)};
+  std::erase_if(laps,
+                [&](const Lap* lap) { return lap->end < timeline.axis.from() || lap->start > timeline.axis.to(); });
+  timeline.laps = std::move(laps);
+  timeline.metrics = choose_metrics(summary, monitor, timeline.level, request.metrics);
+
+  std::vector<Column> columns;
+  for (const Metric& metric : timeline.metrics) {
+    for (const Trace& trace : metric.traces) columns.push_back(trace.column);
+  }
+  const std::size_t buckets = std::clamp(request.most_values / 2 / (columns.size() + 2), kFewestBuckets, kMostBuckets);
+  timeline.curves = decimate(monitor, columns, timeline.axis, buckets);
+  const bool all = std::ranges::count(request.metrics, "all") > 0;
+  if (request.metrics.empty() || all) drop_silent_metrics(timeline, all);
+  return timeline;
+}
+
+}  // namespace laptime

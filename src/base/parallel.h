@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <future>
+#include <vector>
+
+namespace laptime {
+
+// As many as are `useful`, but at least one, and no more than the CPUs that this process may use.
+inline std::size_t threads_for(std::size_t useful) {
+  constexpr std::size_t kMost = 8;
+  cpu_set_t set;
+  const std::size_t cpus =
+      sched_getaffinity(0, sizeof set, &set) == 0 ? static_cast<std::size_t>(CPU_COUNT(&set)) : kMost;
+  return std::clamp<std::size_t>(useful, 1, std::min(cpus, kMost));
+}
+
+// The results of work(0) to work(parts - 1). Where no thread can be started, the caller's does the work.
+template <typename Work>
+auto in_parallel(std::size_t parts, const Work& work) {
+  using Result = decltype(work(0));
+  std::vector<std::future<Result>> others;
+  for (std::size_t part = 1; part < parts; ++part) {
+    others.push_back(std::async(std::launch::async | std::launch::deferred, work, part));
+  }
+  std::vector<Result> results;
+  results.reserve(parts);
+  results.push_back(work(0));
+  for (auto& other : others) results.push_back(other.get());
+  return results;
+}
+
+}  // namespace laptime

@@ -1,0 +1,52 @@
+#include "bindings/convert.h"
+
+#include <nanobind/ndarray.h>
+
+namespace laptime {
+namespace {
+
+// NumPy takes the values over without a copy.
+template <typename Number>
+nb::object to_array(std::vector<Number> values) {
+  auto* kept = new std::vector<Number>(std::move(values));
+  const nb::capsule owner(kept, [](void* vector) noexcept { delete static_cast<std::vector<Number>*>(vector); });
+  return nb::ndarray<nb::numpy, Number>(kept->data(), {kept->size()}, owner).cast();
+}
+
+}  // namespace
+
+nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
+
+nb::dict to_columns(Frame frame) {
+  nb::dict columns;
+  for (FrameColumn& column : frame) {
+    const nb::str name = to_python_text(column.name);
+    if (auto* labels = std::get_if<Labels>(&column.data)) {
+      columns[name] = nb::make_tuple(to_texts(labels->values), to_array(std::move(labels->indices)));
+    } else {
+      columns[name] = to_array(std::move(std::get<Numbers>(column.data)));
+    }
+  }
+  return columns;
+}
+
+nb::dict to_dict(const ReportText& text) {
+  nb::dict parts;
+  parts["heading"] = to_texts(text.heading);
+  parts["columns"] = to_texts(text.columns);
+  parts["rows"] = to_list(text.rows, to_texts);
+  parts["code"] = to_texts(text.code);
+  parts["ends_with_total"] = text.ends_with_total;
+  parts["alerts"] = to_texts(text.alerts);
+  parts["footnotes"] = to_texts(text.footnotes);
+  return parts;
+}
+
+nb::dict to_bundle(const Twin& twin) {
+  nb::dict bundle;
+  bundle["text/html"] = to_python_text(twin.html);
+  bundle["text/plain"] = to_python_text(twin.text);
+  return bundle;
+}
+
+}  // namespace laptime

@@ -1,0 +1,61 @@
+#include "monitor/trail.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace laptime {
+namespace {
+
+Pulse merged(const Pulse& earlier, Pulse later) {
+  later.peak_bytes = std::max(later.peak_bytes, earlier.peak_bytes);
+  later.gpu_memory_bytes = std::max(later.gpu_memory_bytes, earlier.gpu_memory_bytes);
+  return later;
+}
+
+}  // namespace
+
+void Trail::restart(Nanos cell_start) {
+  since = cell_start;
+  count = samples_in_last = 0;
+  samples_per_pulse = 1;
+}
+
+// The first pulse never merges, since the totals are counted from it.
+void Trail::add(const Pulse& pulse) {
+  if (count > 1 && samples_in_last < samples_per_pulse) {
+    Pulse& last = all[static_cast<std::size_t>(count - 1)];
+    last = merged(last, pulse);
+    ++samples_in_last;
+    return;
+  }
+  if (count == std::ssize(all)) {
+    for (std::size_t pair = 1; 2 * pair < all.size(); ++pair) all[pair] = merged(all[2 * pair - 1], all[2 * pair]);
+    count = count / 2 + 1;
+    samples_per_pulse *= 2;
+  }
+  all[static_cast<std::size_t>(count++)] = pulse;
+  samples_in_last = 1;
+}
+
+void SharedTrail::store(const Trail& trail) {
+  const auto words = std::bit_cast<Words>(trail);
+  ++version_;
+  for (std::size_t index = 0; index < words.size(); ++index)
+    words_[index].store(words[index], std::memory_order_release);
+  ++version_;
+}
+
+std::optional<Trail> SharedTrail::load() const {
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    const std::uint64_t version = version_;
+    Words words;
+    for (std::size_t index = 0; index < words.size(); ++index)
+      words[index] = words_[index].load(std::memory_order_acquire);
+    if (version == 0) break;
+    if (version % 2 == 0 && version == version_) return std::bit_cast<Trail>(words);
+    std::this_thread::yield();
+  }
+  return std::nullopt;
+}
+
+}  // namespace laptime

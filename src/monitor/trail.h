@@ -1,0 +1,59 @@
+// A running cell's samples in brief, so that its footer needs neither the file nor the monitor's help.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "base/clock.h"
+
+namespace laptime {
+
+inline constexpr std::int64_t kUnknownPulse = -1;
+
+struct Pulse {
+  Nanos time = 0;
+  // Running totals.
+  Nanos cpu = kUnknownPulse;
+  Nanos gpu_busy = kUnknownPulse;  // the mean of the GPUs
+  std::int64_t energy_uj = kUnknownPulse;
+  // The highest since the pulse before.
+  std::int64_t peak_bytes = kUnknownPulse;
+  std::int64_t gpu_memory_bytes = kUnknownPulse;
+  // What counts against the limit now.
+  std::int64_t charged_bytes = kUnknownPulse;
+};
+
+// However long the cell runs: when the trail is full, neighbours merge and each pulse stands for twice as many samples.
+struct Trail {
+  Nanos since = 0;
+  std::int64_t millicpus = kUnknownPulse;
+  std::int64_t memory_limit_bytes = kUnknownPulse;
+  std::int64_t count = 0;
+  std::int64_t samples_per_pulse = 1;
+  std::int64_t samples_in_last = 0;
+  std::array<Pulse, 49> all;
+
+  void restart(Nanos cell_start);
+  void add(const Pulse& pulse);
+  std::span<const Pulse> pulses() const { return std::span(all).first(static_cast<std::size_t>(count)); }
+};
+
+// One writer, and readers in other processes that never wait for it.
+class SharedTrail {
+ public:
+  void store(const Trail& trail);
+  // Empty if the writer was killed in the middle of a store.
+  std::optional<Trail> load() const;
+
+ private:
+  using Words = std::array<std::int64_t, sizeof(Trail) / sizeof(std::int64_t)>;
+
+  std::atomic<std::uint64_t> version_;  // odd during a store
+  std::array<std::atomic<std::int64_t>, std::tuple_size_v<Words>> words_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,64 @@
+#include "monitor/trail_keeper.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace laptime {
+
+TrailKeeper::TrailKeeper(ChannelPage& page, const Limits& limits)
+    : page_(&page),
+      trail_{.millicpus = limits.millicpus.value.value_or(kUnknownPulse),
+             .memory_limit_bytes = limits.memory_bytes.value.value_or(kUnknownPulse)},
+      memory_is_the_hosts_(limits.memory_bytes.source == "host") {
+  page.trail.store(trail_);
+}
+
+void TrailKeeper::find_columns(const Sample& sample) {
+  for (; columns_seen_ < sample.columns().size(); ++columns_seen_) {
+    const std::string_view name = sample.columns()[columns_seen_].name;
+    const std::string_view of_gpu = name.starts_with("gpu") ? name.substr(name.find('_') + 1) : "";
+    const auto add_to = [this](Sources& sources, bool fits) {
+      if (fits) sources.push_back({columns_seen_});
+    };
+    add_to(cpu_, name == "cpu_cores");
+    add_to(memory_, name == "memory_bytes");
+    add_to(peak_, name == "peak_memory_bytes");
+    add_to(limited_memory_, name == (memory_is_the_hosts_ ? "system_memory_bytes" : "cgroup_memory_bytes"));
+    add_to(cpu_energy_, name == "cpu_power_w");
+    add_to(gpu_energy_, of_gpu == "power_w");
+    add_to(gpu_busy_, of_gpu == "busy");
+    add_to(gpu_memory_, of_gpu == "memory_bytes");
+  }
+}
+
+std::int64_t TrailKeeper::sum(Sources& sources, const Sample& sample, double factor) {
+  std::optional<double> total;
+  for (Source& source : sources) {
+    const std::int64_t value = sample.values()[source.column];
+    if (value != kNull) source.last = static_cast<double>(value) * sample.columns()[source.column].scale;
+    if (source.last) total = total.value_or(0) + *source.last;
+  }
+  return total ? std::llround(*total * factor) : kUnknownPulse;
+}
+
+void TrailKeeper::add(Nanos now, const Sample& sample) {
+  const Nanos cell_start = page_->cell_start;
+  if (cell_start == 0 || cell_start > now) return;
+  if (cell_start != trail_.since) trail_.restart(cell_start);
+  find_columns(sample);
+  const std::int64_t memory = sum(memory_, sample, 1);
+  const std::int64_t of_gpus = sum(gpu_energy_, sample, 1e6);
+  const std::int64_t of_cpus =
+      cpu_is_in_gpu_ && of_gpus != kUnknownPulse ? kUnknownPulse : sum(cpu_energy_, sample, 1e6);
+  trail_.add({.time = now,
+              .cpu = sum(cpu_, sample, kSecond),
+              .gpu_busy = sum(gpu_busy_, sample, 1e9 / static_cast<double>(std::max<std::size_t>(gpu_busy_.size(), 1))),
+              .energy_uj = std::min(of_gpus, of_cpus) == kUnknownPulse ? std::max(of_gpus, of_cpus) : of_gpus + of_cpus,
+              // The first sample's peak may be from before the cell.
+              .peak_bytes = trail_.count == 0 ? memory : sum(peak_, sample, 1),
+              .gpu_memory_bytes = sum(gpu_memory_, sample, 1),
+              .charged_bytes = std::max(memory, sum(limited_memory_, sample, 1))});
+  page_->trail.store(trail_);
+}
+
+}  // namespace laptime

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "monitor/channel.h"
+#include "sensors/inventory.h"
+#include "sensors/limits.h"
+
+namespace laptime {
+
+// Boils each sample down to a pulse of the running cell's trail.
+class TrailKeeper {
+ public:
+  TrailKeeper(ChannelPage& page, const Limits& limits);
+
+  void note(const GpuInfo& gpu) { cpu_is_in_gpu_ |= gpu.includes_cpu; }
+  void add(Nanos now, const Sample& sample);
+
+ private:
+  struct Source {
+    std::size_t column = 0;
+    std::optional<double> last;  // a total isn't read in every sample
+  };
+  using Sources = std::vector<Source>;
+
+  void find_columns(const Sample& sample);
+  static std::int64_t sum(Sources& sources, const Sample& sample, double factor);
+
+  ChannelPage* page_;
+  Trail trail_;
+  bool memory_is_the_hosts_;
+  bool cpu_is_in_gpu_ = false;
+  std::size_t columns_seen_ = 0;
+  Sources cpu_;
+  Sources memory_;
+  Sources peak_;
+  Sources limited_memory_;
+  Sources cpu_energy_;
+  Sources gpu_energy_;
+  Sources gpu_busy_;
+  Sources gpu_memory_;
+};
+
+}  // namespace laptime

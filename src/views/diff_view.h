@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/diff.h"
+#include "views/report_text.h"
+
+namespace laptime {
+
+std::string diff_json(const std::vector<Comparison>& comparisons);
+
+// A row for each measure of one comparison, or for each of several comparisons.
+ReportText diff_text(const std::string& heading, const std::vector<Comparison>& comparisons);
+
+}  // namespace laptime

@@ -1,0 +1,102 @@
+#include "views/footer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/units.h"
+#include "views/markup.h"
+
+namespace laptime {
+namespace {
+
+constexpr double kNearLimit = 0.85;
+constexpr std::size_t kTextSparkline = 8;
+
+Figure known(std::int64_t value) { return value != kUnknownPulse ? Figure(value) : std::nullopt; }
+
+// Per second, between the first and the last pulse that have the total.
+Figure mean_rate(std::span<const Pulse> pulses, std::int64_t Pulse::* total) {
+  const auto first = std::ranges::find_if(pulses, [&](const Pulse& pulse) { return known(pulse.*total).has_value(); });
+  if (first == pulses.end() || pulses.back().time <= first->time || !known(pulses.back().*total)) return std::nullopt;
+  return static_cast<double>(pulses.back().*total - (*first).*total) / to_seconds(pulses.back().time - first->time);
+}
+
+class Line {
+ public:
+  void add(const std::string& words) {
+    twin_.html +=
+        fmt::format(R"({}<span style="white-space:nowrap">{}</span>)", twin_.html.empty() ? "" : " · ", words);
+    twin_.text += (twin_.text.empty() ? "" : " · ") + words;
+  }
+
+  void add_curve(const std::vector<double>& values, double top, std::string_view colour, std::string_view description) {
+    if (values.size() < 3) return;
+    twin_.html += "&nbsp;" + sparkline_image(values, top, 56, 14, colour, description);
+    twin_.text += " " + sparkline(highest_of_parts(values, kTextSparkline), top);
+  }
+
+  const Twin& twin() const { return twin_; }
+
+ private:
+  Twin twin_;
+};
+
+}  // namespace
+
+Twin cell_footer(const Measures& measures, const Trail& trail) {
+  const std::span<const Pulse> pulses = trail.pulses();
+  std::vector<double> cores;
+  std::vector<double> memory;
+  Figure gpu_memory;
+  for (std::size_t index = 0; index < pulses.size(); ++index) {
+    if (index > 0) cores.push_back(mean_rate(pulses.subspan(index - 1, 2), &Pulse::cpu).value_or(0) / kSecond);
+    if (known(pulses[index].peak_bytes)) memory.push_back(static_cast<double>(pulses[index].peak_bytes));
+    gpu_memory = std::max(gpu_memory, known(pulses[index].gpu_memory_bytes));
+  }
+  const double wall = measures[Measure::kWall].value_or(0);
+  const Figure cpus = known(trail.millicpus) ? Figure(static_cast<double>(trail.millicpus) / 1000) : std::nullopt;
+
+  Line line;
+  line.add(format_seconds(wall));
+  if (const Figure cpu = measures[Measure::kCpu]; cpu && wall > 0) {
+    line.add(
+        fmt::format("{:.1f}{} core{}", *cpu / wall, cpus ? fmt::format(" of {:g}", *cpus) : "", cpus == 1 ? "" : "s"));
+    // Against the cores allowed, unless there are so many that the curve would be flat.
+    const double busiest = cores.empty() ? 1 : std::max(std::ranges::max(cores), 1.0);
+    line.add_curve(cores, std::min(cpus.value_or(busiest), 4 * busiest), kCpuColour, "CPU over time");
+  }
+  if (const Figure peak = measures[Measure::kPeakMemory]) {
+    const Figure limit = known(trail.memory_limit_bytes);
+    line.add(fmt::format("peak {}{}{}", measures.is_estimate(Measure::kPeakMemory) ? "~" : "", format_bytes(peak),
+                         limit ? " of " + format_bytes(limit) : ""));
+    line.add_curve(memory, *peak, kMemoryColour, "Memory over time");
+  }
+  const Figure busy = mean_rate(pulses, &Pulse::gpu_busy);
+  if (busy || gpu_memory) {
+    line.add("GPU" + (busy ? fmt::format(" ~{:.0f}%", *busy / kSecond * 100) : "") + (busy && gpu_memory ? "," : "") +
+             (gpu_memory ? " " + format_bytes(gpu_memory) : ""));
+  }
+  if (const Figure microwatts = mean_rate(pulses, &Pulse::energy_uj))
+    line.add("~" + format_joules(*microwatts / 1e6 * wall));
+  return {fmt::format(R"(<div class="laptime-footer" style="font:12px/18px system-ui,sans-serif;opacity:.75">{}</div>)",
+                      line.twin().html),
+          line.twin().text};
+}
+
+std::optional<Twin> memory_warning(const Trail& trail) {
+  const Figure limit = known(trail.memory_limit_bytes);
+  const Figure used = trail.pulses().empty() ? std::nullopt : known(trail.pulses().back().charged_bytes);
+  if (!limit || !used || *used < *limit * kNearLimit) return std::nullopt;
+  const std::string text = fmt::format(
+      "Memory is at {} of the {} allowed ({:.0f}%). If it keeps growing, the kernel will be killed: interrupt the cell "
+      "to keep your variables.",
+      format_bytes(used), format_bytes(limit), *used / *limit * 100);
+  return Twin{fmt::format(R"(<div class="laptime-warning" style="font:13px/20px system-ui,sans-serif;padding:4px 10px;)"
+                          R"(border-left:3px solid {};background:rgba(217,130,43,0.15);">{}</div>)",
+                          kMemoryColour, text),
+              "laptime: " + text};
+}
+
+}  // namespace laptime

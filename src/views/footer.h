@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/measures.h"
+#include "monitor/trail.h"
+
+namespace laptime {
+
+// The same content for a browser and for a terminal.
+struct Twin {
+  std::string html;
+  std::string text;
+};
+
+// One quiet line under a cell. `measures` holds what the lap's counters gave; the trail adds the rest.
+Twin cell_footer(const Measures& measures, const Trail& trail);
+
+// Empty unless memory is close to its limit.
+std::optional<Twin> memory_warning(const Trail& trail);
+
+}  // namespace laptime

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace laptime {
+
+// Two colours that read on light and on dark.
+inline constexpr std::string_view kCpuColour = "#3b82d6";
+inline constexpr std::string_view kMemoryColour = "#d9822b";
+
+std::string escape_html(std::string_view text);
+
+// An image of an area chart over values at equal steps. It is an <img>, because Jupyter strips inline SVG from a
+// notebook that isn't trusted.
+std::string sparkline_image(std::span<const double> values, double top, int width, int height, std::string_view colour,
+                            std::string_view description);
+
+}  // namespace laptime

@@ -1,0 +1,214 @@
+"""Real JupyterLab and the report's page, in headless Chromium. LAPTIME_SCREENSHOTS names a folder for pictures."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import ROOT, cli, wait_for, write_notebook
+
+pytestmark = pytest.mark.timeout(300)
+expect.set_options(timeout=60_000)
+
+HOSTILE = "x = '</script><img src=x onerror=\"window.owned=1\"> $a$ b'\ntime.sleep(0.6)"
+
+
+@pytest.fixture
+def page():
+    """Fails the test if a page reaches beyond this machine, raises an error in our script or runs a cell's markup."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"])
+        page = browser.new_page(viewport={"width": 1150, "height": 1500})
+        page.outside = []
+
+        def stay_local(route):
+            if route.request.url.startswith(("http://127.0.0.1", "file:", "data:", "blob:")):
+                route.continue_()
+            else:
+                page.outside.append(route.request.url)
+                route.abort()
+
+        page.route("**/*", stay_local)
+        yield page
+        assert page.evaluate("window.owned") is None
+        browser.close()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = os.urandom(16).hex()
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"),
+        *("--expose-app-in-browser", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    environment = os.environ | {"JUPYTER_CONFIG_DIR": str(tmp_path / "config")}
+    settings = tmp_path / "config/lab/user-settings/@jupyterlab"
+    for name, values in {
+        "apputils-extension/notification": {"fetchNews": "false"},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }.items():
+        (settings / name).parent.mkdir(parents=True)
+        (settings / f"{name}.jupyterlab-settings").write_text(json.dumps(values))
+
+    def is_up():
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/api", timeout=5).status
+        except OSError:
+            return None
+
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options], env=environment, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            wait_for(is_up, 90)
+            yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}"
+        finally:
+            server.terminate()
+
+
+def command(page, name, **arguments):
+    page.evaluate("([name, args]) => { window.jupyterapp.commands.execute(name, args) }", [name, arguments])
+
+
+def open_notebook(page, url):
+    page.goto(url)
+    page.wait_for_function(
+        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'", timeout=90_000
+    )
+
+
+def picture(target, name, **options):
+    if folder := os.environ.get("LAPTIME_SCREENSHOTS"):
+        target.screenshot(path=f"{folder}/{name}.png", **options)
+
+
+def hover(page, plot, share):
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * share, box["y"] + 90)
+    return plot.locator(".laptime-tip")
+
+
+def x_range(plot):
+    return plot.locator(".js-plotly-plot").evaluate("chart => chart.layout.xaxis.range")
+
+
+def check_zoom(page, plot):
+    whole = x_range(plot)
+    hover(page, plot, 0.3)
+    page.mouse.down()
+    hover(page, plot, 0.4)
+    hover(page, plot, 0.5)
+    page.mouse.up()
+    wait_for(lambda: x_range(plot)[1] - x_range(plot)[0] < whole[1] / 3)
+    page.wait_for_timeout(600)
+    box = plot.bounding_box()
+    page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + 90)
+    wait_for(lambda: x_range(plot) == whole)
+
+
+def test_the_example_in_jupyterlab(page, lab):
+    shutil.copy(ROOT / "examples/tour.ipynb", "tour.ipynb")
+    open_notebook(page, lab("tour.ipynb"))
+    command(page, "application:toggle-left-area")
+    command(page, "notebook:run-all-cells")
+    plot = page.locator(".laptime-plot")
+    expect(plot.locator(".scatterlayer .trace").first).to_be_attached()
+    expect(page.locator(".laptime-table")).to_contain_text("assign ×5")
+    expect(page.locator(".laptime-footer").first).to_contain_text("peak")
+    assert page.locator(".laptime-footer img").first.evaluate("image => image.naturalWidth") > 0
+    picture(page, "lab-plain")
+    expect(hover(page, plot, 0.62)).to_contain_text("CPU: ")
+    picture(page, "lab-light")
+    check_zoom(page, plot)
+
+    light_text = plot.locator(".js-plotly-plot").evaluate("chart => chart.layout.font.color")
+    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    wait_for(lambda: plot.locator(".js-plotly-plot").evaluate("chart => chart.layout.font.color") != light_text)
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    picture(page, "lab-dark")
+    assert page.outside == []
+
+
+def test_the_library_is_stored_once_and_plots_come_back_with_the_notebook(page, lab):
+    book = write_notebook(
+        "%load_ext laptime\nimport time", HOSTILE, "%laptime plot", "%laptime plot --metrics cpu", "%laptime history"
+    )
+
+    def run_all_and_save():
+        before = Path(book).read_text()
+        command(page, "notebook:clear-all-cell-outputs")
+        expect(page.locator(".laptime-table")).to_have_count(0)
+        command(page, "notebook:run-all-cells")
+        expect(page.locator(".laptime-table")).to_contain_text('onerror="window.owned=1"> $a$ b')
+        expect(page.locator(".laptime-plot .js-plotly-plot")).to_have_count(2)
+        command(page, "docmanager:save")
+        wait_for(lambda: Path(book).read_text() != before and Path(book).read_text().endswith("}\n"))
+        assert Path(book).read_text().count("plotly-library") == 1
+
+    open_notebook(page, lab(book))
+    run_all_and_save()
+    run_all_and_save()
+    open_notebook(page, lab(book))
+    expect(page.locator(".laptime-plot .js-plotly-plot")).to_have_count(2)
+    expect(hover(page, page.locator(".laptime-plot").first, 0.9)).to_contain_text("</script><img src=x")
+    assert page.locator("mjx-container").count() == 0
+
+
+def test_a_wrapped_kernel_has_widgets_and_a_live_view_while_the_gil_is_held(page, lab):
+    cli("kernel", "install", "--wrap", "python3")
+    slider = "import ipywidgets\nslider = ipywidgets.IntSlider(41); display(slider); slider.value += 1"
+    hold = "import ctypes; ctypes.PyDLL(None).sleep(6)"
+    open_notebook(page, lab(write_notebook(slider, "%laptime live --every 0.3", hold, kernel="laptime-python3")))
+    command(page, "notebook:run-all-cells")
+    expect(page.locator(".widget-readout")).to_have_text("42")
+    seen = set()
+    while not page.locator(".jp-CodeCell").nth(2).locator(".laptime-footer").count():
+        seen.update(page.locator(".laptime-strips").all_inner_texts())
+        page.wait_for_timeout(100)
+    picture(page, "live")
+    assert len(seen) >= 4
+
+
+def test_nbconvert_keeps_footers_and_plots(page):
+    book = write_notebook("%load_ext laptime\nimport time", HOSTILE, "%laptime plot", "%laptime plot")
+    subprocess.run(
+        [sys.executable, "-m", "nbconvert", "--execute", "--to", "html", book], check=True, capture_output=True
+    )
+    assert Path("book.html").read_text().count("plotly-library") == 1
+    page.goto(Path("book.html").resolve().as_uri())
+    expect(page.locator(".laptime-footer")).to_have_count(1)
+    expect(page.locator(".laptime-plot .js-plotly-plot")).to_have_count(2)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_reports_page_stands_alone(page, scheme):
+    work = "from work import *\nimport laptime, time\nwith laptime.lap('<b onmouseover=owned=1>'): data = allocate(200); burn(0.7)"
+    cli("run", "-o", "run.lap", write_notebook(work, HOSTILE, "burn(0.3); 1 / 0"))
+    assert cli("report", "run.lap", "--html", "report.html").returncode == 0
+    assert Path("report.html").stat().st_size < 6_000_000
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.emulate_media(color_scheme=scheme)
+    page.goto(Path("report.html").resolve().as_uri())
+    plot = page.locator(".laptime-plot")
+    expect(plot).to_contain_text("Memory (MiB)")
+    expect(page.locator(".laptime-table").first).to_contain_text("<b onmouseover=owned=1>")
+    expect(hover(page, plot, 0.15)).to_contain_text("from work import *")
+    check_zoom(page, plot)
+    page.get_by_role("button", name="Host's cores").click()
+    expect(plot).to_contain_text("Host's cores (%)")
+    picture(page, f"report-{scheme}")
+    page.get_by_title("Level").select_option("system")
+    expect(plot).not_to_contain_text("limit")
+    assert (errors, page.outside) == ([], [])
