@@ -248,8 +248,83 @@ def summary(_jumper, seconds):
         monitor_of(path).unlink()
 
 
+PLOT = """
+import contextlib, io, json, sys, time
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shown = []
+shell.display_formatter.active_types = shell.display_formatter.format_types
+shell.display_pub.publish = lambda data, *_, **__: shown.append(len(json.dumps(data)))
+with contextlib.redirect_stdout(io.StringIO()):
+    for line in sys.argv[1:-1]: shell.run_line_magic(*line.split(" ", 1))
+    figures = []
+    for _ in range(2):
+        shown.clear(); cpu, wall = time.process_time(), time.perf_counter()
+        shell.run_line_magic(*sys.argv[-1].split(" ", 1))
+        figures.append([time.process_time() - cpu, time.perf_counter() - wall, sum(shown)])
+print(json.dumps(figures))
+"""
+
+FOOTER = """
+import json, statistics, time
+get_ipython().run_line_magic("load_ext", "laptime")
+from laptime._notebook.extension import notebook_of
+notebook, times = notebook_of(get_ipython()), []
+for _ in range(9):
+    cell = notebook.begin_cell("cell", "pass", None); time.sleep(1)
+    start = time.perf_counter(); notebook.end_cell(cell, "ok"); times.append(time.perf_counter() - start)
+print(statistics.median(times))
+"""
+
+
+def plotted(python, *lines, **options):
+    """The CPU time, wall time and output size of the last magic, run twice."""
+    output = subprocess.run([python, "-c", PLOT, *lines], capture_output=True, check=True, **options).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def jumpers_plot(jumper, path):
+    """Of the same samples and cells, exported in its layout."""
+    if jumper is None:
+        return None, None
+    view = laptime._core.JumperView(laptime._core.Recording(path), 0, 0, None, None)
+    session = jumper.folder / "session"
+    session.mkdir()
+    view.write("process", session / "perf_process.csv", False)
+    view.write(None, session / "cell_history.csv", False)
+    (session / "manifest.json").write_text(view.manifest())
+    lines = ["load_ext jumper_extension", f"import_session {session}", "perfmonitor_plot --cell 0:"]
+    (cpu, _, size), _ = plotted(jumper.python, *lines, **jumper.as_its_user)
+    return cpu, size
+
+
+def plots(jumper, seconds):
+    from jupyter_client.manager import start_new_kernel
+
+    *_, short = laptime_monitor(BUSY, 0.1, seconds / 2)
+    medium, long = new_path(), new_path()
+    for path, count in [(medium, 100_000), (long, 10_000_000)]:
+        subprocess.run([TOOLS / "long_recording", short, path, str(count)], check=True)
+    (cpu, _, _), (_, _, size) = plotted(sys.executable, "load_ext laptime", f"laptime plot {medium}")
+    their_cpu, their_size = jumpers_plot(jumper, medium)
+    row("A notebook's first plot of 100,000 samples, CPU time", *compared(cpu, their_cpu, 1e3, "ms"), "1/50")
+    row("… its output without the library", *compared(size, their_size, 1e-3, "kB"), "300 kB")
+    (_, wall, _), (_, _, size) = plotted(sys.executable, "load_ext laptime", f"laptime plot {long}")
+    row("A notebook's first plot of 10 million samples", f"{wall:.2f} s", target="1 s")
+    row("… its output without the library", f"{size / 1e3:.0f} kB", target="300 kB")
+    monitor_of(long).unlink()
+
+    manager, client = start_new_kernel(stderr=subprocess.DEVNULL)
+    messages = []
+    client.execute_interactive(FOOTER, store_history=False, silent=True, output_hook=messages.append)
+    footer = float("".join(message["content"].get("text", "") for message in messages))
+    row("Ending a cell with a footer, in a kernel", f"{footer * 1e3:.2f} ms", target="2 ms")
+    client.stop_channels()
+    manager.shutdown_kernel()
+
+
 def main():
-    parts = {part.__name__: part for part in (sampling, notebook, accuracy, storage, summary)}
+    parts = {part.__name__: part for part in (sampling, notebook, accuracy, storage, summary, plots)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seconds", type=float, default=20, help="of each measurement of the monitor")

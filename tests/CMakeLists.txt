@@ -14,7 +14,7 @@ target_link_libraries(fake_nvml PRIVATE Nvml::Header)
 
 add_executable(laptime_tests
   cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/nvidia_test.cpp
-  cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp)
+  cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp cpp/views_test.cpp)
 target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_monitor GTest::gmock_main)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")

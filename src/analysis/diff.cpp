@@ -55,7 +55,9 @@ double welch_margin(const Spread& a, const Spread& b) {
 double noise_of(Measure measure, const Spread& a, const Spread& b, double waiting) {
   const double larger = std::max(a.mean, b.mean);
   const bool repeated = a.count >= kRunsForSpread && b.count >= kRunsForSpread;
-  const double measured = repeated ? welch_margin(a, b) : 2 * std::sqrt(a.variance + b.variance);
+  const double twice_the_spread = 2 * std::sqrt(a.variance + b.variance);
+  // With very few runs the interval is so wide that repeating would hide what one run shows.
+  const double measured = repeated ? std::min(welch_margin(a, b), 0.2 * larger + twice_the_spread) : twice_the_spread;
   if (measure == Measure::kRead || measure == Measure::kWrite) return std::max({measured, 0.02 * larger, 64e3});
   if (measure == Measure::kPeakMemory) return std::max({measured, 0.05 * larger, 4e6});
   // Runs in a row share the machine's state, so their spread understates what another day would show.

@@ -11,6 +11,7 @@
 namespace laptime {
 
 inline constexpr std::int64_t kMebibyte = std::int64_t{1} << 20;
+inline constexpr double kGibibyte = 1 << 30;
 
 // Three significant digits for people. Unknown is a dash, never zero.
 std::string format_bytes(std::optional<double> bytes);

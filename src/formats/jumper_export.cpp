@@ -15,8 +15,6 @@
 namespace laptime {
 namespace {
 
-constexpr double kGibibyte = 1 << 30;
-
 // Reads columns at chosen instants. The first only starts the first row's rates.
 class Resampler {
  public:
@@ -204,7 +202,8 @@ Frame jumper_perfdata(const JumperView& view, const std::string& level) {
                                      {"io_write_count", "write_calls_per_s"},
                                      {"io_read", "read_bytes_per_s"},
                                      {"io_write", "write_bytes_per_s"}}) {
-    frame.push_back({theirs, samples.rates(prefix + (samples.has(prefix + ours) ? "" : "storage_") + ours, 1)});
+    frame.push_back(
+        {theirs, samples.rates(fmt::format("{}{}{}", prefix, samples.has(prefix + ours) ? "" : "storage_", ours), 1)});
   }
   add_devices(frame, "gpu_util", samples.each_device("gpu", "busy", 100));
   add_devices(frame, "gpu_band", samples.each_device("gpu", "memory_busy", 100));

@@ -4,16 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "formats/jumper_2024.h"
+#include "formats/jumper_level.h"
 #include "formats/text_table.h"
 
 namespace laptime {
 namespace {
 
-constexpr double kGibibyte = 1 << 30;
 constexpr double kLatestTime = 1e9 * 2;  // seconds that fit a recording's clock
 
 Error invalid(const std::string& message) { return {Error::Kind::kInvalid, message}; }
@@ -63,36 +64,6 @@ void read_history(const TextTable& table, JumperSession& session) {
   }
   std::ranges::sort(session.cells, {}, &JumperCell::start);
 }
-
-class LevelBuilder {
- public:
-  explicit LevelBuilder(JumperLevel& level) : level_(&level) {}
-
-  void gauge(std::string name, Numbers values, double factor) { add({std::move(name)}, std::move(values), factor); }
-  void total(std::string name, Numbers values, double factor = 1) {
-    add({std::move(name), ColumnType::kRate, 1e-3}, std::move(values), factor);
-  }
-
-  void rate(std::string name, Numbers values, double factor = 1) {
-    double sum = 0;
-    for (std::size_t row = 0; row < values.size(); ++row) {
-      if (!std::isnan(values[row])) values[row] = sum += values[row] * seconds_before(row, 0);
-    }
-    add({std::move(name), ColumnType::kRate, factor < 1 ? 1e-6 : 1e-3}, std::move(values), factor);
-  }
-
-  double seconds_before(std::size_t row, double at_first) const {
-    return row == 0 ? at_first : level_->times[row] - level_->times[row - 1];
-  }
-
- private:
-  void add(Column column, Numbers values, double factor) {
-    for (double& value : values) value *= factor;
-    level_->columns.emplace_back(std::move(column), std::move(values));
-  }
-
-  JumperLevel* level_;
-};
 
 // Release 0.3 divided each lifetime counter by the time since the row before. Multiplied back, such a column never
 // falls; true rates do. Only where the data can't tell does the order of the columns decide.
@@ -187,81 +158,6 @@ void read_manifest(const Json& manifest, JumperSession& session) {
   const Figure wall = positive(monitor, "wallclock_start_time", 1);
   if (const Figure start = positive(monitor, "start_time", 1); wall && start)
     session.wall_minus_clock_s = *wall - *start;
-}
-
-// In the local time of a machine that we don't know, so ours has to do.
-double parse_time_stamp(const std::string& text) {
-  std::tm parts{.tm_isdst = -1};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%d %H:%M:%S", &parts);
-  if (rest == nullptr)
-    throw invalid(fmt::format("'{}' is no time of the form 2024-06-01 12:00:00", printable(truncate_utf8(text, 40))));
-  return static_cast<double>(std::mktime(&parts)) + (*rest == '.' ? std::strtod(rest, nullptr) : 0);
-}
-
-// The 2024 kernel stamps a cell when it has ended. Its default period is 2 s, which must fit between two stamps.
-double kernel_period(const Json& cells, const Numbers& stamps) {
-  for (std::size_t cell = 1; cell < stamps.size(); ++cell) {
-    if (2 * static_cast<double>(cells[cell].at(0).at(1).size()) > stamps[cell] - stamps[cell - 1] + 2) return 1;
-  }
-  return 2;
-}
-
-// Per cell a list of nodes, and for each [CPU per core then mean, max, min; GiB; read and write calls; read and
-// written MiB; GPU use; GPU memory use]. CPU and memory are the host's.
-void read_kernel_2024(const Json& cells, const Json& code, Figure interval, JumperSession& session) {
-  if (!code.is_null() && code.size() != cells.size())
-    throw invalid("the _code.json and the _perfdata.json hold different numbers of cells");
-  Numbers stamps;
-  for (const Json& entry : code) stamps.push_back(parse_time_stamp(entry.at(0)));
-  const double period = interval.value_or(kernel_period(cells, stamps));
-  session.interval_s = period;
-  session.notes.push_back(
-      fmt::format("the 2024 kernel stores no times, so its samples are taken to be {:g} s apart", period));
-
-  Numbers times;
-  std::map<std::string, Numbers> series;
-  for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-    const Json& node = cells[cell].at(0);
-    const std::size_t count = node.at(1).size();
-    const double length = period * static_cast<double>(count);
-    const double start =
-        std::max(times.empty() ? 0 : times.back() + 1e-3, stamps.empty() ? 0 : stamps[cell] - stamps[0] + 1e6 - length);
-    session.cells.push_back(
-        {std::ssize(session.cells), code.is_null() ? "" : code[cell].at(1).get<std::string>(), start, start + length});
-    // A row at the cell's start keeps the gap before it out of its first sample.
-    for (std::size_t row = 0; row <= count; ++row) times.push_back(start + period * static_cast<double>(row));
-    const auto take = [&](const std::string& name, const Json& values, bool is_counter) {
-      Numbers& all = series[name];
-      all.resize(times.size() - count, std::nan(""));
-      for (const Json& value : values) all.push_back(value.get<double>());
-      all.resize(times.size(), std::nan(""));
-      if (count > 0) all[times.size() - count - 1] = is_counter ? all[times.size() - count] : 0;
-    };
-    for (std::size_t core = 0; core + 3 < node.at(0).size(); ++core)
-      take(fmt::format("core{}_busy", core), node[0][core], false);
-    for (std::size_t gpu = 0; gpu + 3 < node.at(6).size(); ++gpu)
-      take(fmt::format("gpu{}_busy", gpu), node[6][gpu], false);
-    session.cpus = static_cast<double>(node[0].size()) - 3;
-    take("mean", node[0].at(node[0].size() - 3), false);
-    for (const auto& [position, name] : {std::pair(1, "memory"),
-                                         {2, "read_calls_per_s"},
-                                         {3, "write_calls_per_s"},
-                                         {4, "read_bytes_per_s"},
-                                         {5, "write_bytes_per_s"}}) {
-      take(name, node.at(position), true);
-    }
-  }
-  if (!stamps.empty()) session.wall_minus_clock_s = stamps[0] - 1e6;
-  session.levels[""].times = session.levels["system_"].times = times;
-  LevelBuilder process(session.levels[""]);
-  LevelBuilder system(session.levels["system_"]);
-  for (auto& [name, values] : series) {
-    values.resize(times.size(), std::nan(""));
-    if (name == "mean") system.rate("system_cpu_cores", values, session.cpus.value_or(1) / 100);
-    if (name == "memory") system.gauge("system_memory_bytes", values, kGibibyte);
-    if (name.ends_with("_busy")) system.rate(name, values, 0.01);
-    if (name.ends_with("_per_s")) process.total(name, values, name.ends_with("bytes_per_s") ? 1 << 20 : 1);
-  }
 }
 
 }  // namespace

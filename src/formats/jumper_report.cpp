@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/units.h"
+
 namespace laptime {
 namespace {
-
-constexpr double kGibibyte = 1 << 30;
 
 struct Statistics {
   double mean = NAN;

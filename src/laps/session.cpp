@@ -68,13 +68,13 @@ std::optional<Invitation> Invitation::from_environment() {
   const auto descriptor = parse_integer(take_until(path, ':'));
   if (!owner || !descriptor) return std::nullopt;
   if (!path_exists("/proc/self")) return Invitation{std::string(path), nullptr};
-  auto channel = open_channel(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
+  const auto channel = open_channel(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
   if (channel && channel->recording() == path) return Invitation{std::string(path), channel};
   // A fork server hands on the variable as it first got it, while its parent has gone on to another recording.
   if (std::ranges::count(ancestors_up_to(static_cast<pid_t>(*owner)), *owner) == 0) return std::nullopt;
   const std::string folder = fmt::format("/proc/{}/fd/", *owner);
   for (const std::string& name : list_folder(folder)) {
-    if ((channel = open_channel(folder + name))) return Invitation{channel->recording(), channel};
+    if (const auto later = open_channel(folder + name)) return Invitation{later->recording(), later};
   }
   return std::nullopt;
 }

@@ -52,9 +52,10 @@ class Nvml {
   std::set<std::pair<std::string_view, nvmlReturn_t>> failures_;
 
  public:
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name can't have them
+// NOLINTBEGIN(bugprone-macro-parentheses): a member's name can't have them
 #define LAPTIME_NVML_CALL(member, symbol) \
   Call<decltype(symbol)> member { #symbol, library_.find<decltype(symbol)>(#symbol) }
+  // NOLINTEND(bugprone-macro-parentheses)
   LAPTIME_NVML_CALL(init, nvmlInit_v2);
   LAPTIME_NVML_CALL(count, nvmlDeviceGetCount_v2);
   LAPTIME_NVML_CALL(by_index, nvmlDeviceGetHandleByIndex_v2);

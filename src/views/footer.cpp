@@ -43,17 +43,24 @@ class Line {
   Twin twin_;
 };
 
+void add_gpu(std::span<const Pulse> pulses, Line& line) {
+  Figure memory;
+  for (const Pulse& pulse : pulses) memory = std::max(memory, known(pulse.gpu_memory_bytes));
+  std::string words;
+  if (const Figure busy = mean_rate(pulses, &Pulse::gpu_busy)) words = fmt::format(" ~{:.0f}%", *busy / kSecond * 100);
+  if (memory) words += (words.empty() ? " " : ", ") + format_bytes(memory);
+  if (!words.empty()) line.add("GPU" + words);
+}
+
 }  // namespace
 
 Twin cell_footer(const Measures& measures, const Trail& trail) {
   const std::span<const Pulse> pulses = trail.pulses();
   std::vector<double> cores;
   std::vector<double> memory;
-  Figure gpu_memory;
   for (std::size_t index = 0; index < pulses.size(); ++index) {
     if (index > 0) cores.push_back(mean_rate(pulses.subspan(index - 1, 2), &Pulse::cpu).value_or(0) / kSecond);
     if (known(pulses[index].peak_bytes)) memory.push_back(static_cast<double>(pulses[index].peak_bytes));
-    gpu_memory = std::max(gpu_memory, known(pulses[index].gpu_memory_bytes));
   }
   const double wall = measures[Measure::kWall].value_or(0);
   const Figure cpus = known(trail.millicpus) ? Figure(static_cast<double>(trail.millicpus) / 1000) : std::nullopt;
@@ -73,11 +80,7 @@ Twin cell_footer(const Measures& measures, const Trail& trail) {
                          limit ? " of " + format_bytes(limit) : ""));
     line.add_curve(memory, *peak, kMemoryColour, "Memory over time");
   }
-  const Figure busy = mean_rate(pulses, &Pulse::gpu_busy);
-  if (busy || gpu_memory) {
-    line.add("GPU" + (busy ? fmt::format(" ~{:.0f}%", *busy / kSecond * 100) : "") + (busy && gpu_memory ? "," : "") +
-             (gpu_memory ? " " + format_bytes(gpu_memory) : ""));
-  }
+  add_gpu(pulses, line);
   if (const Figure microwatts = mean_rate(pulses, &Pulse::energy_uj))
     line.add("~" + format_joules(*microwatts / 1e6 * wall));
   return {fmt::format(R"(<div class="laptime-footer" style="font:12px/18px system-ui,sans-serif;opacity:.75">{}</div>)",

@@ -185,7 +185,8 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
   text.columns.insert(text.columns.begin() + 1, "started");
   for (const auto& [number, lap] : shown) {
     LapRow row{.first = lap, .runs = 1};
-    if (lap->status && lap->status != lap_status::kOk) row.other_statuses[*lap->status] = 1;
+    if (const auto status = lap->status.value_or(lap_status::kOk); status != lap_status::kOk)
+      row.other_statuses[status] = 1;
     const bool show_number = by_number && !lap->name.value_or("").starts_with("cell[");
     add_row((show_number ? fmt::format("{}: ", number) : "") + label_of(row), lap->measures, columns, text);
     const Nanos started = summary.header.started_wall + std::llround(lap->start_s * kSecond);

@@ -7,7 +7,7 @@
 namespace laptime {
 namespace {
 
-constexpr std::int64_t kGibibyte = 1024 * kMebibyte;
+constexpr std::int64_t kGiB = 1024 * kMebibyte;
 
 class LimitsTest : public testing::Test {
  protected:
@@ -39,8 +39,8 @@ class LimitsTest : public testing::Test {
 };
 
 TEST_F(LimitsTest, TheHostsTotalsApplyOnlyWhereNothingIsTighter) {
-  expect(128'000, "host", 512 * kGibibyte, "host");
-  expect(4000, "affinity", 512 * kGibibyte, "host", 4);
+  expect(128'000, "host", 512 * kGiB, "host");
+  expect(4000, "affinity", 512 * kGiB, "host", 4);
 }
 
 TEST_F(LimitsTest, Version2TakesTheTightestAncestor) {
@@ -50,7 +50,7 @@ TEST_F(LimitsTest, Version2TakesTheTightestAncestor) {
   machine.write("sys/fs/cgroup/job/step/task/memory.max", "max\n");
   machine.write("sys/fs/cgroup/job/step/cpu.max", "250000 100000\n");
   machine.write("sys/fs/cgroup/job/step/task/cpu.max", "max 100000\n");
-  expect(2500, "cgroup quota", 8 * kGibibyte, "cgroup");
+  expect(2500, "cgroup quota", 8 * kGiB, "cgroup");
 }
 
 TEST_F(LimitsTest, Version1InAContainerThatSeesOnlyItsOwnCgroup) {
@@ -62,27 +62,27 @@ TEST_F(LimitsTest, Version1InAContainerThatSeesOnlyItsOwnCgroup) {
   machine.write("cg roups/memory/memory.limit_in_bytes", "2147483648\n");
   machine.write("cg roups/cpu/cpu.cfs_quota_us", "50000\n");
   machine.write("cg roups/cpu/cpu.cfs_period_us", "100000\n");
-  expect(500, "cgroup quota", 2 * kGibibyte, "cgroup");
+  expect(500, "cgroup quota", 2 * kGiB, "cgroup");
 
   machine.write("cg roups/memory/memory.limit_in_bytes", "9223372036854771712\n");
   machine.write("cg roups/cpu/cpu.cfs_quota_us", "-1\n");
-  expect(128'000, "host", 512 * kGibibyte, "host");
+  expect(128'000, "host", 512 * kGiB, "host");
 }
 
 TEST_F(LimitsTest, SlurmsAllocationCountsEvenWhereItIsNotEnforced) {
   cpus_on_node.set("8");
   cpus_per_task.set("2");
   memory_per_cpu.set("1024");
-  expect(8000, "Slurm", 8 * kGibibyte, "Slurm");
+  expect(8000, "Slurm", 8 * kGiB, "Slurm");
   step_tasks.set("4");
   memory_per_node.set("2048");
-  expect(2000, "Slurm", 2 * kGibibyte, "Slurm");
+  expect(2000, "Slurm", 2 * kGiB, "Slurm");
 }
 
 TEST_F(LimitsTest, SlurmsZeroMeansAllMemory) {
   memory_per_node.set("0");
   cpus_on_node.set("many");
-  expect(128'000, "host", 512 * kGibibyte, "host");
+  expect(128'000, "host", 512 * kGiB, "host");
 }
 
 TEST_F(LimitsTest, ARecordedSlurmCpusetUnderAnUnusualMountPoint) {

@@ -153,7 +153,8 @@ def test_the_library_is_stored_once_and_plots_come_back_with_the_notebook(page, 
         expect(page.locator(".laptime-table")).to_contain_text('onerror="window.owned=1"> $a$ b')
         expect(page.locator(".laptime-plot .js-plotly-plot")).to_have_count(2)
         command(page, "docmanager:save")
-        wait_for(lambda: Path(book).read_text() != before and Path(book).read_text().endswith("}\n"))
+        # Through the page, since requests wait for Playwright to let them pass.
+        wait_for(lambda: page.wait_for_timeout(50) or ((now := Path(book).read_text()) != before and now[-2:] == "}\n"))
         assert Path(book).read_text().count("plotly-library") == 1
 
     open_notebook(page, lab(book))
@@ -193,7 +194,8 @@ def test_nbconvert_keeps_footers_and_plots(page):
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_the_reports_page_stands_alone(page, scheme):
-    work = "from work import *\nimport laptime, time\nwith laptime.lap('<b onmouseover=owned=1>'): data = allocate(200); burn(0.7)"
+    work = "from work import *\nimport laptime, time\n"
+    work += "with laptime.lap('<b onmouseover=owned=1>'): data = allocate(200); burn(0.7)"
     cli("run", "-o", "run.lap", write_notebook(work, HOSTILE, "burn(0.3); 1 / 0"))
     assert cli("report", "run.lap", "--html", "report.html").returncode == 0
     assert Path("report.html").stat().st_size < 6_000_000

@@ -214,9 +214,8 @@ def test_plots_in_both_backends(kernel):
 
 
 def test_exports_have_jumpers_layout_and_come_back_whole(kernel):
-    kernel.run(
-        "%perfmonitor_export_perfdata --file perf\n%perfmonitor_export_cell_history --file cells.json\n%export_session s.zip"
-    )
+    kernel.run("%perfmonitor_export_perfdata --file perf\n%perfmonitor_export_cell_history --file cells.json")
+    kernel.run("%export_session s.zip")
     perfdata = pd.read_csv("perf.csv")
     assert list(perfdata)[:5] == ["time", "cpu_util_avg", "cpu_util_min", "cpu_util_max", "cpu_util_0"]
     assert list(perfdata)[-6:] == ["memory", "io_read_count", "io_write_count", "io_read", "io_write", "cell_index"]
@@ -224,9 +223,8 @@ def test_exports_have_jumpers_layout_and_come_back_whole(kernel):
     assert (perfdata.io_write * perfdata.time.diff())[perfdata.cell_index == 2].sum() == pytest.approx(2e7, rel=0.01)
     assert json.loads(Path("cells.json").read_text())[0]["cell_magics"] == ["perfmonitor_start 0.2"]
 
-    kernel.run(
-        "%perfmonitor_load_perfdata perf.csv\n%perfmonitor_load_cell_history cells.json\n%perfmonitor_export_perfdata --level user"
-    )
+    kernel.run("%perfmonitor_load_perfdata perf.csv\n%perfmonitor_load_cell_history cells.json")
+    kernel.run("%perfmonitor_export_perfdata --level user")
     assert (
         kernel.run("print(len(loaded_perfdata_df), len(loaded_cell_history_df), len(perfdata_df) > 5)")
         == f"{len(perfdata)} 3 True\n"

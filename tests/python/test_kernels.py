@@ -101,6 +101,13 @@ def test_input_display_updates_comms_and_laps_pass_through(wrapped):
     assert laps[4]["parent"] == 3
 
 
+def test_the_wrappers_own_messages_carry_the_kernels_session_id(wrapped):
+    kernel, messages = wrapped("python3"), []
+    for code in ("%laptime history", "import time; time.sleep(0.6)"):
+        kernel.client.execute_interactive(code, output_hook=messages.append, timeout=60)
+    assert len({message["header"]["session"] for message in messages}) == 1
+
+
 def test_queued_cells_keep_their_order_and_stop_after_an_error(wrapped):
     kernel = wrapped("python3")
     codes = [

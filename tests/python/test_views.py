@@ -137,9 +137,8 @@ def test_diff_of_cells_and_regions(kernel):
 
 def test_diff_of_recordings():
     for name, seconds, extra in [("old.lap", 0.4, "gone"), ("new.lap", 0.1, "added")]:
-        record(
-            f"for name, seconds in [('same', 0.1), ('changed', {seconds}), ('{extra}', 0)]:\n  with laptime.lap(name): burn(seconds)"
-        )
+        laps = [("same", 0.1), ("changed", seconds), (extra, 0)]
+        record(f"for name, seconds in {laps}:\n  with laptime.lap(name): burn(seconds)")
         Path("run.lap").rename(name)
     result = json.loads(cli("diff", "old.lap", "new.lap", "--json").stdout)
     verdicts = {lap["name"]: lap["cpu_s"]["verdict"] for lap in result["laps"]}

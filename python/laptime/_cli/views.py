@@ -41,7 +41,7 @@ def add_commands(commands: Commands) -> None:
         "export",
         _export,
         "write a recording's tables or its plot",
-        example="laptime export train.lap --to parquet -o tables\nlaptime export train.lap --to png -o plot.png --cells 3:",
+        example="laptime export train.lap --to parquet -o tables\nlaptime export train.lap --to png -o plot.png",
     )
     export.add_argument("recording", metavar="REC")
     export.add_argument("--to", required=True, choices=EXPORT_FORMATS)

@@ -50,10 +50,13 @@ class InnerKernel:
         }
         for socket in self.sockets.values():
             socket.setsockopt(zmq.RECONNECT_IVL, 20)
-        self._wait_until_ready(own_session)
+        session.session = self._wait_until_ready(own_session)
 
-    def _wait_until_ready(self, session: Session) -> None:
-        """Until a request's status has come over iopub, whose first messages are lost while it connects."""
+    def _wait_until_ready(self, session: Session) -> str:
+        """Until a request's status has come over iopub, whose first messages are lost while it connects.
+
+        Returns the session id that the kernel signs its messages with.
+        """
         shell, iopub = self.sockets["shell"], self.sockets["iopub"]
         for _ in range(_START_PATIENCE_S):
             request: Any = session.send(shell, "kernel_info_request")
@@ -65,7 +68,7 @@ class InnerKernel:
                 message: Any = session.recv(iopub)[1]
                 is_answer = message["parent_header"].get("msg_id") == request["header"]["msg_id"]
                 if is_answer and message["content"].get("execution_state") == "idle":
-                    return
+                    return str(message["header"]["session"])
         raise OSError(f"kernel {self.name} answers requests but publishes no status; try it without laptime")
 
     def ending(self) -> str | None:

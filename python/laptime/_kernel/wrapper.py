@@ -130,6 +130,9 @@ class Wrapper:
             self._inner.sockets[channel].send_multipart(message.frames)
 
     def _from_kernel(self, channel: str, message: Message) -> None:
+        # JupyterLab takes another session id for a restart, and drops the messages that it has yet to handle.
+        if (session_id := str(message.header.get("session", ""))) != self._session.session:
+            self._session.session = session_id
         execution = next((e for e in self._running if e.request.header.get("msg_id") == message.parent_id), None)
         if channel == "iopub":
             if execution and message.kind == "status" and message.content.get("execution_state") == "idle":
@@ -181,7 +184,7 @@ class Wrapper:
         reply = execution.reply.content if execution.reply else {}
         if execution.request.content.get("store_history", True) and isinstance(reply.get("execution_count"), int):
             self._count = reply["execution_count"]
-        succeeded = reply.get("status", "ok") == "ok"
+        succeeded: bool = reply.get("status", "ok") == "ok"
         if execution.cell is not None:
             failure = "interrupted" if execution.interrupted else "error"
             self._notebook.end_cell(execution.cell, "ok" if succeeded else failure)

@@ -88,7 +88,7 @@ class PerfmonitorMagics(JumperMagics):
 
     @line_magic
     def perfmonitor_fast_setup(self, line: str) -> None:
-        self.perfmonitor_enable_perfreports("")
+        self.ipython.run_line_magic("perfmonitor_enable_perfreports", "")
 
     @line_magic
     @short_errors()

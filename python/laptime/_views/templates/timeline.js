@@ -150,7 +150,7 @@ function (id) {
         draw();
       });
       chart.on("plotly_doubleclick", () => { range = [0, data.length]; draw(); });
-      new ResizeObserver(() => host.clientWidth && Plotly.Plots.resize(chart)).observe(host);
+      new ResizeObserver(() => host.clientWidth && Plotly.Plots.resize(chart).then(draw)).observe(host);
       new MutationObserver(() => host.isConnected && draw()).observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-name"] });
     });
     frame.onmouseleave = () => (tip.hidden = true);

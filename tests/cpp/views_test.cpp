@@ -1,0 +1,129 @@
+#include <cmath>
+#include <random>
+
+#include "analysis/diff.h"
+#include "analysis/timeline.h"
+#include "formats/csv.h"
+#include "formats/text_table.h"
+#include "recording/tables.h"
+#include "recording/writer.h"
+#include "support.h"
+#include "views/footer.h"
+
+namespace laptime {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Decimation, NoSpikeOrDipIsLostEvenInAFold) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    std::mt19937 random(seed);
+    const Scratch scratch;
+    Writer writer(scratch.path(), WriterInfo::of_this_process(role::kMonitor));
+    const std::vector<Column> columns{{"level"}, {"rate", ColumnType::kRate}};
+    BlockBuilder& samples = writer.add_table({"samples", columns});
+    constexpr std::int64_t kCount = 30'000;
+    const std::int64_t spike = 1 + static_cast<std::int64_t>(random() % (kCount - 1));
+    const std::int64_t dip = (spike + kCount / 2) % (kCount - 1) + 1;
+    std::int64_t total = 0;
+    for (std::int64_t index = 0; index < kCount; ++index) {
+      std::int64_t value = 100 + static_cast<std::int64_t>(random() % 50);
+      if (index == spike) value = 9000;
+      if (index == dip) value = 1;
+      samples.add_row(index * kSecond, {value, total += value});
+      if (index % 5 == 0) writer.flush();
+    }
+    writer.close();
+
+    const Recording recording(scratch.path());
+    const std::vector<TimeAxis::Span> busy{{0, 5000 * kSecond}, {20'000 * kSecond, kCount * kSecond}};
+    const Curves curves = decimate(*recording.streams().front(), columns, TimeAxis(busy, true), 100);
+    EXPECT_LE(curves.positions.size(), 200);
+    EXPECT_TRUE(std::ranges::is_sorted(curves.positions));
+    for (const auto& curve : curves.values) {
+      EXPECT_EQ(std::ranges::max(curve), 9000) << seed;
+      EXPECT_EQ(std::ranges::min(curve), 1) << seed;
+    }
+  }
+}
+
+TEST(TimeAxis, KeepsBusyTimeToScaleAndSqueezesTheRest) {
+  const std::vector<TimeAxis::Span> busy{{0, 10 * kSecond}, {3600 * kSecond, 3610 * kSecond}};
+  const TimeAxis axis(busy, true);
+  EXPECT_NEAR(axis.length(), 20.3, 1e-6);
+  EXPECT_NEAR(axis.position(3605 * kSecond), 15.3, 1e-6);
+  EXPECT_NEAR(TimeAxis(busy, false).length(), 3610, 1e-6);
+}
+
+std::optional<std::string_view> wall_verdict(std::mt19937& random, std::size_t runs, double factor) {
+  std::lognormal_distribution<double> noise(0, 0.08);
+  std::vector<Measures> all(2 * runs);
+  std::vector<const Measures*> before;
+  std::vector<const Measures*> after;
+  for (std::size_t run = 0; run < all.size(); ++run) {
+    all[run].set(Measure::kWall, noise(random) * (run < runs ? 1 : factor));
+    (run < runs ? before : after).push_back(&all[run]);
+  }
+  return compare("", before, after).changes[0].verdict();
+}
+
+TEST(Diff, NoiseIsRarelyTakenForAChangeAndAChangeRarelyMissed) {
+  std::mt19937 random(8);
+  for (const auto& [runs, change] : {std::pair(1, 0.5), {3, 0.3}, {30, 0.85}}) {
+    int false_alarms = 0;
+    int found = 0;
+    for (int trial = 0; trial < 300; ++trial) {
+      false_alarms += wall_verdict(random, runs, 1) != "noise" ? 1 : 0;
+      found += wall_verdict(random, runs, change) == "lower" ? 1 : 0;
+    }
+    EXPECT_LT(false_alarms, runs == 1 ? 24 : 6) << runs;
+    EXPECT_GT(found, 280) << runs;
+  }
+}
+
+TEST(Footer, ALongCellKeepsItsTotalsAndItsSpikeInFewBytes) {
+  Trail trail{.millicpus = 8000, .memory_limit_bytes = std::int64_t{16} << 30};
+  for (std::int64_t second = 0; second <= 100'000; ++second) {
+    trail.add({.time = second * kSecond,
+               .cpu = second * kSecond * 2 + second % 7 * kSecond / 4,
+               .gpu_busy = second * kSecond / 2,
+               .energy_uj = second * 100'000'000,
+               .peak_bytes = second == 777 ? 1 << 30 : second * 1000,
+               .gpu_memory_bytes = 1 << 20});
+  }
+  EXPECT_EQ(std::ranges::max(trail.pulses(), {}, &Pulse::peak_bytes).peak_bytes, 1 << 30);
+  Measures measures;
+  measures.set(Measure::kWall, 100'000);
+  measures.set(Measure::kCpu, 200'000);
+  measures.set(Measure::kPeakMemory, 1 << 30);
+  const Twin footer = cell_footer(measures, trail);
+  EXPECT_EQ(footer.text,
+            "27h 46m · 2.0 of 8 cores ▃▃▃▃▃▃▃▃ · peak 1.00 GiB of 16.0 GiB █▁▁▁▁▂▂▂ · GPU ~50%, 1.00 MiB · ~10.0 MJ");
+  EXPECT_LT(footer.html.size() + footer.text.size(), 4000);
+}
+
+TEST(Csv, AnyTextComesBackAndNoneIsAFormula) {
+  std::mt19937 random(9);
+  constexpr std::string_view kAwkward = "=+-@'\",;\t\n a";
+  std::vector<std::string> texts(400);
+  for (std::string& text : texts) {
+    for (auto length = random() % 6; length > 0; --length) text += kAwkward[random() % kAwkward.size()];
+    EXPECT_EQ(std::string_view("=+-@").find(guard_formula(text + "x").front()), std::string_view::npos);
+  }
+  const Scratch scratch;
+  write_csv({{"time", Numbers(texts.size(), 0.1)}, {"code", each_its_own(texts)}}, scratch / "table.csv");
+  const auto table = TextTable::from_csv("table.csv", read_text(scratch / "table.csv").value_or(""), {"time"});
+  EXPECT_EQ(table ? table->texts("code") : std::vector<std::string>{}, texts);
+}
+
+TEST(TextTable, AMisplacedMarkIsRefusedRatherThanGuessed) {
+  const auto read = [](const char* text) {
+    return TextTable::from_csv("t.csv", text, {"a"}).value_or(TextTable()).numbers("a");
+  };
+  EXPECT_THAT(read("a;b\n1.234,5;1\n2,5;1\n"), testing::ElementsAre(1234.5, 2.5));
+  EXPECT_THAT([&] { read("a;b\n1,5;2,5\n1.5;2,5\n"); },
+              testing::ThrowsMessage<std::exception>(HasSubstr("line 3: a is '1.5'")));
+}
+
+}  // namespace
+}  // namespace laptime
