@@ -46,7 +46,7 @@ def row(what, ours, peer="", ratio="", target=""):
 def compared(ours, theirs, scale, unit):
     if theirs is None:
         return f"{ours * scale:,.0f} {unit}", "", ""
-    ratio = f"1/{theirs / ours:.3g}" if theirs > ours else f"{ours / theirs:.2g} times"
+    ratio = f"1/{theirs / ours:.{0 if theirs > 10 * ours else 1}f}" if theirs > ours else f"{ours / theirs:.2g} times"
     return f"{ours * scale:,.0f} {unit}", f"{theirs * scale:,.0f} {unit}", ratio
 
 
@@ -327,7 +327,7 @@ def main():
     parts = {part.__name__: part for part in (sampling, notebook, accuracy, storage, summary, plots)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seconds", type=float, default=20, help="of each measurement of the monitor")
+    parser.add_argument("--seconds", type=float, default=8, help="of each measurement of the monitor")
     parser.add_argument("--without-jumper", action="store_true")
     options = parser.parse_args()
     jumper = None if options.without_jumper else Jumper()

@@ -22,10 +22,14 @@ struct Extremes {
   bool high_is_later = true;
 
   void add(double value) {
-    if (value < low) high_is_later = false;
-    if (value > high) high_is_later = true;
-    low = std::min(low, value);
-    high = std::max(high, value);
+    if (value < low) {
+      low = value;
+      high_is_later = false;
+    }
+    if (value > high) {
+      high = value;
+      high_is_later = true;
+    }
   }
   double first() const { return low > high ? std::nan("") : pick(!high_is_later); }
   double last() const { return low > high ? std::nan("") : pick(high_is_later); }
@@ -46,11 +50,9 @@ class Buckets {
     for (const Block& block : blocks) {
       if (std::exchange(schema_, block.schema) != block.schema) find_columns();
       place_rows(block);
-      for (std::size_t column = 0; column < columns_.size(); ++column) {
-        if (const auto index = indices_[column]) {
-          block.read_integers(*index, integers_);
-          add_column(column);
-        }
+      ColumnWalk walk(block);
+      for (const auto& [index, column] : by_index_) {
+        if (walk.read_integers(index, integers_)) add_column(column);
       }
     }
   }
@@ -91,19 +93,41 @@ class Buckets {
   };
 
   void find_columns() {
-    indices_.clear();
-    for (const Column& column : columns_) indices_.push_back(schema_->find(column.name));
+    by_index_.clear();
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      if (const auto index = schema_->find(columns_[column].name)) by_index_.emplace_back(*index, column);
+    }
+    std::ranges::sort(by_index_);
+  }
+
+  // In a long recording nearly every block lies within one bucket.
+  bool place_whole(const Block& block) {
+    if (block.earliest <= axis_->from() || block.latest >= axis_->to()) return false;
+    const double first = axis_->position(block.earliest, knot_);
+    std::size_t knot = knot_;
+    const double last = axis_->position(block.latest, knot);
+    if (bucket_at(first) != bucket_at(last)) return false;
+    positions_[bucket_at(first)].add(first);
+    positions_[bucket_at(first)].add(last);
+    std::ranges::fill(buckets_, static_cast<std::ptrdiff_t>(bucket_at(first)));
+    last_time_ = block.latest;
+    return true;
+  }
+
+  std::size_t bucket_at(double position) const {
+    return std::min(static_cast<std::size_t>(position * per_second_), positions_.size() - 1);
   }
 
   // The first sample after the axis closes its last stretch; later ones lie outside.
   void place_rows(const Block& block) {
     block.read_times(times_);
     buckets_.resize(times_.size());
+    if (place_whole(block)) return;
     for (std::size_t row = 0; row < times_.size(); ++row) {
       const bool inside = times_[row] > axis_->from() && last_time_ < axis_->to();
       last_time_ = times_[row];
       const double position = axis_->position(last_time_, knot_);
-      const auto bucket = std::min(static_cast<std::size_t>(position * per_second_), positions_.size() - 1);
+      const std::size_t bucket = bucket_at(position);
       buckets_[row] = inside ? static_cast<std::ptrdiff_t>(bucket) : -1;
       if (inside) positions_[bucket].add(position);
     }
@@ -113,7 +137,7 @@ class Buckets {
     const double scale = columns_[column].scale;
     const bool is_rate = columns_[column].type == ColumnType::kRate;
     std::vector<Extremes>& values = values_[column];
-    Previous& previous = previous_[column];
+    Previous previous = previous_[column];
     for (std::size_t row = 0; row < integers_.size(); ++row) {
       const std::int64_t stored = integers_[row];
       if (stored == kNull) continue;
@@ -132,6 +156,7 @@ class Buckets {
       }
       previous = {stored, times_[row], inside ? bucket + 1 : 0};
     }
+    previous_[column] = previous;
   }
 
   std::span<const Column> columns_;
@@ -141,7 +166,7 @@ class Buckets {
   std::vector<std::vector<Extremes>> values_;
   std::vector<Previous> previous_;
   const Schema* schema_ = nullptr;
-  std::vector<std::optional<std::size_t>> indices_;
+  std::vector<std::pair<std::size_t, std::size_t>> by_index_;  // in the schema, and among ours
   std::vector<Nanos> times_;
   std::vector<std::ptrdiff_t> buckets_;
   std::vector<std::int64_t> integers_;

@@ -78,6 +78,8 @@ void append_column(std::string& out, Encoding encoding, std::string& bytes) {
   bytes.clear();
 }
 
+bool is_numeric(ColumnType type) { return type == ColumnType::kInteger || type == ColumnType::kRate; }
+
 // Position 0 holds the times.
 StoredColumn locate(const Block& block, std::size_t position) {
   ByteCursor cursor({block.data, block.size});
@@ -165,9 +167,18 @@ void Block::read_times(std::vector<Nanos>& out) const {
 }
 
 void Block::read_integers(std::size_t column, std::vector<std::int64_t>& out) const {
-  const ColumnType type = schema->columns[column].type;
-  const bool numeric = type == ColumnType::kInteger || type == ColumnType::kRate;
-  decode_integers(numeric ? locate(*this, column + 1) : StoredColumn{}, rows, out);
+  decode_integers(is_numeric(schema->columns[column].type) ? locate(*this, column + 1) : StoredColumn{}, rows, out);
+}
+
+bool ColumnWalk::read_integers(std::size_t column, std::vector<std::int64_t>& out) {
+  ByteCursor cursor({rest_.data, rest_.size});
+  for (; position_ <= column; ++position_) cursor.bytes(cursor.varint() >> 2);
+  rest_.data = cursor.rest().data();
+  rest_.size = cursor.failed() ? 0 : static_cast<std::uint32_t>(cursor.rest().size());
+  const StoredColumn stored = locate(rest_, 0);
+  if (stored.encoding == Encoding::kAllNull || !is_numeric(rest_.schema->columns[column].type)) return false;
+  decode_integers(stored, rest_.rows, out);
+  return true;
 }
 
 void Block::read_texts(std::size_t column, std::vector<std::optional<std::string_view>>& out) const {

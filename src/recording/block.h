@@ -77,4 +77,17 @@ struct Block {
   void read_texts(std::size_t column, std::vector<std::optional<std::string_view>>& out) const;
 };
 
+// Reads several of a block's columns, in rising order, without stepping over the same ones again.
+class ColumnWalk {
+ public:
+  explicit ColumnWalk(const Block& block) : rest_(block) {}
+
+  // False, with `out` untouched, if the column holds no number at all.
+  bool read_integers(std::size_t column, std::vector<std::int64_t>& out);
+
+ private:
+  Block rest_;
+  std::size_t position_ = 0;
+};
+
 }  // namespace laptime

@@ -14,6 +14,12 @@ constexpr std::int64_t kToleratedBytes = 2 * kMebibyte;
 
 std::int64_t positive(std::int64_t value) { return std::max<std::int64_t>(value, 0); }
 
+// What a fork maps first is the code that its parent has run too.
+bool maps_only_libraries(const Process& process, const ProcessGroup& group) {
+  const Process* parent = process.stat().forked ? group.find(process.stat().parent) : nullptr;
+  return parent != nullptr && process.resident().mapped <= std::min(parent->resident().mapped, 16 * kMebibyte);
+}
+
 // Bytes of which each process has some, and whose overlap is known only from the last calibration.
 struct Overlapping {
   std::int64_t largest = 0;
@@ -56,7 +62,7 @@ void GroupMemory::update(const ProcessGroup& group, const std::function<Reading(
     pages.faults = process.stat().faults;
     all_inherited += pages.inherited;
     all_anonymous += resident.anonymous;
-    mapped_change += std::abs(resident.mapped - pages.mapped_then);
+    if (!maps_only_libraries(process, group)) mapped_change += std::abs(resident.mapped - pages.mapped_then);
     largest_mapped = std::max(largest_mapped, resident.mapped);
     all_mapped += resident.mapped;
   }
@@ -77,7 +83,11 @@ void GroupMemory::admit_fork(const Process& fork, const ProcessGroup& group, Pag
   pages.inherited = std::max(parent_now, parent_before);
   pages.resident.anonymous = std::min(pages.inherited, fork.resident().anonymous);
   // If it existed during the calibration, it held shares that were not read.
-  anonymous_doubt_ += just_calibrated_ ? pages.inherited : std::abs(parent_now - parent_before);
+  if (just_calibrated_) {
+    anonymous_doubt_ += pages.inherited;
+  } else if (std::abs(fork.resident().anonymous - parent_now) > kMebibyte) {
+    anonymous_doubt_ += std::abs(parent_now - parent_before);
+  }
 }
 
 // A fault that didn't grow the process may have copied a shared page, and a freed page may live on in a relative.

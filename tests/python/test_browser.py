@@ -127,6 +127,7 @@ def test_the_example_in_jupyterlab(page, lab):
     expect(page.locator(".laptime-table")).to_contain_text("assign ×5")
     expect(page.locator(".laptime-footer").first).to_contain_text("peak")
     assert page.locator(".laptime-footer img").first.evaluate("image => image.naturalWidth") > 0
+    plot.scroll_into_view_if_needed()
     picture(page, "lab-plain")
     expect(hover(page, plot, 0.62)).to_contain_text("CPU: ")
     picture(page, "lab-light")

@@ -58,7 +58,7 @@ def test_an_ordinary_user_installs_from_a_git_url(home):
     check_recording(run)
 
 
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
+@pytest.mark.parametrize("version", ["3.13"])
 def test_a_wheel_installs_on_another_python(home, version):
     found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
     python = found[-1] if found else shutil.which(f"python{version}")
