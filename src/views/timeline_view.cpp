@@ -186,7 +186,7 @@ Twin timeline_strips(const Timeline& timeline) {
       twin.html += fmt::format(
           R"(<div style="white-space:nowrap;margin:3px 0"><span style="display:inline-block;width:150px">{}</span>{} &nbsp; {}</div>)",
           label,
-          sparkline_image(evenly(timeline, curves[index], 120), top, 420, 30,
+          sparkline_image(evenly(timeline, curves[index], 120), top, 260, 30,
                           metric.unit == "B" ? kMemoryColour : kCpuColour, "Over time"),
           figures);
     }
