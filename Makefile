@@ -18,7 +18,7 @@ demo: $(VENV)/ready
 	@$(VENV)/bin/laptime report build/demo.lap
 	@$(VENV)/bin/laptime report build/demo.lap --html build/demo.html
 
-build: $(VENV)/ready
+build: $(VENV)/frameworks-ready
 	@tests/install-system-packages
 	$(INSTALL) -Ccmake.define.LAPTIME_DEVELOPER=ON
 
@@ -56,5 +56,9 @@ clean:
 
 $(VENV)/ready: requirements/dev.txt
 	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(VENV)/frameworks-ready: requirements/frameworks.txt $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@

@@ -65,7 +65,8 @@ Metric build(const Recipe& recipe, const std::vector<Column>& columns, const std
     const std::string_view name = take_until(entry, '=');
     std::string pattern = entry.starts_with('@') ? prefix + std::string(entry.substr(1)) : std::string(entry);
     // So that a spike between two samples shows.
-    if (pattern == "memory_bytes" && Schema{"", columns}.find("peak_memory_bytes")) pattern = "peak_memory_bytes";
+    if (pattern == "memory_bytes" && std::ranges::count(columns, "peak_memory_bytes", &Column::name) > 0)
+      pattern = "peak_memory_bytes";
     for (const Column& column : columns) {
       const auto number = match(column.name, pattern);
       if (!number) continue;

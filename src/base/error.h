@@ -18,6 +18,8 @@ class Error : public std::runtime_error {
   Kind kind_;
 };
 
+inline Error invalid(const std::string& message) { return {Error::Kind::kInvalid, message}; }
+
 std::string describe_errno(int number);
 
 }  // namespace laptime

@@ -15,8 +15,6 @@ namespace {
 // Where the first stamp lies on the made-up clock, so that no cell starts before zero.
 constexpr double kFirstStamp = 1e6;
 
-Error invalid(const std::string& message) { return {Error::Kind::kInvalid, message}; }
-
 // In the local time of a machine that we don't know, so ours has to do.
 double parse_time_stamp(const std::string& text) {
   std::tm parts{.tm_isdst = -1};

@@ -17,8 +17,6 @@ namespace {
 
 constexpr double kLatestTime = 1e9 * 2;  // seconds that fit a recording's clock
 
-Error invalid(const std::string& message) { return {Error::Kind::kInvalid, message}; }
-
 struct Parsed {
   std::optional<TextTable> table;
   Json json;

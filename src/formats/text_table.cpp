@@ -19,8 +19,6 @@ constexpr int kDeepestJson = 16;
 constexpr std::size_t kMostTitleRows = 50;
 constexpr std::size_t kMostFields = 4096;
 
-Error invalid(const std::string& message) { return {Error::Kind::kInvalid, message}; }
-
 std::optional<std::string> convert(std::string_view bytes, const char* from) {
   iconv_t converter = iconv_open("UTF-8", from);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;

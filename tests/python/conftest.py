@@ -1,9 +1,13 @@
 import os
+import signal
 import time
 from pathlib import Path
 
 import pytest
 from support import Kernel
+
+# A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -56,7 +56,7 @@ class Wrapper:
         self._parent: dict[str, Any] = {}
         self._routes: dict[str, list[bytes]] = {}
         self._running: deque[Execution] = deque()
-        self._held: deque[Execution] = deque()  # a local cell, and those that came after it
+        self._held: deque[Execution] = deque()  # requests that are not yet passed on or run here
         self._count = 0
         self._shutting_down = False
         self._magics: LocalMagics | None = None
@@ -96,9 +96,8 @@ class Wrapper:
 
     def _pass_messages(self, timeout_ms: int) -> bool:
         sides = [(self._inner.sockets, self._from_kernel), (self._outer, self._from_client)]
-        ready = zmq.select([socket for sockets, _ in sides for socket in sockets.values()], [], [], timeout_ms / 1000)[
-            0
-        ]
+        watched = [socket for sockets, _ in sides for socket in sockets.values()]
+        ready, _, _ = zmq.select(watched, [], [], timeout_ms / 1000)
         for sockets, handle in sides:
             for channel, socket in sockets.items():
                 if socket is self._outer["iopub"] and socket in ready:
@@ -131,8 +130,7 @@ class Wrapper:
 
     def _from_kernel(self, channel: str, message: Message) -> None:
         # JupyterLab takes another session id for a restart, and drops the messages that it has yet to handle.
-        if (session_id := str(message.header.get("session", ""))) != self._session.session:
-            self._session.session = session_id
+        self._session.session = str(message.header.get("session", ""))
         execution = next((e for e in self._running if e.request.header.get("msg_id") == message.parent_id), None)
         if channel == "iopub":
             if execution and message.kind == "status" and message.content.get("execution_state") == "idle":
