@@ -38,13 +38,14 @@ function(laptime_part name)
   target_link_libraries(laptime_${name} PUBLIC laptime_options ${part_USES})
 endfunction()
 
-foreach(part base recording sensors monitor laps analysis views formats run)
+foreach(part base recording sensors tracer monitor laps analysis views formats marshal run)
   add_subdirectory(src/${part})
 endforeach()
 
 if(LAPTIME_PYTHON)
+  add_subdirectory(src/interpreter)
   add_subdirectory(src/bindings)
-  install(TARGETS laptime-monitor laptime-run RUNTIME DESTINATION laptime)
+  install(TARGETS laptime-keeper laptime-monitor laptime-run RUNTIME DESTINATION laptime)
 endif()
 
 if(LAPTIME_DEVELOPER)

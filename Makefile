@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
+OTHER_PYTHONS := 3.12 3.15
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
-LAUNCHER := $(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
-INSTALL := $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
+LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
 
-.PHONY: demo test test-full lint format bench lock build clean
+.PHONY: demo test test-full other-pythons lint format bench lock build clean
 
 demo: $(VENV)/ready
 	$(INSTALL)
@@ -26,7 +27,14 @@ test: build
 	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
 	$(VENV)/bin/pytest -m "not slow"
 
-test-full: test
+# The tracer and the marshaller depend on the interpreter's version.
+other-pythons: build
+	for version in $(OTHER_PYTHONS); do tests/other-python $$version build/python$$version || exit; done
+
+test-full: test other-pythons
+	for version in $(OTHER_PYTHONS); do \
+	  build/python$$version/venv/bin/pytest -m "not main_python" tests/python/test_trace.py tests/python/test_isolate.py || exit; \
+	done
 	$(VENV)/bin/pytest -m slow
 
 lint: build
@@ -42,8 +50,10 @@ format: $(VENV)/ready
 	$(VENV)/bin/ruff check --quiet --fix-only
 	$(VENV)/bin/ruff format --quiet
 
-bench: build
+bench: other-pythons
 	$(VENV)/bin/python benchmarks/monitoring.py
+	$(VENV)/bin/python benchmarks/tracing.py
+	$(VENV)/bin/python benchmarks/isolating.py
 
 # Needs uv.
 lock:

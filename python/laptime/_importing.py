@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from laptime import _core
+from laptime._otf2 import otf2_library
 
 _MOST_BYTES = 256 << 20
 _MOST_ENTRIES = 1000
@@ -65,13 +66,30 @@ def _read_path(path: str) -> list[NamedBytes]:
     else:
         files = [read_file(path)]
     if not files:
-        raise ValueError(f"{path} is no session of JUmPER: it has no cell_history.csv or perf_LEVEL.csv")
+        raise ValueError(f"{path} is no session of JUmPER or Score-P: it has no cell_history.csv, perf_LEVEL.csv or traces.otf2")
     return files
+
+
+def _otf2_anchor(path: str) -> str | None:
+    if os.path.isdir(path):
+        found = [os.path.join(path, name) for name in sorted(os.listdir(path)) if name.endswith(".otf2")]
+        if len(found := [file for file in found if _core.is_otf2_anchor(file)]) > 1:
+            raise ValueError(f"{path} holds {len(found)} OTF2 archives; give the .otf2 file of one")
+        return found[0] if found else None
+    if _core.is_otf2_anchor(path):
+        return path
+    if path.endswith(".otf2") and os.path.isfile(path):
+        raise ValueError(f"{path} does not start as an OTF2 archive does; copy it again, as a binary file")
+    return None
 
 
 def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
     """Returns the new recording's path."""
     paths = list(dict.fromkeys(paths))
+    if anchors := list(filter(None, map(_otf2_anchor, paths))):
+        if len(paths) > 1:
+            raise ValueError(f"{anchors[0]} is an OTF2 archive, which is imported by itself; give it alone")
+        return _core.import_otf2(anchors[0], output, otf2_library())
     # The 2024 kernel's two files belong together.
     code = paths[0].removesuffix("_perfdata.json") + "_code.json"
     if len(paths) == 1 and os.path.isfile(code):

@@ -8,10 +8,11 @@ import sys
 
 from laptime import _core
 from laptime._session import Session, say
+from laptime._tracing import Trace, trace_options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
+    from collections.abc import Callable, Generator, Iterable
     from types import TracebackType
     from typing import Any, Self, TypeVar
 
@@ -22,10 +23,26 @@ class record:
     """Records this process and its children while the `with` block runs.
 
     `path` is the folder to make, by default one in `LAPTIME_DIR`. `interval` is the seconds between samples.
+    `trace` records every Python call too: of the modules in `include` and not in `exclude`, down to `depth`, and with
+    `c_calls` those of C functions.
     Afterwards `.path` is where the recording went, or None if it could not be written.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, interval: float | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        interval: float | None = None,
+        trace: bool = False,
+        include: str | Iterable[str] = (),
+        exclude: str | Iterable[str] = (),
+        depth: int | None = None,
+        c_calls: bool = False,
+    ) -> None:
+        if not trace and (include or exclude or depth is not None or c_calls):
+            raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
+        self._trace_options = trace_options(include, exclude, depth, c_calls) if trace else None
+        self._traces: list[Trace] = []
         if interval is not None:
             _core.check_interval(interval)
         self.path: str | None = None
@@ -40,11 +57,15 @@ class record:
         self.path = self._sessions[-1].path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
+        if self._trace_options is not None:
+            self._traces.append(Trace(self.path, self._trace_options))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self._traces:
+            self._traces.pop().end()
         self._sessions.pop().stop(_core.status_of(error))
 
 

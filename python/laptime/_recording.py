@@ -33,6 +33,11 @@ class Recording:
         return to_frame(self._native.table("samples"))
 
     @cached_property
+    def functions(self) -> pd.DataFrame:
+        """A row for each traced function, the one with the most self time first."""
+        return to_frame(self._native.table("functions"))
+
+    @cached_property
     def report(self) -> dict[str, Any]:
         """What `laptime report --json` prints."""
         import json
@@ -57,6 +62,6 @@ def to_frame(columns: _core._Columns) -> pd.DataFrame:
     for name, column in columns.items():
         # Index -1 stands for unknown, and so picks the None at the end.
         data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
-    whole = {name: "Int64" for name in ("rank", "parent", "pid", "cell_index") if name in data}
+    whole = {name: "Int64" for name in ("rank", "parent", "pid", "cell_index", "line", "calls") if name in data}
     frame = pd.DataFrame(data, copy=False)
     return frame.astype(whole) if whole else frame

@@ -1,4 +1,5 @@
 laptime_part(analysis
-  SOURCES cells.cpp death.cpp decimation.cpp diff.cpp frames.cpp host_samples.cpp laps.cpp metrics.cpp series.cpp
+  SOURCES call_log.cpp call_summary.cpp lap_lanes.cpp readings.cpp
+          cells.cpp death.cpp decimation.cpp diff.cpp frames.cpp host_samples.cpp laps.cpp metrics.cpp series.cpp
           summary.cpp time_axis.cpp timeline.cpp
   USES laptime_recording)

@@ -13,20 +13,18 @@ namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
-template <typename Get>
-FrameColumn numbers(std::string_view name, const std::vector<Lap>& laps, const Get& get) {
+FrameColumn numbers(std::string_view name, const auto& rows, const auto& get) {
   Numbers values;
-  values.reserve(laps.size());
-  for (const Lap& lap : laps) values.push_back(Figure(get(lap)).value_or(kUnknown));
+  values.reserve(rows.size());
+  for (const auto& row : rows) values.push_back(Figure(get(row)).value_or(kUnknown));
   return {std::string(name), std::move(values)};
 }
 
-template <typename Get>
-FrameColumn labels(std::string_view name, const std::vector<Lap>& laps, const Get& get) {
+FrameColumn labels(std::string_view name, const auto& rows, const auto& get) {
   Labels result;
   std::unordered_map<std::string, std::int32_t> known;
-  for (const Lap& lap : laps) {
-    const std::optional<std::string> text(get(lap));
+  for (const auto& row : rows) {
+    const std::optional<std::string> text(get(row));
     if (text && known.try_emplace(*text, static_cast<std::int32_t>(known.size())).second)
       result.values.push_back(*text);
     result.indices.push_back(text ? known[*text] : -1);
@@ -109,6 +107,17 @@ Frame laps_frame(const Summary& summary) {
   }
   frame.push_back(labels("estimated", laps, estimated_keys));
   return frame;
+}
+
+Frame functions_frame(const CallSummary& calls) {
+  const std::vector<FunctionTimes>& rows = calls.functions;
+  return {labels("name", rows, [](const FunctionTimes& row) { return row.function->name; }),
+          labels("module", rows, [](const FunctionTimes& row) { return row.function->module; }),
+          labels("file", rows, [](const FunctionTimes& row) { return row.function->file; }),
+          numbers("line", rows, [](const FunctionTimes& row) { return row.function->line; }),
+          numbers("calls", rows, [](const FunctionTimes& row) { return row.calls; }),
+          numbers("self_s", rows, [](const FunctionTimes& row) { return to_seconds(row.self); }),
+          numbers("total_s", rows, [](const FunctionTimes& row) { return to_seconds(row.total); })};
 }
 
 Frame samples_frame(const Recording& recording) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace laptime {
 
@@ -48,6 +49,11 @@ inline constexpr auto kMeasures = std::to_array<MeasureInfo>({
 
 using Figure = std::optional<double>;
 
+struct Counter {
+  std::string_view name;
+  std::int64_t value = 0;
+};
+
 // What a lap used. Each figure is unknown, exact or an estimate.
 class Measures {
  public:
@@ -60,6 +66,9 @@ class Measures {
     estimated_[at(measure)] = is_estimate;
   }
   void estimate(Measure measure, Figure value) { set(measure, value, true); }
+
+  const std::vector<Counter>& counters() const { return counters_; }
+  void add_counter(Counter counter) { counters_.push_back(counter); }
 
   // For two runs of the same lap: totals add up, and are unknown if either is.
   void add(const Measures& other) {
@@ -78,6 +87,7 @@ class Measures {
   std::array<double, kMeasures.size()> values_{};
   std::bitset<kMeasures.size()> known_;
   std::bitset<kMeasures.size()> estimated_;
+  std::vector<Counter> counters_;
 };
 
 }  // namespace laptime

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/rows.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -85,6 +87,22 @@ Figure limit_of(const Metric& metric, const Summary& summary, bool is_allocation
   return metric.key == "memory" && is_allocation ? summary.memory_limit_bytes : std::nullopt;
 }
 
+// Those that came with an imported trace, unless one of ours shows them.
+void add_imported(const Stream& monitor, const std::vector<Column>& columns, std::vector<Metric>& metrics) {
+  std::set<std::string> shown;
+  for (const Metric& metric : metrics) {
+    for (const Trace& trace : metric.traces) shown.insert(trace.column.name);
+  }
+  for_each_row(monitor, tables::metrics(), [&](const Row& row) {
+    const auto column = std::ranges::find(columns, row.string("column"), &Column::name);
+    if (column == columns.end() || shown.contains(column->name)) return;
+    const std::string title = printable(row.string("title"));
+    auto metric = std::ranges::find(metrics, title, &Metric::key);
+    if (metric == metrics.end()) metric = metrics.insert(metric, {title, title, printable(row.string("unit")), true});
+    metric->traces.push_back({printable(row.string("place")), *column});
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> recorded_levels(const Stream& monitor) {
@@ -93,7 +111,8 @@ std::vector<std::string> recorded_levels(const Stream& monitor) {
     const auto has = [&](const char* column) {
       return monitor.has_column(tables::kSamples, prefix_of(level) + column);
     };
-    if (has("memory_bytes") || has("read_bytes_per_s")) levels.emplace_back(level);
+    const bool imported = level == "process" && !monitor.blocks(tables::metrics().table).empty();
+    if (imported || has("memory_bytes") || has("read_bytes_per_s")) levels.emplace_back(level);
   }
   return levels;
 }
@@ -118,6 +137,7 @@ std::vector<Metric> choose_metrics(const Summary& summary, const Stream& monitor
     metric.limit = limit_of(metric, summary, prefix.empty() || prefix == "job_");
     if (!metric.traces.empty()) recorded.push_back(std::move(metric));
   }
+  if (prefix.empty()) add_imported(monitor, columns, recorded);
   if (keys.empty()) std::erase_if(recorded, [](const Metric& metric) { return !metric.is_main; });
   if (keys.empty() || std::ranges::count(keys, "all") > 0) return recorded;
 

@@ -74,6 +74,9 @@ Summary summarize(const Recording& recording) {
   summary.laps = read_laps(recording, hosts);
   read_total(summary);
   summary.death = find_death(summary.laps, hosts, summary.memory_limit_bytes);
+  std::ranges::copy_if(summary.laps, std::back_inserter(summary.ranks),
+                       [](const Lap& lap) { return lap.kind == lap_kind::kTotal && lap.stream->writer().rank; });
+  std::ranges::stable_sort(summary.ranks, {}, [](const Lap& lap) { return lap.stream->writer().rank; });
   remove_total_laps(summary.laps);
   return summary;
 }

@@ -38,6 +38,7 @@ struct Summary {
   Measures total;
   std::optional<std::string_view> status;
   std::vector<Lap> laps;
+  std::vector<Lap> ranks;  // the whole of each
   std::vector<RecordedGpu> gpus;
   std::vector<std::string> energy_sources;
   std::vector<RecordedNote> notes;

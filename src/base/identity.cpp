@@ -4,6 +4,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
+
 #include "base/file.h"
 #include "base/text.h"
 
@@ -42,6 +45,8 @@ std::optional<bool> ProcessIdentity::alive() const {
   if (boot_id.empty() || boot_id != here.boot_id || pid_namespace != here.pid_namespace) return std::nullopt;
   return start_ticks_of(pid) == start_ticks;
 }
+
+bool process_exists(pid_t pid) { return pid != 0 && (kill(pid, 0) == 0 || errno == EPERM); }
 
 bool sees_host_pids() {
   constexpr std::int64_t kInitialPidNamespace = 0xEFFFFFFC;  // PROC_PID_INIT_INO

@@ -22,6 +22,9 @@ struct ProcessIdentity {
   std::optional<bool> alive() const;
 };
 
+// A zombie does too.
+bool process_exists(pid_t pid);
+
 // False inside a container that numbers its processes anew.
 bool sees_host_pids();
 

@@ -31,6 +31,13 @@ std::string format_time(Nanos wall_time, const char* layout, std::tm* (*split)(c
 
 }  // namespace
 
+std::string format_count(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string count_of(std::int64_t count, std::string_view noun) {
+  const char* plural = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : plural);
+}
+
 std::string format_utc_time(Nanos wall_time) { return format_time(wall_time, "%FT%TZ", gmtime_r); }
 std::string format_local_time(Nanos wall_time, const char* layout) {
   return format_time(wall_time, layout, localtime_r);

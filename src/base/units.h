@@ -18,6 +18,11 @@ std::string format_bytes(std::optional<double> bytes);
 std::string format_seconds(std::optional<double> seconds);
 std::string format_joules(std::optional<double> joules);
 
+// With commas between thousands.
+std::string format_count(std::int64_t count);
+// Such as "1 call" and "2,000 calls".
+std::string count_of(std::int64_t count, std::string_view noun);
+
 // As ISO 8601.
 std::string format_utc_time(Nanos wall_time);
 // `layout` is that of strftime.

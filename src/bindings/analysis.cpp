@@ -1,9 +1,15 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "analysis/lap_lanes.h"
 #include "bindings/convert.h"
+#include "formats/otf2_import.h"
+#include "formats/trace_export.h"
+#include "views/calls_view.h"
 #include "formats/csv.h"
+#include "formats/output_file.h"
 #include "recording/folder.h"
 #include "views/catalog.h"
 #include "views/diff_view.h"
@@ -24,7 +30,50 @@ nb::tuple to_json_and_text(const std::string& heading, const std::vector<Compari
 }
 
 Frame table_of(const OpenRecording& self, const std::string& table) {
-  return without_gil([&] { return table == "laps" ? laps_frame(self.summary) : samples_frame(self.recording); });
+  return without_gil([&] {
+    if (table == "functions") return functions_frame(self.all_calls());
+    return table == "laps" ? laps_frame(self.summary) : samples_frame(self.recording);
+  });
+}
+
+using Stretch = std::optional<std::pair<Nanos, Nanos>>;
+
+Window window_of(const Stretch& stretch) { return stretch ? Window{stretch->first, stretch->second} : Window{}; }
+
+Stretch cells_stretch(const OpenRecording& self, const std::string& cells) {
+  const Window window = window_of_cells(self.recording, self.summary, cells);
+  return cells.empty() ? Stretch() : std::pair(window.from, window.to);
+}
+
+// From two readings of this host's monotonic clock.
+Stretch clock_stretch(const OpenRecording& self, Nanos from, Nanos to) {
+  const Stream* owner = self.recording.owner();
+  if (owner == nullptr) return std::nullopt;
+  return std::pair(self.recording.since_start(*owner, from), self.recording.since_start(*owner, to));
+}
+
+// The table and the JSON for a page, or None if there are no calls.
+nb::object calls_view(const OpenRecording& self, const Stretch& stretch) {
+  constexpr std::size_t kMostRows = 15;
+  const CallSummary calls =
+      without_gil([&] { return stretch ? summarize_calls(self.call_log(), window_of(stretch)) : self.all_calls(); });
+  if (calls.functions.empty()) return nb::none();
+  return nb::make_tuple(to_dict(calls_text(calls, kMostRows)), to_python_text(calls_json(calls)));
+}
+
+void export_trace(const OpenRecording& self, const std::string& kind, nb::handle path, const Stretch& stretch,
+                  nb::handle otf2_library) {
+  without_gil([&, name = from_python_path(path), library = from_python_path(otf2_library)] {
+    const TraceSource source{&self.recording, &self.summary, &self.call_log(), window_of(stretch)};
+    if (kind == "perfetto") export_perfetto(source, name);
+    if (kind == "speedscope") export_speedscope(source, name);
+    if (kind == "otf2") export_otf2(source, name, library);
+  });
+}
+
+nb::str import_archive(nb::handle anchor, nb::handle path, nb::handle otf2_library) {
+  const auto output = path.is_none() ? std::nullopt : std::optional(from_python_path(path));
+  return to_python_path(import_otf2(from_python_path(anchor), output, from_python_path(otf2_library)));
 }
 
 nb::tuple timeline(const OpenRecording& self, const std::string& cells, const std::vector<std::string>& metrics,
@@ -43,7 +92,7 @@ void bind_recording(nb::module_& module) {
            })
       .def("json",
            [](const OpenRecording& self) {
-             return to_python_text(without_gil([&] { return report_json(self.summary); }));
+             return to_python_text(without_gil([&] { return report_json(self.summary, self.all_calls()); }));
            })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })
       .def("history",
@@ -51,6 +100,11 @@ void bind_recording(nb::module_& module) {
              return to_dict(
                  history_text(self.summary, choose_cells(self.summary, {cells, std::nullopt}), /*by_number=*/false));
            })
+      .def("cells_stretch", cells_stretch)
+      .def("clock_stretch", clock_stretch)
+      .def("has_calls", [](const OpenRecording& self) { return !self.call_log().tracks({}).empty(); })
+      .def("calls", calls_view, "stretch"_a = nb::none())
+      .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
       .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",
            "fold_idle"_a = true, "window_s"_a = nb::none(), "count_from"_a = nb::none(),
@@ -90,6 +144,8 @@ void bind_catalog(nb::module_& module) {
 void bind_analysis(nb::module_& module) {
   bind_recording(module);
   bind_catalog(module);
+  module.def("is_otf2_anchor", [](nb::handle path) { return is_otf2_anchor(from_python_path(path)); });
+  module.def("import_otf2", import_archive, "anchor"_a, "path"_a.none(), "otf2_library"_a);
   module.def("only_asks_laptime", [](const nb::str& source) { return only_asks_laptime(from_python_text(source)); });
   module.def("write_file", [](nb::handle path, const nb::bytes& content) {
     write_file(from_python_path(path), {content.c_str(), content.size()});

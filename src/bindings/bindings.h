@@ -12,6 +12,8 @@ namespace nb = nanobind;
 void bind_laps(nb::module_& module);
 void bind_region(nb::module_& module);
 void bind_analysis(nb::module_& module);
+void bind_tracing(nb::module_& module);
+void bind_marshal(nb::module_& module);
 void bind_jumper(nb::module_& module);
 
 // Through sys.stderr, which a notebook shows under the cell.

@@ -15,6 +15,16 @@ nb::object to_array(std::vector<Number> values) {
 
 }  // namespace
 
+const CallLog& OpenRecording::call_log() const {
+  std::call_once(log_read_, [this] { log_.emplace(recording); });
+  return *log_;  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+const CallSummary& OpenRecording::all_calls() const {
+  std::call_once(calls_summed_, [this] { calls_ = summarize_calls(call_log()); });
+  return calls_;
+}
+
 nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
 
 nb::dict to_columns(Frame frame) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "analysis/frames.h"
 #include "bindings/bindings.h"
 #include "views/footer.h"
@@ -7,11 +9,22 @@
 
 namespace laptime {
 
-struct OpenRecording {
+class OpenRecording {
+ public:
   explicit OpenRecording(const std::string& path) : recording(path), summary(summarize(recording)) {}
+
+  // Each is worked out when it is first asked for, by any thread.
+  const CallLog& call_log() const;
+  const CallSummary& all_calls() const;
 
   Recording recording;
   Summary summary;
+
+ private:
+  mutable std::once_flag log_read_;
+  mutable std::once_flag calls_summed_;
+  mutable std::optional<CallLog> log_;
+  mutable CallSummary calls_;
 };
 
 nb::list to_texts(const std::vector<std::string>& texts);

@@ -1,45 +1,13 @@
 #include "formats/csv.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cmath>
-#include <cstdio>
 
-#include "base/error.h"
-#include "base/file.h"
+#include "formats/output_file.h"
 
 namespace laptime {
 namespace {
-
-class AtomicFile {
- public:
-  explicit AtomicFile(std::string path)
-      : path_(std::move(path)),
-        draft_(fmt::format("{}.{}.part", path_, getpid())),
-        file_(FileDescriptor::open(draft_, O_WRONLY | O_CREAT | O_TRUNC, 0666)) {
-    check(file_ ? 0 : errno);
-  }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() { unlink(draft_.c_str()); }
-
-  void append(std::string_view bytes) const { check(write_all(file_.get(), bytes)); }
-  void finish() const { check(std::rename(draft_.c_str(), path_.c_str()) == 0 ? 0 : errno); }
-
- private:
-  void check(int error) const {
-    if (error == 0) return;
-    throw Error(Error::Kind::kSystem,
-                fmt::format("cannot write {} ({}); choose another path", path_, describe_errno(error)));
-  }
-
-  std::string path_;
-  std::string draft_;
-  FileDescriptor file_;
-};
 
 // Past apostrophes too, so that the guard can be taken off again without doubt.
 bool looks_like_formula(std::string_view text) {
@@ -74,9 +42,8 @@ std::string_view unguard_formula(std::string_view text) {
 }
 
 void write_csv(const Frame& frame, const std::string& path) {
-  constexpr std::size_t kBufferBytes = 1 << 20;
-  const AtomicFile file(path);
-  std::string out;
+  OutputFile file(path);
+  std::string& out = file.buffer();
   for (const FrameColumn& column : frame) out += field_of(column.name) + ',';
   out.back() = '\n';
   for (std::size_t row = 0; row < row_count(frame); ++row) {
@@ -85,15 +52,8 @@ void write_csv(const Frame& frame, const std::string& path) {
       out += ',';
     }
     out.back() = '\n';
-    if (out.size() > kBufferBytes) file.append(std::exchange(out, {}));
+    file.write_if_full();
   }
-  file.append(out);
-  file.finish();
-}
-
-void write_file(const std::string& path, std::string_view content) {
-  const AtomicFile file(path);
-  file.append(content);
   file.finish();
 }
 

@@ -14,7 +14,4 @@ void write_csv(const Frame& frame, const std::string& path);
 std::string guard_formula(std::string_view text);
 std::string_view unguard_formula(std::string_view text);
 
-// Replaces the file only once all of it is written.
-void write_file(const std::string& path, std::string_view content);
-
 }  // namespace laptime

@@ -134,6 +134,24 @@ std::optional<std::string> Recorder::joined() {
   return found != sessions_.end() ? std::optional((*found)->path()) : std::nullopt;
 }
 
+std::vector<std::shared_ptr<Channel>> Recorder::channels() {
+  const Turn turn(*this);
+  std::vector<std::shared_ptr<Channel>> channels;
+  for (const Invitation& invitation : invitations_) channels.push_back(invitation.channel);
+  for (const auto& session : sessions_) channels.push_back(session->invitation().channel);
+  std::erase_if(channels, [](const auto& channel) { return !channel || channel->page().closing; });
+  return channels;
+}
+
+std::shared_ptr<Channel> Recorder::monitored_channel(const std::string& path) {
+  const Turn turn(*this);
+  const auto found = std::ranges::find(sessions_, path, &Session::path);
+  if (found != sessions_.end()) (*found)->wait_for_monitor();
+  auto channel = found != sessions_.end() ? (*found)->invitation().channel : nullptr;
+  if (channel && process_exists(channel->page().tracing.scribe)) return channel;
+  throw Error(Error::Kind::kSystem, "this recording has no monitor to write the calls down; run `laptime doctor`");
+}
+
 LapId Recorder::begin(const NewLap& lap) {
   const Turn turn(*this);
   accept_invitations();
@@ -211,10 +229,12 @@ void Recorder::sample_at_least_every(Nanos interval) {
 
 void Recorder::sync(const std::string& path) {
   const Turn turn(*this);
-  const auto found = std::ranges::find_if(sessions_, [&](const auto& session) {
+  const auto is_meant = [&](const std::string& ours) {
     std::error_code error;
-    return std::filesystem::equivalent(session->path(), path, error);
-  });
+    return std::filesystem::equivalent(ours, path, error);
+  };
+  if (std::ranges::any_of(invitations_, is_meant, &Invitation::path)) accept_invitations();
+  const auto found = std::ranges::find_if(sessions_, is_meant, &Session::path);
   if (found == sessions_.end()) return;
   Session& session = **found;
   const Edge edge = read_edge(Meter::Side::kEnd);

@@ -45,6 +45,11 @@ class Recorder {
   // The recording of an ancestor that this process takes part in, if any.
   std::optional<std::string> joined();
 
+  // Of the recordings that this process takes part in, oldest first.
+  std::vector<std::shared_ptr<Channel>> channels();
+  // Waits for that recording's monitor. Throws if it has none.
+  std::shared_ptr<Channel> monitored_channel(const std::string& path);
+
   struct Ended {
     Nanos wall = 0;
     Nanos cpu = 0;

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <filesystem>
 #include <thread>
 
 #include "base/text.h"
@@ -46,12 +45,7 @@ std::vector<pid_t> ancestors_up_to(pid_t last) {
   return ancestors;
 }
 
-// The owner may be gone and its pid used again, so this looks before it opens.
-std::shared_ptr<Channel> open_channel(const std::string& link) {
-  std::error_code error;
-  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime")) return nullptr;
-  return Channel::attach(FileDescriptor::open(link, O_RDWR));
-}
+std::shared_ptr<Channel> open_channel(const std::string& link) { return Channel::attach(open_shared_file(link)); }
 
 }  // namespace
 

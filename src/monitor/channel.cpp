@@ -1,10 +1,13 @@
 #include "monitor/channel.h"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "base/error.h"
 
@@ -67,16 +70,33 @@ std::shared_ptr<Channel> Channel::create(const std::string& recording) {
   recording.copy(page->recording.data(), page->recording.size() - 1);
   std::shared_ptr<Channel> channel(new Channel(page));
   channel->file_ = GuardedDescriptor(std::move(file));
+  page->owners_descriptor = channel->descriptor();
   return channel;
 }
 
-std::shared_ptr<Channel> Channel::attach(FileDescriptor file) {
+std::shared_ptr<Channel> Channel::attach(FileDescriptor file, bool keep_file) {
   struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0 || status.st_size != sizeof(ChannelPage)) return nullptr;
+  if (!file || fstat(file.get(), &status) != 0 || std::cmp_less(status.st_size, sizeof(ChannelPage))) return nullptr;
   ChannelPage* page = map_page(file);
   if (page == nullptr) return nullptr;
   std::shared_ptr<Channel> channel(new Channel(page));
+  if (keep_file) channel->file_ = GuardedDescriptor(std::move(file));
   return std::string_view(page->version.data()) == LAPTIME_VERSION ? channel : nullptr;
+}
+
+std::unique_ptr<BufferPool> Channel::map_buffers() {
+  constexpr off_t kOffset = 1 << 20;
+  static_assert(sizeof(ChannelPage) <= kOffset);
+  if (descriptor() >= 0) return std::make_unique<BufferPool>(page_->tracing, descriptor(), kOffset);
+  const auto file = open_shared_file(fmt::format("/proc/{}/fd/{}", page_->owner, page_->owners_descriptor));
+  return std::make_unique<BufferPool>(page_->tracing, file.get(), kOffset);
+}
+
+// The owner may be gone and its pid used again, so this looks before it opens.
+FileDescriptor open_shared_file(const std::string& link) {
+  std::error_code error;
+  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime ")) return {};
+  return FileDescriptor::open(link, O_RDWR);
 }
 
 Channel::~Channel() { munmap(page_, sizeof(ChannelPage)); }

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "monitor/trail.h"
 #include "sensors/usage.h"
+#include "tracer/buffer_pool.h"
 
 namespace laptime {
 
@@ -54,6 +55,7 @@ struct ChannelPage {
 
   // Set by the owner before it starts the monitor.
   pid_t owner;
+  int owners_descriptor;
   bool owner_only_reaps;
   bool may_doze;
 
@@ -71,6 +73,7 @@ struct ChannelPage {
   std::atomic<std::int64_t> largest_reset_peak;
   SharedUsage own_traffic;
   SharedTrail trail;
+  TraceBoard tracing;
 
   std::atomic<std::int64_t> claims;
   std::atomic<std::int64_t> places_used;
@@ -86,7 +89,7 @@ class Channel {
   // Throws if there is no memory for it.
   static std::shared_ptr<Channel> create(const std::string& recording);
   // Null unless the file is a channel of this version of laptime.
-  static std::shared_ptr<Channel> attach(FileDescriptor file);
+  static std::shared_ptr<Channel> attach(FileDescriptor file, bool keep_file = false);
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -94,8 +97,10 @@ class Channel {
 
   ChannelPage& page() const { return *page_; }
   std::string recording() const { return page_->recording.data(); }
-  // Kept only by the creator.
+  // Kept only by the creator and the monitor.
   int descriptor() { return file_.get(); }
+  // Maps the tracer's buffers, which lie behind the page in the same file. Throws if it can't.
+  std::unique_ptr<BufferPool> map_buffers();
 
  private:
   explicit Channel(ChannelPage* page) : page_(page) {}
@@ -103,5 +108,8 @@ class Channel {
   ChannelPage* page_;
   GuardedDescriptor file_;
 };
+
+// `link` lies in /proc/PID/fd. False unless it leads to a channel's file.
+FileDescriptor open_shared_file(const std::string& link);
 
 }  // namespace laptime

@@ -30,14 +30,14 @@ void leave_the_users_job() {
 }
 
 int monitor(const std::string& recording) {
-  const auto channel = Channel::attach(FileDescriptor(kMonitorChannel));
+  const auto channel = Channel::attach(FileDescriptor(kMonitorChannel), /*keep_file=*/true);
   if (!channel) {
     write_all(STDERR_FILENO, "laptime-monitor is started by laptime itself; see `laptime run --help`\n");
     return 2;
   }
   leave_the_users_job();
   try {
-    Monitor(recording, channel->page(), kMonitorSocket).run();
+    Monitor(recording, *channel, kMonitorSocket).run();
   } catch (const std::exception& error) {
     if (!channel->page().write_failure_told.exchange(true)) {
       tell_owner(kMonitorSocket, std::string("sampling has stopped: ") + error.what());

@@ -24,8 +24,6 @@ TreeSensor::Options tree_options(ChannelPage& page) {
           }};
 }
 
-bool exists(pid_t pid) { return pid != 0 && (kill(pid, 0) == 0 || errno == EPERM); }
-
 bool is_zombie(pid_t pid) {
   const auto stat = read_stat(SystemRoot(), pid);
   return stat && stat->ended();
@@ -37,14 +35,16 @@ void tell_owner(int socket, const std::string& message) {
   send(socket, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-Monitor::Monitor(const std::string& recording, ChannelPage& page, int socket)
-    : page_(&page),
+Monitor::Monitor(const std::string& recording, Channel& channel, int socket)
+    : page_(&channel.page()),
       socket_(socket),
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
-      sensors_(SystemRoot::from_environment(), tree_options(page), page.interval),
-      lap_processes_(page),
-      pace_(page.interval, page.may_doze, monotonic_now()),
-      trail_(page, sensors_.limits()) {
+      sensors_(SystemRoot::from_environment(), tree_options(*page_), page_->interval),
+      lap_processes_(*page_),
+      pace_(page_->interval, page_->may_doze, monotonic_now()),
+      trail_(*page_, sensors_.limits()),
+      scribe_(recording, page_->tracing, [&channel] { return channel.map_buffers(); },
+              [socket](const std::string& message) { tell_owner(socket, message); }) {
   const Limits& limits = sensors_.limits();
   writer_.add_row(
       tables::limits(), monotonic_now(),
@@ -61,6 +61,7 @@ void Monitor::run() {
     if (woken || monotonic_now() >= pace_.next_look()) look(woken);
   }
   look(/*forced=*/true);
+  scribe_.close();
   writer_.close();
   if (!writer_.failure()) return;
   if (!page_->write_failure_told.exchange(true)) tell_owner(socket_, "sampling has stopped: " + *writer_.failure());
@@ -88,9 +89,9 @@ bool Monitor::wait_for_next_look() {
 bool Monitor::program_lives() const {
   const bool just_looked = page_->interval <= kDefaultInterval;
   const auto lives = [&](pid_t pid) {
-    if (!just_looked) return exists(pid) && !is_zombie(pid);
+    if (!just_looked) return process_exists(pid) && !is_zombie(pid);
     const Process* process = sensors_.tree().group().find(pid);
-    return process != nullptr ? !process->stat().ended() : exists(pid);
+    return process != nullptr ? !process->stat().ended() : process_exists(pid);
   };
   return lives(page_->owner) || lives(page_->target);
 }
@@ -118,6 +119,7 @@ void Monitor::look(bool forced) {
     }
   }
   page_->monitor_ready = devices_open;
+  if (flushes_requested != page_->flushes_done) scribe_.catch_up();
   page_->flushes_done = flushes_requested;
 }
 

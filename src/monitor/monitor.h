@@ -9,13 +9,14 @@
 #include "monitor/sensor_set.h"
 #include "monitor/trail_keeper.h"
 #include "recording/writer.h"
+#include "tracer/scribe.h"
 
 namespace laptime {
 
 // Samples the owner's process tree and its host until the recording closes or the program is gone.
 class Monitor {
  public:
-  Monitor(const std::string& recording, ChannelPage& page, int socket);
+  Monitor(const std::string& recording, Channel& channel, int socket);
 
   void run();
 
@@ -33,6 +34,7 @@ class Monitor {
   LapProcesses lap_processes_;
   Pace pace_;
   TrailKeeper trail_;
+  Scribe scribe_;
   BlockBuilder* samples_ = nullptr;
   std::int64_t gpus_stored_ = 0;
   std::set<std::string> topics_told_;

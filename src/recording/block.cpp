@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "recording/varint.h"
 
@@ -36,7 +37,7 @@ std::int64_t wrapping_subtract(std::int64_t a, std::int64_t b) {
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) - static_cast<std::uint64_t>(b));
 }
 
-Encoding encode_integers(const ColumnView& values, std::string& out) {
+Encoding encode_integers(ColumnView values, std::string& out) {
   bool constant = true;
   bool any_null = false;
   for (std::size_t row = 0; row < values.rows; ++row) {
@@ -48,14 +49,18 @@ Encoding encode_integers(const ColumnView& values, std::string& out) {
     append_signed(out, values[0]);
     return Encoding::kConstant;
   }
-  if (any_null) out.resize((values.rows + 7) / 8);
+  const std::size_t mask_bytes = any_null ? (values.rows + 7) / 8 : 0;
+  out.resize(mask_bytes + values.rows * kLongestVarint);
+  char* const start = out.data();
+  char* at = start + mask_bytes;
   std::int64_t previous = 0;
   for (std::size_t row = 0; row < values.rows; ++row) {
-    if (values[row] == kNull) continue;
-    if (any_null) out[row / 8] = static_cast<char>(out[row / 8] | (1 << (row % 8)));
-    append_signed(out, wrapping_subtract(values[row], previous));
-    previous = values[row];
+    const std::int64_t value = values[row];
+    if (value == kNull) continue;
+    if (any_null) start[row / 8] = static_cast<char>(start[row / 8] | (1 << (row % 8)));
+    at = put_varint(at, zigzag(wrapping_subtract(value, std::exchange(previous, value))));
   }
+  out.resize(static_cast<std::size_t>(at - start));
   return any_null ? Encoding::kWithNulls : Encoding::kEveryRow;
 }
 
@@ -123,6 +128,12 @@ void BlockBuilder::add_row(Nanos time, std::span<const std::int64_t> values) {
   if (values.size() != schema_.columns.size()) throw std::logic_error("a row does not fit table " + schema_.table);
   times_.push_back(time);
   values_.insert(values_.end(), values.begin(), values.end());
+}
+
+std::span<std::int64_t> BlockBuilder::add_rows(std::span<const Nanos> times) {
+  times_.insert(times_.end(), times.begin(), times.end());
+  values_.resize(times_.size() * schema_.columns.size());
+  return std::span(values_).last(times.size() * schema_.columns.size());
 }
 
 bool BlockBuilder::full() const {

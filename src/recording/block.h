@@ -42,6 +42,8 @@ class BlockBuilder {
   void add_row(Nanos time, std::initializer_list<Value> values);
   // For a table without text.
   void add_row(Nanos time, std::span<const std::int64_t> values);
+  // For the same, in bulk. The caller fills in the values, row by row.
+  std::span<std::int64_t> add_rows(std::span<const Nanos> times);
 
   const Schema& schema() const { return schema_; }
   std::size_t rows() const { return times_.size(); }

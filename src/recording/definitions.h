@@ -39,6 +39,7 @@ namespace role {
 inline constexpr std::string_view kOwner = "owner";      // began the recording, and ends it
 inline constexpr std::string_view kMonitor = "monitor";  // samples one host
 inline constexpr std::string_view kProcess = "process";  // joined to record its laps
+inline constexpr std::string_view kTracer = "tracer";    // holds the calls of one host's processes
 }  // namespace role
 
 struct WriterInfo {

@@ -113,10 +113,13 @@ const Stream* Recording::monitor_of(const Stream& stream) const {
 
 bool Recording::is_live(const Stream& stream) const { return std::ranges::find(live_, &stream) != live_.end(); }
 
-double Recording::seconds_since_start(const Stream& stream, Nanos time) const {
+Nanos Recording::since_start(const Stream& stream, Nanos time) const {
   const WriterInfo& writer = stream.writer();
-  if (same_clock(writer, origin_)) return to_seconds(time - origin_.monotonic_anchor);
-  return to_seconds(time - writer.monotonic_anchor) + to_seconds(writer.wall_anchor - origin_.wall_anchor);
+  const auto wide = [](Nanos value) { return static_cast<long double>(value); };
+  const long double since = same_clock(writer, origin_) ? wide(time) - wide(origin_.monotonic_anchor)
+                                                        : wide(time) - wide(writer.monotonic_anchor) +
+                                                              wide(writer.wall_anchor) - wide(origin_.wall_anchor);
+  return static_cast<Nanos>(std::clamp(since, -wide(INT64_MAX / 4), wide(INT64_MAX / 4)));
 }
 
 }  // namespace laptime

@@ -29,7 +29,8 @@ class Recording {
 
   Nanos started_wall() const { return origin_.wall_anchor; }
   // Converts a time on the stream's clock.
-  double seconds_since_start(const Stream& stream, Nanos time) const;
+  Nanos since_start(const Stream& stream, Nanos time) const;
+  double seconds_since_start(const Stream& stream, Nanos time) const { return to_seconds(since_start(stream, time)); }
 
  private:
   bool recently_written() const;

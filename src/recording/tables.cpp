@@ -54,6 +54,41 @@ const Schema& sampled_lap_ends() {
   return schema;
 }
 
+const Schema& lap_counters() {
+  static const Schema& schema = keep({"lap_counters", {{"id"}, text("name"), {"value"}}});
+  return schema;
+}
+
+const Schema& metrics() {
+  static const Schema& schema = keep({"metrics", {text("column"), text("title"), text("unit"), text("place")}});
+  return schema;
+}
+
+const Schema& traces() {
+  static const Schema& schema = keep({"traces", {{"trace"}, text("filter"), {"call_cost_ps"}, {"slows_all_code"}}});
+  return schema;
+}
+
+const Schema& tracks() {
+  static const Schema& schema = keep({"tracks", {{"track"}, {"trace"}, {"pid"}, {"thread"}, {"rank"}, text("name")}});
+  return schema;
+}
+
+const Schema& functions() {
+  static const Schema& schema = keep({"functions", {{"function"}, text("name"), text("module"), text("file"), {"line"}}});
+  return schema;
+}
+
+const Schema& sources() {
+  static const Schema& schema = keep({"sources", {text("file"), text("cell"), text("code")}});
+  return schema;
+}
+
+const Schema& calls() {
+  static const Schema& schema = keep({"calls", {{"track"}, {"block"}, {"function"}}});
+  return schema;
+}
+
 const Schema& process_ends() {
   static const Schema& schema = keep({"process_ends", {{"pid"}, {"peak_memory_bytes"}}});
   return schema;

@@ -18,6 +18,14 @@ const Schema& lap_begins();
 const Schema& lap_ends();
 // For imported laps, whose figures come from samples.
 const Schema& sampled_lap_ends();
+const Schema& lap_counters();
+// Describes the columns of imported samples.
+const Schema& metrics();
+const Schema& traces();
+const Schema& tracks();
+const Schema& functions();
+const Schema& sources();
+const Schema& calls();
 const Schema& process_ends();
 const Schema& gpus();
 const Schema& notes();
@@ -26,6 +34,10 @@ const Schema& files();
 const Schema& closed();
 
 }  // namespace tables
+
+// In the `function` column of `calls`, an entry is the function's number, negated if it only resumes. An exit is null.
+inline constexpr std::int32_t kEndOfTrack = 0;  // every open call ends
+inline constexpr std::int32_t kMostFunctions = 1 << 24;
 
 namespace lap_kind {
 inline constexpr std::string_view kCell = "cell";

@@ -11,9 +11,26 @@ inline void append_varint(std::string& out, std::uint64_t value) {
   out += static_cast<char>(value);
 }
 
-// Zigzag: small numbers of either sign become short.
-inline void append_signed(std::string& out, std::int64_t value) {
-  append_varint(out, (static_cast<std::uint64_t>(value) << 1) ^ static_cast<std::uint64_t>(value >> 63));
+// Small numbers of either sign become short.
+inline std::uint64_t zigzag(std::int64_t value) {
+  return (static_cast<std::uint64_t>(value) << 1) ^ static_cast<std::uint64_t>(value >> 63);
+}
+
+inline void append_signed(std::string& out, std::int64_t value) { append_varint(out, zigzag(value)); }
+
+inline constexpr std::size_t kLongestVarint = 10;
+
+// For long runs. Needs room for the longest, and returns the end.
+inline char* put_varint(char* at, std::uint64_t value) {
+  if (value < 0x4000) {  // without a branch between one and two bytes, which alternate at random
+    const std::uint64_t more = value >= 0x80 ? 1 : 0;
+    at[0] = static_cast<char>((value & 0x7F) | more << 7);
+    at[1] = static_cast<char>(value >> 7);
+    return at + 1 + more;
+  }
+  for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
+  *at++ = static_cast<char>(value);
+  return at;
 }
 
 // Reads stored bytes. Past their end it yields zeros and stays failed.

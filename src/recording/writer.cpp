@@ -49,7 +49,7 @@ void Writer::define(ChunkKind kind, std::string_view definition) {
   }
 }
 
-void Writer::flush() {
+void Writer::end_blocks() {
   for (std::size_t id = 0; id < tables_.size(); ++id) {
     Table& table = tables_[id];
     if (table.rows.rows() == 0) continue;
@@ -59,6 +59,10 @@ void Writer::flush() {
     table.rows.encode(buffer_);
     finish_chunk(buffer_, start);
   }
+}
+
+void Writer::flush() {
+  end_blocks();
   if (!failure_ && !buffer_.empty()) {
     if (const int error = write_all(file_.get(), buffer_); error != 0) {
       failure_ = cannot_write(path_.substr(0, path_.rfind('/')), error).what();

@@ -23,6 +23,8 @@ class Writer {
   // `schema` is one of those in tables.h.
   void add_row(const Schema& schema, Nanos time, std::initializer_list<Value> values);
 
+  // Rows that are added after this go into blocks of their own.
+  void end_blocks();
   // Writes all waiting rows with one call.
   void flush();
   // Marks the file as complete.

@@ -111,6 +111,18 @@ void say_summary(const std::string& path) {
   }
 }
 
+// Each Python process of the command joins the trace as it starts. Null if there can be none.
+std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string& options) {
+  try {
+    auto channel = Recorder::instance().monitored_channel(path);
+    channel->page().tracing.begin(options);
+    return channel;
+  } catch (const Error& error) {
+    say(fmt::format("running without tracing: {}", error.what()));
+    return nullptr;
+  }
+}
+
 [[noreturn]] void end_like(int status) {
   if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
   // The target has written its core file, if any.
@@ -128,7 +140,7 @@ void say_summary(const std::string& path) {
 
 void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("laptime: {}\n", printable(message))); }
 
-void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line) {
+void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line, const std::string& trace_options) {
   set_write_signals(SIG_IGN);
   options.only_reaps = true;
   Recorder& recorder = Recorder::instance();
@@ -143,6 +155,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   say_messages();
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
   Session& session = recorder.only_session();
+  const auto traced = trace_options.empty() ? nullptr : begin_trace(started.path, trace_options);
 
   SignalRelay relay;
   // Orphans stay in the tree, so that their usage counts.
@@ -158,6 +171,9 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
 
   const Ending ending = wait_for(target, relay, session);
   finish_recording(session, lap, ending);
+  if (traced && traced->page().tracing.last_track == 0) {
+    say("no Python code was traced; the program must use this Python version, without -E, -I or -S");
+  }
   say_summary(started.path);
   end_like(ending.status);
 }

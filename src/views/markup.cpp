@@ -37,6 +37,18 @@ std::string escape_html(std::string_view text) {
   return result;
 }
 
+std::string for_script(const std::string& json) {
+  std::string safe;
+  for (const char c : json) {
+    if (c == '<') {
+      safe += "\\u003c";
+    } else {
+      safe += c;
+    }
+  }
+  return safe;
+}
+
 std::string sparkline_image(std::span<const double> values, double top, int width, int height, std::string_view colour,
                             std::string_view description) {
   constexpr int kSteps = 50;

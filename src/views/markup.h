@@ -11,6 +11,7 @@ inline constexpr std::string_view kCpuColour = "#3b82d6";
 inline constexpr std::string_view kMemoryColour = "#d9822b";
 
 std::string escape_html(std::string_view text);
+std::string for_script(const std::string& json);
 
 // An image of an area chart over values at equal steps. It is an <img>, because Jupyter strips inline SVG from a
 // notebook that isn't trusted.

@@ -16,6 +16,7 @@ void add_measures(Json& object, const Measures& measures) {
     if (measures.is_estimate(info.measure)) estimated.push_back(info.key);
   }
   object["counters"] = Json::object();
+  for (const auto& [name, value] : measures.counters()) object["counters"][name] = value;
   object["estimated"] = std::move(estimated);
 }
 
@@ -39,7 +40,27 @@ Json death_json(const std::optional<Death>& death) {
   return {{"lap", or_null(death->lap)}, {"cause", cause}, {"memory_bytes", memory}};
 }
 
-Json all_but_laps(const Summary& summary) {
+Json function_json(const FunctionTimes& times) {
+  const Function& function = *times.function;
+  return {{"name", function.name},
+          {"module", or_null(function.module)},
+          {"file", or_null(function.file)},
+          {"line", or_null(function.line)},
+          {"calls", times.calls},
+          {"self_s", to_seconds(times.self)},
+          {"total_s", to_seconds(times.total)}};
+}
+
+Json tracing_json(const CallSummary& calls) {
+  if (calls.functions.empty()) return nullptr;
+  return {{"calls", calls.calls},
+          {"threads", calls.threads},
+          {"processes", calls.processes},
+          {"overhead_s", or_null(calls.overhead_s)},
+          {"filters", calls.filters}};
+}
+
+Json all_but_laps(const Summary& summary, const CallSummary& calls) {
   const Header& header = summary.header;
   Json report{
       {"schema", kReportSchema},
@@ -58,6 +79,13 @@ Json all_but_laps(const Summary& summary) {
        {"ranks", "functions", "layers", "operators", "hotspots", "devices", "findings", "gpus", "notes"}) {
     report[list] = Json::array();
   }
+  for (const Lap& rank : summary.ranks) {
+    const WriterInfo& writer = rank.stream->writer();
+    report["ranks"].push_back({{"rank", or_null(writer.rank)}, {"host", writer.process.host}});
+    add_measures(report["ranks"].back(), rank.measures);
+  }
+  for (const FunctionTimes& times : calls.functions) report["functions"].push_back(function_json(times));
+  report["tracing"] = tracing_json(calls);
   for (const RecordedGpu& gpu : summary.gpus) {
     report["gpus"].push_back({{"host", gpu.host},
                               {"index", gpu.index},
@@ -79,8 +107,8 @@ Json all_but_laps(const Summary& summary) {
 }  // namespace
 
 // Lap by lap, since a million of them as one document would take gigabytes.
-std::string report_json(const Summary& summary) {
-  std::string text = dump(all_but_laps(summary));
+std::string report_json(const Summary& summary, const CallSummary& calls) {
+  std::string text = dump(all_but_laps(summary, calls));
   text.back() = ',';
   text += "\"laps\":[";
   for (const Lap& lap : summary.laps) {

@@ -2,11 +2,12 @@
 
 #include <string>
 
+#include "analysis/call_summary.h"
 #include "analysis/summary.h"
 
 namespace laptime {
 
 // The layout is in docs/reference.md.
-std::string report_json(const Summary& summary);
+std::string report_json(const Summary& summary, const CallSummary& calls);
 
 }  // namespace laptime

@@ -90,6 +90,9 @@ std::vector<std::string> heading_of(const Summary& summary) {
                                 printable(summary.cpus_source), format_bytes(summary.memory_limit_bytes),
                                 printable(summary.memory_source)));
   }
+  if (!summary.ranks.empty()) lines.push_back(count_of(std::ssize(summary.ranks), "rank"));
+  for (const auto& [name, value] : summary.total.counters())
+    lines.push_back(fmt::format("{}: {}", printable(name), format_count(value)));
   for (const RecordedGpu& gpu : summary.gpus) {
     lines.push_back(fmt::format("gpu{}: {}, {}", gpu.index, printable(gpu.name), format_bytes(gpu.memory_bytes)));
   }

@@ -81,18 +81,6 @@ Json metric_json(const Metric& metric, CurveSpan curves) {
           {"traces", std::move(traces)}};
 }
 
-std::string for_script(const std::string& json) {
-  std::string safe;
-  for (const char c : json) {
-    if (c == '<') {
-      safe += "\\u003c";
-    } else {
-      safe += c;
-    }
-  }
-  return safe;
-}
-
 // By its size in the page, where a character may take six bytes.
 std::string shortened(std::string_view text, std::size_t bytes) {
   std::string_view kept = truncate_utf8(text, bytes);

@@ -166,7 +166,8 @@ TEST(Recording, NonsenseBehindAValidChecksumIsSurvived) {
       scratch.write(fs::path(writer->path()).filename(), changed);
       const Recording recording(scratch.path());
       const Summary summary = summarize(recording);
-      EXPECT_THAT(report_json(summary), testing::EndsWith("]}"));
+      const CallLog calls(recording);
+      EXPECT_THAT(report_json(summary, summarize_calls(calls)), testing::EndsWith("]}"));
       EXPECT_EQ(report_text(summary).rows.back().front(), "total");
       EXPECT_GE(samples_frame(recording).size(), 2);
     }

@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
@@ -32,6 +33,17 @@ def report(path="run.lap"):
 
 def laps_by_name(path="run.lap"):
     return {lap["name"]: lap for lap in report(path)["laps"]}
+
+
+def functions_by_name(path="run.lap"):
+    return {function["name"]: function for function in report(path)["functions"]}
+
+
+def shared_data(name):
+    path = Path(os.environ.get("LAPTIME_TEST_DATA", ROOT.parent / "shared/data"), name).absolute()
+    if not path.exists():
+        pytest.skip(f"{path} is absent; set LAPTIME_TEST_DATA")
+    return str(path)
 
 
 def record(code, *options, launcher=()):
@@ -113,13 +125,23 @@ class Kernel:
         self.client.start_channels()
         self.client.wait_for_ready(60)
 
-    def run(self, code):
+    def run(self, code, timeout=60):
         """Gives all the text that the cell showed."""
         shown = []
         self.client.execute_interactive(
-            textwrap.dedent(code), timeout=60, output_hook=lambda message: shown.append(message["content"])
+            textwrap.dedent(code), timeout=timeout, output_hook=lambda message: shown.append(message["content"])
         )
         return "".join(content.get("text", content.get("evalue", "")) for content in shown)
+
+    def isolate(self, code, arguments="", **options):
+        return self.run(f"%%laptime isolate {arguments}\n{textwrap.dedent(code)}", **options)
+
+    def value(self, expression):
+        text = self.run(f"print(repr(({expression})))")
+        try:
+            return ast.literal_eval(text)
+        except (SyntaxError, ValueError):
+            pytest.fail(text)
 
     def displays(self, code, kind="display_data"):
         messages = []

@@ -215,3 +215,58 @@ def test_the_reports_page_stands_alone(page, scheme):
     page.get_by_title("Level").select_option("system")
     expect(plot).not_to_contain_text("limit")
     assert (errors, page.outside) == ([], [])
+
+
+CALLS = """import json, re, time
+def parse(text): return [json.loads(line) for line in text.splitlines()]
+def clean(rows): return [re.sub(r"\\s+", " ", row["note"]) for row in rows]
+def load():
+    time.sleep(0.05)
+    return "\\n".join(json.dumps({"note": "a  b", "n": n}) for n in range(8000))
+def pipeline(): return clean(parse(load()))
+hostile = lambda: time.sleep(0.03)
+hostile.__code__ = hostile.__code__.replace(co_qualname="</script><img src=x onerror=window.owned=1> $a$")"""
+
+
+def check_calls(page):
+    flame, lower = page.locator(".laptime-flame"), page.locator(".laptime-calls")
+    expect(flame).to_contain_text("</script><img src=x")
+    expect(lower.locator("tr", has_text="loads").first).to_contain_text("8,000")
+    flame.get_by_text("parse", exact=True).hover()
+    expect(flame.locator("..").locator(".laptime-tip")).to_contain_text("2  def parse(text)")
+    flame.get_by_text("parse", exact=True).click()
+    expect(flame.get_by_text("load", exact=True)).to_have_count(0)
+    flame.get_by_text("all", exact=True).click()
+    expect(flame.get_by_text("load", exact=True)).to_have_count(1)
+    lower.get_by_text("calls", exact=True).click()
+    expect(lower.locator("tbody tr").first).to_contain_text("8,000")
+    page.get_by_role("button", name="Call tree").click()
+    expect(lower.locator("tr", has_text="pipeline")).to_contain_text("In[1]:7")
+    return lower
+
+
+def test_a_traced_cell_in_jupyterlab_links_to_the_cell_of_each_function(page, lab):
+    filler = "\n".join(["pass"] * 90)
+    open_notebook(page, lab(write_notebook(CALLS, "%load_ext laptime", filler, "%%laptime trace\npipeline(); hostile()")))
+    command(page, "notebook:run-all-cells")
+    expect(page.locator(".laptime-flame")).to_contain_text("pipeline")
+    picture(page.locator(".jp-CodeCell").last, "calls-table")
+    lower = check_calls(page)
+    picture(page.locator(".jp-CodeCell").last, "calls-tree")
+    prompt = page.locator(".jp-InputPrompt").first
+    expect(prompt).not_to_be_in_viewport()
+    lower.get_by_text("In[1]:7").click()
+    expect(prompt).to_be_in_viewport()
+
+
+def test_the_reports_page_holds_the_calls(page):
+    cli("run", "-o", "run.lap", "--trace", write_notebook(CALLS, "pipeline(); hostile()"))
+    cli("report", "run.lap", "--html", "report.html")
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.emulate_media(color_scheme="dark")
+    page.goto(Path("report.html").resolve().as_uri())
+    picture(page, "report-calls", full_page=True)
+    check_calls(page)
+    expect(page.get_by_text("Tracing added about")).to_be_visible()
+    assert (errors, page.outside) == ([], [])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -58,12 +57,10 @@ def test_an_ordinary_user_installs_from_a_git_url(home):
     check_recording(run)
 
 
-@pytest.mark.parametrize("version", ["3.13"])
-def test_a_wheel_installs_on_another_python(home, version):
-    found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
-    python = found[-1] if found else shutil.which(f"python{version}")
-    if python is None:
-        pytest.skip(f"Python {version} is not installed")
+def test_a_wheel_installs_on_another_python(home):
+    python = ROOT / "build/python3.12/venv/bin/python"
+    if not python.exists():
+        pytest.skip("`make other-pythons` has not been run")
     clone(home)
     run = runner(home, unprivileged=False)
     run(python, "-m", "venv", "venv")

@@ -53,6 +53,9 @@ def _report(options: argparse.Namespace) -> None:
         from laptime._terminal import print_report
 
         print_report(recording.text())
+        if (calls := recording.calls()) is not None:
+            print()
+            print_report(calls[0])
 
 
 def _folder(options: argparse.Namespace) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from laptime import _core
 from laptime._cli.parser import CommandError, Commands, add_command, print_json
 
-EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html")
+EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html", "perfetto", "otf2", "speedscope")
 
 
 def add_timeline_options(parser: argparse.ArgumentParser) -> None:
@@ -40,22 +40,24 @@ def add_commands(commands: Commands) -> None:
         commands,
         "export",
         _export,
-        "write a recording's tables or its plot",
-        example="laptime export train.lap --to parquet -o tables\nlaptime export train.lap --to png -o plot.png",
+        "write a recording's tables, its plot or its trace",
+        example="laptime export train.lap --to parquet -o tables\n"
+        "laptime export train.lap --to png -o plot.png\n"
+        "laptime export train.lap --to perfetto -o train.pftrace",
     )
     export.add_argument("recording", metavar="REC")
     export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-    export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables, else a file")
+    export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file")
     add_timeline_options(export)
 
     importing = add_command(
         commands,
         "import",
         _import,
-        "make a recording of JUmPER's exports",
-        example="laptime import session.zip -o old.lap",
+        "make a recording of JUmPER's exports or an OTF2 archive",
+        example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap",
     )
-    importing.add_argument("files", metavar="FILE", nargs="+", help="a session's folder or zip, perfdata, cell history")
+    importing.add_argument("files", metavar="FILE", nargs="+", help="a session's folder or zip, perfdata, cell history; traces.otf2 or its folder")
     importing.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
     importing.add_argument("--interval", metavar="SECONDS", type=float, help="between the 2024 kernel's samples")
 
@@ -73,11 +75,15 @@ def _diff(options: argparse.Namespace) -> None:
         print_report(text)
 
 
+def listed(paths: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(paths[:-1]), paths[-1]]))
+
+
 def _print_paths(options: argparse.Namespace, key: str, value: str | list[str]) -> None:
     import json
 
     paths = value if isinstance(value, list) else [value]
-    print_json(json.dumps({key: value}) if options.json else "Wrote " + " and ".join(paths))
+    print_json(json.dumps({key: value}) if options.json else "Wrote " + listed(paths))
 
 
 def _export(options: argparse.Namespace) -> None:

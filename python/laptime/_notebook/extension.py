@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import os
 import threading
 from typing import TYPE_CHECKING
 
 from laptime import _core
+from laptime._notebook.cell_code import running_result
 from laptime._notebook.magics import LaptimeMagics
 from laptime._notebook.notebook import Bundle, Notebook, OpenCell
 from laptime._session import QUIET_VARIABLE, WRAPPED_VARIABLE
+from laptime._tracing import name_cells
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -35,7 +36,7 @@ class CellRecorder:
         shell.events.register("pre_run_cell", self._begin_cell)
         shell.events.register("post_run_cell", self._end_cell)
         threading.Thread(target=self._watch, name="laptime", daemon=True).start()
-        if (running := _running_result()) is not None and running.info is not None and not running.info.silent:
+        if (running := running_result()) is not None and running.info is not None and not running.info.silent:
             self._begin_cell(running.info)
 
     def close(self) -> None:
@@ -56,12 +57,13 @@ class CellRecorder:
     def _begin_cell(self, info: ExecutionInfo) -> None:
         if self._cells and not info.store_history:
             return
-        result = _running_result()
+        result = running_result()
         number = result.execution_count if result is not None and info.store_history else None
         name = "In[ ]" if number is None else f"In[{number}]"
         self._cells.append(self.notebook.begin_cell(name, info.raw_cell or "", info.cell_id))
 
     def _end_cell(self, result: ExecutionResult | None) -> None:
+        name_cells()
         if not self._cells:
             return
         if result is None:  # an interrupt that came between two of IPython's own steps
@@ -72,14 +74,6 @@ class CellRecorder:
                 self._cells.remove(cell)
                 self.notebook.end_cell(cell, _core.status_of(result.error_before_exec or result.error_in_exec))
                 return
-
-
-def _running_result() -> ExecutionResult | None:
-    """IPython tells an extension neither the running cell nor its number, and its versions count at different times."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_qualname != "InteractiveShell.run_cell_async":
-        frame = frame.f_back
-    return None if frame is None else frame.f_locals.get("result")
 
 
 _recorders: dict[InteractiveShell, CellRecorder] = {}

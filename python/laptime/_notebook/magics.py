@@ -8,11 +8,13 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from IPython.core.magic import Magics, line_magic, magics_class
+from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
-from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, timeline_options
+from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
+from laptime._cli.trace_filters import add_trace_filters, trace_options_of
+from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
 from laptime._notebook.notebook import NOTICEABLE_S, Notebook
 
 if TYPE_CHECKING:
@@ -23,14 +25,21 @@ if TYPE_CHECKING:
 class LaptimeMagics(Magics):
     def __init__(self, shell: InteractiveShell, notebook: Notebook) -> None:
         super().__init__(shell)
+        self._shell = shell
         self._notebook = notebook
+        self._trace: CellsTrace | None = None
 
-    @line_magic
-    def laptime(self, line: str) -> None:
-        """%laptime report | plot | live | history | diff | export | on | off; each takes --help."""
+    @line_cell_magic
+    def laptime(self, line: str, cell: str | None = None) -> object:
+        """%laptime report | plot | live | history | diff | trace | calls | export | on | off, and
+        %%laptime trace | isolate. Each takes --help."""
+        __tracebackhide__ = True
+        if cell is not None:
+            return run_cell_magic(self._shell, self._notebook, line, cell)
         with short_errors():
             options = self._parser().parse_line(line or "report")
             options.action(options)
+        return None
 
     def _parser(self) -> MagicParser:
         parser = MagicParser("%laptime")
@@ -67,9 +76,17 @@ class LaptimeMagics(Magics):
         diff.add_argument("after", nargs="?", help="the same; against a recording, this notebook by default")
         diff.add_argument("--json", action="store_true")
 
-        export = add("export", self._export, "write the tables or the plot")
+        trace = add("trace", self._switch_trace, "trace several cells as one")
+        trace.add_argument("switch", choices=["on", "off"])
+        add_trace_filters(trace)
+
+        calls = add("calls", self._calls, "the traced calls as a table, a tree and a flame graph")
+        calls.add_argument("recording", nargs="?", metavar="REC", help="another recording")
+        calls.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
+
+        export = add("export", self._export, "write the tables, the plot or the trace")
         export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-        export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables, else a file")
+        export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file")
         add_timeline_options(export)
 
         on = add("on", self._on, "show a footer under each cell that takes a while")
@@ -80,7 +97,7 @@ class LaptimeMagics(Magics):
     def _write(self, recording: _core.Recording, kind: str, path: str, **timeline: object) -> None:
         from laptime._views.export import export
 
-        print("Wrote", " and ".join(export(recording, kind, os.path.expanduser(path), **timeline)))
+        print("Wrote", listed(export(recording, kind, os.path.expanduser(path), **timeline)))
 
     def _report(self, options: argparse.Namespace) -> None:
         recording = self._notebook.open()
@@ -92,11 +109,32 @@ class LaptimeMagics(Magics):
             text = recording.text()
             text["footnotes"].append(f"Recorded in {self._notebook.path}")
             self._notebook.show_table(text)
+            self._notebook.show_calls(recording)
+
+    def _open(self, path: str | None) -> _core.Recording:
+        return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
+
+    def _switch_trace(self, options: argparse.Namespace) -> None:
+        if self._notebook.wrap_kernel is not None:
+            raise ValueError("a wrapped kernel can't be traced; use a Python kernel with %load_ext laptime")
+        if options.switch == "on":
+            if self._trace is not None:
+                raise ValueError("cells are being traced already; end that with %laptime trace off")
+            self._trace = CellsTrace(self._notebook, trace_options_of(options))
+        elif (trace := self._trace) is None:
+            raise ValueError("no cells are being traced; begin with %laptime trace on")
+        else:
+            self._trace = None
+            trace.end()
+            trace.show()
+
+    def _calls(self, options: argparse.Namespace) -> None:
+        recording = self._open(options.recording)
+        if not self._notebook.show_calls(recording, recording.cells_stretch(options.cells)):
+            raise ValueError("no calls were traced there; begin a cell with %%laptime trace")
 
     def _plot(self, options: argparse.Namespace) -> None:
-        recording = (
-            _core.Recording(os.path.expanduser(options.recording)) if options.recording else self._notebook.open()
-        )
+        recording = self._open(options.recording)
         if options.save is None:
             self._notebook.show_plot(recording, with_library=options.library, **timeline_options(options))
         elif (kind := os.path.splitext(options.save)[1][1:].lower()) in ("png", "svg"):
@@ -115,10 +153,7 @@ class LaptimeMagics(Magics):
 
     def _diff(self, options: argparse.Namespace) -> None:
         if options.after is None or options.before.rstrip("/").endswith(".lap"):
-            after = (
-                self._notebook.open() if options.after is None else _core.Recording(os.path.expanduser(options.after))
-            )
-            as_json, text = _core.Recording(os.path.expanduser(options.before)).diff(after)
+            as_json, text = self._open(options.before).diff(self._open(options.after))
         else:
             as_json, text = self._notebook.open().diff_laps(options.before, options.after)
         if options.json:

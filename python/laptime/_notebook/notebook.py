@@ -133,6 +133,15 @@ class Notebook:
         plain = report_as_text(text, with_code=open_code)
         self.show({"text/html": html.table(text, open_code=open_code), "text/plain": plain})
 
+    def show_calls(self, recording: _core.Recording, stretch: _core._Stretch = None) -> bool:
+        """False if there are none."""
+        from laptime._terminal import report_as_text
+        from laptime._views import html
+
+        if (calls := recording.calls(stretch)) is not None:
+            self.show({"text/html": html.calls(*calls), "text/plain": report_as_text(calls[0])})
+        return calls is not None
+
     def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:
         from laptime._views import html
 

@@ -6,9 +6,8 @@ import os
 from typing import Any
 
 from laptime import _core
+from laptime._otf2 import otf2_library
 from laptime._recording import to_frame
-
-_TABLES = ("laps", "samples")
 
 
 def _write_parquet(recording: _core.Recording, table: str, path: str) -> None:
@@ -18,6 +17,12 @@ def _write_parquet(recording: _core.Recording, table: str, path: str) -> None:
     except ImportError:
         raise OSError("Parquet needs the pyarrow package; run `pip install pyarrow`, or export to csv") from None
     parquet.write_table(pa.Table.from_pandas(to_frame(recording.table(table)), preserve_index=False), path)
+
+
+def export_trace(recording: _core.Recording, kind: str, path: str, stretch: _core._Stretch) -> str:
+    """Returns the file to open."""
+    recording.export_trace(kind, path, stretch, otf2_library())
+    return os.path.join(path, "traces.otf2") if kind == "otf2" else path
 
 
 def export(recording: _core.Recording, kind: str, path: str, **timeline: Any) -> list[str]:
@@ -32,12 +37,15 @@ def export(recording: _core.Recording, kind: str, path: str, **timeline: Any) ->
 
         _core.write_file(path, image.render(recording.timeline(**timeline)[0], kind))
         return [path]
+    if kind in ("perfetto", "otf2", "speedscope"):
+        return [export_trace(recording, kind, path, recording.cells_stretch(timeline.get("cells", "")))]
     try:
         os.makedirs(path, exist_ok=True)
     except OSError as error:
         raise OSError(f"cannot make the folder {path} ({error.strerror}); choose another path") from None
-    files = [os.path.join(path, f"{table}.{kind}") for table in _TABLES]
-    for table, file in zip(_TABLES, files, strict=True):
+    tables = ["laps", "samples", *(["functions"] if recording.has_calls() else [])]
+    files = [os.path.join(path, f"{table}.{kind}") for table in tables]
+    for table, file in zip(tables, files, strict=True):
         if kind == "csv":
             recording.write_csv(table, file)
         else:

@@ -46,6 +46,10 @@ def plot(timeline: str, strips: str, *, with_library: bool) -> str:
     return template.render(id=f"laptime-{uuid.uuid4().hex}", timelines=[timeline], strips=strips, library=library)
 
 
+def calls(text: _core._ReportText, data: str) -> str:
+    return _templates().get_template("calls.html").render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data)
+
+
 def page(recording: _core.Recording) -> str:
     try:
         levels = recording.levels()
@@ -61,6 +65,7 @@ def page(recording: _core.Recording) -> str:
             alerts=laps["alerts"],
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
+            calls=recording.calls(),
             timelines=[timeline for timeline, _ in drawn],
             strips=drawn[0][1]["text/html"] if drawn else "",
             library=_plotly_source() if drawn else "",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from laptime._notebook.extension import notebook_of
 from laptime.jumper._extension import PerfmonitorMagics
 from laptime.jumper._kernel_2024 import Kernel2024Magics
+from laptime.jumper._scorep import ScorepMagics
 from laptime.jumper._script import WriteScriptMagics
 from laptime.jumper._state import State
 from laptime.jumper._wrapper import WrapperMagics
@@ -21,7 +22,7 @@ __all__: list[str] = []
 
 def _register(shell: InteractiveShell, notebook: Notebook) -> None:
     state = State(notebook)
-    for magics in (PerfmonitorMagics, Kernel2024Magics, WriteScriptMagics, WrapperMagics):
+    for magics in (PerfmonitorMagics, Kernel2024Magics, ScorepMagics, WriteScriptMagics, WrapperMagics):
         shell.register_magics(magics(shell, state))
 
 

@@ -10,6 +10,7 @@ from IPython.core.magic import line_magic, magics_class
 
 from laptime import _core
 from laptime._notebook.arguments import MagicParser, short_errors
+from laptime.jumper._holding import CellHolder
 from laptime.jumper._state import JumperMagics
 
 _SCRIPT = '''\
@@ -41,14 +42,7 @@ def _as_literal(cell: str) -> str:
 class WriteScriptMagics(JumperMagics):
     _path: str | None = None
     _cells: list[str]
-
-    def _hold_back(self, info: object) -> None:
-        if "%end_write_script" not in (cell := getattr(info, "raw_cell", "")) and cell.strip():
-            self._cells.append(cell)
-
-    def _skip(self, lines: list[str]) -> list[str]:
-        ending = [line for line in lines if line.strip().startswith("%end_write_script")]
-        return ending or ["pass\n"]
+    _holder: CellHolder
 
     @line_magic
     @short_errors()
@@ -57,9 +51,10 @@ class WriteScriptMagics(JumperMagics):
         parser.add_argument("path", nargs="?", default=time.strftime("notebook_script_%Y%m%d_%H%M%S.py"))
         if self.state.notebook.wrap_kernel is not None:
             raise ValueError("a wrapped kernel's cells can't be written as a script")
-        self._path, self._cells = os.path.expanduser(parser.parse_line(line).path), []
-        self.ipython.input_transformers_cleanup.insert(0, self._skip)
-        self.ipython.events.register("pre_run_cell", self._hold_back)
+        path = os.path.expanduser(parser.parse_line(line).path)
+        cells: list[str] = []
+        self._holder = CellHolder(self.ipython, "end_write_script", cells.append)
+        self._path, self._cells = path, cells
         print(f"Until %end_write_script, cells go to {self._path} and are not run.")
 
     @line_magic
@@ -80,6 +75,5 @@ class WriteScriptMagics(JumperMagics):
         except OSError as error:
             raise OSError(f"{error}, as in %end_write_script PATH") from None
         self._path = None
-        self.ipython.input_transformers_cleanup.remove(self._skip)
-        self.ipython.events.unregister("pre_run_cell", self._hold_back)
+        self._holder.release()
         print(f"Wrote {len(self._cells)} cells to {path}")

@@ -1,0 +1,24 @@
+"""The flags that choose what is traced, for the command line and the magics."""
+
+from __future__ import annotations
+
+import argparse
+
+from laptime._tracing import trace_options
+
+
+def add_trace_filters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what is traced")
+    modules = {"action": "append", "default": [], "metavar": "A,B"}
+    group.add_argument("--include", help="only these modules; your cells or script are __main__", **modules)  # type: ignore[arg-type]
+    group.add_argument("--exclude", help="not these modules", **modules)  # type: ignore[arg-type]
+    group.add_argument("--depth", type=int, metavar="N", help="only calls that lie at most this deep")
+    group.add_argument("--c-calls", action="store_true", help="calls of C functions too")
+
+
+def has_trace_filters(options: argparse.Namespace) -> bool:
+    return bool(options.include or options.exclude or options.depth is not None or options.c_calls)
+
+
+def trace_options_of(options: argparse.Namespace) -> str:
+    return trace_options(options.include, options.exclude, options.depth, options.c_calls)

@@ -1,0 +1,154 @@
+"""Runs in the new interpreter: unpacks the notebook's state, runs the cell, and packs what has changed."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import io
+import linecache
+import os
+import signal
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from laptime import _cell, _core
+from laptime._isolate import arrays, surroundings
+from laptime._isolate.changes import Watcher
+from laptime._isolate.messages import Answer, Request
+from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker
+from laptime._isolate.parts import Absent
+from laptime._isolate.variables import tell_of_absent, variables_of
+from laptime._session import say
+
+_NEEDS_IPYTHON = {"get_ipython", "display", "matplotlib", "pyplot", "plt", "plot"}
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    """Score-P would otherwise fill its buffers with our pickling."""
+    instrumenter = getattr(sys.modules.get("scorep"), "instrumenter", None)
+    with instrumenter.disable() if instrumenter is not None else contextlib.nullcontext():
+        yield
+
+
+class _Visit:
+    def __init__(self, path: str) -> None:
+        # The launcher's own main module must live on.
+        self._launchers_main = sys.modules["__main__"]
+        module = sys.modules["__main__"] = types.ModuleType("__main__")
+        self.namespace = vars(module)
+        self.namespace["__builtins__"] = builtins
+        self._arrival = _core.Arrival(path)
+        unpacker = Unpacker(self._arrival, {NAMESPACE: self.namespace})
+        self._request: Request = unpacker.take()[0]
+        self._take_surroundings()
+        self._unpack(unpacker, module)
+        self.cell = _cell.Cell(self._request["python"], self._request["file"], self._request["future_flags"])
+        self._path, self._folder, self._environment = sys.path.copy(), surroundings.working_folder(), dict(os.environ)
+
+    def _take_surroundings(self) -> None:
+        sys.path[:] = self._request["path"]
+        sys.argv = self._request["argv"]
+        for file, (_, lines) in self._request["sources"].items():
+            linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", write_through=True, line_buffering=True)
+
+    def _unpack(self, unpacker: Unpacker, module: types.ModuleType) -> None:
+        variables = {}
+        for name in self._request["names"]:
+            value, problem = unpacker.take()
+            variables[name] = value if problem is None else Absent(problem)
+            if problem is not None:
+                say(f"{name} can't be rebuilt in the new interpreter ({problem}), and stays in the notebook as it is")
+        settings, _ = unpacker.take()
+        surroundings.import_all(unpacker.take()[0])
+        objects = unpacker.objects()
+        self._names = surroundings.names_used(self._request["python"], objects.values())
+        self._shell = None
+        if self._names & _NEEDS_IPYTHON:
+            from laptime._isolate.displays import start_shell
+
+            self._shell = start_shell(module, self._request["display_mark"])
+        self.namespace.update(variables)
+        self._guards = arrays.guard_frames(objects.values())
+        self._watcher = Watcher(self.namespace, self._arrival, objects)
+        self._before = {name: (value, self._watcher.digest(value)) for name, value in variables.items()}
+        surroundings.apply_settings(settings)
+        self._settings = self._digests(surroundings.read_settings())
+
+    def _digests(self, settings: surroundings.Settings) -> dict[tuple[str, str], object]:
+        return {key: self._watcher.digest(value) for key, value in settings.items()}
+
+    def _is_as_it_came(self, name: str, value: object) -> bool:
+        before = self._before.get(name)
+        return before is not None and before[0] is value and before[1] == self._watcher.digest(value)
+
+    def _describe(self, error: BaseException) -> list[str]:
+        frames = error.__traceback__
+        while frames is not None and frames.tb_frame.f_code.co_filename != self.cell.file:
+            frames = frames.tb_next
+        text = "".join(traceback.format_exception(type(error), error, frames))
+        for file, (cell, _) in self._request["sources"].items():
+            text = text.replace(f'File "{file}"', f"Cell {cell}")
+        return text.splitlines()
+
+    def reply(self, path: str, value: object, error: BaseException | None) -> None:
+        if self._shell is not None:
+            self._shell.events.trigger("post_execute")  # shows the figures
+        patches = self._watcher.patches()
+        variables = variables_of(self.namespace, self._shell.user_ns_hidden if self._shell is not None else {})
+        changed = {name: now for name, now in variables.items() if not self._is_as_it_came(name, now)}
+        settings = surroundings.read_settings()
+        digests = self._digests(settings)
+        environment = {name: os.environ.get(name) for name in {*os.environ, *self._environment}}
+        folder = surroundings.working_folder()
+        answer = Answer(
+            path=sys.path if sys.path != self._path else None,
+            folder=folder if folder != self._folder else None,
+            environment={name: now for name, now in environment.items() if now != self._environment.get(name)},
+            submodules=surroundings.submodules_used(variables.values(), self._names),
+            patch_count=len(patches),
+            names=list(changed),
+            deleted=[name for name in self._before if name not in self.namespace],
+            traceback=None if error is None else self._describe(error),
+        )
+        new_settings = {key: now for key, now in settings.items() if digests[key] != self._settings.get(key)}
+        things = [answer, *map(tuple, patches), *changed.values(), new_settings, value, error]
+        parcel = Parcel(things, self._watcher.reducer, self._watcher.index.find)
+        labels = [*["an object that the cell changed"] * len(patches), *changed]
+        tell_of_absent("can't be carried back", labels, parcel, first=1)
+        if type(parcel.things[-2]) is Absent or parcel.absent[-2]:
+            print(repr(value))
+        parcel.write(path, self._arrival)
+
+
+def _run(visit: _Visit) -> tuple[object, BaseException | None]:
+    try:
+        return _cell.run(visit.cell.compile(), visit.namespace), None
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return None, error
+
+
+def main(state: str, reply: str) -> None:
+    pid = os.getpid()
+    try:
+        with _unobserved():
+            try:
+                visit = _Visit(state)
+            except OSError as error:
+                sys.exit(f"laptime: {error}; under a launcher that changes the host or the user, use --disk")
+        value, error = _run(visit)
+        # A process that the cell has forked may get here too.
+        if os.getpid() == pid:
+            with _unobserved():
+                visit.reply(reply, value, error)
+    except KeyboardInterrupt:
+        # In order, so that the tool can write its results.
+        sys.exit(128 + signal.SIGINT)

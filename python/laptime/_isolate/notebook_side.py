@@ -1,0 +1,182 @@
+"""Runs in the notebook: sends its state with a cell to a new interpreter, and takes the changes back."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import linecache
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+
+from laptime import _core
+from laptime._cell import Cell
+from laptime._isolate import arrays, surroundings
+from laptime._isolate.launch import Launch, MarkedText, command_for
+from laptime._isolate.mailbox_files import Mailbox
+from laptime._isolate.messages import Answer, Request
+from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, describe
+from laptime._isolate.parts import Absent, Contents, refill
+from laptime._isolate.reducers import Reducer
+from laptime._isolate.variables import tell_of_absent, variables_of
+from laptime._session import say
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+class IsolatedCellError(RuntimeError):
+    def _render_traceback_(self) -> list[str]:
+        return [f"{type(self).__name__}: {self}"]
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Half of a cell's changes would be worse than all or none."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _ending(code: int) -> str:
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"ended with exit code {code}"
+
+
+class Errand:
+    """One cell's way there and back."""
+
+    def __init__(self, shell: InteractiveShell, cell: Cell) -> None:
+        self._shell = shell
+        self._namespace = namespace = shell.user_ns
+        variables = variables_of(namespace, shell.user_ns_hidden)
+        cells = getattr(shell.compile, "_filename_map", {})
+        self._request = Request(
+            python=cell.python,
+            file=cell.file,
+            future_flags=cell.future_flags,
+            sources={file: (f"In[{number}]", linecache.getlines(file)) for file, number in cells.items()},
+            path=sys.path.copy(),
+            argv=sys.argv.copy(),
+            names=list(variables),
+            display_mark=f"\x1e{os.urandom(8).hex()}",
+        )
+        index = _core.IdentityIndex()
+        index.add(namespace, NAMESPACE)
+        things = [self._request, *variables.values(), surroundings.read_settings()]
+        self._parcel = Parcel(things, Reducer(namespace), index.find)
+        names = surroundings.names_used(cell.python, self._parcel.objects().values())
+        self._parcel.append(surroundings.submodules_used(variables.values(), names))
+        self._objects = self._parcel.objects() | {NAMESPACE: namespace}
+        tell_of_absent("can't be carried, and stays in the notebook as it is", list(variables), self._parcel, first=1)
+
+    def send(self, path: str) -> None:
+        self._parcel.write(path)
+
+    def output(self) -> MarkedText:
+        return MarkedText(self._request["display_mark"], sys.stdout.write, self._display)
+
+    def _display(self, line: str) -> None:
+        sys.stdout.flush()
+        with contextlib.suppress(ValueError):  # another process has written into the middle of it
+            message = json.loads(line)
+            (self._shell.display_pub.publish if "data" in message else self._shell.display_pub.clear_output)(**message)
+
+    def take_back(self, path: str) -> tuple[object, BaseException | None]:
+        """Returns the cell's value and its error."""
+        reply = self._parcel.open_reply(path)
+        unpacker = Unpacker(reply, self._objects)
+        answer: Answer = unpacker.take()[0]
+        reply.apply_patches()
+        self._take_surroundings(answer)
+        refilled = [self._take_patch(unpacker) for _ in range(answer["patch_count"])]
+        for name in answer["deleted"]:
+            self._namespace.pop(name, None)
+        for name in answer["names"]:
+            value, problem = unpacker.take()
+            if problem is not None:
+                say(f"{name} can't be rebuilt in the notebook ({problem})")
+            elif type(value) is not Absent:
+                self._namespace[name] = value
+        settings, (value, problem), (error, _) = unpacker.take()[0], unpacker.take(), unpacker.take()
+        arrays.unshare_frames([*refilled, *unpacker.objects().values()])
+        surroundings.apply_settings(settings)
+        if (lines := answer["traceback"]) is None:
+            return None if problem is not None or type(value) is Absent else value, None
+        if not isinstance(error, Exception):
+            error = IsolatedCellError(lines[-1])
+        vars(error)["_render_traceback_"] = lambda: lines
+        return None, error
+
+    def _take_surroundings(self, answer: Answer) -> None:
+        if answer["path"] is not None:
+            sys.path[:] = answer["path"]
+        if answer["folder"] is not None:
+            try:
+                os.chdir(answer["folder"])
+            except OSError as error:
+                say(f"the notebook can't follow the cell into {answer['folder']} ({error.strerror})")
+        for name, value in answer["environment"].items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        surroundings.import_all(answer["submodules"])
+
+    def _take_patch(self, unpacker: Unpacker) -> Any:
+        patch, problem = unpacker.take()
+        if type(patch) is Absent:  # the other side has said so
+            return None
+        number, contents, removed = patch
+        target = self._objects[number]
+        try:
+            refill(target, Contents(*contents), removed)
+        except Exception as error:  # a library's __setstate__ may raise anything
+            problem = describe(error)
+        if problem is not None:
+            say(f"not all changes to a {type(target).__name__} could be made in the notebook ({problem})")
+        return target
+
+
+def _exchange(shell: InteractiveShell, cell: Cell, launcher: list[str], disk: str | None) -> tuple[object, Any]:
+    command = command_for(launcher)
+    with contextlib.closing(Mailbox(disk)) as mailbox:
+        errand = Errand(shell, cell)
+        errand.send(mailbox.state)
+        with Launch([*command, mailbox.state, mailbox.reply], mailbox.folder, errand.output().write) as launch:
+            code = launch.wait()
+            who = os.path.basename(launcher[0]) if launcher else "the new interpreter"
+            if not _core.is_whole_parcel(mailbox.reply):
+                raise IsolatedCellError(f"{who} {_ending(code)} before the cell was done; the notebook is as it was")
+            if code != 0:
+                say(f"the cell was done, but then {who} {_ending(code)}")
+            mailbox.drop_state()
+            with _uninterrupted():
+                outcome = errand.take_back(mailbox.reply)
+            launch.leave_running()
+            return outcome
+
+
+def run_isolated(shell: InteractiveShell, cell: Cell, launcher: list[str], disk: str | None) -> object:
+    """Returns the cell's value, or raises its error."""
+    __tracebackhide__ = True
+    cell.compile()
+    try:
+        value, error = _exchange(shell, cell, launcher, disk)
+    except OSError as failure:
+        raise UsageError(str(failure)) from None
+    except KeyboardInterrupt:
+        say("interrupted; the notebook is as it was")
+        raise KeyboardInterrupt from None
+    if error is not None:
+        raise error
+    return value

@@ -1,0 +1,83 @@
+"""PyTorch's tensors, by their storages. Its own pickling would part views from each other, and drop gradients."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import sys
+import warnings
+from typing import Any
+
+from laptime._isolate.parts import Contents, Parts, Span
+
+# Smaller storages are copied, and so can still be resized.
+_LEAST_MAPPED_BYTES = 1 << 16
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+def _storage_on(buffer: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # that bytes can't be written to
+        return _torch().frombuffer(buffer, dtype=_torch().uint8).untyped_storage()
+
+
+def _make_storage(device: str) -> Any:
+    return _torch().UntypedStorage(0, device=device)
+
+
+def _set_bytes(storage: Any, content: bytes) -> None:
+    if storage.nbytes() != len(content):
+        storage.resize_(len(content))
+    if content:
+        storage.copy_(_storage_on(content))
+
+
+def _storage_parts(storage: Any) -> Parts:
+    size = storage.nbytes()
+    if storage.device.type == "cpu" and size > 0 and (size >= _LEAST_MAPPED_BYTES or not storage.resizable()):
+        return Parts(_storage_on, (Span(storage.data_ptr(), size, True, storage),))
+    on_host = storage.cpu()
+    content = bytes((ctypes.c_char * size).from_address(on_host.data_ptr())) if size else b""
+    return Parts(_make_storage, (str(storage.device),), Contents(content, setter=_set_bytes))
+
+
+def _make_tensor(kind: Any, storage: Any, dtype: Any, *layout: Any) -> Any:
+    tensor = _torch().empty(0, dtype=dtype, device=storage.device).set_(storage, *layout)
+    return tensor if kind is _torch().Tensor else kind(tensor, requires_grad=False)
+
+
+def _make_empty(kind: Any) -> Any:
+    return _make_tensor(kind, _make_storage("cpu"), _torch().float32, 0, (0,), (1,))
+
+
+def _placement(tensor: Any) -> tuple[Any, ...]:
+    return tensor.untyped_storage(), tensor.dtype, tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+
+
+def _set_tensor(tensor: Any, state: tuple[Any, ...]) -> None:
+    placement, requires_grad, grad, attributes = state
+    if placement[0] is not tensor.untyped_storage() or placement[1:] != _placement(tensor)[1:]:
+        tensor.data = _make_tensor(_torch().Tensor, *placement)
+    if tensor.is_leaf:
+        tensor.requires_grad_(requires_grad)
+        tensor.grad = grad
+    vars(tensor).clear()
+    vars(tensor).update(attributes)
+
+
+def parts_of(thing: Any) -> Parts | None:
+    torch = sys.modules.get("torch")
+    if torch is None or not hasattr(torch, "nn"):
+        return None
+    if type(thing) is torch.UntypedStorage and thing.device.type != "meta":
+        return _storage_parts(thing)
+    if type(thing) not in (torch.Tensor, torch.nn.Parameter) or thing.layout != torch.strided:
+        return None
+    if thing.is_quantized or thing.is_meta or thing.is_nested or thing.is_conj() or thing.is_neg():
+        return None
+    # The graph that made a tensor does not travel, so the copy is detached from it.
+    learns = thing.is_leaf and thing.requires_grad
+    state = (_placement(thing), learns, thing.grad if thing.is_leaf else None, vars(thing))
+    return Parts(_make_empty, (type(thing),), Contents(state, setter=_set_tensor))

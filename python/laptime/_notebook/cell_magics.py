@@ -1,0 +1,110 @@
+"""`%%laptime trace` and `%%laptime isolate`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import time
+from types import CodeType
+from typing import TYPE_CHECKING
+
+from IPython.core.error import UsageError
+
+from laptime import _cell, _core
+from laptime._cli.trace_filters import add_trace_filters, trace_options_of
+from laptime._notebook.arguments import MagicParser, short_errors
+from laptime._notebook.cell_code import as_cell
+from laptime._session import say
+from laptime._tracing import Trace
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from laptime._notebook.notebook import Notebook
+
+
+class CellsTrace:
+    """A trace into the notebook's recording. It begins at once."""
+
+    def __init__(self, notebook: Notebook, options: str) -> None:
+        self._notebook = notebook
+        self._began_ns = self._ended_ns = time.monotonic_ns()
+        if notebook.path is None:
+            say("running without tracing: nothing is being recorded")
+        self._trace = Trace(notebook.path, options)
+
+    def end(self) -> None:
+        self._trace.end()
+        self._ended_ns = time.monotonic_ns()
+
+    def open(self) -> tuple[_core.Recording, _core._Stretch] | None:
+        """The recording, and this trace's part of it."""
+        if not self._trace.is_recorded:
+            return None
+        recording = self._notebook.open()
+        return recording, recording.clock_stretch(self._began_ns, self._ended_ns)
+
+    def show(self) -> None:
+        try:
+            if (opened := self.open()) is not None and not self._notebook.show_calls(*opened):
+                say("no calls were traced")
+        except (OSError, ValueError) as error:
+            say(f"the trace can't be shown: {error}")
+
+
+def compile_for_tracing(cell: _cell.Cell) -> CodeType:
+    __tracebackhide__ = True
+    code = cell.compile()
+    if _cell.awaits(code):
+        raise UsageError("a cell magic can't await; put `%laptime trace on` before this cell, and `… off` after it")
+    return code
+
+
+def _trace(shell: InteractiveShell, notebook: Notebook, options: str, cell: _cell.Cell) -> object:
+    __tracebackhide__ = True
+    code = compile_for_tracing(cell)
+    trace = CellsTrace(notebook, options)
+    try:
+        return _cell.run(code, shell.user_ns)
+    finally:
+        trace.end()
+        trace.show()
+
+
+def _parser() -> MagicParser:
+    parser = MagicParser("%%laptime")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    summary = "record every call that the cell makes"
+    add_trace_filters(commands.add_parser("trace", help=summary, description=summary))
+    summary = "run the cell in a new interpreter, under any tool, and bring its changes back"
+    isolate = commands.add_parser(
+        "isolate", help=summary, description=summary, usage="%%%%laptime isolate [--disk [FOLDER]] [-- LAUNCHER ...]"
+    )
+    isolate.add_argument(
+        "--disk", nargs="?", const=".", metavar="FOLDER", help="pass the state through files there (default: here)"
+    )
+    isolate.add_argument(
+        "launcher", nargs=argparse.REMAINDER, metavar="LAUNCHER", help="such as valgrind, or python -m scorep"
+    )
+    return parser
+
+
+def run_cell_magic(shell: InteractiveShell, notebook: Notebook, line: str, body: str) -> object:
+    __tracebackhide__ = True
+    options = None
+    with short_errors():
+        own, separator, launcher = f" {line} ".partition(" -- ")
+        options = _parser().parse_line(own)
+        tracing = trace_options_of(options) if options.command == "trace" else None
+        if separator and tracing is not None:
+            raise ValueError("trace takes no launcher; see `%%laptime isolate --help`")
+        words = [*getattr(options, "launcher", []), *shlex.split(launcher)]
+    if options is None:  # --help
+        return None
+    cell = as_cell(shell, body)
+    if tracing is not None:
+        return _trace(shell, notebook, tracing, cell)
+    from laptime._isolate.notebook_side import run_isolated
+
+    return run_isolated(shell, cell, words, options.disk and os.path.expanduser(options.disk))

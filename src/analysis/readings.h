@@ -1,0 +1,35 @@
+// The samples as trace viewers take them: one curve after the other.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+#include "analysis/window.h"
+
+namespace laptime {
+
+struct Curve {
+  const Stream* monitor = nullptr;
+  Column column;
+  std::string title;
+  std::string unit;
+  bool is_main = false;
+};
+
+// Of the program and its devices, on all hosts.
+std::vector<Curve> program_curves(const Recording& recording, const Summary& summary);
+
+// A rate's mean over (from, to], or a level as it was read at `to`. Times are since the recording's start.
+struct CurveStep {
+  Nanos from = 0;
+  Nanos to = 0;
+  double value = 0;
+};
+
+// Cut to the window.
+void for_each_step(const Recording& recording, const Curve& curve, const Window& window,
+                   const std::function<void(const CurveStep&)>& visit);
+
+}  // namespace laptime

@@ -1,0 +1,174 @@
+#include <fmt/format.h>
+
+#include <map>
+#include <tuple>
+
+#include "analysis/lap_lanes.h"
+#include "analysis/readings.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "formats/output_file.h"
+#include "formats/protobuf.h"
+#include "formats/trace_export.h"
+
+namespace laptime {
+namespace {
+
+// Field numbers of perfetto_trace.proto, by message.
+constexpr std::uint32_t kTracePacket = 1;
+namespace packet {
+constexpr std::uint32_t kTimestamp = 8, kSequence = 10, kTrackEvent = 11, kInternedData = 12, kSequenceFlags = 13,
+                        kTrackDescriptor = 60;
+constexpr int kStateCleared = 1, kNeedsState = 2;
+}  // namespace packet
+namespace track {
+constexpr std::uint32_t kUuid = 1, kName = 2, kProcess = 3, kThread = 4, kParent = 5, kCounter = 8;
+constexpr std::uint32_t kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6, kUnitName = 6;
+}  // namespace track
+namespace event {
+constexpr std::uint32_t kAnnotation = 4, kType = 9, kNameId = 10, kTrack = 11, kName = 23, kLocationId = 34,
+                        kDoubleValue = 44;
+constexpr int kBegin = 1, kEnd = 2, kCounter = 4;
+constexpr std::uint32_t kAnnotationNumber = 5, kAnnotationText = 6, kAnnotationName = 10;
+}  // namespace event
+namespace interned {
+constexpr std::uint32_t kNames = 2, kLocations = 4;
+constexpr std::uint32_t kId = 1, kName = 2, kFile = 2, kFunction = 3, kLine = 4;
+}  // namespace interned
+
+constexpr std::size_t kLongestSource = 4000;
+
+class PerfettoWriter {
+ public:
+  PerfettoWriter(const TraceSource& source, const std::string& path)
+      : source_(source), file_(path), is_interned_(source.calls->functions().size()) {
+    send(ProtoMessage().integer(packet::kSequenceFlags, packet::kStateCleared));
+  }
+
+  void write() {
+    for (const LapLane& lane : lap_lanes(*source_.recording, *source_.summary, source_.window)) write_laps(lane);
+    for (const CallTrack* calls : source_.calls->tracks(source_.window)) {
+      track_ = thread_track(*calls);
+      CallWalk(*calls, source_.window, *this).run();
+    }
+    for (const Curve& curve : program_curves(*source_.recording, *source_.summary)) write_curve(curve);
+    file_.finish();
+  }
+
+  void enter(Nanos time, std::uint32_t function, bool /*is_call*/) {
+    if (!is_interned_[function]) intern(function);
+    begin_event(event::kBegin).integer(event::kNameId, function + 1).integer(event::kLocationId, function + 1);
+    send_event(time);
+  }
+
+  void leave(Nanos time) {
+    begin_event(event::kEnd);
+    send_event(time);
+  }
+
+ private:
+  void send(ProtoMessage& message) {
+    message.integer(packet::kSequence, 1).append_as_field(file_.buffer(), kTracePacket);
+    file_.write_if_full();
+  }
+
+  ProtoMessage& begin_event(int type) { return event_.clear().integer(event::kType, type).integer(event::kTrack, track_); }
+
+  void send_event(Nanos time) {
+    send(packet_.clear()
+             .integer(packet::kTimestamp, time)
+             .message(packet::kTrackEvent, event_)
+             .integer(packet::kSequenceFlags, packet::kNeedsState));
+  }
+
+  std::uint64_t add_track(ProtoMessage& descriptor) {
+    send(ProtoMessage().message(packet::kTrackDescriptor, descriptor.integer(track::kUuid, ++last_uuid_)));
+    return last_uuid_;
+  }
+
+  std::uint64_t process_track(const Stream& stream, std::int64_t pid, const std::string& name) {
+    std::uint64_t& uuid = tracks_[{stream.writer().process.host, pid, -1}];
+    if (uuid != 0) return uuid;
+    const ProtoMessage process = ProtoMessage().integer(track::kPid, pid).text(track::kProcessName, valid_utf8(name));
+    return uuid = add_track(ProtoMessage().message(track::kProcess, process));
+  }
+
+  std::uint64_t thread_track(const CallTrack& calls) {
+    process_track(*calls.stream, calls.pid, calls.rank ? calls.process_label() : source_.summary->header.title);
+    std::uint64_t& uuid = tracks_[{calls.stream->writer().process.host, calls.pid, calls.thread}];
+    if (uuid != 0) return uuid;
+    const ProtoMessage thread = ProtoMessage()
+                                    .integer(track::kPid, calls.pid)
+                                    .integer(track::kTid, calls.thread)
+                                    .text(track::kThreadName, valid_utf8(calls.thread_label()));
+    return uuid = add_track(ProtoMessage().message(track::kThread, thread));
+  }
+
+  void intern(std::uint32_t place) {
+    is_interned_[place] = true;
+    const Function& function = source_.calls->functions()[place];
+    ProtoMessage location;
+    location.integer(interned::kId, place + 1).text(interned::kFunction, valid_utf8(function.name));
+    if (function.file) location.text(interned::kFile, valid_utf8(*function.file));
+    if (function.line) location.integer(interned::kLine, *function.line);
+    const ProtoMessage name = ProtoMessage().integer(interned::kId, place + 1).text(interned::kName, valid_utf8(function.label()));
+    const ProtoMessage data = ProtoMessage().message(interned::kNames, name).message(interned::kLocations, location);
+    send(ProtoMessage().message(packet::kInternedData, data).integer(packet::kSequenceFlags, packet::kNeedsState));
+  }
+
+  void annotate(const Lap& lap) {
+    const auto named = [](std::string_view name) { return ProtoMessage().text(event::kAnnotationName, name); };
+    if (lap.source) {
+      const std::string source = valid_utf8(truncate_utf8(*lap.source, kLongestSource));
+      event_.message(event::kAnnotation, named("source").text(event::kAnnotationText, source));
+    }
+    if (lap.status) event_.message(event::kAnnotation, named("status").text(event::kAnnotationText, valid_utf8(*lap.status)));
+    for (const MeasureInfo& info : kMeasures) {
+      if (const Figure value = lap.measures[info.measure])
+        event_.message(event::kAnnotation, named(info.key).real(event::kAnnotationNumber, *value));
+    }
+  }
+
+  void write_laps(const LapLane& lane) {
+    const auto process = process_track(*lane.stream, lane.stream->writer().process.pid, source_.summary->header.title);
+    track_ = add_track(ProtoMessage().text(track::kName, "laps").integer(track::kParent, process));
+    for (const LapEdge& edge : lane.edges) {
+      begin_event(edge.begins ? event::kBegin : event::kEnd);
+      if (edge.begins) {
+        event_.text(event::kName, valid_utf8(edge.lap->name.value_or("(name lost)")));
+        annotate(*edge.lap);
+      }
+      send_event(edge.time);
+    }
+  }
+
+  // Perfetto holds a counter's value until the next, so a mean goes to the start of its stretch.
+  void write_curve(const Curve& curve) {
+    const std::string& host = curve.monitor->writer().process.host;
+    std::uint64_t& group = tracks_[{host, -1, -1}];
+    if (group == 0) group = add_track(ProtoMessage().text(track::kName, valid_utf8("Metrics of " + host)));
+    track_ = add_track(ProtoMessage()
+                           .text(track::kName, valid_utf8(curve.column.name))
+                           .integer(track::kParent, group)
+                           .message(track::kCounter, ProtoMessage().text(track::kUnitName, valid_utf8(curve.unit))));
+    for_each_step(*source_.recording, curve, source_.window, [&](const CurveStep& step) {
+      begin_event(event::kCounter).real(event::kDoubleValue, step.value);
+      send_event(curve.column.type == ColumnType::kRate ? step.from : step.to);
+    });
+  }
+
+  TraceSource source_;
+  OutputFile file_;
+  std::vector<bool> is_interned_;
+  std::map<std::tuple<std::string, std::int64_t, std::int64_t>, std::uint64_t> tracks_;  // by host, pid and thread
+  std::uint64_t last_uuid_ = 0;
+  std::uint64_t track_ = 0;
+  ProtoMessage event_;
+  ProtoMessage packet_;
+};
+
+}  // namespace
+
+void export_perfetto(const TraceSource& source, const std::string& path) { PerfettoWriter(source, path).write(); }
+
+}  // namespace laptime

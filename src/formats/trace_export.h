@@ -1,0 +1,23 @@
+// Calls, laps and samples on one timeline, for other tools' viewers. Each throws if it can't write.
+#pragma once
+
+#include <string>
+
+#include "analysis/call_log.h"
+#include "analysis/summary.h"
+
+namespace laptime {
+
+struct TraceSource {
+  const Recording* recording = nullptr;
+  const Summary* summary = nullptr;
+  const CallLog* calls = nullptr;
+  Window window;
+};
+
+void export_perfetto(const TraceSource& source, const std::string& path);
+void export_speedscope(const TraceSource& source, const std::string& path);
+// Writes `folder`/traces.otf2 and what belongs to it. It replaces only an archive that laptime wrote.
+void export_otf2(const TraceSource& source, const std::string& folder, const std::string& library);
+
+}  // namespace laptime

@@ -1,0 +1,27 @@
+// Names for what the interpreter runs. Nothing here runs Python code, and each may clear the current exception.
+#pragma once
+
+#include <string>
+
+#include "interpreter/python.h"
+#include "tracer/options.h"
+
+namespace laptime {
+
+// `globals` may be null.
+FunctionDescription describe_code(PyCodeObject* code, PyObject* globals);
+
+// What all references to a C function or method have in common. Null for any other callable.
+inline PyMethodDef* c_function_of(PyObject* callable) {
+  if (PyFunction_Check(callable)) return nullptr;
+  if (PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
+  if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) return reinterpret_cast<PyMethodDescrObject*>(callable)->d_method;
+  return PyCFunction_Check(callable) ? reinterpret_cast<PyCFunctionObject*>(callable)->m_ml : nullptr;
+}
+
+FunctionDescription describe_c_function(PyObject* callable);
+
+// As `threading` knows it, or else empty.
+std::string name_of_this_thread();
+
+}  // namespace laptime

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/call_summary.h"
+#include "views/report_text.h"
+
+namespace laptime {
+
+// The functions with the most self time. It has no rows if nothing was traced.
+ReportText calls_text(const CallSummary& calls, std::size_t most_rows);
+
+// For the page's table, tree and flame graph, cut to their largest parts. Safe inside a <script> element.
+std::string calls_json(const CallSummary& calls);
+
+}  // namespace laptime

@@ -1,0 +1,306 @@
+"""`%%laptime isolate` in a real kernel. `make test-full` runs this on other Pythons too."""
+
+import os
+import random
+import signal
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import is_running, wait_for
+
+
+@pytest.fixture
+def kernel(start_kernel):
+    kernel = start_kernel()
+    kernel.run("%load_ext laptime\nimport os, sys, time")
+    return kernel
+
+
+def test_every_kind_of_change_comes_back(kernel):
+    Path("sub").mkdir()
+    assert kernel.run("count, doomed, numbers, same = 1, 0, [1], object()\nos.environ['GONE'] = '1'; kept = same") == ""
+    cell = """
+        import xml.dom.minidom
+        from fractions import Fraction as F
+        count += 1; numbers += [2]; del doomed
+        for index in range(3): pass
+        with open(os.devnull) as file: del file
+        def scaled(x): return x * count
+        class Point:
+            def __repr__(self): return f"Point {count} {super().__repr__()[:1]}"
+        point = Point()
+        os.chdir("sub"); os.environ["NEW"] = "é"; del os.environ["GONE"]; sys.path.append("extra")
+        pid = os.getpid()
+    """
+    assert kernel.isolate(cell) == ""
+    assert kernel.value("count, numbers, index, 'doomed' in dir(), F(1, 2) * 2 == 1") == (2, [1, 2], 2, False, True)
+    assert kernel.value("pid != os.getpid(), same is kept, isinstance(point, Point), bool(xml.dom.minidom)") == (True,) * 4
+    assert kernel.value("os.getcwd()[-4:], os.environ['NEW'], os.getenv('GONE'), sys.path[-1]") == ("/sub", "é", None, "extra")
+    kernel.run("count = 10")
+    assert kernel.value("scaled(2), repr(point)") == (20, "Point 10 <")
+
+
+def test_objects_are_changed_in_place_so_that_all_who_hold_them_see_it(kernel):
+    kernel.run("""
+        import collections, dataclasses, enum, functools, itertools, queue, random
+        @dataclasses.dataclass(slots=True)
+        class Slotted: x: int
+        class Plain:
+            made = 0
+            def __init__(self): self.a, self.b = 1, 2
+        class Colour(enum.Enum): RED = 1
+        def counter():
+            n = 0
+            def count():
+                nonlocal n; n += 1; return n
+            return count
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def bump():
+            global total; total += 1
+        data, plain, slotted, count, total, jobs = [1], Plain(), Slotted(1), counter(), 0, queue.Queue()
+        groups, tally, chance = collections.defaultdict(list), collections.Counter("a"), random.Random(1)
+        nested = ({"tally": tally}, tally, Colour.RED)
+        lazily = (x for x in data)
+        ids = [id(o) for o in (data, plain, slotted, count, groups, chance, Plain)]
+        random.seed(5)
+    """)
+    said = kernel.isolate("""
+        data.append(2); plain.a = data; del plain.b; slotted.x = fib(30); Plain.made = 7; other = Plain()
+        count(); bump(); groups[Colour.RED].append(1); tally.update("aa"); jobs.put(3)
+        first, second = chance.random(), random.random()
+    """)
+    assert said == "laptime: can't be carried, and stays in the notebook as it is: lazily (generator)\n"
+    assert kernel.value("ids == [id(o) for o in (data, plain, slotted, count, groups, chance, Plain)]")
+    assert kernel.value("list(lazily), plain.a is data, list(vars(plain)), slotted.x") == ([1, 2], True, ["a"], 832040)
+    assert kernel.value("other.made, type(other) is Plain, count(), total, jobs.get_nowait()") == (7, True, 2, 1, 3)
+    assert kernel.value("groups[Colour.RED], tally['a'], nested[0]['tally'] is nested[1] is tally") == ([1], 3, True)
+    one, five = random.Random(1), random.Random(5)
+    expected = one.random(), five.random(), one.random(), five.random()
+    assert kernel.value("first, second, chance.random(), random.random()") == expected
+
+
+@pytest.mark.parametrize("where", ["", "--disk"])
+def test_views_stay_tied_to_their_arrays(kernel, where):
+    kernel.run("""
+        import numpy as np
+        big = np.arange(3_000_000.0); backwards = big[::-2]; square = big[:9].reshape(3, 3).T
+        frozen = np.frombuffer(b"abcd", np.uint8); things = np.array([[], None], object); part = things[1:]
+        dates = np.array(["2020-01-01"], "M8[D]")[:]; mapped = np.memmap("file", "i4", "w+", shape=4)
+        address = big.ctypes.data
+    """)
+    cell = """
+        backwards[0] = -1; square[0, 1] = -3; big[1_000_000:2_000_000] = 0
+        assert big[-1] == -1 and big[3] == -3 and not frozen.flags.writeable
+        tail = big[-2:]; fresh = np.ones((2000, 2000), order="F"); column = fresh[:, 1]
+        things[1] = "set"; dates += 1; mapped[1:][0] = 5
+    """
+    assert kernel.isolate(cell, where) == ""
+    kernel.run("tail[0] = -2; column[0] = 9")
+    assert kernel.value("big[[3, 999_999, 1_000_000, -2, -1]].tolist()") == [-3, 999_999, 0, -2, -1]
+    assert kernel.value("big.ctypes.data == address, tail.base is big, column.base is fresh") == (True, True, True)
+    assert kernel.value("float(fresh.sum()), part[0], str(dates[0]), int(mapped[1])") == (4_000_008, "set", "2020-01-02", 5)
+    assert [path.name for path in Path().glob(".laptime*")] == []
+
+
+@pytest.mark.main_python
+def test_an_optimizer_stays_tied_to_its_model(kernel):
+    kernel.run("""
+        import numpy as np, torch
+        def make():
+            torch.manual_seed(0)
+            model = torch.nn.Sequential(torch.nn.Linear(200, 200), torch.nn.BatchNorm1d(200), torch.nn.Dropout())
+            return model, torch.optim.Adam(model.parameters())
+        def train(model, optimizer):
+            optimizer.zero_grad(); loss = model(torch.randn(8, 200)).square().mean()
+            loss.backward(); optimizer.step()
+            return loss
+        twin = make()
+        for _ in range(4): train(*twin)
+        model, optimizer = make(); first = train(model, optimizer)
+        weight = model[0].weight; array = np.zeros(4); shared = torch.from_numpy(array)[1:]; growing = torch.zeros(1)
+    """)
+    cell = "for _ in range(2): loss = train(model, optimizer)\nshared += 1; growing.resize_(3).fill_(2); row = weight.data[0]"
+    assert kernel.isolate(cell) == ""
+    assert kernel.value("weight is model[0].weight is optimizer.param_groups[0]['params'][0], weight.grad is None") == (True, False)
+    kernel.run("train(model, optimizer);")
+    assert kernel.value("all(map(torch.equal, model.state_dict().values(), twin[0].state_dict().values()))")
+    assert kernel.value("array.tolist(), growing.tolist(), row.equal(weight[0])") == ([0, 1, 1, 1], [2, 2, 2], True)
+    assert kernel.value("first.grad_fn is not None, loss.item() > 0") == (True, True)
+
+
+@pytest.mark.main_python
+def test_data_frames_that_share_memory_lazily_stay_apart(kernel):
+    kernel.run("import pandas as pd\nframe = pd.DataFrame({'a': [1, 2], 't': ['x', 'y']}); twin = frame[:]; alias = frame")
+    assert kernel.isolate("frame.loc[0, 'a'] = 9; frame['b'] = 0.5; head = twin[:1]") == ""
+    kernel.run("head.loc[0, 'a'] = 7")
+    assert kernel.value("alias.to_dict('list')") == {"a": [9, 2], "t": ["x", "y"], "b": [0.5, 0.5]}
+    assert kernel.value("twin.a.tolist(), head.a.tolist()") == ([1, 2], [7])
+
+
+def test_random_changes_to_a_web_of_objects_come_back_as_if_made_in_place(kernel):
+    kernel.run("""
+        import collections, copy, random, types, numpy as np
+        def change(nodes, chance):
+            makers = [list, dict, types.SimpleNamespace, collections.deque, collections.Counter, lambda: np.zeros(9)]
+            nodes.append(chance.choice(makers)() if chance.random() < 0.8 or not nodes else (chance.choice(nodes),))
+            target, other, key = chance.choice(nodes), chance.choice(nodes), chance.choice("abc")
+            if isinstance(target, list | collections.deque): target.append(other)
+            elif isinstance(target, collections.Counter): target[key] += 1
+            elif isinstance(target, dict): target.pop(key) if key in target else target.update({key: other})
+            elif isinstance(target, np.ndarray): target += 1; nodes.append(target[1:])
+            elif not isinstance(target, tuple): setattr(target, key, other)
+        def grow(nodes, seed):
+            chance = random.Random(seed)
+            for _ in range(150): change(nodes, chance)
+        def shape(nodes):
+            place = {id(node): index for index, node in enumerate(nodes)}
+            def inside(node):
+                if isinstance(node, np.ndarray): return node.tolist()
+                if isinstance(node, types.SimpleNamespace): node = vars(node)
+                pairs = node.items() if isinstance(node, dict) else enumerate(node)
+                return [(key, place.get(id(value), value)) for key, value in pairs]
+            return [(type(node), inside(node)) for node in nodes]
+        here, there = [], []
+        grow(here, 0); grow(there, 0)
+    """)
+    for seed in (1, 2, 3):
+        assert kernel.isolate(f"grow(there, {seed})") == ""
+        assert kernel.value(f"grow(here, {seed}) or shape(here) == shape(there)")
+
+
+def test_what_cannot_be_carried_is_named_and_untouched(kernel):
+    kernel.run("""
+        import socket, tempfile, threading, types
+        sock, peer = socket.socketpair(); holder = {"sock": sock, "n": 0}; numbers = iter(x for x in "ab")
+        temporary = tempfile.NamedTemporaryFile(); results = []
+        thread = threading.Timer(0.1, results.append, [1])
+        sys.modules["phantom"] = phantom = types.ModuleType("phantom"); exec("class Ghost: pass", vars(phantom))
+        ghost = phantom.Ghost(); del phantom
+        deep = []
+        for _ in range(200_000): deep = [deep]
+        thread.start()
+    """)
+    said = kernel.isolate("holder['n'] = 1; time.sleep(0.2); made = (x for x in ''); after = 2")
+    for part in ["sock (socket)", "numbers (generator)", "temporary (", "thread (Timer)", "deep (nested too deeply)"]:
+        assert part in said
+    assert "ghost can't be rebuilt in the new interpreter (ModuleNotFoundError" in said
+    assert "can't be carried back: made (generator)" in said
+    assert kernel.value("holder == {'sock': sock, 'n': 1}, sock.send(b'x'), next(numbers), results") == (True, 1, "a", [1])
+    assert kernel.value("os.path.exists(temporary.name), type(ghost).__name__, after") == (True, "Ghost", 2)
+    assert "this object (socket) can't be carried" in kernel.isolate("sock.send(b'y')")
+
+
+def test_output_streams_while_the_cell_runs_and_its_value_is_shown(kernel):
+    cell = "print('é', end='')\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint('oops', file=sys.stderr)"
+    kernel.start(f"%%laptime isolate\n{cell}")
+    Path("go").touch()
+    assert kernel.next_reply()["content"]["status"] == "ok"
+    assert kernel.displays("%%laptime isolate\nimport asyncio\nawait asyncio.sleep(0, 42)", "execute_result") == [{"text/plain": "42"}]
+    assert kernel.isolate("!echo shell\nos.write(2, b'\\xff\\n');").replace("\r", "") in ("shell\n\ufffd\n", "\ufffd\nshell\n")
+    shown = kernel.displays("%%laptime isolate\nfrom IPython.display import HTML\ndisplay(HTML('<b>x</b>' * 50_000))")
+    assert shown[0]["text/html"] == "<b>x</b>" * 50_000
+
+
+@pytest.mark.main_python
+def test_figures_are_shown_once(kernel):
+    kernel.run("import matplotlib.pyplot as plt")
+    for cell in ("plt.plot([1, 2]); plt.show()", "figure, axes = plt.subplots(); axes.plot([1, 2]);"):
+        assert sum("image/png" in shown for shown in kernel.displays(f"%%laptime isolate\n{cell}")) == 1
+
+
+def test_an_error_is_the_cells_own_and_keeps_what_came_before_it(kernel):
+    kernel.run("def fail():\n    raise KeyError('mine')")
+    reply = kernel.client.execute_interactive("%%laptime isolate\nbefore = 1\nfail()", output_hook=lambda _: None)["content"]
+    assert (reply["ename"], reply["evalue"]) == ("KeyError", "'mine'")
+    assert [line for line in reply["traceback"] if line.startswith("  Cell")] == [
+        "  Cell In[3], line 3, in <module>",
+        "  Cell In[2], line 2, in fail",
+    ]
+    assert "SystemExit: 3" in kernel.isolate("sys.exit(3)")
+    assert kernel.value("before") == 1
+
+
+LEAVES_A_DAEMON = """
+    import subprocess
+    state[0] = 1; array[:] = 1
+    daemon = subprocess.Popen(["sleep", "100"], start_new_session=True)
+    with open("pids.part", "w") as file: print(os.getpid(), daemon.pid, file=file)
+    os.rename("pids.part", "pids"); del daemon, file
+"""
+
+
+def started_pids():
+    return [int(pid) for pid in wait_for(lambda: Path("pids").exists() and Path("pids").read_text().split())]
+
+
+@pytest.mark.parametrize("where", ["", "--disk"])
+@pytest.mark.parametrize("fault", ["crash", "interrupt", "deaf"])
+def test_a_fault_leaves_the_state_as_it_was_and_nothing_behind(kernel, fault, where):
+    kernel.run("import ctypes, signal, numpy as np\nstate, array = [0], np.zeros(3)")
+    files = len(list(Path(f"/proc/{kernel.pid}/fd").iterdir()))
+    deafen = "signal.signal(2, signal.SIG_IGN)" if fault == "deaf" else ""
+    ending = "ctypes.string_at(0)" if fault == "crash" else "time.sleep(100)"
+    kernel.client.execute(f"%%laptime isolate {where}\n{deafen}{textwrap.dedent(LEAVES_A_DAEMON)}{ending}")
+    pids = started_pids()
+    if fault != "crash":
+        kernel.manager.interrupt_kernel()
+    reply = kernel.next_reply()["content"]
+    assert "signal 11" in reply["evalue"] if fault == "crash" else reply["ename"] == "KeyboardInterrupt"
+    assert not any(map(is_running, pids))
+    assert kernel.value("state, array.tolist(), 'subprocess' in dir()") == ([0], [0, 0, 0], False)
+    assert (list(Path().glob(".laptime*")), len(list(Path(f"/proc/{kernel.pid}/fd").iterdir()))) == ([], files)
+
+
+def test_a_killed_kernel_takes_the_cell_and_its_files_along(kernel):
+    kernel.run("state, array = [0], []")
+    kernel.client.execute(f"%%laptime isolate --disk\n{textwrap.dedent(LEAVES_A_DAEMON).replace('[:] = 1', '[:] = []')}time.sleep(100)")
+    pids = started_pids()
+    assert len(list(Path().glob(".laptime*"))) == 1
+    os.kill(kernel.pid, signal.SIGKILL)
+    wait_for(lambda: not any(map(is_running, pids)) and not list(Path().glob(".laptime*")))
+
+
+def test_launchers_that_are_missing_or_fail_are_named(kernel):
+    kernel.run("x = 0")
+    assert "launcher not found: no-such-tool" in kernel.isolate("x = 1", "-- no-such-tool --flag")
+    assert "false ended with exit code 1 before the cell was done" in kernel.isolate("x = 1", "-- false")
+    assert "cannot write to /proc/none" in kernel.isolate("x = 1", "--disk /proc/none")
+    assert kernel.value("x") == 0
+    assert "the cell was done, but then sh ended with exit code 4" in kernel.isolate("x += 1", "-- sh -c '\"$@\"; \"$@\"; exit 4' sh")
+    assert kernel.value("x") == 1
+
+
+def test_a_state_too_large_to_copy_is_refused_and_goes_by_disk(within_400_mib, start_kernel):
+    kernel = start_kernel(launcher=within_400_mib)
+    kernel.run("%load_ext laptime\nimport numpy as np\narray = np.ones(200 << 20, np.uint8)")
+    assert "use --disk" in kernel.isolate("array[0] = 2")
+    assert kernel.isolate("array[0] = 3", "--disk") == ""
+    assert kernel.value("int(array[0])") == 3
+
+
+SPIN = "def spin():\n    end = time.process_time() + 0.5\n    while time.process_time() < end: pass\nspin(); x += 1"
+
+
+@pytest.mark.main_python
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(
+    ("launcher", "expected"),
+    [
+        ("valgrind --tool=callgrind --callgrind-out-file=result", b"PyEval_EvalFrameDefault"),
+        (f"{Path(sys.executable).with_name('py-spy')} record --nonblocking --format raw -o result --", b"spin ("),
+        ("python -m cProfile -o result", b"spin"),
+        ("laptime run --trace -o result.lap -- python", None),
+    ],
+    ids=["valgrind", "py-spy", "cProfile", "laptime"],
+)
+def test_real_launchers(kernel, launcher, expected):
+    kernel.run("x = 1")
+    kernel.isolate(SPIN, "-- " + launcher.replace("laptime run", f"{sys.executable} -m laptime run"), timeout=280)
+    assert kernel.value("x") == 2
+    if expected is None:
+        assert kernel.value("sorted(__import__('laptime').open('result.lap').functions.name)") == ["<module>", "spin"]
+    else:
+        assert expected in Path("result").read_bytes()
