@@ -25,8 +25,10 @@ def _unused_uid():
     return next(uid for uid in range(61_000, 62_000) if uid not in used)
 
 
-class Jumper:
-    def __init__(self):
+class Peer:
+    """An environment with these packages, and the options that run a command in it."""
+
+    def __init__(self, *packages):
         if os.getuid() != 0:
             sys.exit("JUmPER must run under a user id of its own, which takes root; or pass --without-jumper")
         self.folder = Path(tempfile.mkdtemp(prefix="jumper-"))
@@ -34,20 +36,7 @@ class Jumper:
         self.python = str(self.folder / "venv/bin/python")
         # The system's Python, since that user may not be able to read ours.
         subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", self.folder / "venv"], check=True)
-        install = [
-            "--python",
-            self.python,
-            "install",
-            "-qq",
-            "-c",
-            CONSTRAINTS,
-            f"jumper-extension=={VERSION}",
-            "ipykernel",
-        ]
-        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-        (source,) = self.folder.glob("venv/lib/*/site-packages/jumper_extension/monitor/backends/native_c")
-        subprocess.run(["make", "-sC", source], check=True, capture_output=True)
-        self.collector = str(source / "jumper_collector")
+        self.install(*packages)
         uid = _unused_uid()
         home = self.folder / "home"
         home.mkdir()
@@ -55,5 +44,17 @@ class Jumper:
         environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
         self.as_its_user = {"user": uid, "group": uid, "extra_groups": [], "env": environment, "cwd": home}
 
+    def install(self, *packages):
+        install = ["--python", self.python, "install", "-qq", "-c", CONSTRAINTS, *packages]
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+
     def remove(self):
         shutil.rmtree(self.folder)
+
+
+class Jumper(Peer):
+    def __init__(self):
+        super().__init__(f"jumper-extension=={VERSION}", "ipykernel")
+        (source,) = self.folder.glob("venv/lib/*/site-packages/jumper_extension/monitor/backends/native_c")
+        subprocess.run(["make", "-sC", source], check=True, capture_output=True)
+        self.collector = str(source / "jumper_collector")

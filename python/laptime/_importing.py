@@ -66,7 +66,9 @@ def _read_path(path: str) -> list[NamedBytes]:
     else:
         files = [read_file(path)]
     if not files:
-        raise ValueError(f"{path} is no session of JUmPER or Score-P: it has no cell_history.csv, perf_LEVEL.csv or traces.otf2")
+        raise ValueError(
+            f"{path} is no session of JUmPER or Score-P: it has no cell_history.csv, perf_LEVEL.csv or traces.otf2"
+        )
     return files
 
 

@@ -27,7 +27,10 @@ def _module_names(modules: str | Iterable[str]) -> list[str]:
 
 
 def trace_options(
-    include: str | Iterable[str] = (), exclude: str | Iterable[str] = (), depth: int | None = None, c_calls: bool = False
+    include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    depth: int | None = None,
+    c_calls: bool = False,
 ) -> str:
     if depth is not None and not isinstance(depth, int):
         raise TypeError(f"depth must be a whole number, not {type(depth).__name__}")
@@ -69,7 +72,9 @@ def trace_new_interpreters() -> bool:
 
 
 def _spare_new_interpreters() -> None:
-    if folders := [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != _STARTUP_FOLDER]:
+    if folders := [
+        folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != _STARTUP_FOLDER
+    ]:
         os.environ["PYTHONPATH"] = os.pathsep.join(folders)
     else:
         os.environ.pop("PYTHONPATH", None)

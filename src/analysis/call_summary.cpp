@@ -140,13 +140,15 @@ CallSummary summarize_calls(const CallLog& log, const Window& window) {
   };
   const auto main = std::ranges::find_if(tracks, is_main);
   for (const CallTrack* track : tracks) {
-    const std::int64_t entries = tally.add(*track, window, group_of(*track, main != tracks.end() ? **main : *tracks[0]));
+    const std::int64_t entries =
+        tally.add(*track, window, group_of(*track, main != tracks.end() ? **main : *tracks[0]));
     if (entries == 0) continue;
     processes.emplace(track->stream, track->pid);
     threads.emplace(track->stream, track->pid, track->thread);
     summary.entries += entries;
     if (const auto cost = track->trace.call_cost_ps)
-      summary.overhead_s = summary.overhead_s.value_or(0) + static_cast<double>(entries) * static_cast<double>(*cost) * 1e-12;
+      summary.overhead_s =
+          summary.overhead_s.value_or(0) + static_cast<double>(entries) * static_cast<double>(*cost) * 1e-12;
     summary.slows_all_code |= track->trace.slows_all_code;
     if (!track->trace.filter.empty()) summary.filters.insert(track->trace.filter);
   }

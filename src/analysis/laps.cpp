@@ -20,7 +20,8 @@ class StreamLaps {
     for_each_row(*stream_, tables::lap_begins(), [this](const Row& row) { read_begin(row); });
     for_each_row(*stream_, tables::lap_ends(), [this](const Row& row) { read_end(row); });
     for_each_row(*stream_, tables::lap_counters(), [this](const Row& row) {
-      if (const auto value = row.integer("value")) lap_with_id(row).measures.add_counter({row.text("name").value_or(""), *value});
+      if (const auto value = row.integer("value"))
+        lap_with_id(row).measures.add_counter({row.text("name").value_or(""), *value});
     });
     find_last_sign_of_life();
     // Inner laps first, so that an outer one that never ended gets their peaks.

@@ -14,12 +14,15 @@ std::vector<Curve> program_curves(const Recording& recording, const Summary& sum
       // Hundreds of cores would bury the rest.
       if (metric.key == "cores") continue;
       for (const Trace& trace : metric.traces) {
-        const std::string title = metric.traces.size() > 1 ? fmt::format("{}: {}", metric.title, trace.name) : metric.title;
+        const std::string title =
+            metric.traces.size() > 1 ? fmt::format("{}: {}", metric.title, trace.name) : metric.title;
         // The column's name says the unit, and there a share runs from 0 to 1.
         const std::string unit = metric.unit == "%" ? "share" : metric.unit;
-        if (trace.column.name == "peak_memory_bytes") curves.push_back({stream.get(), {"memory_bytes"}, title, unit, true});
+        if (trace.column.name == "peak_memory_bytes")
+          curves.push_back({stream.get(), {"memory_bytes"}, title, unit, true});
         const bool is_peak = trace.column.name == "peak_memory_bytes";
-        curves.push_back({stream.get(), trace.column, is_peak ? "Peak memory" : title, unit, metric.is_main && !is_peak});
+        curves.push_back(
+            {stream.get(), trace.column, is_peak ? "Peak memory" : title, unit, metric.is_main && !is_peak});
       }
     }
   }
@@ -35,7 +38,8 @@ void for_each_step(const Recording& recording, const Curve& curve, const Window&
     if (last && point.time <= last->time) return;
     const Nanos from = last ? last->time : point.time;
     if (window.overlaps(from, point.time) && (last || !is_rate)) {
-      const double value = is_rate ? std::max(point.value - last->value, 0.0) / to_seconds(point.time - from) : point.value;
+      const double value =
+          is_rate ? std::max(point.value - last->value, 0.0) / to_seconds(point.time - from) : point.value;
       visit({window.clamp(from), window.clamp(point.time), value});
     }
     last = point;

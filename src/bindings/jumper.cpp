@@ -5,9 +5,9 @@
 
 #include "bindings/convert.h"
 #include "formats/csv.h"
-#include "formats/output_file.h"
 #include "formats/jumper_import.h"
 #include "formats/jumper_report.h"
+#include "formats/output_file.h"
 
 namespace laptime {
 namespace {

@@ -67,7 +67,8 @@ class Reply {
 
   Memory memory(std::size_t span, bool writable) const {
     const auto& [part, in_origin] = parcel_.spans()[span];
-    if (in_origin != 0) return {origin_[part.segment].subspan(part.offset, part.size), writable, nullptr, holders_[part.segment]};
+    if (in_origin != 0)
+      return {origin_[part.segment].subspan(part.offset, part.size), writable, nullptr, holders_[part.segment]};
     const OwnedBytes& copy = copies_[part.segment];
     return {copy.bytes.subspan(part.offset, part.size), writable, copy.owner, nb::none()};
   }
@@ -122,18 +123,24 @@ void write_shipment(HeldShipment& self, nb::handle path, const nb::bytes& pickle
 // conda's Python lacks os.memfd_create.
 int memory_file() {
   const int file = memfd_create("laptime-state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (file < 0) throw Error(Error::Kind::kSystem, "cannot make a file in memory (" + describe_errno(errno) + "); use --disk");
+  if (file < 0)
+    throw Error(Error::Kind::kSystem, "cannot make a file in memory (" + describe_errno(errno) + "); use --disk");
   return file;
 }
 
 }  // namespace
 
 void bind_marshal(nb::module_& module) {
-  static const std::array<PyType_Slot, 2> buffer_slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(Memory::get_buffer)}, {}}};
-  nb::class_<Memory>(module, "Memory", nb::type_slots(buffer_slots.data()))
-      .def("__len__", [](const Memory& self) { return self.bytes.size(); });
+  static const std::array<PyType_Slot, 2> buffer_slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(Memory::get_buffer)}, {}}};
+  nb::class_<Memory>(module, "Memory", nb::type_slots(buffer_slots.data())).def("__len__", [](const Memory& self) {
+    return self.bytes.size();
+  });
   nb::class_<Arrival>(module, "Arrival")
-      .def("__init__", [](Arrival* self, nb::handle path) { new (self) Arrival{std::make_shared<ReceivedParcel>(from_python_path(path))}; })
+      .def("__init__",
+           [](Arrival* self, nb::handle path) {
+             new (self) Arrival{std::make_shared<ReceivedParcel>(from_python_path(path))};
+           })
       .def("pickle", [](const Arrival& self) { return pickle_of(*self.parcel); })
       .def("memory", &Arrival::memory)
       .def("digest", &Arrival::digest);

@@ -13,7 +13,8 @@ using nb::literals::operator""_a;
 
 // False if the recording has a trace already.
 bool begin_trace(nb::handle path, const std::string& options) {
-  const auto channel = without_gil([name = from_python_path(path)] { return Recorder::instance().monitored_channel(name); });
+  const auto channel =
+      without_gil([name = from_python_path(path)] { return Recorder::instance().monitored_channel(name); });
   TraceBoard& board = channel->page().tracing;
   if (board.current != 0) return false;
   board.begin(options);

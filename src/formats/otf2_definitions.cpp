@@ -109,7 +109,8 @@ Definitions read_definitions(const Library& library, Handle reader) {
   library.call<void>("OTF2_GlobalDefReaderCallbacks_Delete", callbacks);
   std::uint64_t count = 0;
   library.must("OTF2_Reader_ReadAllGlobalDefinitions", reader, global, &count);
-  if (definitions.ticks_per_second == 0 || definitions.locations.empty()) throw invalid("it defines no clock or no thread");
+  if (definitions.ticks_per_second == 0 || definitions.locations.empty())
+    throw invalid("it defines no clock or no thread");
   return definitions;
 }
 

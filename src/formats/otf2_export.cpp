@@ -84,7 +84,8 @@ class Otf2Writer {
     Ref& region = function_regions_[place];
     if (region == kNoRef) {
       const Function& function = source_.calls->functions()[place];
-      region = regions_[{function.label(), std::string(function.file.value_or("")), function.line.value_or(0), kFunctionRole}];
+      region = regions_[{function.label(), std::string(function.file.value_or("")), function.line.value_or(0),
+                         kFunctionRole}];
     }
     enter_region(time, region);
   }
@@ -137,7 +138,8 @@ class Otf2Writer {
   // A location's events must be in order of time, so each curve has its own.
   void write_curves(const Stream& monitor) {
     auto* const write_metric =
-        library_->find<int(Handle, Handle, Time, Ref, std::uint8_t, const Enum*, const MetricValue*)>("OTF2_EvtWriter_Metric");
+        library_->find<int(Handle, Handle, Time, Ref, std::uint8_t, const Enum*, const MetricValue*)>(
+            "OTF2_EvtWriter_Metric");
     for (Ref metric = 0; metric < curves_.size(); ++metric) {
       if (curves_[metric].monitor != &monitor) continue;
       add_location(curves_[metric].column.name, kMetricLocation, monitor, "metrics", [&] {
@@ -161,25 +163,28 @@ class Otf2Writer {
     // Readers expect a file of definitions for each location, even an empty one.
     library_->must("OTF2_Archive_OpenDefFiles", archive_);
     for (Location location = 0; location < locations_.size(); ++location)
-      library_->must("OTF2_Archive_CloseDefWriter", archive_, library_->open("OTF2_Archive_GetDefWriter", archive_, location));
+      library_->must("OTF2_Archive_CloseDefWriter", archive_,
+                     library_->open("OTF2_Archive_GetDefWriter", archive_, location));
     library_->must("OTF2_Archive_CloseDefFiles", archive_);
 
     definitions_ = library_->open("OTF2_Archive_GetGlobalDefWriter", archive_);
     const Nanos start = source_.window.from;
     const Nanos wall = source_.recording->started_wall();
     library_->must("OTF2_GlobalDefWriter_WriteClockProperties", definitions_, Time{kSecond}, static_cast<Time>(start),
-                   static_cast<Time>(std::max(end_, start) - start), wall > 0 ? static_cast<Time>(wall + start) : kNoTime);
+                   static_cast<Time>(std::max(end_, start) - start),
+                   wall > 0 ? static_cast<Time>(wall + start) : kNoTime);
     const Ref none = text("");
     write_locations();
     for (Ref ref = 0; const auto& [name, file, line, role] : regions_.keys()) {
       library_->must("OTF2_GlobalDefWriter_WriteRegion", definitions_, ref++, text(name), text(name), none, role,
-                     kUserParadigm, std::uint32_t{0}, file.empty() ? kNoRef : text(file), static_cast<std::uint32_t>(line),
-                     std::uint32_t{0});
+                     kUserParadigm, std::uint32_t{0}, file.empty() ? kNoRef : text(file),
+                     static_cast<std::uint32_t>(line), std::uint32_t{0});
     }
     for (Ref ref = 0; const Curve& curve : curves_) {
       const Enum mode = kValueAbsolute | (curve.column.type == ColumnType::kRate ? kTimingLast : kTimingPoint);
-      library_->must("OTF2_GlobalDefWriter_WriteMetricMember", definitions_, ref, text(curve.column.name), text(curve.title),
-                     kOtherMetric, mode, kTypeDouble, kBaseDecimal, std::int64_t{0}, text(curve.unit));
+      library_->must("OTF2_GlobalDefWriter_WriteMetricMember", definitions_, ref, text(curve.column.name),
+                     text(curve.title), kOtherMetric, mode, kTypeDouble, kBaseDecimal, std::int64_t{0},
+                     text(curve.unit));
       library_->must("OTF2_GlobalDefWriter_WriteMetricClass", definitions_, ref, std::uint8_t{1}, &ref, kAsynchronous,
                      kAbstractRecorder);
       ++ref;
@@ -192,7 +197,8 @@ class Otf2Writer {
     for (Ref ref = 1; const std::string& host : hosts_.keys())
       library_->must(write_node, definitions_, ref++, text(host), text("node"), Ref{0});
     for (Ref ref = 0; const auto& [name, host] : groups_.keys()) {
-      library_->must("OTF2_GlobalDefWriter_WriteLocationGroup", definitions_, ref++, text(name), kProcessGroup, host + 1, kNoRef);
+      library_->must("OTF2_GlobalDefWriter_WriteLocationGroup", definitions_, ref++, text(name), kProcessGroup,
+                     host + 1, kNoRef);
     }
     for (Location ref = 0; const LocationFacts& location : locations_) {
       library_->must("OTF2_GlobalDefWriter_WriteLocation", definitions_, ref++, text(location.name), location.type,

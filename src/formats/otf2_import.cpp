@@ -39,8 +39,10 @@ void finish(Writer& writer, Nanos end) {
 }
 
 void write_total(Writer& writer, const std::string& title, Nanos start, Nanos end, const Totals& counters) {
-  writer.add_row(tables::lap_begins(), start, {1, std::nullopt, std::nullopt, true, lap_kind::kTotal, title, std::nullopt});
-  writer.add_row(tables::sampled_lap_ends(), end, {1, end - start, std::nullopt, std::nullopt, std::nullopt, std::nullopt, true});
+  writer.add_row(tables::lap_begins(), start,
+                 {1, std::nullopt, std::nullopt, true, lap_kind::kTotal, title, std::nullopt});
+  writer.add_row(tables::sampled_lap_ends(), end,
+                 {1, end - start, std::nullopt, std::nullopt, std::nullopt, std::nullopt, true});
   for (const auto& [name, value] : counters) {
     if (std::abs(value) < 9e18) writer.add_row(tables::lap_counters(), end, {1, name, std::llround(value)});
   }
@@ -71,7 +73,8 @@ class Otf2Import {
     std::uint64_t promised = 0;
     for (const auto& [location, place] : definitions_->locations) promised += place.events;
     library.must("OTF2_Reader_ReadGlobalEvents", reader, events, promised + 1, &events_read_);
-    if (events_read_ != promised) throw invalid(fmt::format("its files do not hold the {} events that it announces", promised));
+    if (events_read_ != promised)
+      throw invalid(fmt::format("its files do not hold the {} events that it announces", promised));
   }
 
   void write_rest(const std::string& title) {
@@ -96,9 +99,11 @@ class Otf2Import {
     owner.add_row(tables::start(), 0, {title, std::nullopt});
     write_total(owner, title, 0, end, all);
     if (const auto others = static_cast<std::int64_t>(events_read_ - events_taken_); others > 0) {
-      owner.add_row(tables::notes(), 0,
-                    {"import", fmt::format("{} other than calls and metrics, such as messages, are left out", count_of(others, "event")),
-                     "keep the archive to see them in Vampir", false});
+      owner.add_row(
+          tables::notes(), 0,
+          {"import",
+           fmt::format("{} other than calls and metrics, such as messages, are left out", count_of(others, "event")),
+           "keep the archive to see them in Vampir", false});
     }
     for (Writer* writer : {&tracer_, &monitor_, &owner}) finish(*writer, end);
   }
@@ -141,8 +146,8 @@ class Otf2Import {
       const auto& [name, file, line] = defined->second;
       const std::string_view path = definitions_->text(file);
       tracer_.add_row(tables::functions(), latest_,
-                      {entry->second, definitions_->text(name), std::nullopt, path.empty() ? std::nullopt : std::optional(path),
-                       line > 0 ? std::int64_t{line} : kNull});
+                      {entry->second, definitions_->text(name), std::nullopt,
+                       path.empty() ? std::nullopt : std::optional(path), line > 0 ? std::int64_t{line} : kNull});
     }
     return entry->second;
   }
@@ -199,7 +204,8 @@ void open_locations(const Library& library, Handle reader, const Definitions& de
   files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 2 * kMostLocations));
   setrlimit(RLIMIT_NOFILE, &files);
 
-  for (const auto& [location, place] : definitions.locations) library.must("OTF2_Reader_SelectLocation", reader, location);
+  for (const auto& [location, place] : definitions.locations)
+    library.must("OTF2_Reader_SelectLocation", reader, location);
   library.must("OTF2_Reader_OpenDefFiles", reader);
   library.must("OTF2_Reader_OpenEvtFiles", reader);
   for (const auto& [location, place] : definitions.locations) {
@@ -238,8 +244,8 @@ std::string import_otf2(const std::string& anchor, const std::optional<std::stri
   std::string folder = path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title);
   if (const auto failure = in_child([&] { convert(loaded, anchor, title, folder); })) {
     remove_recording(folder);
-    throw invalid(fmt::format("cannot import the OTF2 archive {} ({}); copy it again, with its .def file and its folder",
-                              anchor, *failure));
+    throw invalid(fmt::format(
+        "cannot import the OTF2 archive {} ({}); copy it again, with its .def file and its folder", anchor, *failure));
   }
   return folder;
 }

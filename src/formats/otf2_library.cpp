@@ -22,7 +22,8 @@ int keep_complaint(void* describe, const char* /*file*/, std::uint64_t /*line*/,
   if (code <= 0 || !complaint.empty()) return code;
   std::array<char, 1024> detail{};
   if (format != nullptr) vsnprintf(detail.data(), detail.size(), format, arguments);
-  complaint = printable(fmt::format("{}: {}", reinterpret_cast<const char* (*)(int)>(describe)(code), trim(detail.data())));
+  complaint =
+      printable(fmt::format("{}: {}", reinterpret_cast<const char* (*)(int)>(describe)(code), trim(detail.data())));
   return code;
 }
 
@@ -40,11 +41,14 @@ Library::Library(const std::string& preferred)
 
 void Library::check(bool succeeded) {
   if (succeeded) return;
-  throw Error(Error::Kind::kSystem, complaint.empty() ? "the OTF2 library gives no reason" : std::exchange(complaint, {}));
+  throw Error(Error::Kind::kSystem,
+              complaint.empty() ? "the OTF2 library gives no reason" : std::exchange(complaint, {}));
 }
 
 void Library::forget_complaint() { complaint.clear(); }
 
-void Library::lacks(const char* name) { throw Error(Error::Kind::kSystem, fmt::format("the OTF2 library lacks {}", name)); }
+void Library::lacks(const char* name) {
+  throw Error(Error::Kind::kSystem, fmt::format("the OTF2 library lacks {}", name));
+}
 
 }  // namespace laptime::otf2

@@ -34,13 +34,15 @@ MetricImport::MetricImport(const Definitions& definitions, Writer& monitor)
     : definitions_(&definitions), monitor_(&monitor), schema_{std::string(tables::kSamples), {}} {
   std::uint64_t events = 0;
   for (const auto& [location, place] : definitions.locations) events += place.events;
-  if (events > kMostExactEvents) step_ = definitions.since_start(definitions.first_tick + definitions.length) / kRowsOfLongTrace;
+  if (events > kMostExactEvents)
+    step_ = definitions.since_start(definitions.first_tick + definitions.length) / kRowsOfLongTrace;
 }
 
 std::string MetricImport::place_name(Location location) const {
   const Ref group = definitions_->locations.at(location).group;
   const auto rank = definitions_->rank_of(group);
-  const auto in_group = std::ranges::count(definitions_->locations, group, [](const auto& entry) { return entry.second.group; });
+  const auto in_group =
+      std::ranges::count(definitions_->locations, group, [](const auto& entry) { return entry.second.group; });
   return rank && in_group == 1 ? fmt::format("rank{}", *rank) : fmt::format("location{}", location);
 }
 
@@ -65,11 +67,13 @@ MetricImport::Source& MetricImport::source_of(Location location, Ref member, boo
   row_.push_back(kNull);
   const std::string_view unit = definitions_->text(source.member->unit);
   const std::string_view shown = unit.empty() || unit == "#" ? "count" : unit;
-  monitor_->add_row(tables::metrics(), row_time_, {name, title, fmt::format("{}{}", shown, is_rate ? "/s" : ""), place});
+  monitor_->add_row(tables::metrics(), row_time_,
+                    {name, title, fmt::format("{}{}", shown, is_rate ? "/s" : ""), place});
   return source;
 }
 
-void MetricImport::add(Location location, Nanos time, Ref metric, std::span<const Enum> types, const MetricValue* values) {
+void MetricImport::add(Location location, Nanos time, Ref metric, std::span<const Enum> types,
+                       const MetricValue* values) {
   const auto defined = definitions_->metrics.find(metric);
   if (defined == definitions_->metrics.end()) return;
   if (row_start_ && time > *row_start_ + step_) write_row();

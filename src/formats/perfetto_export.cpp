@@ -72,7 +72,9 @@ class PerfettoWriter {
     file_.write_if_full();
   }
 
-  ProtoMessage& begin_event(int type) { return event_.clear().integer(event::kType, type).integer(event::kTrack, track_); }
+  ProtoMessage& begin_event(int type) {
+    return event_.clear().integer(event::kType, type).integer(event::kTrack, track_);
+  }
 
   void send_event(Nanos time) {
     send(packet_.clear()
@@ -111,7 +113,8 @@ class PerfettoWriter {
     location.integer(interned::kId, place + 1).text(interned::kFunction, valid_utf8(function.name));
     if (function.file) location.text(interned::kFile, valid_utf8(*function.file));
     if (function.line) location.integer(interned::kLine, *function.line);
-    const ProtoMessage name = ProtoMessage().integer(interned::kId, place + 1).text(interned::kName, valid_utf8(function.label()));
+    const ProtoMessage name =
+        ProtoMessage().integer(interned::kId, place + 1).text(interned::kName, valid_utf8(function.label()));
     const ProtoMessage data = ProtoMessage().message(interned::kNames, name).message(interned::kLocations, location);
     send(ProtoMessage().message(packet::kInternedData, data).integer(packet::kSequenceFlags, packet::kNeedsState));
   }
@@ -122,7 +125,8 @@ class PerfettoWriter {
       const std::string source = valid_utf8(truncate_utf8(*lap.source, kLongestSource));
       event_.message(event::kAnnotation, named("source").text(event::kAnnotationText, source));
     }
-    if (lap.status) event_.message(event::kAnnotation, named("status").text(event::kAnnotationText, valid_utf8(*lap.status)));
+    if (lap.status)
+      event_.message(event::kAnnotation, named("status").text(event::kAnnotationText, valid_utf8(*lap.status)));
     for (const MeasureInfo& info : kMeasures) {
       if (const Figure value = lap.measures[info.measure])
         event_.message(event::kAnnotation, named(info.key).real(event::kAnnotationNumber, *value));

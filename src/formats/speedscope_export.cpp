@@ -25,7 +25,8 @@ class SpeedscopeWriter {
     }
     for (const auto& stream : source.recording->streams())
       end_ = std::max(end_, source.window.clamp(source.recording->since_start(*stream, stream->latest())));
-    for (const CallTrack* track : source.calls->tracks(source.window)) end_ = std::max(end_, source.window.clamp(track->end()));
+    for (const CallTrack* track : source.calls->tracks(source.window))
+      end_ = std::max(end_, source.window.clamp(track->end()));
   }
 
   void write() {
@@ -68,7 +69,11 @@ class SpeedscopeWriter {
   void add_profile(const std::string& name, const std::function<void()>& write_events) {
     std::string& out = file_.buffer();
     if (std::exchange(has_profiles_, true)) out += ',';
-    out += dump({{"type", "evented"}, {"name", name}, {"unit", "nanoseconds"}, {"startValue", source_.window.from}, {"endValue", end_}});
+    out += dump({{"type", "evented"},
+                 {"name", name},
+                 {"unit", "nanoseconds"},
+                 {"startValue", source_.window.from},
+                 {"endValue", end_}});
     out.back() = ',';
     out += "\"events\":[";
     has_events_ = false;
@@ -92,7 +97,8 @@ class SpeedscopeWriter {
   void write_curve(const Curve& curve) {
     for_each_step(*source_.recording, curve, source_.window, [&](const CurveStep& step) {
       const bool in_bytes = curve.unit == "B" || curve.unit == "B/s";
-      const std::string value = in_bytes ? format_bytes(step.value) + curve.unit.substr(1) : fmt::format("{:.3g} {}", step.value, curve.unit);
+      const std::string value =
+          in_bytes ? format_bytes(step.value) + curve.unit.substr(1) : fmt::format("{:.3g} {}", step.value, curve.unit);
       enter(step.from, frame_named(fmt::format("{} {}", curve.title, value)), true);
       leave(step.to);
     });

@@ -9,7 +9,8 @@ std::string text_of(PyObject* object) {
   if (object == nullptr || !PyUnicode_Check(object)) return "";
   const Owned<> bytes(PyUnicode_AsEncodedString(object, "utf-8", "backslashreplace"));
   PyErr_Clear();
-  return bytes ? std::string(PyBytes_AS_STRING(bytes.get()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.get()))) : "";
+  return bytes ? std::string(PyBytes_AS_STRING(bytes.get()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.get())))
+               : "";
 }
 
 PyObject* item(PyObject* dictionary, const char* key) {

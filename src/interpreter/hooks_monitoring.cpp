@@ -96,7 +96,8 @@ void install_hooks(bool c_calls) {
   long wanted = 0;
   for (const Hook& hook : kHooks) {
     const long event = PyLong_AsLong(checked(PyObject_GetAttrString(events.get(), hook.event)).get());
-    checked(PyObject_CallMethod(monitoring(), "register_callback", "ilO", *tool, event, callable_for(hook.function).get()));
+    checked(
+        PyObject_CallMethod(monitoring(), "register_callback", "ilO", *tool, event, callable_for(hook.function).get()));
     if (c_calls || !hook.is_for_c_calls) wanted |= event;
   }
   checked(PyObject_CallMethod(monitoring(), "set_events", "il", *tool, wanted));

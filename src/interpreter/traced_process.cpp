@@ -159,7 +159,8 @@ CallStack& TracedProcess::adopt_running_thread(bool skip_innermost) {
 
 void TracedProcess::adopt_frames(CallStack& stack, bool skip_innermost, std::optional<Ticks> since) {
   std::vector<Owned<PyFrameObject>> frames;
-  for (PyFrameObject* frame = PyThreadState_GetFrame(PyThreadState_Get()); frame != nullptr; frame = PyFrame_GetBack(frame))
+  for (PyFrameObject* frame = PyThreadState_GetFrame(PyThreadState_Get()); frame != nullptr;
+       frame = PyFrame_GetBack(frame))
     frames.emplace_back(frame);
   for (const auto& frame : frames | std::views::drop(skip_innermost ? 1 : 0) | std::views::reverse) {
     const Owned<PyCodeObject> code(PyFrame_GetCode(frame.get()));
@@ -193,7 +194,8 @@ bool TracedProcess::enter_c(PyCodeObject* caller, PyObject* callable) {
 
 void TracedProcess::leave_c(PyObject* callable) {
   if (active == nullptr) return;
-  if (const PyMethodDef* key = c_function_of(callable)) active->this_thread(/*skip_innermost=*/false).leave_innermost(key);
+  if (const PyMethodDef* key = c_function_of(callable))
+    active->this_thread(/*skip_innermost=*/false).leave_innermost(key);
 }
 
 }  // namespace laptime

@@ -30,7 +30,8 @@ int in_pieces(const std::vector<Transfer>& transfers, const auto& copy) {
   std::atomic<std::size_t> next = 0;
   return std::ranges::max(in_parallel(threads_for(bytes / kPieceBytes), [&](std::size_t thread) {
     int error = 0;
-    for (std::size_t index = next++; index < pieces.size() && error == 0; index = next++) error = copy(thread, pieces[index]);
+    for (std::size_t index = next++; index < pieces.size() && error == 0; index = next++)
+      error = copy(thread, pieces[index]);
     return error;
   }));
 }
@@ -40,7 +41,8 @@ int by_calls(const auto& call, int file, Transfer piece) {
     const ssize_t done = call(file, piece.memory.data(), piece.memory.size(), static_cast<off_t>(piece.file_offset));
     if (done < 0 && errno == EINTR) continue;
     if (done <= 0) return done == 0 ? EIO : errno;
-    piece = {piece.memory.subspan(static_cast<std::size_t>(done)), piece.file_offset + static_cast<std::uint64_t>(done)};
+    piece = {piece.memory.subspan(static_cast<std::size_t>(done)),
+             piece.file_offset + static_cast<std::uint64_t>(done)};
   }
   return 0;
 }
@@ -48,7 +50,8 @@ int by_calls(const auto& call, int file, Transfer piece) {
 bool write_through_mapping(int file, const Transfer& piece) {
   const std::size_t lead = piece.file_offset % static_cast<std::size_t>(getpagesize());
   const std::size_t length = lead + piece.memory.size();
-  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(piece.file_offset - lead));
+  void* start =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(piece.file_offset - lead));
   if (start == MAP_FAILED) return false;
   madvise(start, length, kPopulateWrite);
   std::memcpy(static_cast<char*>(start) + lead, piece.memory.data(), piece.memory.size());
@@ -75,7 +78,8 @@ int copy_to_file(int file, const std::vector<Transfer>& transfers) {
 }
 
 int copy_from_file(int file, const std::vector<Transfer>& transfers) {
-  return in_pieces(transfers, [&](std::size_t /*thread*/, const Transfer& piece) { return by_calls(pread, file, piece); });
+  return in_pieces(transfers,
+                   [&](std::size_t /*thread*/, const Transfer& piece) { return by_calls(pread, file, piece); });
 }
 
 }  // namespace laptime

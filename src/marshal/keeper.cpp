@@ -18,6 +18,8 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
+#include <map>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -39,14 +41,25 @@ namespace {
   _exit(126);
 }
 
-// Each that dies hands its children to us.
-void kill_descendants() {
+std::vector<pid_t> descendants() {
+  std::multimap<pid_t, pid_t> children;
+  for (const std::string& name : list_folder("/proc")) {
+    const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
+    if (const auto stat = pid > 0 ? read_stat(SystemRoot(), pid) : std::nullopt) children.emplace(stat->parent, pid);
+  }
+  std::vector<pid_t> found{getpid()};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    while (auto child = children.extract(found[next])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+// A signal to the group reaches even those that fork faster than /proc is read. Orphans become our children.
+void kill_descendants(pid_t launcher) {
+  kill(-launcher, SIGKILL);
   do {
-    for (const std::string& name : list_folder("/proc")) {
-      const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
-      const auto stat = pid > 0 ? read_stat(SystemRoot(), pid) : std::nullopt;
-      if (stat && stat->parent == getpid()) kill(pid, SIGKILL);
-    }
+    for (const pid_t pid : descendants()) kill(pid, SIGKILL);
     poll(nullptr, 0, 2);
     errno = 0;
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
@@ -95,7 +108,7 @@ int main(int count, char** arguments) try {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t launcher = fork();
   if (launcher == 0) become(arguments + 2);
-  if (launcher > 0 && !keep(launcher, signalfd(-1, &watched, SFD_NONBLOCK))) kill_descendants();
+  if (launcher > 0 && !keep(launcher, signalfd(-1, &watched, SFD_NONBLOCK))) kill_descendants(launcher);
   if (*arguments[1] != '\0') std::filesystem::remove_all(arguments[1]);
   return 0;
 } catch (const std::exception& error) {

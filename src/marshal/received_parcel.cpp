@@ -76,7 +76,8 @@ Bytes ReceivedParcel::mapped(const SegmentPart& part) const {
 }
 
 std::optional<SegmentPart> ReceivedParcel::find(Bytes span) const {
-  const std::uint64_t at = reinterpret_cast<std::uintptr_t>(span.data()) - reinterpret_cast<std::uintptr_t>(mapping_.data());
+  const std::uint64_t at =
+      reinterpret_cast<std::uintptr_t>(span.data()) - reinterpret_cast<std::uintptr_t>(mapping_.data());
   const auto after = std::ranges::upper_bound(segments_, at, {}, &SegmentEntry::file_offset);
   if (at >= mapping_.size() || after == segments_.begin()) return std::nullopt;
   const std::uint64_t offset = at - std::prev(after)->file_offset;
@@ -109,7 +110,8 @@ std::vector<SegmentPart> ReceivedParcel::changes() const {
     for (std::uint64_t from = start, to = 0; from < start + size; from = to) {
       to = std::min((from / page_size() + 1) * page_size(), start + size);
       if (!written[from / page_size()] || std::memcmp(&mapping_[from], &pristine[from], to - from) == 0) continue;
-      const bool continues = !parts.empty() && parts.back().segment == number && start + parts.back().offset + parts.back().size == from;
+      const bool continues =
+          !parts.empty() && parts.back().segment == number && start + parts.back().offset + parts.back().size == from;
       if (!continues) parts.push_back({number, from - start, 0});
       parts.back().size += to - from;
     }

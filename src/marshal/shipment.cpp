@@ -29,9 +29,10 @@ void require_memory_for(std::uint64_t bytes) {
   const Reading limit = find_limits(root, affinity_cpus()).memory_bytes.value;
   const Reading held = keyed_kibibytes(read_text(root.proc("self/status")).value_or(""), "RssAnon:");
   if (!limit || !held || std::cmp_less(bytes, *limit - *held)) return;
-  throw Error(Error::Kind::kSystem,
-              fmt::format("a copy of the state takes {}, but only {} of memory are left; use --disk, or delete variables",
-                          format_bytes(bytes), format_bytes(std::max<std::int64_t>(*limit - *held, 0))));
+  throw Error(
+      Error::Kind::kSystem,
+      fmt::format("a copy of the state takes {}, but only {} of memory are left; use --disk, or delete variables",
+                  format_bytes(bytes), format_bytes(std::max<std::int64_t>(*limit - *held, 0))));
 }
 
 }  // namespace
@@ -63,7 +64,8 @@ void Shipment::merge_spans(const ReceivedParcel* origin) {
 
 void Shipment::write(const std::string& path, std::string_view pickle, const ReceivedParcel* origin) {
   const auto check = [&](int error) {
-    if (error != 0) throw Error(Error::Kind::kSystem, fmt::format("cannot write the state to {} ({})", path, describe_errno(error)));
+    if (error != 0)
+      throw Error(Error::Kind::kSystem, fmt::format("cannot write the state to {} ({})", path, describe_errno(error)));
   };
   const FileDescriptor file = FileDescriptor::open(path, O_RDWR);
   check(file ? 0 : errno);
@@ -89,7 +91,8 @@ void Shipment::write(const std::string& path, std::string_view pickle, const Rec
     const std::uint64_t padding = (reinterpret_cast<std::uintptr_t>(segments_[index].data()) - end) % kParcelAlignment;
     segments[index] = {append(segments_[index], padding), segments_[index].size()};
   }
-  for (std::size_t index = 0; index < patches.size(); ++index) patches[index] = {changes[index], append(origin->mapped(changes[index]))};
+  for (std::size_t index = 0; index < patches.size(); ++index)
+    patches[index] = {changes[index], append(origin->mapped(changes[index]))};
 
   // A reply is the cell's only result, and is tried whatever the odds.
   if (origin == nullptr && is_memory_file(file.get())) require_memory_for(end);

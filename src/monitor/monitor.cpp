@@ -43,8 +43,9 @@ Monitor::Monitor(const std::string& recording, Channel& channel, int socket)
       lap_processes_(*page_),
       pace_(page_->interval, page_->may_doze, monotonic_now()),
       trail_(*page_, sensors_.limits()),
-      scribe_(recording, page_->tracing, [&channel] { return channel.map_buffers(); },
-              [socket](const std::string& message) { tell_owner(socket, message); }) {
+      scribe_(
+          recording, page_->tracing, [&channel] { return channel.map_buffers(); },
+          [socket](const std::string& message) { tell_owner(socket, message); }) {
   const Limits& limits = sensors_.limits();
   writer_.add_row(
       tables::limits(), monotonic_now(),

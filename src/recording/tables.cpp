@@ -75,7 +75,8 @@ const Schema& tracks() {
 }
 
 const Schema& functions() {
-  static const Schema& schema = keep({"functions", {{"function"}, text("name"), text("module"), text("file"), {"line"}}});
+  static const Schema& schema =
+      keep({"functions", {{"function"}, text("name"), text("module"), text("file"), {"line"}}});
   return schema;
 }
 

@@ -140,7 +140,8 @@ std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string&
 
 void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("laptime: {}\n", printable(message))); }
 
-void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line, const std::string& trace_options) {
+void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
+               const std::string& trace_options) {
   set_write_signals(SIG_IGN);
   options.only_reaps = true;
   Recorder& recorder = Recorder::instance();

@@ -43,7 +43,8 @@ TraceBuffer* BufferPool::claim(std::size_t among) {
   for (std::size_t index = 0; index < among; ++index) {
     std::atomic<BufferState>& state = board_->states[index];
     BufferState seen = state.load(std::memory_order_relaxed);
-    if (seen == BufferState::kFree && state.compare_exchange_strong(seen, BufferState::kClaimed)) return &buffers_[index];
+    if (seen == BufferState::kFree && state.compare_exchange_strong(seen, BufferState::kClaimed))
+      return &buffers_[index];
   }
   return nullptr;
 }

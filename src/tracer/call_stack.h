@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "tracer/options.h"
@@ -61,8 +62,7 @@ class CallStack {
 
   void push(const void* key, TracedFunction function, bool shown) {
     const bool is_level = shown && function.role != FunctionRole::kTopLevel;
-    calls_.push_back({key, shown, is_level, hidden_});
-    hidden_ = hides(function);
+    calls_.push_back({key, shown, is_level, std::exchange(hidden_, hides(function))});
     depth_left_ -= is_level ? 1 : 0;
   }
 

@@ -18,8 +18,9 @@ namespace {
 constexpr auto kHarnessPackages = std::to_array<std::string_view>(
     {"IPython", "ipykernel", "ipykernel_launcher", "laptime", "runpy", "site", "sitecustomize", "debugpy", "coverage"});
 // A kernel runs on their coroutines. Those of any other library are tasks that the user has started.
-constexpr auto kKernelLoopPackages = std::to_array<std::string_view>(
-    {"asyncio", "anyio", "tornado", "zmq", "jupyter_client", "jupyter_core", "nbclient", "contextlib", "prompt_toolkit"});
+constexpr auto kKernelLoopPackages =
+    std::to_array<std::string_view>({"asyncio", "anyio", "tornado", "zmq", "jupyter_client", "jupyter_core", "nbclient",
+                                     "contextlib", "prompt_toolkit"});
 constexpr auto kThreadScaffolding =
     std::to_array<std::string_view>({"Thread._bootstrap", "Thread._bootstrap_inner", "Thread.run"});
 
@@ -89,7 +90,8 @@ FunctionRole role_of(const FunctionDescription& function, const TraceOptions& op
   std::string_view rest = function.started_as.empty() ? function.module : function.started_as;
   const std::string_view package = take_until(rest, '.');
   // These wrap the user's functions.
-  const bool wraps = function.module == "laptime._laps" ? !function.name.starts_with("record.") : package == "decorator";
+  const bool wraps =
+      function.module == "laptime._laps" ? !function.name.starts_with("record.") : package == "decorator";
   if (wraps || (package == "threading" && among(function.name, kThreadScaffolding))) return FunctionRole::kSkipped;
   const bool isolates = function.file.ends_with("/laptime/_isolate/__main__.py");
   if (isolates || among(package, kHarnessPackages) || package.starts_with("pydev") || package.starts_with("_pydev"))
@@ -97,10 +99,11 @@ FunctionRole role_of(const FunctionDescription& function, const TraceOptions& op
 
   if (function.module == "__main__" && function.name == "<module>") return FunctionRole::kTopLevel;
   if (!options.takes(function.module == "__mp_main__" ? "__main__" : function.module)) return FunctionRole::kSkipped;
-  if ((package == "threading" || package == "_weakrefset") && !function.name.ends_with(".run")) return FunctionRole::kThreading;
-  const bool installed = function.file.starts_with('<') || std::ranges::any_of(library_folders, [&](const auto& folder) {
-                           return function.file.starts_with(folder);
-                         });
+  if ((package == "threading" || package == "_weakrefset") && !function.name.ends_with(".run"))
+    return FunctionRole::kThreading;
+  const bool installed =
+      function.file.starts_with('<') ||
+      std::ranges::any_of(library_folders, [&](const auto& folder) { return function.file.starts_with(folder); });
   const bool users_task = function.is_coroutine && !among(package, kKernelLoopPackages);
   return function.module == "__main__" || !installed || users_task ? FunctionRole::kOwn : FunctionRole::kLibrary;
 }

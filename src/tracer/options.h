@@ -27,12 +27,12 @@ struct TraceOptions {
 
 // What a function's calls mean to a trace.
 enum class FunctionRole : std::uint8_t {
-  kSkipped,   // as if its caller had made its calls
-  kHarness,   // IPython or laptime: hidden, with the libraries that it calls
-  kLibrary,   // shown if its caller is
+  kSkipped,    // as if its caller had made its calls
+  kHarness,    // IPython or laptime: hidden, with the libraries that it calls
+  kLibrary,    // shown if its caller is
   kThreading,  // like kLibrary, but hidden where it only starts or ends a thread
-  kOwn,       // the user's: shown wherever it is called from
-  kTopLevel,  // a cell or the main script: like kOwn, but never filtered out and no level of depth
+  kOwn,        // the user's: shown wherever it is called from
+  kTopLevel,   // a cell or the main script: like kOwn, but never filtered out and no level of depth
 };
 
 struct FunctionDescription {

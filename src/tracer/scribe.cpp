@@ -62,7 +62,8 @@ void Scribe::catch_up() {
   if (closed_ || board_->last_track == 0) return;
   try {
     if (!pool_) pool_ = map_buffers_();
-    if (!writer_) calls_ = &writer_.emplace(recording_, WriterInfo::of_this_process(role::kTracer)).add_table(tables::calls());
+    if (!writer_)
+      calls_ = &writer_.emplace(recording_, WriterInfo::of_this_process(role::kTracer)).add_table(tables::calls());
     take_all();
   } catch (const Error& error) {
     stop_tracing("tracing has stopped", error.what());
@@ -144,7 +145,8 @@ void Scribe::take_buffer(std::size_t index, bool check_life) {
   board_->states[index] = BufferState::kFree;
 }
 
-void Scribe::take_events(const TraceBuffer& buffer, std::uint32_t filled, std::optional<Ticks> end, Progress& progress) {
+void Scribe::take_events(const TraceBuffer& buffer, std::uint32_t filled, std::optional<Ticks> end,
+                         Progress& progress) {
   const TrackLabel& label = buffer.label;
   const Events& events = buffer.events;
   while (end && filled > progress.taken && events.ticks[filled - 1] > *end) --filled;
@@ -168,7 +170,8 @@ void Scribe::take_events(const TraceBuffer& buffer, std::uint32_t filled, std::o
   progress.ended = values.back() == kEndOfTrack;
   if (!std::exchange(progress.announced, true)) {
     const std::string_view name(label.name.data(), strnlen(label.name.data(), label.name.size()));
-    writer_->add_row(tables::tracks(), times_.front(), {track, label.trace, label.pid, label.thread, std::nullopt, name});
+    writer_->add_row(tables::tracks(), times_.front(),
+                     {track, label.trace, label.pid, label.thread, std::nullopt, name});
   }
   writer_->end_blocks();
 }

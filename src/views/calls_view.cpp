@@ -28,8 +28,10 @@ std::string place_of(const Function& function) {
   std::string_view file = *function.file;
   // As many folders as the module's name has packages.
   std::size_t start = file.rfind('/');
-  const auto packages = std::ranges::count(function.module.value_or(""), '.') + (file.ends_with("/__init__.py") ? 1 : 0);
-  for (auto left = packages; left > 0 && start != std::string_view::npos && start > 0; --left) start = file.rfind('/', start - 1);
+  const auto packages =
+      std::ranges::count(function.module.value_or(""), '.') + (file.ends_with("/__init__.py") ? 1 : 0);
+  for (auto left = packages; left > 0 && start != std::string_view::npos && start > 0; --left)
+    start = file.rfind('/', start - 1);
   file.remove_prefix(start + 1);
   const bool has_line = function.line && function.name != "<module>";
   return short_text(file) + (has_line ? fmt::format(":{}", *function.line) : "");
@@ -50,13 +52,15 @@ std::string code_of(const Function& function) {
     if (code.empty()) indent = own_indent;
     if (in_body && !is_cell && own_indent <= indent && line[own_indent] != ')') break;
     in_body |= line[own_indent] != '@';
-    code += fmt::format("{}{:>3}  {}", code.empty() ? "" : "\n", index + 1, short_text(line.substr(std::min(indent, own_indent))));
+    code += fmt::format("{}{:>3}  {}", code.empty() ? "" : "\n", index + 1,
+                        short_text(line.substr(std::min(indent, own_indent))));
   }
   return code;
 }
 
 std::string heading_of(const CallSummary& calls) {
-  std::string line = fmt::format("{} of {}", count_of(calls.calls, "call"), count_of(std::ssize(calls.functions), "function"));
+  std::string line =
+      fmt::format("{} of {}", count_of(calls.calls, "call"), count_of(std::ssize(calls.functions), "function"));
   if (calls.threads > 1) line += fmt::format(" in {}", count_of(calls.threads, "thread"));
   if (calls.processes > 1) line += fmt::format(" of {}", count_of(calls.processes, "process"));
   if (!calls.filters.empty()) line += printable(fmt::format(" ({})", fmt::join(calls.filters, " / ")));
@@ -100,7 +104,8 @@ class FunctionList {
                     {"calls", times.calls},
                     {"self", times.self},
                     {"total", times.total}});
-    if (function->cell_code) json.back().update({{"cell", short_text(function->file.value_or(""))}, {"code", code_of(*function)}});
+    if (function->cell_code)
+      json.back().update({{"cell", short_text(function->file.value_or(""))}, {"code", code_of(*function)}});
     return entry->second;
   }
 
@@ -121,8 +126,9 @@ ReportText calls_text(const CallSummary& calls, std::size_t most_rows) {
   for (const FunctionTimes& times : std::span(calls.functions).first(std::min(most_rows, calls.functions.size()))) {
     const std::string name = short_text(times.function->label());
     const std::string place = place_of(*times.function);
-    text.rows.push_back({place.empty() || place == name ? name : fmt::format("{}  {}", name, place), format_count(times.calls),
-                         format_seconds(to_seconds(times.self)), fmt::format("{:.1f}%", 100 * to_seconds(times.self) / all),
+    text.rows.push_back({place.empty() || place == name ? name : fmt::format("{}  {}", name, place),
+                         format_count(times.calls), format_seconds(to_seconds(times.self)),
+                         fmt::format("{:.1f}%", 100 * to_seconds(times.self) / all),
                          format_seconds(to_seconds(times.total))});
     text.code.push_back(code_of(*times.function));
   }

@@ -247,7 +247,9 @@ def check_calls(page):
 
 def test_a_traced_cell_in_jupyterlab_links_to_the_cell_of_each_function(page, lab):
     filler = "\n".join(["pass"] * 90)
-    open_notebook(page, lab(write_notebook(CALLS, "%load_ext laptime", filler, "%%laptime trace\npipeline(); hostile()")))
+    open_notebook(
+        page, lab(write_notebook(CALLS, "%load_ext laptime", filler, "%%laptime trace\npipeline(); hostile()"))
+    )
     command(page, "notebook:run-all-cells")
     expect(page.locator(".laptime-flame")).to_contain_text("pipeline")
     picture(page.locator(".jp-CodeCell").last, "calls-table")

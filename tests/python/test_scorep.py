@@ -109,7 +109,9 @@ def test_vampir_is_started_on_the_new_trace(kernel):
     assert Path(opened) == min(Path().absolute().glob("scorep-*/traces.otf2"))
 
 
-@pytest.mark.skipif(not (shutil.which("scorep") and importlib.util.find_spec("scorep")), reason="Score-P is not installed")
+@pytest.mark.skipif(
+    not (shutil.which("scorep") and importlib.util.find_spec("scorep")), reason="Score-P is not installed"
+)
 def test_with_the_real_score_p(start_kernel):
     kernel = start_kernel()
     kernel.run("%load_ext laptime.jumper\n%env SCOREP_ENABLE_TRACING=1\n%env SCOREP_TOTAL_MEMORY=200M")

@@ -9,10 +9,9 @@ import sys
 import textwrap
 from pathlib import Path
 
+import laptime
 import pytest
 from support import cli, complaints, functions_by_name, monitor_pid, python, report, start_run, write_script
-
-import laptime
 
 FIB = "def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
 FIB_20_CALLS = 21_891
@@ -267,7 +266,9 @@ def test_random_programs_count_their_own_calls_as_the_tracer_does(seed):
     functions = traced(code, *["--c-calls"] * (seed % 2))
     seen = json.loads(Path("seen.json").read_text())
     assert dict(zip(seen, calls(functions, *seen), strict=True)) == seen
-    script = next(entry for entry in report()["functions"] if entry["name"] == "<module>" and entry["module"] == "__main__")
+    script = next(
+        entry for entry in report()["functions"] if entry["name"] == "<module>" and entry["module"] == "__main__"
+    )
     assert sum(entry["self_s"] for entry in report()["functions"]) == pytest.approx(script["total_s"])
 
 
@@ -384,7 +385,9 @@ def test_a_traced_cell_shows_its_own_functions_with_their_cells_and_lines(start_
     kernel.run("%load_ext laptime")
     cell = "%%laptime trace\n\ndef twice():\n    print(fib(20), fib(20))\ntwice()\n6 * 7"
     assert kernel.displays(cell, "execute_result") == [{"text/plain": "42"}]
-    functions = {(entry["name"], entry["file"], entry["line"]): entry["calls"] for entry in kernel.report()["functions"]}
+    functions = {
+        (entry["name"], entry["file"], entry["line"]): entry["calls"] for entry in kernel.report()["functions"]
+    }
     assert functions == {("fib", "In[1]", 2): 2 * FIB_20_CALLS, ("twice", "In[3]", 3): 1, ("<module>", "In[3]", 1): 1}
 
     (view,) = kernel.displays("%%laptime trace\nfib(2)")

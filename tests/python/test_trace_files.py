@@ -8,14 +8,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import laptime
 import otf2
 import pandas as pd
 import pytest
 from otf2.enums import MetricMode, Type
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import cli, functions_by_name, report, shared_data, write_notebook, write_script
-
-import laptime
 
 PROGRAM = """
     import threading
@@ -87,7 +86,9 @@ def test_perfetto_reads_by_its_own_schema(recording):
     for packet in trace.packet:
         event = packet.track_event
         names |= {entry.iid: entry.name for entry in packet.interned_data.event_names}
-        files |= {entry.function_name: (entry.file_name, entry.line_number) for entry in packet.interned_data.source_locations}
+        files |= {
+            entry.function_name: (entry.file_name, entry.line_number) for entry in packet.interned_data.source_locations
+        }
         if packet.HasField("track_descriptor"):
             tracks[packet.track_descriptor.uuid] = packet.track_descriptor
         elif event.type == TrackEvent.TYPE_COUNTER:
@@ -95,7 +96,13 @@ def test_perfetto_reads_by_its_own_schema(recording):
             cpu += [(packet.timestamp, event.double_counter_value)] * (tracks[event.track_uuid].name == "cpu_cores")
         elif packet.HasField("track_event"):
             begins = event.type == TrackEvent.TYPE_SLICE_BEGIN
-            edges.append((tracks[event.track_uuid].uuid, packet.timestamp, (event.name or names[event.name_iid]) if begins else None))
+            edges.append(
+                (
+                    tracks[event.track_uuid].uuid,
+                    packet.timestamp,
+                    (event.name or names[event.name_iid]) if begins else None,
+                )
+            )
     check_timeline(recording, slices_of(edges), [(a[0], b[0], a[1]) for a, b in zip(cpu, cpu[1:], strict=False)])  # noqa: RUF007
     assert {"MainThread", "a", "b"} <= {track.thread.thread_name for track in tracks.values()}
     assert files["leaf"][1] == functions_by_name(recording)["leaf"]["line"]
@@ -166,7 +173,9 @@ def write_archive(folder="archive"):
         define = archive.definitions
         main, solve = define.region("main", source_file="a.c", begin_line_number=3), define.region("solve")
         cycles = define.metric("cycles", unit="#", value_type=Type.UINT64, metric_mode=MetricMode.ACCUMULATED_START)
-        power = define.metric("power", unit="W", value_type=Type.INT64, exponent=-3, metric_mode=MetricMode.ABSOLUTE_POINT)
+        power = define.metric(
+            "power", unit="W", value_type=Type.INT64, exponent=-3, metric_mode=MetricMode.ABSOLUTE_POINT
+        )
         for rank in range(2):
             group = define.location_group(f"MPI Rank {rank}", system_tree_parent=define.system_tree_node(f"node{rank}"))
             writer = archive.event_writer("Master thread", group=group)
@@ -185,7 +194,10 @@ def write_archive(folder="archive"):
 def test_an_archive_with_known_times_and_metrics():
     assert cli("import", write_archive(), "-o", "run.lap").returncode == 0
     result = report()
-    assert [tuple(entry[key] for key in ("name", "file", "line", "calls", "self_s", "total_s")) for entry in result["functions"]] == [
+    assert [
+        tuple(entry[key] for key in ("name", "file", "line", "calls", "self_s", "total_s"))
+        for entry in result["functions"]
+    ] == [
         ("main", "a.c", 3, 2, 6.5, 8.0),
         ("solve", None, None, 6000, 1.5, 1.5),
     ]
@@ -193,7 +205,11 @@ def test_an_archive_with_known_times_and_metrics():
         (0, "node0", {"cycles": 4000}),
         (1, "node1", {"cycles": 8000}),
     ]
-    assert (result["total"]["wall_s"], result["total"]["cpu_s"], result["total"]["counters"]) == (4, None, {"cycles": 12000})
+    assert (result["total"]["wall_s"], result["total"]["cpu_s"], result["total"]["counters"]) == (
+        4,
+        None,
+        {"cycles": 12000},
+    )
     assert (result["lost"], result["tracing"]["overhead_s"]) == ({}, None)
     last = laptime.open("run.lap").samples.iloc[-1]
     assert (last.power, last.cycles_per_s, last.rank1_cycles_per_s) == (75.5, 1000, 2000)
@@ -213,7 +229,9 @@ def test_score_ps_archives_agree_with_otf2s_own_reader(name):
                 calls[event.region.name] += enters
                 seconds[event.region.name] += -time if enters else time
             elif isinstance(event, otf2.events.Metric):
-                counters[location.group.name] = {m.name: v for m, v in zip(event.metric.members, event.values, strict=True)}
+                counters[location.group.name] = {
+                    m.name: v for m, v in zip(event.metric.members, event.values, strict=True)
+                }
     functions = functions_by_name()
     assert {key: entry["calls"] for key, entry in functions.items()} == calls
     assert {key: entry["total_s"] for key, entry in functions.items()} == pytest.approx(seconds, abs=1e-7)
@@ -245,4 +263,8 @@ def test_another_tools_archive_is_never_overwritten(recording):
 @pytest.mark.parametrize("kind", ["perfetto", "otf2", "speedscope"])
 def test_an_export_to_a_bad_path_names_it(recording, kind):
     result = cli("export", recording, "--to", kind, "-o", "/proc/nowhere/out")
-    assert (result.returncode, result.stderr.count("\n"), "cannot write /proc/nowhere/out" in result.stderr) == (1, 1, True)
+    assert (result.returncode, result.stderr.count("\n"), "cannot write /proc/nowhere/out" in result.stderr) == (
+        1,
+        1,
+        True,
+    )

@@ -47,7 +47,9 @@ def add_commands(commands: Commands) -> None:
     )
     export.add_argument("recording", metavar="REC")
     export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-    export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file")
+    export.add_argument(
+        "-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file"
+    )
     add_timeline_options(export)
 
     importing = add_command(
@@ -57,7 +59,12 @@ def add_commands(commands: Commands) -> None:
         "make a recording of JUmPER's exports or an OTF2 archive",
         example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap",
     )
-    importing.add_argument("files", metavar="FILE", nargs="+", help="a session's folder or zip, perfdata, cell history; traces.otf2 or its folder")
+    importing.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="a session's folder or zip, perfdata, cell history; traces.otf2 or its folder",
+    )
     importing.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
     importing.add_argument("--interval", metavar="SECONDS", type=float, help="between the 2024 kernel's samples")
 

@@ -12,7 +12,6 @@ import sys
 import traceback
 import types
 from collections.abc import Iterator
-from typing import Any
 
 from laptime import _cell, _core
 from laptime._isolate import arrays, surroundings
@@ -142,8 +141,8 @@ def main(state: str, reply: str) -> None:
         with _unobserved():
             try:
                 visit = _Visit(state)
-            except OSError as error:
-                sys.exit(f"laptime: {error}; under a launcher that changes the host or the user, use --disk")
+            except OSError as failure:
+                sys.exit(f"laptime: {failure}; under a launcher that changes the host or the user, use --disk")
         value, error = _run(visit)
         # A process that the cell has forked may get here too.
         if os.getpid() == pid:

@@ -25,8 +25,10 @@ class _Publisher(DisplayPublisher):
         if sys.__stdout__ is not None:
             print(self.mark + json.dumps(message, default=_as_json), file=sys.__stdout__, flush=True)
 
-    def publish(self, data: Any, metadata: Any = None, *_source: Any, **options: Any) -> None:  # type: ignore[override]
-        self._send(data=data, metadata=metadata, transient=options.get("transient"), update=options.get("update", False))
+    def publish(self, data: Any, metadata: Any = None, *_source: Any, **options: Any) -> None:
+        self._send(
+            data=data, metadata=metadata, transient=options.get("transient"), update=options.get("update", False)
+        )
 
     def clear_output(self, wait: bool = False) -> None:
         self._send(wait=wait)
@@ -43,5 +45,5 @@ def start_shell(module: types.ModuleType, mark: str) -> InteractiveShell:
     shell = _Shell.instance(config=config, user_module=module, display_pub_class=_Publisher)
     # Matplotlib may have been loaded with the state, before there was a shell to show its figures.
     if "matplotlib_inline.backend_inline" in sys.modules:
-        shell.enable_matplotlib("inline")
+        shell.enable_matplotlib("inline")  # type: ignore[no-untyped-call]
     return shell

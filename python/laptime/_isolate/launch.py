@@ -73,7 +73,9 @@ class Launch:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
         for pipe, write in ((self._keeper.stdout, write_output), (self._keeper.stderr, sys.stderr.write)):
-            self._selector.register(pipe, selectors.EVENT_READ, (codecs.getincrementaldecoder("utf-8")("replace"), write))
+            self._selector.register(
+                pipe, selectors.EVENT_READ, (codecs.getincrementaldecoder("utf-8")("replace"), write)
+            )
         self._status: int | None = None
 
     def __enter__(self) -> Self:

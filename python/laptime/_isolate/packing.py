@@ -1,4 +1,4 @@
-"""Pickles many things with one memo, so that what they share stays shared, and so that one bad object spoils no other."""
+"""Pickles many things with one memo, so that what they share stays shared. One bad object spoils no other."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Packer(pickle.Pickler):
     """An object that `numbering` knows is written as its number."""
 
     def __init__(self, reducer: Reducer, numbering: Numbering, add_span: Callable[[Span], int]) -> None:
-        self.persistent_id = numbering  # type: ignore[method-assign, assignment]
+        self.persistent_id = numbering  # type: ignore[method-assign]
         self.file = io.BytesIO()
         self.absent: list[str] = []
         self._reducer = reducer
@@ -110,7 +110,7 @@ class Unpacker(pickle.Unpickler):
 
     def objects(self) -> dict[int, Any]:
         """By their numbers, and without those that only served to make others. Nothing more can be taken after this."""
-        objects: dict[int, Any] = self.memo.copy()  # type: ignore[assignment]
+        objects: dict[int, Any] = self.memo.copy()
         self.memo.clear()
         _core.drop_scaffolding(objects)
         return objects

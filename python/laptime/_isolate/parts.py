@@ -23,9 +23,9 @@ class Parts(NamedTuple):
 
     @staticmethod
     def of_reduction(reduction: tuple[Any, ...]) -> Parts:
-        make, arguments, state, items, pairs, setter = (*reduction, None, None, None, None)[:6]
+        state, items, pairs, setter = (*reduction[2:], None, None, None, None)[:4]
         whole = [None if entries is None else tuple(entries) for entries in (items, pairs)]
-        return Parts(make, arguments, Contents(state, whole[0], whole[1], setter))
+        return Parts(reduction[0], reduction[1], Contents(state, whole[0], whole[1], setter))
 
 
 class Span(NamedTuple):
@@ -92,8 +92,7 @@ def fill(target: Any, contents: Contents, *, again: bool = False) -> None:
 
 
 def _reduces_itself(target: object) -> bool:
-    kind = type(target)
-    return kind.__reduce__ is not object.__reduce__ or kind.__reduce_ex__ is not object.__reduce_ex__
+    return any(getattr(type(target), name) is not getattr(object, name) for name in ("__reduce__", "__reduce_ex__"))
 
 
 def refill(target: Any, contents: Contents, removed: tuple[str, ...]) -> None:

@@ -22,7 +22,14 @@ from laptime._isolate.parts import Absent, Contents, Parts
 _BOUND_TO_PROCESS = (
     *("_thread._local", "threading.Thread", "subprocess.Popen", "socket.", "ssl.", "select", "tempfile."),
     *("multiprocessing.", "concurrent.futures.thread.", "concurrent.futures.process.", "asyncio.", "_asyncio."),
-    *("IPython.core.interactiveshell.", "ipykernel.", "zmq.", "comm.", "ipywidgets.widgets.widget.", "weakref.finalize"),
+    *(
+        "IPython.core.interactiveshell.",
+        "ipykernel.",
+        "zmq.",
+        "comm.",
+        "ipywidgets.widgets.widget.",
+        "weakref.finalize",
+    ),
     *("laptime._laps.", "laptime._recording.", "laptime._core.", "_io.TextIOWrapper"),
 )
 _FUNCTION_FIELDS = (
@@ -117,7 +124,7 @@ class Reducer:
         return None
 
     def _special(self, thing: Any) -> Parts | None:
-        kind = type(thing)
+        kind: Any = type(thing)
         if kind is types.CellType:
             return _closure_cell(thing)
         if kind is types.CodeType:  # cloudpickle would drop the name of its file

@@ -19,7 +19,9 @@ def variables_of(namespace: dict[str, Any], hidden: dict[str, Any]) -> dict[str,
     return {
         name: value
         for name, value in list(namespace.items())
-        if isinstance(name, str) and not (name in hidden and hidden[name] is value) and not _NOT_THE_USERS.fullmatch(name)
+        if isinstance(name, str)
+        and not (name in hidden and hidden[name] is value)
+        and not _NOT_THE_USERS.fullmatch(name)
     }
 
 

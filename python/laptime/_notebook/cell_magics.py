@@ -69,7 +69,7 @@ def _trace(shell: InteractiveShell, notebook: Notebook, options: str, cell: _cel
         return _cell.run(code, shell.user_ns)
     finally:
         trace.end()
-        trace.show()
+        notebook.outside_cell(trace.show)
 
 
 def _parser() -> MagicParser:

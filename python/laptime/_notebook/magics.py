@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
+from laptime._cli.trace_filters import add_trace_filters, trace_options_of
 from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
-from laptime._cli.trace_filters import add_trace_filters, trace_options_of
 from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
 from laptime._notebook.notebook import NOTICEABLE_S, Notebook
 
@@ -86,7 +86,9 @@ class LaptimeMagics(Magics):
 
         export = add("export", self._export, "write the tables, the plot or the trace")
         export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-        export.add_argument("-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file")
+        export.add_argument(
+            "-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file"
+        )
         add_timeline_options(export)
 
         on = add("on", self._on, "show a footer under each cell that takes a while")

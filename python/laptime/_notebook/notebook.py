@@ -48,6 +48,7 @@ class Notebook:
         self._library = LibraryKeeper(self._name)
         self._obituary: str | None = None
         self.after_cell: Callable[[str], None] | None = None
+        self._due_after_cell: list[Callable[[], None]] = []
         self.cells_begun = 0
         self.noticeable_s = NOTICEABLE_S
         self.wrap_kernel: Callable[[str], None] | None = None
@@ -88,6 +89,8 @@ class Notebook:
     def end_cell(self, cell: OpenCell, status: str) -> None:
         self._cells.remove(cell)
         footer = _core.end_cell(cell.lap, status, math.inf if self._cells else self.noticeable_s)
+        while self._due_after_cell and not self._cells:
+            self._due_after_cell.pop(0)()
         if self._cells or ((footer or self.after_cell or self._live) and _core.only_asks_laptime(cell.source)):
             return
         if footer is not None:
@@ -96,6 +99,13 @@ class Notebook:
             self._update_live()
         if self.after_cell is not None:
             self.after_cell(cell.source)
+
+    def outside_cell(self, work: Callable[[], None]) -> None:
+        """Waits for the running cell's end, so that our own work is not measured as the cell's."""
+        if self._cells:
+            self._due_after_cell.append(work)
+        else:
+            work()
 
     def end_dead_cell(self, cell: OpenCell) -> str:
         """For a kernel that died inside the wrapper. Returns what the recording says about it."""

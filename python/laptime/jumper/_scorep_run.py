@@ -58,7 +58,9 @@ def _under_scorep(shell: InteractiveShell, cell: _cell.Cell, settings: ScorepSet
     __tracebackhide__ = True
     disk = None
     if settings.on_disk:
-        disk = os.environ.get("SCOREP_JUPYTER_PERSISTENCE_DIR") or os.environ.get("SCOREP_KERNEL_PERSISTENCE_DIR") or "."
+        disk = (
+            os.environ.get("SCOREP_JUPYTER_PERSISTENCE_DIR") or os.environ.get("SCOREP_KERNEL_PERSISTENCE_DIR") or "."
+        )
     pattern = os.path.join(glob.escape(os.getcwd()), _RESULT_FOLDERS)
     chosen = os.environ.get("SCOREP_EXPERIMENT_DIRECTORY")
     chosen, earlier = chosen and os.path.abspath(chosen), set(glob.glob(pattern))
@@ -108,5 +110,5 @@ def execute(shell: InteractiveShell, notebook: Notebook, cell: _cell.Cell, setti
         return _cell.run(code, shell.user_ns)
     finally:
         trace.end()
-        _write_results(trace, settings)
-        trace.show()
+        notebook.outside_cell(lambda: _write_results(trace, settings))
+        notebook.outside_cell(trace.show)
