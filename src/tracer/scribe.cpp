@@ -63,7 +63,7 @@ void Scribe::catch_up() {
   try {
     if (!pool_) pool_ = map_buffers_();
     if (!writer_)
-      calls_ = &writer_.emplace(recording_, WriterInfo::of_this_process(role::kTracer)).add_table(tables::calls());
+      calls_ = &writer_.emplace(recording_, identity_).add_table(tables::calls());
     take_all();
   } catch (const Error& error) {
     stop_tracing("tracing has stopped", error.what());

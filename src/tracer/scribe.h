@@ -57,6 +57,8 @@ class Scribe {
   MapBuffers map_buffers_;
   Tell tell_;
   TickConverter to_nanos_;
+  // From before any event.
+  WriterInfo identity_ = WriterInfo::of_this_process(role::kTracer);
 
   std::mutex mutex_;
   std::unique_ptr<BufferPool> pool_;

@@ -68,7 +68,7 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls) {
        {{"path", header.path},
         {"title", header.title},
         {"host", header.host},
-        {"started", format_utc_time(header.started_wall)},
+        {"started", header.started_wall != 0 ? Json(format_utc_time(header.started_wall)) : Json()},
         {"status", or_null(summary.status)},
         {"interval_s", or_null(header.interval_s)}}},
       {"exit", {{"code", or_null(summary.exit_code)}, {"signal", or_null(summary.exit_signal)}}},

@@ -84,7 +84,7 @@ std::string describe_ending(const Summary& summary) {
 std::vector<std::string> heading_of(const Summary& summary) {
   const Header& header = summary.header;
   std::vector<std::string> lines{fmt::format("{} · {} · {} · {}", printable(header.title), printable(header.host),
-                                             format_local_time(header.started_wall), describe_ending(summary))};
+                                             header.started_wall != 0 ? format_local_time(header.started_wall) : "date unknown", describe_ending(summary))};
   if (summary.cpus) {
     lines.push_back(fmt::format("Limits: {:g} CPU{} ({}), {} ({})", *summary.cpus, summary.cpus == 1 ? "" : "s",
                                 printable(summary.cpus_source), format_bytes(summary.memory_limit_bytes),

@@ -128,8 +128,9 @@ class Kernel:
     def run(self, code, timeout=60):
         """Gives all the text that the cell showed."""
         shown = []
+        # Else the kernel may drop a cell that comes right after an error.
         self.client.execute_interactive(
-            textwrap.dedent(code), timeout=timeout, output_hook=lambda message: shown.append(message["content"])
+ textwrap.dedent(code), timeout=timeout, stop_on_error=False, output_hook=lambda message: shown.append(message["content"])
         )
         return "".join(content.get("text", content.get("evalue", "")) for content in shown)
 
@@ -148,9 +149,9 @@ class Kernel:
         self.client.execute_interactive(code, timeout=90, output_hook=messages.append)
         return [message["content"]["data"] for message in messages if message["msg_type"] == kind]
 
-    def start(self, code):
+    def start(self, code, **options):
         """Returns once the cell has printed something."""
-        request = self.client.execute(textwrap.dedent(code))
+        request = self.client.execute(textwrap.dedent(code), **options)
         while True:
             message = self.client.get_iopub_msg(timeout=60)
             if message["msg_type"] == "stream" and message["parent_header"].get("msg_id") == request:

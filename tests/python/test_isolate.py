@@ -102,7 +102,7 @@ def test_views_stay_tied_to_their_arrays(kernel, where):
         backwards[0] = -1; square[0, 1] = -3; big[1_000_000:2_000_000] = 0
         assert big[-1] == -1 and big[3] == -3 and not frozen.flags.writeable
         tail = big[-2:]; fresh = np.ones((2000, 2000), order="F"); column = fresh[:, 1]
-        things[1] = "set"; dates += 1; mapped[1:][0] = 5
+        things[1] = "set"; dates += np.timedelta64(1, "D"); mapped[1:][0] = 5
     """
     assert kernel.isolate(cell, where) == ""
     kernel.run("tail[0] = -2; column[0] = 9")
@@ -243,7 +243,7 @@ def test_figures_are_shown_once(kernel):
 
 def test_an_error_is_the_cells_own_and_keeps_what_came_before_it(kernel):
     kernel.run("def fail():\n    raise KeyError('mine')")
-    reply = kernel.client.execute_interactive("%%laptime isolate\nbefore = 1\nfail()", output_hook=lambda _: None)[
+    reply = kernel.client.execute_interactive("%%laptime isolate\nbefore = 1\nfail()", output_hook=lambda _: None, stop_on_error=False)[
         "content"
     ]
     assert (reply["ename"], reply["evalue"]) == ("KeyError", "'mine'")
@@ -274,7 +274,7 @@ def test_a_fault_leaves_the_state_as_it_was_and_nothing_behind(kernel, fault, wh
     kernel.run("import ctypes, signal, numpy as np\nstate, array = [0], np.zeros(3)")
     deafen = "signal.signal(2, signal.SIG_IGN)" if fault == "deaf" else ""
     ending = "ctypes.string_at(0)" if fault == "crash" else "time.sleep(100)"
-    kernel.client.execute(f"%%laptime isolate {where}\n{deafen}{textwrap.dedent(LEAVES_A_DAEMON)}{ending}")
+    kernel.client.execute(f"%%laptime isolate {where}\n{deafen}{textwrap.dedent(LEAVES_A_DAEMON)}{ending}", stop_on_error=False)
     pids = started_pids()
     if fault != "crash":
         kernel.manager.interrupt_kernel()

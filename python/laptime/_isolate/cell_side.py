@@ -11,7 +11,6 @@ import signal
 import sys
 import traceback
 import types
-from collections.abc import Iterator
 
 from laptime import _cell, _core
 from laptime._isolate import arrays, surroundings
@@ -23,14 +22,6 @@ from laptime._isolate.variables import tell_of_absent, variables_of
 from laptime._session import say
 
 _NEEDS_IPYTHON = {"get_ipython", "display", "matplotlib", "pyplot", "plt", "plot"}
-
-
-@contextlib.contextmanager
-def _unobserved() -> Iterator[None]:
-    """Score-P would otherwise fill its buffers with our pickling."""
-    instrumenter = getattr(sys.modules.get("scorep"), "instrumenter", None)
-    with instrumenter.disable() if instrumenter is not None else contextlib.nullcontext():
-        yield
 
 
 class _Visit:
@@ -135,10 +126,10 @@ def _run(visit: _Visit) -> tuple[object, BaseException | None]:
         return None, error
 
 
-def main(state: str, reply: str) -> None:
+def main(state: str, reply: str, unobserved: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
     pid = os.getpid()
     try:
-        with _unobserved():
+        with unobserved():
             try:
                 visit = _Visit(state)
             except OSError as failure:
@@ -146,7 +137,7 @@ def main(state: str, reply: str) -> None:
         value, error = _run(visit)
         # A process that the cell has forked may get here too.
         if os.getpid() == pid:
-            with _unobserved():
+            with unobserved():
                 visit.reply(reply, value, error)
     except KeyboardInterrupt:
         # In order, so that the tool can write its results.
