@@ -54,6 +54,7 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/monitoring.py
 	$(VENV)/bin/python benchmarks/tracing.py
 	$(VENV)/bin/python benchmarks/isolating.py
+	$(VENV)/bin/python benchmarks/importing.py
 
 # Needs uv.
 lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import zipfile
 import zlib
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from laptime import _core
 from laptime._otf2 import otf2_library
+from laptime._session import say
 
 _MOST_BYTES = 256 << 20
 _MOST_ENTRIES = 1000
@@ -66,9 +68,7 @@ def _read_path(path: str) -> list[NamedBytes]:
     else:
         files = [read_file(path)]
     if not files:
-        raise ValueError(
-            f"{path} is no session of JUmPER or Score-P: it has no cell_history.csv, perf_LEVEL.csv or traces.otf2"
-        )
+        raise ValueError(f"{path} is no session of JUmPER and holds no trace of Score-P, PyTorch, TensorFlow or JAX")
     return files
 
 
@@ -85,6 +85,19 @@ def _otf2_anchor(path: str) -> str | None:
     return None
 
 
+def _framework_traces(path: str) -> list[str]:
+    """A profiler's log folder has them at its top, or in plugins/profile/RUN."""
+    if not os.path.isdir(path):
+        return [path] if os.path.isfile(path) and _core.is_framework_trace(path) else []
+    for pattern in ("*.xplane.pb", "plugins/profile/*/*.xplane.pb", "*.json*"):
+        files = sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(path), pattern))))
+        if found := list(filter(_core.is_framework_trace, files)):
+            if len(runs := {os.path.dirname(file) for file in found}) > 1:
+                raise ValueError(f"{path} holds {len(runs)} runs; give the folder of one, such as {max(runs)}")
+            return found
+    return []
+
+
 def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
     """Returns the new recording's path."""
     paths = list(dict.fromkeys(paths))
@@ -92,9 +105,21 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
         if len(paths) > 1:
             raise ValueError(f"{anchors[0]} is an OTF2 archive, which is imported by itself; give it alone")
         return _core.import_otf2(anchors[0], output, otf2_library())
+    title = os.path.basename(os.path.abspath(paths[0]))
+    traces = {path: _framework_traces(path) for path in paths}
+    if any(traces.values()):
+        if others := [path for path, found in traces.items() if not found]:
+            cause = "is no trace of PyTorch, TensorFlow or JAX" if os.path.exists(others[0]) else "does not exist"
+            raise ValueError(f"{others[0]} {cause}, as the other files are; leave it out")
+        files_once = {os.path.realpath(file): file for found in traces.values() for file in found}
+        title = title if len(paths) == 1 else f"{len(files_once)} traces"
+        recording, warnings = _core.import_framework_traces(list(files_once.values()), title, output)
+        for warning in warnings:
+            say(warning)
+        return recording
     # The 2024 kernel's two files belong together.
     code = paths[0].removesuffix("_perfdata.json") + "_code.json"
     if len(paths) == 1 and os.path.isfile(code):
         paths.append(code)
     files = [file for path in paths for file in _read_path(path)]
-    return _core.import_jumper(files, os.path.basename(os.path.normpath(paths[0])), output, interval_s)
+    return _core.import_jumper(files, title, output, interval_s)

@@ -38,11 +38,11 @@ std::vector<std::uint32_t> read_functions(const Stream& stream, std::map<Functio
     if (number <= 0 || number >= kMostFunctions) return;
     Function function{row.text("name").value_or(""), row.text("module"), row.text("file"), row.integer("line")};
     if (function.module == "__mp_main__") function.module = "__main__";
-    const FunctionKey key{function.name, function.file ? function.file : function.module, function.line};
     if (const auto source = sources.find(function.file); source != sources.end()) {
       function.file = source->second.cell;
       function.cell_code = source->second.code;
     }
+    const FunctionKey key{function.name, function.file ? function.file : function.module, function.line};
     const auto [entry, is_new] = known.try_emplace(key, static_cast<std::uint32_t>(functions.size()));
     if (is_new) functions.push_back(function);
     places.resize(std::max(places.size(), static_cast<std::size_t>(number) + 1));

@@ -77,7 +77,7 @@ class Tally {
     for (std::size_t place = 0; place < functions_.size(); ++place) {
       const Counts& counts = functions_[place];
       if (counts.calls == 0 && counts.total == 0) continue;
-      summary.functions.push_back({&summary.log->functions()[place], counts.calls, counts.self, counts.total});
+      summary.functions.push_back({&(*summary.all_functions)[place], counts.calls, counts.self, counts.total});
       summary.calls += counts.calls;
     }
     std::ranges::stable_sort(summary.functions, std::greater(), &FunctionTimes::self);
@@ -130,7 +130,7 @@ Nanos CallSummary::total() const {
 }
 
 CallSummary summarize_calls(const CallLog& log, const Window& window) {
-  CallSummary summary{.log = &log};
+  CallSummary summary{.all_functions = &log.functions()};
   Tally tally(log);
   std::set<std::tuple<const Stream*, std::int64_t>> processes;
   std::set<std::tuple<const Stream*, std::int64_t, std::int64_t>> threads;

@@ -30,7 +30,7 @@ inline constexpr std::uint32_t kThreadGroups = 3;
 
 // It points into the log.
 struct CallSummary {
-  const CallLog* log = nullptr;
+  const std::vector<Function>* all_functions = nullptr;
   std::vector<FunctionTimes> functions;  // most self time first
   std::vector<CallNode> tree;            // parents before their children
 

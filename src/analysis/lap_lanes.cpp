@@ -32,7 +32,7 @@ std::vector<LapLane> lap_lanes(const Recording& recording, const Summary& summar
     std::vector<OpenLane>& lanes = by_stream[lap.stream->name()];
     auto lane = lanes.begin();
     while (lane != lanes.end() && !lane->has_room(window.clamp(start), window.clamp(end))) ++lane;
-    if (lane == lanes.end()) lane = lanes.insert(lane, {{lap.stream}});
+    if (lane == lanes.end()) lane = lanes.insert(lane, OpenLane{.lane = {.stream = lap.stream}});
     lane->lane.edges.push_back({window.clamp(start), &lap, true});
     lane->ends.push_back({window.clamp(end), &lap, false});
   }

@@ -5,6 +5,23 @@
 #include "analysis/metrics.h"
 
 namespace laptime {
+namespace {
+
+void add_curves(const Stream& monitor, const Metric& metric, std::vector<Curve>& curves) {
+  // The column's name says the unit, and there a share runs from 0 to 1.
+  const std::string unit = metric.unit == "%" ? "share" : metric.unit;
+  for (const Trace& trace : metric.traces) {
+    const std::string title = metric.traces.size() > 1 ? fmt::format("{}: {}", metric.title, trace.name) : metric.title;
+    if (trace.column.name == "peak_memory_bytes") {
+      curves.push_back({&monitor, {"memory_bytes"}, title, unit, true});
+      curves.push_back({&monitor, trace.column, "Peak memory", unit, false});
+    } else {
+      curves.push_back({&monitor, trace.column, title, unit, metric.is_main});
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<Curve> program_curves(const Recording& recording, const Summary& summary) {
   std::vector<Curve> curves;
@@ -12,18 +29,7 @@ std::vector<Curve> program_curves(const Recording& recording, const Summary& sum
     if (std::ranges::count(recorded_levels(*stream), "process") == 0) continue;
     for (const Metric& metric : choose_metrics(summary, *stream, "process", {"all"})) {
       // Hundreds of cores would bury the rest.
-      if (metric.key == "cores") continue;
-      for (const Trace& trace : metric.traces) {
-        const std::string title =
-            metric.traces.size() > 1 ? fmt::format("{}: {}", metric.title, trace.name) : metric.title;
-        // The column's name says the unit, and there a share runs from 0 to 1.
-        const std::string unit = metric.unit == "%" ? "share" : metric.unit;
-        if (trace.column.name == "peak_memory_bytes")
-          curves.push_back({stream.get(), {"memory_bytes"}, title, unit, true});
-        const bool is_peak = trace.column.name == "peak_memory_bytes";
-        curves.push_back(
-            {stream.get(), trace.column, is_peak ? "Peak memory" : title, unit, metric.is_main && !is_peak});
-      }
+      if (metric.key != "cores") add_curves(*stream, metric, curves);
     }
   }
   return curves;

@@ -12,6 +12,7 @@ void read_facts(const Stream& stream, Summary& summary) {
   for_each_row(stream, tables::start(), [&](const Row& row) {
     summary.header.title = row.string("title");
     summary.header.host = stream.writer().process.host;
+    summary.header.imported = stream.writer().process.pid == 0;
     summary.header.interval_s = row.number("interval_ns", 1e-9);
   });
   for_each_row(stream, tables::exit(), [&](const Row& row) {

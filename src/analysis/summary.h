@@ -15,6 +15,7 @@ struct Header {
   std::string host;
   Nanos started_wall = 0;
   bool live = false;
+  bool imported = false;
   Figure interval_s;
 };
 

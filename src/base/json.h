@@ -22,6 +22,9 @@ inline Json whole_or_null(std::optional<double> value) {
 // File names and damaged text need not be UTF-8.
 inline std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-inline std::string valid_utf8(std::string_view text) { return Json::parse(dump(text)).get<std::string>(); }
+inline std::string valid_utf8(std::string_view text) {
+  const bool is_ascii = std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 0x80; });
+  return is_ascii ? std::string(text) : Json::parse(dump(text)).get<std::string>();
+}
 
 }  // namespace laptime

@@ -6,6 +6,7 @@
 #include "analysis/lap_lanes.h"
 #include "bindings/convert.h"
 #include "formats/csv.h"
+#include "formats/framework_trace.h"
 #include "formats/otf2_import.h"
 #include "formats/output_file.h"
 #include "formats/trace_export.h"
@@ -13,6 +14,7 @@
 #include "views/calls_view.h"
 #include "views/catalog.h"
 #include "views/diff_view.h"
+#include "views/model_view.h"
 #include "views/report_json.h"
 #include "views/timeline_view.h"
 
@@ -61,6 +63,24 @@ nb::object calls_view(const OpenRecording& self, const Stretch& stretch) {
   return nb::make_tuple(to_dict(calls_text(calls, kMostRows)), to_python_text(calls_json(calls)));
 }
 
+nb::list model_texts(const OpenRecording& self) {
+  return to_list(without_gil([&] { return model_tables(self.model()); }), to_dict);
+}
+
+nb::object layers_view(const OpenRecording& self) {
+  if (without_gil([&] { return self.model().empty(); })) return nb::none();
+  const LayerView view = layer_view(self.model());
+  return nb::make_tuple(to_dict(view.text), to_python_text(view.json));
+}
+
+nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path) {
+  std::vector<std::string> names;
+  for (const nb::handle file : files) names.push_back(from_python_path(file));
+  const auto output = path.is_none() ? std::nullopt : std::optional(from_python_path(path));
+  const ImportResult result = import_framework_traces(names, from_python_text(title), output);
+  return nb::make_tuple(to_python_path(result.recording), to_texts(result.warnings));
+}
+
 void export_trace(const OpenRecording& self, const std::string& kind, nb::handle path, const Stretch& stretch,
                   nb::handle otf2_library) {
   without_gil([&, name = from_python_path(path), library = from_python_path(otf2_library)] {
@@ -92,7 +112,8 @@ void bind_recording(nb::module_& module) {
            })
       .def("json",
            [](const OpenRecording& self) {
-             return to_python_text(without_gil([&] { return report_json(self.summary, self.all_calls()); }));
+             return to_python_text(
+                 without_gil([&] { return report_json(self.summary, self.all_calls(), self.model()); }));
            })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })
       .def("history",
@@ -104,6 +125,8 @@ void bind_recording(nb::module_& module) {
       .def("clock_stretch", clock_stretch)
       .def("has_calls", [](const OpenRecording& self) { return !self.call_log().tracks({}).empty(); })
       .def("calls", calls_view, "stretch"_a = nb::none())
+      .def("model_tables", model_texts)
+      .def("layers", layers_view)
       .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
       .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",
@@ -145,6 +168,8 @@ void bind_analysis(nb::module_& module) {
   bind_recording(module);
   bind_catalog(module);
   module.def("is_otf2_anchor", [](nb::handle path) { return is_otf2_anchor(from_python_path(path)); });
+  module.def("is_framework_trace", [](nb::handle path) { return is_framework_trace(from_python_path(path)); });
+  module.def("import_framework_traces", import_traces, "files"_a, "title"_a, "path"_a.none());
   module.def("import_otf2", import_archive, "anchor"_a, "path"_a.none(), "otf2_library"_a);
   module.def("only_asks_laptime", [](const nb::str& source) { return only_asks_laptime(from_python_text(source)); });
   module.def("write_file", [](nb::handle path, const nb::bytes& content) {

@@ -25,6 +25,11 @@ const CallSummary& OpenRecording::all_calls() const {
   return calls_;
 }
 
+const ModelSummary& OpenRecording::model() const {
+  std::call_once(model_summed_, [this] { model_ = summarize_model(recording); });
+  return model_;
+}
+
 nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
 
 nb::dict to_columns(Frame frame) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "analysis/frames.h"
+#include "analysis/model_summary.h"
 #include "bindings/bindings.h"
 #include "views/footer.h"
 #include "views/report_text.h"
@@ -16,6 +17,7 @@ class OpenRecording {
   // Each is worked out when it is first asked for, by any thread.
   const CallLog& call_log() const;
   const CallSummary& all_calls() const;
+  const ModelSummary& model() const;
 
   Recording recording;
   Summary summary;
@@ -23,6 +25,8 @@ class OpenRecording {
  private:
   mutable std::once_flag log_read_;
   mutable std::once_flag calls_summed_;
+  mutable std::once_flag model_summed_;
+  mutable ModelSummary model_;
   mutable std::optional<CallLog> log_;
   mutable CallSummary calls_;
 };

@@ -1,10 +1,7 @@
 #include <fcntl.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <sys/mman.h>
 
 #include <cerrno>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "bindings/bindings.h"
@@ -80,38 +77,6 @@ class Reply {
   std::vector<nb::list> holders_;
 };
 
-// Numbers objects by identity. A pickler asks it about every single one, so it is native.
-class IdentityIndex {
- public:
-  // The reference is never given up. An object that came from the notebook is still in use there, and its finaliser
-  // must not run here and, say, remove a file.
-  void add(nb::handle object, std::int64_t number) {
-    if (numbers_.try_emplace(object.ptr(), number).second) object.inc_ref();
-  }
-  void remove(nb::handle object) { numbers_.erase(object.ptr()); }
-  std::optional<std::int64_t> find(nb::handle object) const {
-    const auto found = numbers_.find(object.ptr());
-    return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
-  }
-
- private:
-  std::unordered_map<const PyObject*, std::int64_t> numbers_;
-};
-
-// Removes the tuples, lists and dictionaries that nothing else refers to.
-void drop_scaffolding(const nb::dict& objects) {
-  for (std::vector<nb::object> numbers;; numbers.clear()) {
-    PyObject* number = nullptr;
-    PyObject* object = nullptr;
-    for (Py_ssize_t position = 0; PyDict_Next(objects.ptr(), &position, &number, &object) != 0;) {
-      const bool is_container = PyTuple_CheckExact(object) || PyList_CheckExact(object) || PyDict_CheckExact(object);
-      if (is_container && Py_REFCNT(object) == 1) numbers.push_back(nb::borrow(number));
-    }
-    if (numbers.empty()) return;
-    for (const nb::object& dropped : numbers) nb::del(objects[dropped]);
-  }
-}
-
 nb::bytes pickle_of(const ReceivedParcel& parcel) { return nb::bytes(parcel.pickle().data(), parcel.pickle().size()); }
 
 void write_shipment(HeldShipment& self, nb::handle path, const nb::bytes& pickle, const Arrival* origin) {
@@ -157,12 +122,6 @@ void bind_marshal(nb::module_& module) {
       .def("pickle", [](const Reply& self) { return pickle_of(self.parcel()); })
       .def("memory", &Reply::memory)
       .def("apply_patches", &Reply::apply_patches, nb::call_guard<nb::gil_scoped_release>());
-  nb::class_<IdentityIndex>(module, "IdentityIndex")
-      .def(nb::init<>())
-      .def("add", &IdentityIndex::add)
-      .def("remove", &IdentityIndex::remove)
-      .def("find", &IdentityIndex::find, nb::arg().none());
-  module.def("drop_scaffolding", drop_scaffolding);
   module.def("memory_file", memory_file);
   module.def("is_whole_parcel", [](nb::handle path) {
     return is_whole_parcel(FileDescriptor::open(from_python_path(path), O_RDONLY).get());

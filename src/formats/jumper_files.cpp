@@ -27,7 +27,8 @@ Parsed parse(const InputFile& file) {
   if (!trim(text).starts_with('[') && !trim(text).starts_with('{')) {
     if (auto table = TextTable::from_csv(file.name, text, {"raw_cell", "cpu_util_avg", "io_read", "start_time"}))
       return {std::move(table), {}};
-    throw invalid(fmt::format("{} is no export of JUmPER: {}; give its session, perfdata or cell history", file.name,
+    throw invalid(fmt::format("{} is no export of JUmPER ({}) and no Kineto, XPlane or OTF2 trace; give one of those",
+                              file.name,
                               trim(text).empty() ? "it is empty" : "no header names raw_cell or cpu_util_avg"));
   }
   Json json = parse_json(file.name, text);

@@ -33,21 +33,6 @@ WriterInfo writer_info(const Definitions& definitions, std::string_view role, Re
           .wall_anchor = has_date ? static_cast<Nanos>(definitions.wall_start) : 0};
 }
 
-void finish(Writer& writer, Nanos end) {
-  writer.close(end);
-  if (const auto& failure = writer.failure()) throw Error(Error::Kind::kSystem, *failure);
-}
-
-void write_total(Writer& writer, const std::string& title, Nanos start, Nanos end, const Totals& counters) {
-  writer.add_row(tables::lap_begins(), start,
-                 {1, std::nullopt, std::nullopt, true, lap_kind::kTotal, title, std::nullopt});
-  writer.add_row(tables::sampled_lap_ends(), end,
-                 {1, end - start, std::nullopt, std::nullopt, std::nullopt, std::nullopt, true});
-  for (const auto& [name, value] : counters) {
-    if (std::abs(value) < 9e18) writer.add_row(tables::lap_counters(), end, {1, name, std::llround(value)});
-  }
-}
-
 // Each location becomes a track.
 class Otf2Import {
  public:
@@ -92,12 +77,12 @@ class Otf2Import {
       info.process.pid = static_cast<pid_t>(group + 1);
       if (!info.rank) continue;
       Writer rank(folder_, info);
-      write_total(rank, title, extent.first, extent.second, totals[group]);
-      finish(rank, end);
+      write_total_lap(rank, title, extent.first, extent.second, totals[group]);
+      finish_import(rank, end);
     }
     Writer owner(folder_, writer_info(*definitions_, role::kOwner, first_group_));
     owner.add_row(tables::start(), 0, {title, std::nullopt});
-    write_total(owner, title, 0, end, all);
+    write_total_lap(owner, title, 0, end, all);
     if (const auto others = static_cast<std::int64_t>(events_read_ - events_taken_); others > 0) {
       owner.add_row(
           tables::notes(), 0,
@@ -105,7 +90,7 @@ class Otf2Import {
            fmt::format("{} other than calls and metrics, such as messages, are left out", count_of(others, "event")),
            "keep the archive to see them in Vampir", false});
     }
-    for (Writer* writer : {&tracer_, &monitor_, &owner}) finish(*writer, end);
+    for (Writer* writer : {&tracer_, &monitor_, &owner}) finish_import(*writer, end);
   }
 
  private:
@@ -209,7 +194,7 @@ void open_locations(const Library& library, Handle reader, const Definitions& de
   library.must("OTF2_Reader_OpenDefFiles", reader);
   library.must("OTF2_Reader_OpenEvtFiles", reader);
   for (const auto& [location, place] : definitions.locations) {
-    if (Handle local = library.call<Handle>("OTF2_Reader_GetDefReader", reader, location)) {
+    if (auto* local = library.call<Handle>("OTF2_Reader_GetDefReader", reader, location)) {
       std::uint64_t count = 0;
       library.must("OTF2_Reader_ReadAllLocalDefinitions", reader, local, &count);
       library.must("OTF2_Reader_CloseDefReader", reader, local);

@@ -47,7 +47,7 @@ class Library {
   }
   template <typename... Arguments>
   Handle open(const char* name, Arguments... arguments) const {
-    Handle handle = call<Handle>(name, arguments...);
+    auto* handle = call<Handle>(name, arguments...);
     check(handle != nullptr);
     return handle;
   }

@@ -5,12 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "formats/imported.h"
 #include "formats/otf2_definitions.h"
-#include "recording/writer.h"
 
 namespace laptime::otf2 {
-
-using Totals = std::map<std::string_view, double>;
 
 // Turns an archive's metric events into samples, with a column for each metric and location.
 class MetricImport {

@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/attribution.h"
 #include "analysis/lap_lanes.h"
 #include "analysis/readings.h"
 #include "base/json.h"
@@ -27,7 +28,7 @@ constexpr std::uint32_t kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6, k
 }  // namespace track
 namespace event {
 constexpr std::uint32_t kAnnotation = 4, kType = 9, kNameId = 10, kTrack = 11, kName = 23, kLocationId = 34,
-                        kDoubleValue = 44;
+                        kDoubleValue = 44, kFlow = 47;
 constexpr int kBegin = 1, kEnd = 2, kCounter = 4;
 constexpr std::uint32_t kAnnotationNumber = 5, kAnnotationText = 6, kAnnotationName = 10;
 }  // namespace event
@@ -50,6 +51,9 @@ class PerfettoWriter {
     for (const CallTrack* calls : source_.calls->tracks(source_.window)) {
       track_ = thread_track(*calls);
       CallWalk(*calls, source_.window, *this).run();
+    }
+    for (const auto& stream : source_.recording->streams()) {
+      if (has_operator_log(*stream)) write_operators(*stream);
     }
     for (const Curve& curve : program_curves(*source_.recording, *source_.summary)) write_curve(curve);
     file_.finish();
@@ -120,16 +124,12 @@ class PerfettoWriter {
   }
 
   void annotate(const Lap& lap) {
-    const auto named = [](std::string_view name) { return ProtoMessage().text(event::kAnnotationName, name); };
-    if (lap.source) {
-      const std::string source = valid_utf8(truncate_utf8(*lap.source, kLongestSource));
-      event_.message(event::kAnnotation, named("source").text(event::kAnnotationText, source));
-    }
-    if (lap.status)
-      event_.message(event::kAnnotation, named("status").text(event::kAnnotationText, valid_utf8(*lap.status)));
+    annotate("source", truncate_utf8(lap.source.value_or(""), kLongestSource));
+    annotate("status", lap.status.value_or(""));
     for (const MeasureInfo& info : kMeasures) {
       if (const Figure value = lap.measures[info.measure])
-        event_.message(event::kAnnotation, named(info.key).real(event::kAnnotationNumber, *value));
+        event_.message(event::kAnnotation,
+                       ProtoMessage().text(event::kAnnotationName, info.key).real(event::kAnnotationNumber, *value));
     }
   }
 
@@ -143,6 +143,74 @@ class PerfettoWriter {
         annotate(*edge.lap);
       }
       send_event(edge.time);
+    }
+  }
+
+  void annotate(std::string_view name, std::string_view text) {
+    if (text.empty()) return;
+    event_.message(event::kAnnotation,
+                   ProtoMessage().text(event::kAnnotationName, name).text(event::kAnnotationText, valid_utf8(text)));
+  }
+
+  // Ends what the new slice does not lie in, and begins it. The caller sends the event.
+  void begin_slice(std::vector<Nanos>& ends, Nanos start, Nanos end, std::string_view name) {
+    end_slices(ends, start);
+    ends.push_back(ends.empty() ? end : std::min(end, ends.back()));
+    begin_event(event::kBegin).text(event::kName, valid_utf8(name));
+  }
+
+  void end_slices(std::vector<Nanos>& ends, Nanos until = INT64_MAX) {
+    for (; !ends.empty() && ends.back() <= until; ends.pop_back()) leave(ends.back());
+  }
+
+  // An arrow leads from each launch to its work.
+  void write_operators(const Stream& stream) {
+    const OperatorLog log = read_operator_log(stream);
+    LayerTree layers;
+    const Attribution places = attribute(log, layers);
+    const Nanos offset = source_.recording->since_start(stream, 0);
+    const auto& rank = stream.writer().rank;
+    const std::uint64_t group = add_track(ProtoMessage().text(
+        track::kName, rank ? fmt::format("rank {}", *rank) : valid_utf8(source_.summary->header.title)));
+    const auto add_lane = [&](std::string_view name) {
+      return add_track(ProtoMessage().text(track::kName, valid_utf8(name)).integer(track::kParent, group));
+    };
+    std::vector<bool> launched(log.spans.size());
+    for (const WorkPlace& place : places.work) {
+      if (place.launch != kNoSpan) launched[place.launch] = true;
+    }
+
+    std::vector<Nanos> ends;
+    for (SpanIndex index = 0; index < log.spans.size(); ++index) {
+      const HostSpan& span = log.spans[index];
+      if (index == 0 || log.spans[index - 1].thread != span.thread) {
+        end_slices(ends);
+        const HostThread& thread = log.threads[span.thread];
+        track_ = add_lane(thread.name != 0 ? std::string(log.texts[thread.name]) : fmt::format("thread {}", thread.id));
+      }
+      begin_slice(ends, span.start + offset, span.end() + offset, log.texts[span.name]);
+      annotate("inputs", log.texts[span.inputs]);
+      annotate("layer", layers.path(places.spans[index].layer));
+      if (launched[index]) event_.fixed(event::kFlow, group << 32 | index);
+      send_event(span.start + offset);
+    }
+    end_slices(ends);
+
+    std::map<std::pair<int, int>, std::vector<std::size_t>> queues;
+    for (std::size_t index = 0; const DeviceWork& work : log.work)
+      queues[{work.device, work.stream}].push_back(index++);
+    for (const auto& [queue, indices] : queues) {
+      track_ = add_lane(fmt::format("gpu{} stream {}", queue.first, queue.second));
+      for (const std::size_t index : indices) {
+        const DeviceWork& work = log.work[index];
+        const WorkPlace& place = places.work[index];
+        begin_slice(ends, work.start + offset, work.end() + offset, log.texts[work.name]);
+        annotate("operator", log.texts[place.operator_name]);
+        annotate("layer", layers.path(place.layer));
+        if (place.launch != kNoSpan) event_.fixed(event::kFlow, group << 32 | place.launch);
+        send_event(work.start + offset);
+      }
+      end_slices(ends);
     }
   }
 

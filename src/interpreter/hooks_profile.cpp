@@ -37,7 +37,11 @@ bool starts_thread(PyObject* callable) {
 }
 
 // The frame holds a reference to it.
-PyCodeObject* code_of(PyFrameObject* frame) { return Owned<PyCodeObject>(PyFrame_GetCode(frame)).get(); }
+PyCodeObject* code_of(PyFrameObject* frame) {
+  PyCodeObject* code = PyFrame_GetCode(frame);
+  Py_DECREF(code);
+  return code;
+}
 
 bool resumes(PyFrameObject* frame, const PyCodeObject* code) {
   const bool suspends = (code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0;

@@ -13,8 +13,8 @@ namespace laptime {
 namespace {
 
 std::uint32_t last_epoch = 0;
-// A thread ends without the GIL, so this keeps it and the end of tracing apart. Never destroyed.
-std::mutex* ending_mutex = new std::mutex;
+// A thread ends without the GIL, so this keeps it and the end of tracing apart.
+constinit std::mutex ending_mutex;
 
 // Times a loop of empty calls.
 class Yardstick {
@@ -46,7 +46,7 @@ class Yardstick {
 
 struct TracedProcess::ThreadEnd {
   ~ThreadEnd() {
-    const std::scoped_lock lock(*ending_mutex);
+    const std::scoped_lock lock(ending_mutex);
     const ThreadSlot slot = std::exchange(thread_slot, {});
     if (active != nullptr && slot.epoch == active->epoch_) active->tracer_.retire(*slot.stack);
   }
@@ -64,7 +64,7 @@ TracedProcess::TracedProcess(std::shared_ptr<Channel> channel, const std::vector
   // The buffers are the parent's, so the child lets go without touching them.
   pthread_atfork(nullptr, nullptr, [] {
     active = nullptr;
-    ending_mutex = new std::mutex;
+    std::construct_at(&ending_mutex);
   });
 }
 
@@ -86,7 +86,7 @@ void TracedProcess::follow(const std::vector<std::string>& library_folders, bool
   install_hooks(process->tracer_.options().c_calls);
   const Epoch epoch = process->epoch_;
   {
-    const std::scoped_lock lock(*ending_mutex);
+    const std::scoped_lock lock(ending_mutex);
     active = process.release();
   }
   if (yardstick) {
@@ -114,7 +114,7 @@ void TracedProcess::stop() {
   bool gave_up = false;
   bool was_active = false;
   {
-    const std::scoped_lock lock(*ending_mutex);
+    const std::scoped_lock lock(ending_mutex);
     const std::unique_ptr<TracedProcess> process(std::exchange(active, nullptr));
     was_active = process != nullptr;
     gave_up = was_active && process->tracer_.gave_up();

@@ -137,6 +137,7 @@ std::optional<std::string> Recorder::joined() {
 std::vector<std::shared_ptr<Channel>> Recorder::channels() {
   const Turn turn(*this);
   std::vector<std::shared_ptr<Channel>> channels;
+  channels.reserve(invitations_.size() + sessions_.size());
   for (const Invitation& invitation : invitations_) channels.push_back(invitation.channel);
   for (const auto& session : sessions_) channels.push_back(session->invitation().channel);
   std::erase_if(channels, [](const auto& channel) { return !channel || channel->page().closing; });

@@ -36,7 +36,7 @@ namespace {
   sigprocmask(SIG_SETMASK, &none, nullptr);
   std::signal(SIGINT, SIG_DFL);
   dup2(FileDescriptor::open("/dev/null", O_RDONLY).get(), STDIN_FILENO);
-  execvp(command[0], command);
+  execvp(command[0], command);  // NOLINT(clang-analyzer-optin.taint.GenericTaint): the user's own launcher
   write_all(STDERR_FILENO, fmt::format("cannot run {} ({})\n", command[0], describe_errno(errno)));
   _exit(126);
 }
@@ -49,7 +49,7 @@ std::vector<pid_t> descendants() {
   }
   std::vector<pid_t> found{getpid()};
   for (std::size_t next = 0; next < found.size(); ++next) {
-    while (auto child = children.extract(found[next])) found.push_back(child.mapped());
+    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
   }
   found.erase(found.begin());
   return found;

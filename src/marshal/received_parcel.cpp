@@ -53,7 +53,7 @@ OwnedBytes allocate_like(const SegmentEntry& segment) {
 bool is_whole_parcel(int file) {
   ParcelHeader header;
   struct stat status{};
-  return pread(file, &header, sizeof header, 0) == sizeof header && header.mark == kParcelMark &&
+  return file >= 0 && pread(file, &header, sizeof header, 0) == sizeof header && header.mark == kParcelMark &&
          fstat(file, &status) == 0 && std::cmp_equal(status.st_size, header.file_bytes);
 }
 

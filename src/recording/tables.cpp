@@ -90,6 +90,48 @@ const Schema& calls() {
   return schema;
 }
 
+const Schema& texts() {
+  static const Schema& schema = keep({"texts", {{"id"}, text("text")}});
+  return schema;
+}
+
+const Schema& host_threads() {
+  static const Schema& schema = keep({"host_threads", {{"thread"}, {"pid"}, {"id"}, text("name")}});
+  return schema;
+}
+
+const Schema& host_spans() {
+  static const Schema& schema =
+      keep({"host_spans", {{"length_ns"}, {"thread"}, {"kind"}, {"name"}, {"inputs"}, {"scope"}, {"link"}, {"pass"}}});
+  return schema;
+}
+
+const Schema& devices() {
+  static const Schema& schema = keep({"devices", {{"device"}, text("name")}});
+  return schema;
+}
+
+const Schema& device_work() {
+  static const Schema& schema = keep({"device_work",
+                                      {{"length_ns"},
+                                       {"device"},
+                                       {"stream"},
+                                       {"kind"},
+                                       {"name"},
+                                       {"operator"},
+                                       {"scope"},
+                                       {"collective"},
+                                       {"link"},
+                                       {"bytes"},
+                                       {"pass"}}});
+  return schema;
+}
+
+const Schema& work_counters() {
+  static const Schema& schema = keep({"work_counters", {{"link"}, {"name"}, {"thousandths"}}});
+  return schema;
+}
+
 const Schema& process_ends() {
   static const Schema& schema = keep({"process_ends", {{"pid"}, {"peak_memory_bytes"}}});
   return schema;

@@ -62,8 +62,10 @@ void Scribe::catch_up() {
   if (closed_ || board_->last_track == 0) return;
   try {
     if (!pool_) pool_ = map_buffers_();
-    if (!writer_)
-      calls_ = &writer_.emplace(recording_, identity_).add_table(tables::calls());
+    if (!writer_) {
+      writer_ = std::make_unique<Writer>(recording_, identity_);
+      calls_ = &writer_->add_table(tables::calls());
+    }
     take_all();
   } catch (const Error& error) {
     stop_tracing("tracing has stopped", error.what());

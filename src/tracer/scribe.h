@@ -24,7 +24,7 @@ class Scribe {
   Scribe(std::string recording, TraceBoard& board, MapBuffers map_buffers, Tell tell);
   Scribe(const Scribe&) = delete;
   Scribe& operator=(const Scribe&) = delete;
-  ~Scribe() { close(); }
+  ~Scribe() { close(); }  // NOLINT(bugprone-exception-escape): only if a row did not fit its table
 
   // Writes all that has happened so far.
   void catch_up();
@@ -62,7 +62,7 @@ class Scribe {
 
   std::mutex mutex_;
   std::unique_ptr<BufferPool> pool_;
-  std::optional<Writer> writer_;
+  std::unique_ptr<Writer> writer_;
   BlockBuilder* calls_ = nullptr;
   std::map<std::int64_t, Progress> tracks_;
   std::vector<Nanos> times_;

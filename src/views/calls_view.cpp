@@ -69,7 +69,7 @@ std::string heading_of(const CallSummary& calls) {
 
 std::string describe_overhead(const CallSummary& calls, double overhead_s) {
   const double share = std::min(overhead_s / std::max(to_seconds(calls.total()), 1e-9), 1.0);
-  return fmt::format("Tracing added about {:.0f} ns a call: {}, or {}% of these times.{}",
+  return fmt::format("Tracing added at least {:.0f} ns a call: {}, or {}% of these times.{}",
                      overhead_s * 1e9 / static_cast<double>(calls.entries), format_seconds(overhead_s),
                      share < 0.005 ? "under 1" : fmt::format("{:.0f}", 100 * share),
                      calls.slows_all_code ? " Python 3.11 also runs all traced code more slowly." : "");
@@ -137,7 +137,7 @@ ReportText calls_text(const CallSummary& calls, std::size_t most_rows) {
   return text;
 }
 
-std::string calls_json(const CallSummary& calls) {
+std::string calls_json(const CallSummary& calls, CallsOf what) {
   constexpr auto kGroupNames = std::to_array({"main thread", "other threads", "other processes"});
   FunctionList functions(calls);
   // So that the table is right at its top in each order.
@@ -159,11 +159,12 @@ std::string calls_json(const CallSummary& calls) {
     if (index < kThreadGroups) {
       nodes.push_back({nullptr, kGroupNames.at(index), nullptr, nullptr, node.total});
     } else {
-      nodes.push_back({places.at(node.parent), functions.place_of(&calls.log->functions()[node.function]), node.calls,
+      nodes.push_back({places.at(node.parent), functions.place_of(&(*calls.all_functions)[node.function]), node.calls,
                        self[index], node.total});
     }
   }
-  return for_script(dump({{"functions", functions.json},
+  return for_script(dump({{"of_layers", what == CallsOf::kLayers},
+                          {"functions", functions.json},
                           {"function_count", calls.functions.size()},
                           {"most_rows", kMostRowsPerOrder},
                           {"nodes", nodes}}));

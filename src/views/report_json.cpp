@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "views/model_json.h"
 
 namespace laptime {
 namespace {
@@ -60,7 +61,7 @@ Json tracing_json(const CallSummary& calls) {
           {"filters", calls.filters}};
 }
 
-Json all_but_laps(const Summary& summary, const CallSummary& calls) {
+Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelSummary& model) {
   const Header& header = summary.header;
   Json report{
       {"schema", kReportSchema},
@@ -75,8 +76,8 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls) {
       {"limits", {{"cpus", or_null(summary.cpus)}, {"memory_bytes", whole_or_null(summary.memory_limit_bytes)}}},
       {"total", Json::object()}};
   add_measures(report["total"], summary.total);
-  for (const char* list :
-       {"ranks", "functions", "layers", "operators", "hotspots", "devices", "findings", "gpus", "notes"}) {
+  for (const char* list : {"ranks", "functions", "layers", "operators", "hotspots", "kernels", "devices", "steps",
+                           "findings", "gpus", "notes"}) {
     report[list] = Json::array();
   }
   for (const Lap& rank : summary.ranks) {
@@ -85,6 +86,7 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls) {
     add_measures(report["ranks"].back(), rank.measures);
   }
   for (const FunctionTimes& times : calls.functions) report["functions"].push_back(function_json(times));
+  add_model(report, model);
   report["tracing"] = tracing_json(calls);
   for (const RecordedGpu& gpu : summary.gpus) {
     report["gpus"].push_back({{"host", gpu.host},
@@ -107,8 +109,8 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls) {
 }  // namespace
 
 // Lap by lap, since a million of them as one document would take gigabytes.
-std::string report_json(const Summary& summary, const CallSummary& calls) {
-  std::string text = dump(all_but_laps(summary, calls));
+std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model) {
+  std::string text = dump(all_but_laps(summary, calls, model));
   text.back() = ',';
   text += "\"laps\":[";
   for (const Lap& lap : summary.laps) {

@@ -3,11 +3,12 @@
 #include <string>
 
 #include "analysis/call_summary.h"
+#include "analysis/model_summary.h"
 #include "analysis/summary.h"
 
 namespace laptime {
 
 // The layout is in docs/reference.md.
-std::string report_json(const Summary& summary, const CallSummary& calls);
+std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model);
 
 }  // namespace laptime

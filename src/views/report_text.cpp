@@ -83,14 +83,17 @@ std::string describe_ending(const Summary& summary) {
 
 std::vector<std::string> heading_of(const Summary& summary) {
   const Header& header = summary.header;
-  std::vector<std::string> lines{fmt::format("{} · {} · {} · {}", printable(header.title), printable(header.host),
-                                             header.started_wall != 0 ? format_local_time(header.started_wall) : "date unknown", describe_ending(summary))};
+  std::vector<std::string> facts{printable(header.title), printable(header.host),
+                                 header.started_wall != 0 ? format_local_time(header.started_wall) : "",
+                                 header.imported ? "imported" : describe_ending(summary)};
+  std::erase(facts, "");
+  std::vector<std::string> lines{fmt::format("{}", fmt::join(facts, " · "))};
   if (summary.cpus) {
     lines.push_back(fmt::format("Limits: {:g} CPU{} ({}), {} ({})", *summary.cpus, summary.cpus == 1 ? "" : "s",
                                 printable(summary.cpus_source), format_bytes(summary.memory_limit_bytes),
                                 printable(summary.memory_source)));
   }
-  if (!summary.ranks.empty()) lines.push_back(count_of(std::ssize(summary.ranks), "rank"));
+  if (summary.ranks.size() > 1) lines.push_back(count_of(std::ssize(summary.ranks), "rank"));
   for (const auto& [name, value] : summary.total.counters())
     lines.push_back(fmt::format("{}: {}", printable(name), format_count(value)));
   for (const RecordedGpu& gpu : summary.gpus) {
@@ -148,7 +151,9 @@ void add_footnotes(const Summary& summary, ReportText& text) {
     text.footnotes.push_back(fmt::format("Energy is that of whole devices ({}), with other programs' share.",
                                          fmt::join(summary.energy_sources, ", ")));
   }
-  if (any_cell(format_bytes(std::nullopt))) {
+  if (summary.header.imported) {
+    if (any_cell(format_bytes(std::nullopt))) text.footnotes.emplace_back("– is not in the imported files.");
+  } else if (any_cell(format_bytes(std::nullopt))) {
     text.footnotes.emplace_back("– is unknown; `laptime doctor` says what can't be measured here.");
   } else if (summary.energy_sources.empty()) {
     text.footnotes.emplace_back("Energy was not measured; `laptime doctor` says why.");

@@ -130,7 +130,10 @@ class Kernel:
         shown = []
         # Else the kernel may drop a cell that comes right after an error.
         self.client.execute_interactive(
- textwrap.dedent(code), timeout=timeout, stop_on_error=False, output_hook=lambda message: shown.append(message["content"])
+            textwrap.dedent(code),
+            timeout=timeout,
+            stop_on_error=False,
+            output_hook=lambda message: shown.append(message["content"]),
         )
         return "".join(content.get("text", content.get("evalue", "")) for content in shown)
 

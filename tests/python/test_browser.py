@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import ROOT, cli, wait_for, write_notebook
+from test_framework_traces import write_known
 
 pytestmark = pytest.mark.timeout(300)
 expect.set_options(timeout=60_000)
@@ -270,5 +271,17 @@ def test_the_reports_page_holds_the_calls(page):
     page.goto(Path("report.html").resolve().as_uri())
     picture(page, "report-calls", full_page=True)
     check_calls(page)
-    expect(page.get_by_text("Tracing added about")).to_be_visible()
+    expect(page.get_by_text("Tracing added at least")).to_be_visible()
     assert (errors, page.outside) == ([], [])
+
+
+def test_an_imported_traces_layers_open_to_operators_and_kernels(page):
+    cli("import", write_known(), "-o", "run.lap")
+    cli("report", "run.lap", "--html", "report.html")
+    page.goto(Path("report.html").resolve().as_uri())
+    tree = page.locator(".laptime-calls")
+    expect(tree.locator("tr", has_text="plain")).to_contain_text("140 µs")
+    for name in ("forward", "Net_0", "aten::mm"):
+        tree.locator("tr", has_text=name).last.get_by_role("button").click()
+    expect(tree.locator("tr", has_text='s16816gemm "é"')).to_contain_text("60.0 µs")
+    expect(page.get_by_text("gpu0 Test GPU")).to_be_visible()

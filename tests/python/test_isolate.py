@@ -191,6 +191,86 @@ def test_random_changes_to_a_web_of_objects_come_back_as_if_made_in_place(kernel
         assert kernel.value(f"grow(here, {seed}) or shape(here) == shape(there)")
 
 
+# A cell that sets up, one that makes changes, and an expression that must come out as without isolation.
+AS_IN_PLACE = {
+    "global generators": (
+        "from numpy.random import rand\nfrom random import random as draw\nfrom os import environ\nimport random",
+        "np.random.seed(0); random.seed(0); drawn = rand(), draw(), random.random(); environ['SET'] = 'x'",
+        "drawn, rand(), np.random.seed(1), rand(), draw(), os.getenv('SET')",
+    ),
+    "named tuples and generics": (
+        "class Pair(typing.NamedTuple): a: int\nT = typing.TypeVar('T')\npairs = [Pair(1)]",
+        "class Other(typing.NamedTuple): b: int\npairs += [Pair(2), Other(3)]",
+        "repr(pairs), type(pairs[1]) is Pair",
+    ),
+    "class hooks": (
+        "registry = []\nclass Meta(type):\n def __init__(cls, *parts, key=0): registry.append(cls.__name__)\n"
+        "class Base(metaclass=Meta):\n def __init_subclass__(cls, key): cls.key = key\nclass Old(Base, key=1): pass",
+        "class New(Old, key=2): pass",
+        "registry, Old.key, New.key, [kind.__name__ for kind in New.__mro__]",
+    ),
+    "counted objects": (
+        "class Counted:\n made = 0\n def __new__(cls): Counted.made += 1; return super().__new__(cls)\nold = Counted()",
+        "new = Counted()",
+        "Counted.made",
+    ),
+    "enum attributes": (
+        "class Planet(enum.Enum):\n EARTH = (1, 2)\n def __init__(self, mass, size): self.mass = mass",
+        "mass = Planet.EARTH.mass",
+        "mass",
+    ),
+    "hashes in cycles": (
+        "class Node:\n def __init__(self, n): self.n, self.near = n, set()\n"
+        " def __hash__(self): return math.floor(self.n)\na, b = Node(1), Node(2); a.near.add(b); b.near.add(a)",
+        "c = Node(3); c.near.add(a); a.near.add(c)",
+        "sorted(node.n for node in a.near), a in c.near",
+    ),
+    "state that stays at home": (
+        "class Model:\n def __getstate__(self): return vars(self) | {'cache': None}\n"
+        " def __setstate__(self, state): vars(self).update(state, root=math.sqrt(4))\n"
+        "class Slots: __slots__ = 'p', 'q'\nmodel, slots = Model(), Slots()\n"
+        "model.cache, model.w, slots.p, slots.q = [1], 1, 1, 2\nweak = weakref.WeakValueDictionary()",
+        "model.w = 2; del slots.q; weak['model'] = model",
+        "model.cache, model.w, hasattr(slots, 'q'), dict(weak) == {'model': model}",
+    ),
+    "kinds of arrays": (
+        "masked = np.ma.array([1., 2, 3], mask=[1, 0, 0]); tail = masked[1:]\n"
+        "table = np.zeros(2, [('x', 'f8')]); records = table.view(np.recarray); row = table[1]\n"
+        "things = np.array([1, 2, 3], object); last = things[1:]\n"
+        "class Length(np.ndarray): pass\nlength = np.zeros(1).view(Length); length.unit = 'm'",
+        "masked[2] = 9; masked[1] = np.ma.masked; records.x[0] = 1; row['x'] = 3; things[1] = 'z'; last[1] = 5\n"
+        "length += 1; double = masked * 2",
+        "tail.tolist(), double.tolist(), table.tolist(), things.tolist(), length.tolist(), length.unit",
+    ),
+    "logging": (
+        "import logging\nlogging.basicConfig(filename='log', filemode='w', level='INFO', format='%(message)s!')\n"
+        "log = logging.getLogger('app')",
+        "log.info('hello'); log.setLevel('ERROR')",
+        "log.info('unheard'), log.error('bye'), open('log').read()",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", AS_IN_PLACE)
+def test_the_outcome_is_that_of_running_in_place(start_kernel, case):
+    setup, change, outcome = AS_IN_PLACE[case]
+    outcomes = []
+    for magic in ("", "%%laptime isolate\n"):
+        kernel = start_kernel()
+        assert kernel.run(f"%load_ext laptime\nimport enum, math, os, typing, weakref, numpy as np\n{setup}") == ""
+        assert kernel.run(magic + change) == ""
+        outcomes.append(kernel.value(outcome))
+    assert outcomes[1] == outcomes[0]
+
+
+def test_what_breaks_pickle_itself_is_named(kernel):
+    kernel.run("class Knot:\n    def __hash__(self): return hash(self.key[0])")
+    tie = "knot = Knot(); knot.key = [1]; knot.around = {knot}; later = [2]"
+    assert "these did not: knot, later" in kernel.isolate(tie)
+    kernel.run(tie)
+    assert "knot can't be unpacked" in kernel.isolate("pass")
+
+
 def test_what_cannot_be_carried_is_named_and_untouched(kernel):
     kernel.run("""
         import socket, tempfile, threading, types
@@ -241,11 +321,19 @@ def test_figures_are_shown_once(kernel):
         assert sum("image/png" in shown for shown in kernel.displays(f"%%laptime isolate\n{cell}")) == 1
 
 
+@pytest.mark.main_python
+def test_a_figure_that_the_cell_draws_into_keeps_its_callbacks(kernel):
+    kernel.run("import matplotlib.pyplot as plt\nfigure, axes = plt.subplots(); plt.close()")
+    kernel.run("seen = []; axes.callbacks.connect('xlim_changed', lambda _: seen.append(1));")
+    assert kernel.isolate("axes.plot([3, 4]);  # quiet") == ""
+    assert kernel.value("seen.clear(), axes.set_xlim(0, 9) and bool(seen), len(axes.lines)") == (None, True, 1)
+
+
 def test_an_error_is_the_cells_own_and_keeps_what_came_before_it(kernel):
     kernel.run("def fail():\n    raise KeyError('mine')")
-    reply = kernel.client.execute_interactive("%%laptime isolate\nbefore = 1\nfail()", output_hook=lambda _: None, stop_on_error=False)[
-        "content"
-    ]
+    reply = kernel.client.execute_interactive(
+        "%%laptime isolate\nbefore = 1\nfail()", output_hook=lambda _: None, stop_on_error=False
+    )["content"]
     assert (reply["ename"], reply["evalue"]) == ("KeyError", "'mine'")
     assert [line for line in reply["traceback"] if line.startswith("  Cell")] == [
         "  Cell In[3], line 3, in <module>",
@@ -274,7 +362,9 @@ def test_a_fault_leaves_the_state_as_it_was_and_nothing_behind(kernel, fault, wh
     kernel.run("import ctypes, signal, numpy as np\nstate, array = [0], np.zeros(3)")
     deafen = "signal.signal(2, signal.SIG_IGN)" if fault == "deaf" else ""
     ending = "ctypes.string_at(0)" if fault == "crash" else "time.sleep(100)"
-    kernel.client.execute(f"%%laptime isolate {where}\n{deafen}{textwrap.dedent(LEAVES_A_DAEMON)}{ending}", stop_on_error=False)
+    kernel.client.execute(
+        f"%%laptime isolate {where}\n{deafen}{textwrap.dedent(LEAVES_A_DAEMON)}{ending}", stop_on_error=False
+    )
     pids = started_pids()
     if fault != "crash":
         kernel.manager.interrupt_kernel()

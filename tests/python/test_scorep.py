@@ -74,7 +74,7 @@ def write_script_of_cells(kernel):
         "%env SCOREP_EXPERIMENT_DIRECTORY=it's here\n%env SCOREP_ENABLE_TRACING=1\n%env OTHER=1\n%matplotlib inline",
         "text = '''a\n%b'''\ndef quiet(): pass\ndef loud(): print(repr(text), os.environ['OTHER'])\nquiet()",
         "%%scorep_python_binding_arguments\n--nocompiler",
-        "%%execute_with_scorep\n%time loud()",
+        "%%execute_with_scorep\nfrom __future__ import annotations\nresult: Unknown = 0\nresult = %time loud()",
         "%%enable_multicellmode",
         "loud()",
         "%%finalize_multicellmode",

@@ -392,7 +392,7 @@ def test_a_traced_cell_shows_its_own_functions_with_their_cells_and_lines(start_
 
     (view,) = kernel.displays("%%laptime trace\nfib(2)")
     assert view["text/plain"].startswith("4 calls of 2 functions")
-    assert "Tracing added about" in view["text/plain"]
+    assert "Tracing added at least" in view["text/plain"]
     assert "43,782" in kernel.displays("%laptime calls --cells 3")[0]["text/plain"]
 
 
@@ -409,6 +409,14 @@ def test_a_traced_cell_fails_like_any_other_and_ends_its_trace(start_kernel):
     result = kernel.report()
     assert [entry["calls"] for entry in result["functions"] if entry["name"] == "fib"] == [2]
     assert [lap["status"] for lap in result["laps"][1:3]] == ["error", "interrupted"]
+
+
+def test_workers_from_before_the_trace_are_said_to_be_missing(start_kernel):
+    kernel = start_kernel()
+    kernel.run("%load_ext laptime\nimport multiprocessing, work\npool = multiprocessing.get_context('fork').Pool(1)")
+    assert "not traced, and 1 worked during it" in kernel.run("%%laptime trace\npool.apply(work.burn, [0.2])")
+    assert kernel.run("%%laptime trace\n6 * 7;") == ""
+    assert kernel.displays("%%laptime trace\n6 * 7;", "execute_result") == []
 
 
 def test_several_cells_are_traced_as_one_without_the_kernels_frames(start_kernel):

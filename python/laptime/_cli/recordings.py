@@ -53,9 +53,10 @@ def _report(options: argparse.Namespace) -> None:
         from laptime._terminal import print_report
 
         print_report(recording.text())
-        if (calls := recording.calls()) is not None:
+        calls = recording.calls()
+        for table in [*(calls[:1] if calls is not None else ()), *recording.model_tables()]:
             print()
-            print_report(calls[0])
+            print_report(table)
 
 
 def _folder(options: argparse.Namespace) -> str:

@@ -56,14 +56,15 @@ def add_commands(commands: Commands) -> None:
         commands,
         "import",
         _import,
-        "make a recording of JUmPER's exports or an OTF2 archive",
-        example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap",
+        "make a recording of the traces of PyTorch, TensorFlow, JAX or Score-P, or of JUmPER's exports",
+        example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap\n"
+        "laptime import logs/*.pt.trace.json.gz -o train.lap",
     )
     importing.add_argument(
         "files",
         metavar="FILE",
         nargs="+",
-        help="a session's folder or zip, perfdata, cell history; traces.otf2 or its folder",
+        help="files, or the folder or zip that holds them",
     )
     importing.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
     importing.add_argument("--interval", metavar="SECONDS", type=float, help="between the 2024 kernel's samples")

@@ -7,20 +7,28 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from laptime._isolate.parts import Contents, Parts, Span
+from laptime._isolate.parts import Contents, Parts, Span, set_own_attributes
 
 
 def _address(array: Any) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def _make_array(buffer: Any, offset: int, shape: Any, strides: Any, dtype: Any, writable: bool) -> Any:
+def _make_array(kind: Any, buffer: Any, offset: int, shape: Any, strides: Any, dtype: Any, writable: bool) -> Any:
     import numpy as np
 
-    array = np.ndarray(shape, dtype, buffer, offset, strides)
+    if dtype.hasobject:
+        return np.lib.stride_tricks.as_strided(
+            buffer.ravel("K")[offset // dtype.itemsize :], shape, strides, writeable=writable
+        )
+    array = np.ndarray.__new__(kind, shape, dtype, buffer, offset, strides)
     if not writable:
         array.flags.writeable = False
     return array
+
+
+def _make_record(kind: Any, *layout: Any) -> Any:
+    return _make_array(kind, *layout)[()]
 
 
 def _open_memmap(file: str, dtype: Any, mode: Any, offset: int, shape: Any, order: Any) -> Any:
@@ -39,26 +47,37 @@ def _is_file_backed(array: Any) -> bool:
     return isinstance(array.base, mmap.mmap) and getattr(array, "filename", None) is not None and array.mode != "c"
 
 
+def _can_hold_view(base: Any, array: Any) -> bool:
+    is_array = isinstance(base, sys.modules["numpy"].ndarray)
+    return is_array and base.flags.forc and (base.flags.writeable or not array.flags.writeable)
+
+
 def parts_of(array: Any) -> Parts | None:
     np = sys.modules.get("numpy")
-    if np is None or type(array) not in (np.ndarray, np.memmap) or array.nbytes == 0:
+    if np is None or not issubclass(type(array), np.ndarray | np.void) or array.nbytes == 0:
         return None
-    if array.dtype == object:
+    base = array.base
+    # A subclass keeps what else it has in its dictionary; a view of a memmap needs none of that.
+    kind = np.ndarray if issubclass(type(array), np.void | np.memmap) else type(array)
+    contents = Contents() if kind is np.ndarray else Contents(getattr(array, "__dict__", {}), setter=set_own_attributes)
+    layout = (array.shape, array.strides, array.dtype, array.flags.writeable)
+    holds_objects = type(array) is np.ndarray and array.dtype == object
+    if array.dtype.hasobject and not holds_objects:
+        return None
+    if _can_hold_view(base, array) and (not holds_objects or base.dtype == object):
+        make = _make_record if isinstance(array, np.void) else _make_array
+        return Parts(make, (kind, base, _address(array) - _address(base), *layout), contents)
+    if holds_objects:
         return Parts(np.empty, (array.shape, array.dtype), Contents(tuple(array.flat), setter=_set_objects))
-    if array.dtype.hasobject:
+    if isinstance(array, np.void):
         return None
     if _is_file_backed(array):
         mode, order = "r" if array.mode == "r" else "r+", "C" if array.flags.c_contiguous else "F"
         return Parts(_open_memmap, (str(array.filename), array.dtype, mode, array.offset, array.shape, order))
-    layout = (array.shape, array.strides, array.dtype, array.flags.writeable)
-    base = array.base
-    is_view = type(base) in (np.ndarray, np.memmap) and base.flags.forc
-    if is_view and (base.flags.writeable or not array.flags.writeable):
-        return Parts(_make_array, (base, _address(array) - _address(base), *layout))
     reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
     before = -sum(reach for reach in reaches if reach < 0)
     span = Span(_address(array) - before, sum(map(abs, reaches)) + array.itemsize, array.flags.writeable, array)
-    return Parts(_make_array, (span, before, *layout))
+    return Parts(_make_array, (kind, span, before, *layout), contents)
 
 
 def _lazily_copied_frames(objects: Iterable[Any]) -> list[Any]:

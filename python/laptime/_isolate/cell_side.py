@@ -7,18 +7,20 @@ import contextlib
 import io
 import linecache
 import os
+import pickle
 import signal
 import sys
 import traceback
 import types
+from collections.abc import Callable
 
 from laptime import _cell, _core
 from laptime._isolate import arrays, surroundings
 from laptime._isolate.changes import Watcher
 from laptime._isolate.messages import Answer, Request
-from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker
+from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, collector_paused
 from laptime._isolate.parts import Absent
-from laptime._isolate.variables import tell_of_absent, variables_of
+from laptime._isolate.variables import is_definition, tell_of_absent, variables_of
 from laptime._session import say
 
 _NEEDS_IPYTHON = {"get_ipython", "display", "matplotlib", "pyplot", "plt", "plot"}
@@ -51,8 +53,11 @@ class _Visit:
     def _unpack(self, unpacker: Unpacker, module: types.ModuleType) -> None:
         variables = {}
         for name in self._request["names"]:
-            value, problem = unpacker.take()
-            variables[name] = value if problem is None else Absent(problem)
+            try:
+                value, problem = unpacker.take()
+            except pickle.UnpicklingError as error:
+                sys.exit(f"laptime: {name} can't be unpacked ({error}); delete it, and make it inside the cell")
+            variables[name] = self.namespace[name] = value if problem is None else Absent(problem)
             if problem is not None:
                 say(f"{name} can't be rebuilt in the new interpreter ({problem}), and stays in the notebook as it is")
         settings, _ = unpacker.take()
@@ -60,11 +65,13 @@ class _Visit:
         objects = unpacker.objects()
         self._names = surroundings.names_used(self._request["python"], objects.values())
         self._shell = None
+        self._hidden: dict[str, object] = {}
         if self._names & _NEEDS_IPYTHON:
             from laptime._isolate.displays import start_shell
 
             self._shell = start_shell(module, self._request["display_mark"])
-        self.namespace.update(variables)
+            self._hidden = {name: value for name, value in self._shell.user_ns_hidden.items() if name not in variables}
+            self.namespace.update(variables)
         self._guards = arrays.guard_frames(objects.values())
         self._watcher = Watcher(self.namespace, self._arrival, objects)
         self._before = {name: (value, self._watcher.digest(value)) for name, value in variables.items()}
@@ -91,26 +98,28 @@ class _Visit:
         if self._shell is not None:
             self._shell.events.trigger("post_execute")  # shows the figures
         patches = self._watcher.patches()
-        variables = variables_of(self.namespace, self._shell.user_ns_hidden if self._shell is not None else {})
+        variables = variables_of(self.namespace, self._hidden)
         changed = {name: now for name, now in variables.items() if not self._is_as_it_came(name, now)}
+        definitions = {name: changed.pop(name) for name in list(changed) if is_definition(changed[name])}
         settings = surroundings.read_settings()
         digests = self._digests(settings)
         environment = {name: os.environ.get(name) for name in {*os.environ, *self._environment}}
         folder = surroundings.working_folder()
         answer = Answer(
-            path=sys.path if sys.path != self._path else None,
+            path=sys.path.copy() if sys.path != self._path else None,
             folder=folder if folder != self._folder else None,
             environment={name: now for name, now in environment.items() if now != self._environment.get(name)},
             submodules=surroundings.submodules_used(variables.values(), self._names),
+            definitions=list(definitions),
             patch_count=len(patches),
             names=list(changed),
             deleted=[name for name in self._before if name not in self.namespace],
             traceback=None if error is None else self._describe(error),
         )
         new_settings = {key: now for key, now in settings.items() if digests[key] != self._settings.get(key)}
-        things = [answer, *map(tuple, patches), *changed.values(), new_settings, value, error]
+        things = [answer, *definitions.values(), *map(tuple, patches), *changed.values(), new_settings, value, error]
         parcel = Parcel(things, self._watcher.reducer, self._watcher.index.find)
-        labels = [*["an object that the cell changed"] * len(patches), *changed]
+        labels = [*definitions, *["an object that the cell changed"] * len(patches), *changed]
         tell_of_absent("can't be carried back", labels, parcel, first=1)
         if type(parcel.things[-2]) is Absent or parcel.absent[-2]:
             print(repr(value))
@@ -131,13 +140,14 @@ def main(state: str, reply: str, unobserved: Callable[[], contextlib.AbstractCon
     try:
         with unobserved():
             try:
-                visit = _Visit(state)
+                with collector_paused():
+                    visit = _Visit(state)
             except OSError as failure:
                 sys.exit(f"laptime: {failure}; under a launcher that changes the host or the user, use --disk")
         value, error = _run(visit)
         # A process that the cell has forked may get here too.
         if os.getpid() == pid:
-            with unobserved():
+            with unobserved(), collector_paused():
                 visit.reply(reply, value, error)
     except KeyboardInterrupt:
         # In order, so that the tool can write its results.

@@ -27,7 +27,7 @@ _GRACE_S = 3
 
 def command_for(launcher: list[str]) -> list[str]:
     """A launcher that names Python gets only the script. A bare `python` is the notebook's own."""
-    words = [sys.executable if word in ("python", "python3") else word for word in launcher]
+    words = [sys.executable if word in ("python", "python3") else os.path.expanduser(word) for word in launcher]
     if words and shutil.which(words[0]) is None:
         raise FileNotFoundError(f"launcher not found: {words[0]}; check its name and the kernel's PATH")
     names_python = any(_PYTHON.fullmatch(os.path.basename(word)) and shutil.which(word) for word in words)

@@ -19,12 +19,13 @@ class Request(TypedDict):
 
 
 class Answer(TypedDict):
-    """Followed by the patches, the variables, the settings, the cell's value and its error."""
+    """Followed by the definitions, the patches, the other variables, the settings, the cell's value and its error."""
 
     path: list[str] | None
     folder: str | None
     environment: dict[str, str | None]
     submodules: list[str]
+    definitions: list[str]
     patch_count: int
     names: list[str]
     deleted: list[str]

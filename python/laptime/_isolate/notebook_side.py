@@ -6,9 +6,11 @@ import contextlib
 import json
 import linecache
 import os
+import pickle
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +18,11 @@ from IPython.core.error import UsageError
 
 from laptime import _core
 from laptime._cell import Cell
-from laptime._isolate import arrays, surroundings
+from laptime._isolate import arrays, loggers, surroundings
 from laptime._isolate.launch import Launch, MarkedText, command_for
 from laptime._isolate.mailbox_files import Mailbox
 from laptime._isolate.messages import Answer, Request
-from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, describe
+from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, collector_paused, describe, number_fixtures
 from laptime._isolate.parts import Absent, Contents, refill
 from laptime._isolate.reducers import Reducer
 from laptime._isolate.variables import tell_of_absent, variables_of
@@ -38,7 +40,7 @@ class IsolatedCellError(RuntimeError):
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Half of a cell's changes would be worse than all or none."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
         yield
         return
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -71,7 +73,7 @@ class Errand:
             display_mark=f"\x1e{os.urandom(8).hex()}",
         )
         index = _core.IdentityIndex()
-        index.add(namespace, NAMESPACE)
+        number_fixtures(index, namespace)
         things = [self._request, *variables.values(), surroundings.read_settings()]
         self._parcel = Parcel(things, Reducer(namespace), index.find)
         names = surroundings.names_used(cell.python, self._parcel.objects().values())
@@ -98,16 +100,17 @@ class Errand:
         answer: Answer = unpacker.take()[0]
         reply.apply_patches()
         self._take_surroundings(answer)
-        refilled = [self._take_patch(unpacker) for _ in range(answer["patch_count"])]
         for name in answer["deleted"]:
             self._namespace.pop(name, None)
-        for name in answer["names"]:
-            value, problem = unpacker.take()
-            if problem is not None:
-                say(f"{name} can't be rebuilt in the notebook ({problem})")
-            elif type(value) is not Absent:
-                self._namespace[name] = value
-        settings, (value, problem), (error, _) = unpacker.take()[0], unpacker.take(), unpacker.take()
+        due = deque([*answer["definitions"], *answer["names"]])
+        try:
+            self._take_variables(unpacker, due, len(answer["definitions"]))
+            refilled = [self._take_patch(unpacker) for _ in range(answer["patch_count"])]
+            self._take_variables(unpacker, due, len(due))
+            settings, (value, problem), (error, _) = unpacker.take()[0], unpacker.take(), unpacker.take()
+        except pickle.UnpicklingError as failure:
+            missing = f"; these did not: {', '.join(due)}" if due else ""
+            raise IsolatedCellError(f"only some of the cell's changes came back ({failure}){missing}") from None
         arrays.unshare_frames([*refilled, *unpacker.objects().values()])
         surroundings.apply_settings(settings)
         if (lines := answer["traceback"]) is None:
@@ -116,6 +119,15 @@ class Errand:
             error = IsolatedCellError(lines[-1])
         vars(error)["_render_traceback_"] = lambda: lines
         return None, error
+
+    def _take_variables(self, unpacker: Unpacker, due: deque[str], count: int) -> None:
+        for _ in range(count):
+            value, problem = unpacker.take()
+            name = due.popleft()
+            if problem is not None:
+                say(f"{name} can't be rebuilt in the notebook ({problem})")
+            elif type(value) is not Absent:
+                self._namespace[name] = value
 
     def _take_surroundings(self, answer: Answer) -> None:
         if answer["path"] is not None:
@@ -150,17 +162,19 @@ class Errand:
 def _exchange(shell: InteractiveShell, cell: Cell, launcher: list[str], disk: str | None) -> tuple[object, Any]:
     command = command_for(launcher)
     with contextlib.closing(Mailbox(disk)) as mailbox:
-        errand = Errand(shell, cell)
+        with collector_paused():
+            errand = Errand(shell, cell)
         errand.send(mailbox.state)
         with Launch([*command, mailbox.state, mailbox.reply], mailbox.folder, errand.output().write) as launch:
             code = launch.wait()
+            loggers.skip_others_lines()
             who = os.path.basename(launcher[0]) if launcher else "the new interpreter"
             if not _core.is_whole_parcel(mailbox.reply):
                 raise IsolatedCellError(f"{who} {_ending(code)} before the cell was done; the notebook is as it was")
             if code != 0:
                 say(f"the cell was done, but then {who} {_ending(code)}")
             mailbox.drop_state()
-            with _uninterrupted():
+            with _uninterrupted(), collector_paused():
                 outcome = errand.take_back(mailbox.reply)
             launch.leave_running()
             return outcome

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
+import importlib
 import io
+import operator
 import pickle
-from collections.abc import Callable
+import sys
+import types
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,9 +18,51 @@ from laptime import _core
 from laptime._isolate.parts import Absent, Contents, Parts, Span, fill
 from laptime._isolate.reducers import Reducer
 
-NAMESPACE = -1  # its number among the objects that both sides know
+# Each side has its own of these, under the same negative number. The namespace is -1.
+_FIXTURES = dict(
+    enumerate(
+        [
+            *(("sys", "path"), ("sys", "modules"), ("os", "environ"), ("random", "_inst")),
+            *(("numpy.random", "mtrand._rand"), ("numpy.random", "mtrand._rand._bit_generator")),
+            ("torch", "default_generator"),
+        ],
+        start=-100,
+    )
+)
+NAMESPACE = -1
+_ATOMS = (int, float, str, bytes, bool, type(None))
 
 Numbering: TypeAlias = Callable[[object], int | None]
+
+
+def number_fixtures(index: _core.IdentityIndex, namespace: dict[str, Any]) -> None:
+    """Those whose modules are loaded."""
+    index.add(namespace, NAMESPACE)
+    for number, (module, path) in _FIXTURES.items():
+        with contextlib.suppress(AttributeError):
+            index.add(operator.attrgetter(path)(sys.modules.get(module)), number)
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """It would walk the growing state again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) in _ATOMS or (type(value) is tuple and all(type(item) in _ATOMS for item in value))
+
+
+def _make_hashable(make: Callable[..., Any], arguments: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
+    made = make(*arguments)
+    vars(made).update(attributes)
+    return made
 
 
 # The pickle names these three, and `Unpacker` puts its methods in their place.
@@ -37,8 +85,13 @@ class Packer(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if type(thing) is Span:
             return _memory, (self._add_span(thing), thing.writable)
-        parts = self._reducer.parts_of(thing)
-        return NotImplemented if parts is None else self._reduction(parts)
+        if (parts := self._reducer.parts_of(thing)) is None:
+            return NotImplemented
+        # In a cycle it is put into sets before it is whole, so what its hash may rest on comes first.
+        if type(type(thing).__hash__) is types.FunctionType and parts.contents.state is getattr(thing, "__dict__", 0):
+            plain = {name: value for name, value in vars(thing).items() if _is_plain(value)}
+            parts = Parts(_make_hashable, (parts.make, parts.arguments, plain), parts.contents)
+        return self._reduction(parts)
 
     def _reduction(self, parts: Parts) -> tuple[Any, ...]:
         make, arguments, contents = parts
@@ -104,9 +157,12 @@ class Unpacker(pickle.Unpickler):
         self._problems: list[str] = []
 
     def take(self) -> tuple[Any, str | None]:
-        """The next thing, and why it is incomplete if it is."""
+        """The next thing, and why it is incomplete if it is. After an UnpicklingError nothing more can be taken."""
         self._problems.clear()
-        return self.load(), next(iter(self._problems), None)
+        try:
+            return self.load(), next(iter(self._problems), None)
+        except Exception as error:  # such as from a __hash__ that pickle itself calls
+            raise pickle.UnpicklingError(describe(error)) from None
 
     def objects(self) -> dict[int, Any]:
         """By their numbers, and without those that only served to make others. Nothing more can be taken after this."""
@@ -116,10 +172,13 @@ class Unpacker(pickle.Unpickler):
         return objects
 
     def persistent_load(self, number: int) -> Any:
-        return self._known[number]
+        if number not in _FIXTURES:
+            return self._known[number]
+        module, path = _FIXTURES[number]
+        return operator.attrgetter(path)(importlib.import_module(module))
 
     def find_class(self, module: str, name: str) -> Any:
-        if module == __name__:
+        if module == __name__ and name in ("_build", "_fill", "_memory"):
             return self._source.memory if name == "_memory" else getattr(self, name)
         return self._build(super().find_class, (module, name))
 

@@ -58,21 +58,23 @@ class Absent:
     __call__ = __iter__ = __next__ = __getitem__ = __enter__ = __exit__ = _refuse
 
 
-def _set_attributes(target: Any, state: Any, *, exactly: bool) -> None:
+def set_own_attributes(target: Any, attributes: dict[str, Any]) -> None:
+    """One that could not be carried keeps what it held."""
+    own = vars(target)
+    own.update({name: value for name, value in attributes.items() if type(value) is not Absent or name not in own})
+
+
+def _set_attributes(target: Any, state: Any) -> None:
     attributes, slots = state if isinstance(state, tuple) else (state, None)
-    if exactly and hasattr(target, "__dict__"):
-        for name in vars(target).keys() - (attributes or {}).keys():
-            del vars(target)[name]
     if attributes:
-        vars(target).update(attributes)
+        set_own_attributes(target, attributes)
     for name, value in (slots or {}).items():
-        object.__setattr__(target, name, value)
+        if type(value) is not Absent or not hasattr(target, name):
+            object.__setattr__(target, name, value)
 
 
-def fill(target: Any, contents: Contents, *, again: bool = False) -> None:
+def fill(target: Any, contents: Contents) -> None:
     state, items, pairs, setter = contents
-    if again and (items is not None or pairs is not None):
-        target.clear()
     if items and hasattr(target, "extend"):
         target.extend(items)
     elif items:
@@ -85,14 +87,8 @@ def fill(target: Any, contents: Contents, *, again: bool = False) -> None:
     elif hasattr(type(target), "__setstate__"):
         if state is not None:
             target.__setstate__(state)
-    elif state is not None or again:
-        # An object with a __getstate__ of its own may have left attributes at home.
-        exactly = again and type(target).__getstate__ is object.__getstate__ and not _reduces_itself(target)
-        _set_attributes(target, state, exactly=exactly)
-
-
-def _reduces_itself(target: object) -> bool:
-    return any(getattr(type(target), name) is not getattr(object, name) for name in ("__reduce__", "__reduce_ex__"))
+    elif state is not None:
+        _set_attributes(target, state)
 
 
 def refill(target: Any, contents: Contents, removed: tuple[str, ...]) -> None:
@@ -103,7 +99,9 @@ def refill(target: Any, contents: Contents, removed: tuple[str, ...]) -> None:
         target.clear()
         target.update(contents.state)
     else:
-        fill(target, contents, again=True)
+        if contents.items is not None or contents.pairs is not None:
+            target.clear()
+        fill(target, contents)
     for name in removed:
         with contextlib.suppress(AttributeError):
             (type if isinstance(target, type) else object).__delattr__(target, name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copyreg
 import functools
 import io
@@ -11,11 +10,12 @@ import pickle
 import sys
 import threading
 import types
+import weakref
 from typing import Any
 
 import cloudpickle
 
-from laptime._isolate import arrays, tensors
+from laptime._isolate import arrays, definitions, tensors
 from laptime._isolate.parts import Absent, Contents, Parts
 
 # Some of these would pickle, but the copy would be dead, or would close or remove what the original uses.
@@ -32,25 +32,8 @@ _BOUND_TO_PROCESS = (
     ),
     *("laptime._laps.", "laptime._recording.", "laptime._core.", "_io.TextIOWrapper"),
 )
-_FUNCTION_FIELDS = (
-    *("__code__", "__defaults__", "__kwdefaults__", "__annotations__", "__dict__"),
-    *("__name__", "__qualname__", "__module__", "__doc__"),
-)
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _CACHED_FUNCTION = type(functools.cache(len))
-
-
-def _set_fields(target: object, fields: dict[str, Any]) -> None:
-    for name, value in fields.items():
-        setattr(target, name, value)
-
-
-def _make_function(code: types.CodeType, namespace: dict[str, Any], closure: Any) -> types.FunctionType:
-    return types.FunctionType(code, namespace, closure=closure)
-
-
-def _make_cell() -> types.CellType:
-    return types.CellType()
 
 
 def _make_cached(function: Any, parameters: dict[str, Any]) -> Any:
@@ -59,30 +42,6 @@ def _make_cached(function: Any, parameters: dict[str, Any]) -> Any:
 
 def _stream(name: str) -> object:
     return getattr(sys, name)
-
-
-def _main_function(function: types.FunctionType) -> Parts:
-    """It finds its globals in the other side's namespace, where cloudpickle would give it a copy of its own."""
-    fields = {}
-    for name in _FUNCTION_FIELDS:
-        with contextlib.suppress(NameError):  # from Python 3.14 on, annotations are worked out only now
-            fields[name] = getattr(function, name)
-    arguments = (function.__code__, function.__globals__, function.__closure__)
-    return Parts(_make_function, arguments, Contents(fields, setter=_set_fields))
-
-
-def _closure_cell(cell: types.CellType) -> Parts:
-    try:
-        return Parts(_make_cell, (), Contents({"cell_contents": cell.cell_contents}, setter=_set_fields))
-    except ValueError:  # not yet assigned
-        return Parts(_make_cell, (), Contents({}, setter=_set_fields))
-
-
-def _with_slots(thing: Any, parts: Parts) -> Parts:
-    """cloudpickle names a class's slots only after making it, and its objects would get a dictionary instead."""
-    if parts.make.__name__ == "_make_skeleton_class" and "__slots__" in vars(thing):
-        parts.arguments[3]["__slots__"] = thing.__slots__
-    return parts
 
 
 @functools.lru_cache(maxsize=4096)
@@ -109,15 +68,15 @@ class Reducer:
     def _take_apart(self, thing: Any) -> Parts | None:
         kind = type(thing)
         if kind is types.FunctionType and thing.__globals__ is self._namespace:
-            return _main_function(thing)
+            return definitions.function_parts(thing)
         if kind is types.FunctionType or isinstance(thing, type):
             reduction = self._cloudpickle.reducer_override(thing)
-            return None if reduction is NotImplemented else _with_slots(thing, Parts.of_reduction(reduction))
+            return None if reduction is NotImplemented else definitions.mend_class(thing, Parts.of_reduction(reduction))
         if (parts := self._special(thing) or arrays.parts_of(thing) or tensors.parts_of(thing)) is not None:
             return parts
         reduction = self._table[kind](thing) if kind in self._table else thing.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         if not isinstance(reduction, str):
-            return Parts.of_reduction(reduction)
+            return definitions.mend_object(thing, Parts.of_reduction(reduction))
         if getattr(thing, "__module__", None) == "__main__":
             raise pickle.PicklingError("the other side has no such name yet")
         pickle.dumps(thing)
@@ -126,9 +85,13 @@ class Reducer:
     def _special(self, thing: Any) -> Parts | None:
         kind: Any = type(thing)
         if kind is types.CellType:
-            return _closure_cell(thing)
+            return definitions.closure_cell_parts(thing)
         if kind is types.CodeType:  # cloudpickle would drop the name of its file
             return Parts(marshal.loads, (marshal.dumps(thing),))
+        if kind is weakref.ref and thing.__callback__ is None and (referent := thing()) is not None:
+            return Parts(weakref.ref, (referent,))
+        if kind in (weakref.WeakValueDictionary, weakref.WeakKeyDictionary):
+            return Parts(kind, (), Contents(pairs=tuple(thing.items())))
         if kind in _LOCKS:
             return Parts(_LOCKS[kind], ())
         if kind is _CACHED_FUNCTION and thing.__module__ == "__main__":

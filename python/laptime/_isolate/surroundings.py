@@ -13,6 +13,8 @@ from typing import Any
 
 # The module that must be loaded, then the one with the two functions that get and set a setting.
 _SETTINGS = (
+    ("sys", "sys", "getrecursionlimit", "setrecursionlimit"),
+    ("logging", "laptime._isolate.loggers", "get_state", "set_state"),
     ("random", "random", "getstate", "setstate"),
     ("numpy.random", "numpy.random", "get_state", "set_state"),
     ("torch", "torch", "get_rng_state", "set_rng_state"),
@@ -26,9 +28,9 @@ Settings = dict[tuple[str, str], Any]
 
 def read_settings() -> Settings:
     return {
-        (module, setter): getattr(sys.modules[module], getter)()
+        (module, setter): getattr(importlib.import_module(module), getter)()
         for loaded, module, getter, setter in _SETTINGS
-        if hasattr(sys.modules.get(loaded), getter)
+        if loaded in sys.modules and hasattr(importlib.import_module(module), getter)
     }
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import tokenize
 from typing import TYPE_CHECKING
+
+from IPython.core.displayhook import DisplayHook
 
 from laptime._cell import Cell
 
@@ -23,6 +27,9 @@ def as_cell(shell: InteractiveShell, *bodies: str) -> Cell:
     """What stands under a cell magic, under the running cell's name and with its lines' numbers."""
     first_line = 2 + bodies[0][: len(bodies[0]) - len(bodies[0].lstrip())].count("\n")
     python = "\n" * (first_line - 1) + "".join(shell.transform_cell(body) for body in bodies)
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):  # compiling it will say so
+        if DisplayHook.semicolon_at_end_of_expression(python):  # which hides the value
+            python += "pass\n"
     result = running_result()
     number = result.execution_count if result is not None and result.execution_count else shell.execution_count
     # The number makes the file's name differ from that of an earlier run.

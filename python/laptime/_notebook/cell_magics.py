@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shlex
 import time
+from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,16 @@ if TYPE_CHECKING:
     from laptime._notebook.notebook import Notebook
 
 
+def _ticks_of_children() -> dict[str, int]:
+    """The CPU time of each. Libraries such as joblib keep their workers from cell to cell."""
+    ticks = {}
+    for listing in Path("/proc/self/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for pid in listing.read_text().split():
+                ticks[pid] = sum(map(int, Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]))
+    return ticks
+
+
 class CellsTrace:
     """A trace into the notebook's recording. It begins at once."""
 
@@ -32,11 +44,15 @@ class CellsTrace:
         self._began_ns = self._ended_ns = time.monotonic_ns()
         if notebook.path is None:
             say("running without tracing: nothing is being recorded")
+        self._older_children = _ticks_of_children()
+        self._untraced = 0
         self._trace = Trace(notebook.path, options)
 
     def end(self) -> None:
         self._trace.end()
         self._ended_ns = time.monotonic_ns()
+        now = _ticks_of_children()
+        self._untraced = sum(now.get(pid, 0) > ticks + 1 for pid, ticks in self._older_children.items())
 
     def open(self) -> tuple[_core.Recording, _core._Stretch] | None:
         """The recording, and this trace's part of it."""
@@ -51,6 +67,8 @@ class CellsTrace:
                 say("no calls were traced")
         except (OSError, ValueError) as error:
             say(f"the trace can't be shown: {error}")
+        if self._untraced and _core.traced_recording() is None:
+            say(f"child processes from before the trace are not traced, and {self._untraced} worked during it")
 
 
 def compile_for_tracing(cell: _cell.Cell) -> CodeType:

@@ -51,6 +51,7 @@ class LaptimeMagics(Magics):
             return command
 
         report = add("report", self._report, "what each cell and region has used")
+        report.add_argument("recording", nargs="?", metavar="REC", help="another recording, such as an imported trace")
         report.add_argument("--json", action="store_true")
         report.add_argument("--html", metavar="FILE", help="write the whole report as one page")
 
@@ -102,16 +103,17 @@ class LaptimeMagics(Magics):
         print("Wrote", listed(export(recording, kind, os.path.expanduser(path), **timeline)))
 
     def _report(self, options: argparse.Namespace) -> None:
-        recording = self._notebook.open()
+        recording = self._open(options.recording)
         if options.html:
             self._write(recording, "html", options.html)
         elif options.json:
             print(recording.json())
         else:
             text = recording.text()
-            text["footnotes"].append(f"Recorded in {self._notebook.path}")
+            text["footnotes"].append(f"Recorded in {options.recording or self._notebook.path}")
             self._notebook.show_table(text)
             self._notebook.show_calls(recording)
+            self._notebook.show_model(recording)
 
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()

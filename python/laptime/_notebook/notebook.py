@@ -152,6 +152,15 @@ class Notebook:
             self.show({"text/html": html.calls(*calls), "text/plain": report_as_text(calls[0])})
         return calls is not None
 
+    def show_model(self, recording: _core.Recording) -> None:
+        from laptime._terminal import report_as_text
+        from laptime._views import html
+
+        if (layers := recording.layers()) is not None:
+            self.show({"text/html": html.calls(*layers), "text/plain": report_as_text(layers[0])})
+        for table in recording.model_tables():
+            self.show_table(table)
+
     def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:
         from laptime._views import html
 

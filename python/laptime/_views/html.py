@@ -66,6 +66,8 @@ def page(recording: _core.Recording) -> str:
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
             calls=recording.calls(),
+            layers=recording.layers(),
+            model_tables=recording.model_tables(),
             timelines=[timeline for timeline, _ in drawn],
             strips=drawn[0][1]["text/html"] if drawn else "",
             library=_plotly_source() if drawn else "",

@@ -13,12 +13,13 @@ from laptime import _core
 
 _SETTING = re.compile(r"\s*%(?:set_)?env\s+(\w+)\s*[= ]\s*(.*?)\s*$")
 _MAGIC = re.compile(r"\s*(%|!|\w+\s*=\s*[%!])")
-_WRAPPING_MAGIC = re.compile(r"(\s*)%(?:time|prun)\s+(.*)")
+_WRAPPING_MAGIC = re.compile(r"(\s*(?:\w+\s*=\s*)?)%(?:time|prun)\s+(.*)")
+_FUTURE_IMPORT = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 
 _PYTHON_HEAD = '''\
 """A notebook's cells. Only those that were marked for it are instrumented. Run it with {runner}."""
 
-import contextlib
+{futures}import contextlib
 import os
 import sys
 
@@ -73,6 +74,7 @@ class ScorepScript:
         self.binding_arguments: list[str] = []
         self._environment: dict[str, str] = {}
         self._cells: list[str] = []
+        self._futures = ""
         if not os.access(os.path.dirname(stem), os.W_OK):
             raise OSError(f"cannot write to {os.path.dirname(stem)}; give a name in another folder")
 
@@ -89,7 +91,8 @@ class ScorepScript:
         return f"{indent}pass  # {line.strip()}" if _MAGIC.match(line) else line
 
     def add(self, cell: str, *, instrumented: bool) -> None:
-        code = cell.strip("\n")
+        self._futures += "".join(f"{line.strip()}\n" for line in _FUTURE_IMPORT.findall(cell))
+        code = _FUTURE_IMPORT.sub("", cell).strip("\n")
         if code.startswith("%%") and not code.startswith(("%%time", "%%prun", "%%capture")):
             code = "\n".join(f"# {line}" for line in code.split("\n"))
         elif not _is_python(code):
@@ -98,7 +101,7 @@ class ScorepScript:
 
     def write(self) -> None:
         script, runner = self.files
-        head = _PYTHON_HEAD.format(runner=re.sub(r'["\\]', "_", os.path.basename(runner)))
+        head = _PYTHON_HEAD.format(futures=self._futures, runner=re.sub(r'["\\]', "_", os.path.basename(runner)))
         _core.write_file(script, "\n".join([head, *(f"{cell}\n" for cell in self._cells)]).encode())
         text = _RUNNER.format(
             exports="".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._environment.items()),

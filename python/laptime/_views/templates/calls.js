@@ -2,14 +2,14 @@
 function (id) {
   const OWN = "#3b82d6", COLOURS = ["#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"];
   const ROW = 20, FIRST_ROWS = 10, MOST_OPEN = 14;
-  const count = (value) => (value == null ? "" : value.toLocaleString("en"));
+  const count = (value) => (!value ? "" : value.toLocaleString("en"));
 
   function element(tag, parent, properties = {}) {
     return parent.appendChild(Object.assign(document.createElement(tag), properties));
   }
 
   function duration(nanos) {
-    if (nanos == null) return "";
+    if (!nanos) return "";
     const unit = [999.5, 999.5e3, 999.5e6].filter((limit) => nanos >= limit).length;
     const value = nanos / 1000 ** unit;
     return `${value.toFixed(unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${["ns", "µs", "ms", "s"][unit]}`;
@@ -40,6 +40,7 @@ function (id) {
   function mount(host) {
     const data = JSON.parse(document.getElementById(`${id}-data`).textContent);
     const root = buildTree(data);
+    const titles = [data.of_layers ? "name" : "function", "calls", "self", "total", "share"];
     const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => name != "__main__");
     const colourOf = (what) => (what.package == null ? "#888" : what.package == "__main__" ? OWN : COLOURS[packages.indexOf(what.package) % COLOURS.length]);
     const share = (nanos) => `${((100 * nanos) / (root.total || 1)).toFixed(1)}%`;
@@ -54,7 +55,7 @@ function (id) {
       tip.replaceChildren();
       element("b", tip, { textContent: node.what.name });
       if (node.what.place != node.what.name) element("span", tip, { textContent: ` ${node.what.place ?? ""}` });
-      const own = node.calls == null ? "" : `, self ${duration(node.self)}, ${count(node.calls)} call${node.calls == 1 ? "" : "s"}`;
+      const own = (!node.self ? "" : `, self ${duration(node.self)}`) + (node.calls ? `, ${count(node.calls)} call${node.calls == 1 ? "" : "s"}` : "");
       element("div", tip, { textContent: `${duration(node.total)} (${share(node.total)})${own}` });
       if (node.what.code) element("pre", tip, { textContent: node.what.code });
       const box = frame.getBoundingClientRect(), left = event.clientX - box.left;
@@ -86,7 +87,7 @@ function (id) {
       flame.style.height = `${rows * ROW}px`;
     }
 
-    function beginTable(titles) {
+    function beginTable() {
       lower.replaceChildren();
       const table = element("table", lower, { className: "laptime-table" });
       const head = element("tr", element("thead", table));
@@ -109,7 +110,7 @@ function (id) {
     }
 
     function drawTable(order = "self", rows = FIRST_ROWS) {
-      const [body, heads] = beginTable(["function", "calls", "self", "total", "share"]);
+      const [body, heads] = beginTable();
       for (const head of heads.slice(1, 4)) {
         head.setAttribute("aria-sort", head.textContent == order ? "descending" : "none");
         head.onclick = () => drawTable(head.textContent, rows);
@@ -120,7 +121,7 @@ function (id) {
       if (data.function_count <= rows) return;
       const more = element("div", lower, { className: "laptime-bar" });
       if (rows < data.most_rows) element("button", more, { textContent: "Show more", onclick: () => drawTable(order, data.most_rows) });
-      else element("span", more, { className: "laptime-note", textContent: `The JSON report has all ${count(data.function_count)} functions.` });
+      else element("span", more, { className: "laptime-note", textContent: "The JSON report has them all." });
     }
 
     // At first the path of the most time is open.
@@ -128,7 +129,7 @@ function (id) {
     for (let node = root.children[0]; node && open.size < MOST_OPEN && node.total > root.total / 20; node = node.children[0]) open.add(node);
 
     function drawTree() {
-      const scrolled = lower.scrollTop, [body] = beginTable(["function", "calls", "self", "total", "share"]);
+      const scrolled = lower.scrollTop, [body] = beginTable();
       function branch(node, depth) {
         const cell = addRow(body, node, node.total);
         const toggle = () => { open.delete(node) || open.add(node); drawTree(); };
@@ -144,7 +145,7 @@ function (id) {
 
     function choose(chosen) {
       bar.replaceChildren();
-      for (const [title, draw] of [["Functions", drawTable], ["Call tree", drawTree]]) {
+      for (const [title, draw] of data.of_layers ? [["Tree", drawTree], ["List", drawTable]] : [["Functions", drawTable], ["Call tree", drawTree]]) {
         element("button", bar, { textContent: title, onclick: () => choose(draw) }).setAttribute("aria-pressed", draw == chosen);
       }
       element("span", bar, { className: "laptime-note", textContent: "Click a bar to zoom, the top one to go back", style: "margin-left:auto" });
@@ -152,7 +153,7 @@ function (id) {
     }
 
     if (root.total > 0) drawFlame(root);
-    choose(drawTable);
+    choose(data.of_layers ? drawTree : drawTable);
   }
 
   // JupyterLab runs an output's scripts before it puts the output on the page.

@@ -1,0 +1,180 @@
+#include "analysis/attribution.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::size_t kDeepestLayer = 64;
+
+Phase phase_by_name(std::string_view name) {
+  constexpr auto kStarts =
+      std::to_array<std::pair<std::string_view, Phase>>({{"enumerate(DataLoader)", Phase::kDataLoading},
+                                                         {"IteratorGetNext", Phase::kDataLoading},
+                                                         {"Optimizer.", Phase::kOptimizer},
+                                                         {"ResourceApply", Phase::kOptimizer},
+                                                         {"nccl:", Phase::kCommunication},
+                                                         {"gloo:", Phase::kCommunication},
+                                                         {"c10d::", Phase::kCommunication},
+                                                         {"Collective", Phase::kCommunication},
+                                                         {"record_param_comms", Phase::kCommunication}});
+  const auto* found = std::ranges::find_if(kStarts, [&](const auto& entry) { return name.starts_with(entry.first); });
+  return found != kStarts.end() ? found->second : Phase::kOther;
+}
+
+// Finds spans by their links. Sorted, since a hash map would take four times the memory.
+class LinkIndex {
+ public:
+  void add(std::int64_t link, Nanos start, SpanIndex span) { entries_.push_back({link, start, span}); }
+  void finish() { std::ranges::sort(entries_); }
+
+  // The last that began by `time`.
+  SpanIndex find(std::int64_t link, Nanos time = INT64_MAX) const {
+    const auto after = std::ranges::upper_bound(entries_, Entry{link, time, kNoSpan});
+    return after != entries_.begin() && std::prev(after)->link == link ? std::prev(after)->span : kNoSpan;
+  }
+
+ private:
+  struct Entry {
+    std::int64_t link;
+    Nanos start;
+    SpanIndex span;
+    auto operator<=>(const Entry&) const = default;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+class Attributor {
+ public:
+  Attributor(const OperatorLog& log, LayerTree& layers) : log_(&log), layers_(&layers), scopes_(log.texts.size()) {
+    for (TextId id = 0; id < log.texts.size(); ++id) phases_.push_back(phase_by_name(log.texts[id]));
+  }
+
+  Attribution run() && {
+    result_.spans.resize(log_->spans.size());
+    nest_spans();
+    place_backward_spans();
+    place_work();
+    return std::move(result_);
+  }
+
+ private:
+  LayerId layer_of_scope(TextId scope) {
+    if (scopes_[scope] == 0) scopes_[scope] = layers_->of_scope(log_->texts[scope]);
+    return scopes_[scope];
+  }
+
+  Phase phase_of(TextId name, Pass pass, Phase otherwise) const {
+    if (phases_[name] != Phase::kOther) return phases_[name];
+    return std::array{otherwise, Phase::kBackward, Phase::kOptimizer, Phase::kOther}[static_cast<std::size_t>(pass)];
+  }
+
+  void nest_spans() {
+    std::vector<SpanIndex> open;
+    for (SpanIndex index = 0; index < log_->spans.size(); ++index) {
+      const HostSpan& span = log_->spans[index];
+      if (index > 0 && log_->spans[index - 1].thread != span.thread) open.clear();
+      while (!open.empty() && result_.spans[open.back()].end <= span.start) open.pop_back();
+      result_.spans[index] = place_inside(open.empty() ? kNoSpan : open.back(), span, index);
+      open.push_back(index);
+    }
+  }
+
+  SpanPlace place_inside(SpanIndex parent, const HostSpan& span, SpanIndex index) {
+    SpanPlace place{.end = span.end(), .parent = parent};
+    if (parent != kNoSpan) {
+      SpanPlace& outer = result_.spans[parent];
+      place = {.end = std::min(span.end(), outer.end),
+               .parent = parent,
+               .op = outer.op,
+               .layer = outer.layer,
+               .phase = outer.phase};
+      outer.self -= place.end - span.start;
+      outer.children = std::min<std::uint8_t>(outer.children + 1, 2);
+    }
+    place.self = place.end - span.start;
+    if (span.kind == SpanKind::kOperator) place.op = index;
+    if (span.kind == SpanKind::kLayer) place.layer = layers_->child(place.layer, log_->texts[span.name]);
+    if (span.scope != 0) place.layer = layer_of_scope(span.scope);
+    const bool computes = span.kind == SpanKind::kOperator || span.kind == SpanKind::kLayer;
+    place.phase =
+        phase_of(span.name, span.pass, place.phase == Phase::kOther && computes ? Phase::kForward : place.phase);
+    return place;
+  }
+
+  // Forward operators share a number until one of them makes the node that bears it, so the last one counts.
+  void place_backward_spans() {
+    LinkIndex forward;
+    const auto is_linked = [](const HostSpan& span) { return span.kind == SpanKind::kOperator && span.link != kNull; };
+    for (SpanIndex index = 0; const HostSpan& span : log_->spans) {
+      if (is_linked(span) && span.pass != Pass::kBackward) forward.add(span.link, span.start, index);
+      ++index;
+    }
+    forward.finish();
+    for (SpanIndex index = 0; const HostSpan& span : log_->spans) {
+      SpanPlace& place = result_.spans[index++];
+      const SpanIndex origin =
+          is_linked(span) && span.pass == Pass::kBackward ? forward.find(span.link, span.start) : kNoSpan;
+      if (origin != kNoSpan) {
+        place.layer = result_.spans[origin].layer;
+      } else if (place.layer == 0 && place.parent != kNoSpan) {
+        place.layer = result_.spans[place.parent].layer;
+      }
+    }
+  }
+
+  void place_work() {
+    LinkIndex launches;
+    for (SpanIndex index = 0; const HostSpan& span : log_->spans) {
+      if (span.kind == SpanKind::kLaunch && span.link != kNull) launches.add(span.link, span.start, index);
+      ++index;
+    }
+    launches.finish();
+    result_.work.reserve(log_->work.size());
+    for (const DeviceWork& work : log_->work) {
+      WorkPlace& place = result_.work.emplace_back(WorkPlace{.launch = launches.find(work.link)});
+      if (work.operator_name != 0) {
+        place = {place.launch, work.operator_name, layer_of_scope(work.scope),
+                 phase_of(work.operator_name, work.pass, Phase::kForward)};
+      } else if (place.launch != kNoSpan) {
+        const SpanPlace& launch = result_.spans[place.launch];
+        place = {place.launch, launch.op != kNoSpan ? log_->spans[launch.op].name : 0, launch.layer, launch.phase};
+      }
+    }
+  }
+
+  const OperatorLog* log_;
+  LayerTree* layers_;
+  std::vector<Phase> phases_;    // by name
+  std::vector<LayerId> scopes_;  // by scope; 0 until it is needed
+  Attribution result_;
+};
+
+}  // namespace
+
+LayerId LayerTree::child(LayerId parent, std::string_view name) {
+  if (layers_[parent].depth == kDeepestLayer) return parent;
+  const auto [entry, is_new] = ids_.try_emplace({parent, std::string(name)}, static_cast<LayerId>(layers_.size()));
+  if (is_new) layers_.push_back({parent, std::string(name), layers_[parent].depth + 1});
+  return entry->second;
+}
+
+LayerId LayerTree::of_scope(std::string_view scope) {
+  LayerId layer = 0;
+  while (!scope.empty()) layer = child(layer, take_until(scope, '/'));
+  return layer;
+}
+
+std::string LayerTree::path(LayerId layer) const {
+  std::string path = layers_[layer].name;
+  while ((layer = layers_[layer].parent) != 0) path.insert(0, layers_[layer].name + '.');
+  return path;
+}
+
+Attribution attribute(const OperatorLog& log, LayerTree& layers) { return Attributor(log, layers).run(); }
+
+}  // namespace laptime

@@ -1,0 +1,66 @@
+// Ties each span and each piece of device work to its operator, its layer and its phase.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analysis/operator_log.h"
+
+namespace laptime {
+
+// Where phases of different threads overlap, the earlier one here counts.
+enum class Phase : std::uint8_t { kDataLoading, kOptimizer, kBackward, kCommunication, kForward, kOther };
+inline constexpr std::size_t kPhases = 6;
+
+using LayerId = std::uint32_t;  // 0 is outside all layers
+using SpanIndex = std::uint32_t;
+inline constexpr SpanIndex kNoSpan = UINT32_MAX;
+
+// Of all processes, since they run the same model.
+class LayerTree {
+ public:
+  struct Layer {
+    LayerId parent = 0;
+    std::string name;
+    std::size_t depth = 0;
+  };
+
+  // Past 64 levels it gives the parent.
+  LayerId child(LayerId parent, std::string_view name);
+  LayerId of_scope(std::string_view scope);
+  // Parents come before their children.
+  const std::vector<Layer>& layers() const { return layers_; }
+  // With dots between the names.
+  std::string path(LayerId layer) const;
+
+ private:
+  std::vector<Layer> layers_{{}};
+  std::map<std::pair<LayerId, std::string>, LayerId> ids_;
+};
+
+struct SpanPlace {
+  Nanos end = 0;   // cut to its parent's
+  Nanos self = 0;  // less its children
+  SpanIndex parent = kNoSpan;
+  SpanIndex op = kNoSpan;  // the innermost operator, which may be the span itself
+  LayerId layer = 0;
+  Phase phase = Phase::kOther;
+  std::uint8_t children = 0;  // up to 2
+};
+
+struct WorkPlace {
+  SpanIndex launch = kNoSpan;
+  TextId operator_name = 0;
+  LayerId layer = 0;
+  Phase phase = Phase::kOther;
+};
+
+struct Attribution {
+  std::vector<SpanPlace> spans;
+  std::vector<WorkPlace> work;
+};
+
+Attribution attribute(const OperatorLog& log, LayerTree& layers);
+
+}  // namespace laptime

@@ -1,0 +1,62 @@
+// How a process's devices spent their time, and how its steps did.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/attribution.h"
+#include "analysis/intervals.h"
+
+namespace laptime {
+
+// By its name, so these are estimates.
+bool is_collective_kernel(std::string_view name);
+bool uses_tensor_cores(std::string_view name);
+
+struct DeviceUse {
+  std::optional<std::int64_t> rank;
+  std::int64_t index = 0;
+  std::string name;
+
+  std::int64_t kernels = 0;
+  Nanos kernel = 0;  // summed
+  Nanos tensor_core = 0;
+  std::int64_t copies = 0;
+  Nanos copy = 0;
+  Nanos memset = 0;
+  Nanos busy = 0;  // their union
+
+  // Between its first and its last work, by what the next work was waiting for.
+  Nanos idle_input = 0;    // not yet launched, while the host loaded data
+  Nanos idle_host = 0;     // not yet launched, otherwise
+  Nanos idle_queued = 0;   // launched
+  Nanos idle_unknown = 0;  // its launch is not in the trace
+  // The median, from the end of a kernel's launch to its start.
+  std::optional<Nanos> launch_delay;
+
+  Nanos communication = 0;
+  Nanos exposed_communication = 0;  // while no other kernel ran
+
+  Nanos idle() const { return idle_input + idle_host + idle_queued + idle_unknown; }
+};
+
+struct StepUse {
+  std::optional<std::int64_t> rank;
+  std::string name;
+  Nanos start = 0;
+  Nanos wall = 0;
+  std::array<Nanos, kPhases> phases{};  // of the host; together the wall time
+  // Of the work that the step launched, summed.
+  std::optional<Nanos> kernel;
+};
+
+// When any thread was in each phase.
+using PhaseTimes = std::array<Intervals, kPhases>;
+PhaseTimes phase_times(const OperatorLog& log, const Attribution& places);
+
+std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases);
+std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases);
+
+}  // namespace laptime

@@ -1,0 +1,88 @@
+// Where a model's time went: by operator, layer, kernel, device and step, over all of a recording's processes.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "analysis/device_use.h"
+#include "analysis/operator_cost.h"
+#include "recording/reader.h"
+
+namespace laptime {
+
+struct OperatorFigures {
+  std::int64_t calls = 0;
+  Nanos self = 0;
+  Nanos total = 0;
+  Nanos device = 0;        // of the work that it launched itself
+  Nanos device_total = 0;  // with that of the operators inside it
+  std::optional<OperatorCost> cost;
+
+  // What its cost is divided by, to give a rate.
+  Nanos working_time() const { return device_total > 0 ? device_total : total; }
+};
+
+struct OperatorUse {
+  std::string_view name;
+  OperatorFigures figures;
+  std::vector<std::pair<std::string_view, OperatorFigures>> by_inputs;
+};
+
+// With the layers inside it.
+struct LayerUse {
+  Nanos forward = 0;
+  Nanos backward = 0;
+  Nanos device_forward = 0;
+  Nanos device_backward = 0;
+};
+
+struct Place {
+  Phase phase = Phase::kOther;
+  LayerId layer = 0;
+  TextId operator_name = 0;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+struct PlaceUse {
+  std::int64_t calls = 0;
+  Nanos self = 0;
+};
+
+struct CounterUse {
+  double sum = 0;
+  std::int64_t readings = 0;
+};
+
+// A kernel, copy or memset in one place.
+struct KernelUse {
+  Place place;
+  std::string_view name;
+  WorkKind kind = WorkKind::kKernel;
+  std::string_view collective;
+  std::int64_t calls = 0;
+  Nanos time = 0;
+  std::optional<std::int64_t> bytes;
+  std::map<std::string_view, CounterUse> counters;
+};
+
+struct ModelSummary {
+  TextPool texts;
+  LayerTree tree;
+  std::vector<LayerUse> layers;  // as in the tree
+  // Most time first.
+  std::vector<OperatorUse> operators;
+  std::vector<KernelUse> kernels;
+  std::map<Place, PlaceUse> host_places;
+  std::vector<DeviceUse> devices;
+  std::vector<StepUse> steps;
+
+  bool empty() const { return operators.empty() && kernels.empty() && steps.empty(); }
+};
+
+ModelSummary summarize_model(const Recording& recording);
+
+}  // namespace laptime

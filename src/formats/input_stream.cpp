@@ -1,0 +1,37 @@
+#include "formats/input_stream.h"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+
+namespace laptime {
+
+void InputStream::Close::operator()(gzFile_s* file) const { gzclose(file); }
+
+InputStream::InputStream(const std::string& path) : file_(gzopen(path.c_str(), "rbe")) {
+  if (!file_) throw Error(Error::Kind::kSystem, fmt::format("cannot read {} ({})", path, describe_errno(errno)));
+  gzbuffer(file_.get(), 1 << 17);
+}
+
+bool InputStream::read_more() {
+  constexpr std::size_t kLeast = std::size_t{1} << 20;
+  constexpr std::size_t kMost = std::size_t{64} << 20;
+  buffer_.erase(0, start_);
+  dropped_ += std::exchange(start_, 0);
+  const std::size_t kept = buffer_.size();
+  const std::size_t wanted = std::clamp(kept, kLeast, kMost);
+  buffer_.resize(kept + wanted);
+  const int read = gzread(file_.get(), &buffer_[kept], static_cast<unsigned>(wanted));
+  buffer_.resize(kept + static_cast<std::size_t>(std::max(read, 0)));
+  int error = Z_OK;
+  gzerror(file_.get(), &error);
+  is_damaged_ |= error != Z_OK;
+  return read > 0;
+}
+
+}  // namespace laptime

@@ -1,0 +1,279 @@
+// The XSpace messages that the profilers of TensorFlow and JAX write: planes, with lines, with events, with stats.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/framework_trace.h"
+#include "formats/protobuf.h"
+
+namespace laptime {
+namespace {
+
+// Field numbers of xplane.proto, by message.
+namespace space {
+constexpr std::uint32_t kPlane = 1, kHost = 4;
+}
+namespace plane {
+constexpr std::uint32_t kName = 2, kLine = 3, kEventMetadata = 4, kStatMetadata = 5, kStat = 6;
+}
+namespace line {
+constexpr std::uint32_t kId = 1, kName = 2, kStart = 3, kEvent = 4;
+}
+namespace event {
+constexpr std::uint32_t kMetadata = 1, kOffset = 2, kDuration = 3, kStat = 4;
+}
+namespace stat {
+constexpr std::uint32_t kMetadata = 1, kUnsigned = 3, kSigned = 4, kText = 5, kReference = 7;
+}
+namespace metadata {
+constexpr std::uint32_t kKey = 1, kValue = 2;  // of a map's entry
+constexpr std::uint32_t kName = 2, kDisplayName = 4, kStat = 5;
+}  // namespace metadata
+
+constexpr std::size_t kLargestFile = std::size_t{2} << 30;  // as for any protobuf
+constexpr std::string_view kGpuPrefix = "/device:GPU:";
+constexpr std::uint64_t kLargestNanos = std::uint64_t{1} << 61;
+
+struct Stats {
+  std::int64_t correlation = kNull;
+  std::int64_t start_time = 0;
+  bool is_step = false;
+  std::string_view tf_op, jax_name, hlo_op, shapes, copy_details, memset_details, model;
+};
+
+struct OperatorName {
+  std::string_view name;
+  std::string scope;
+  Pass pass = Pass::kUnsaid;
+};
+
+// Keras puts an optimizer's operators under its name.
+bool names_optimizer(std::string_view scope) {
+  constexpr auto kNames = std::to_array<std::string_view>({"adam", "adamw", "adamax", "nadam", "adagrad", "adadelta",
+                                                           "adafactor", "sgd", "rmsprop", "lamb", "lion", "ftrl"});
+  const auto is_same = [](char a, char b) { return std::tolower(static_cast<unsigned char>(a)) == b; };
+  return std::ranges::any_of(kNames, [&](std::string_view name) { return std::ranges::equal(scope, name, is_same); });
+}
+
+// From "gradient_tape/replica_1/model/dense/MatMul" or "jit(step)/transpose(jvp(Dense_0))/dot_general".
+OperatorName parse_path(std::string_view path) {
+  OperatorName result;
+  for (std::string_view part : split(path, '/')) {
+    if (!result.name.empty()) result.scope.append(result.scope.empty() ? "" : "/").append(result.name);
+    const bool marks_backward = part.ends_with("gradient_tape") || part == "gradients";
+    if (marks_backward || part.starts_with("transpose(")) result.pass = Pass::kBackward;
+    if (result.scope.empty() && result.pass == Pass::kUnsaid && names_optimizer(part)) result.pass = Pass::kOptimizer;
+    while ((part.starts_with("transpose(") || part.starts_with("jvp(")) && part.ends_with(')'))
+      part = part.substr(part.find('(') + 1, part.size() - part.find('(') - 2);
+    const bool is_scaffolding = marks_backward || part.starts_with("replica_") || part == "jit(main)";
+    result.name = is_scaffolding ? "" : part;
+  }
+  return result;
+}
+
+// TensorFlow writes "path:Type". Empty if this is none.
+OperatorName parse_tf_op(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view type = colon != std::string_view::npos ? text.substr(colon + 1) : "";
+  if (type.empty() || text.find(' ') != std::string_view::npos || type.find(':') != std::string_view::npos) return {};
+  OperatorName result = parse_path(text.substr(0, colon));
+  result.name = type;
+  return result;
+}
+
+OperatorName operator_in(const Stats& stats) {
+  if (OperatorName named = parse_tf_op(stats.tf_op); !named.name.empty()) return named;
+  if (stats.hlo_op.empty()) return {};
+  if (!stats.jax_name.empty()) return parse_path(stats.jax_name);
+  return {stats.hlo_op.substr(0, stats.hlo_op.find('.')), "", Pass::kUnknown};
+}
+
+std::int64_t size_in(std::string_view details) {
+  for (std::string_view word : split(details, ' ')) {
+    const std::string_view key = take_until(word, ':');
+    if (key == "size" || key == "num_bytes") return parse_integer(word).value_or(kNull);
+  }
+  return kNull;
+}
+
+class PlaneReader {
+ public:
+  PlaneReader(FrameworkTrace& trace, std::string_view bytes) : trace_(&trace), bytes_(bytes) {
+    for (const ProtoField& field : ProtoFields(bytes)) {
+      if (field.number == plane::kName) name_ = field.bytes;
+      if (field.number != plane::kEventMetadata && field.number != plane::kStatMetadata) continue;
+      auto& table = field.number == plane::kEventMetadata ? event_metadata_ : stat_names_;
+      const std::string_view value = ProtoFields(field.bytes).find(metadata::kValue).bytes;
+      table[ProtoFields(field.bytes).find(metadata::kKey).integer] =
+          field.number == plane::kEventMetadata ? value : ProtoFields(value).find(metadata::kName).bytes;
+    }
+    if (name_.starts_with(kGpuPrefix)) device_ = parse_integer(name_.substr(kGpuPrefix.size()));
+  }
+
+  void read() {
+    Stats stats;
+    for (const ProtoField& field : ProtoFields(bytes_)) {
+      if (field.number == plane::kStat) add_stat(field.bytes, stats);
+      if (field.number == plane::kLine) read_line(field.bytes);
+    }
+    if (stats.start_time > 0) trace_->base_time = std::min<Nanos>(stats.start_time, kLargestNanos);
+    if (device_ && !stats.model.empty()) trace_->log.device_names[*device_] = trace_->add_text(stats.model);
+  }
+
+ private:
+  struct Event {
+    std::string_view name;
+    Nanos start = 0;
+    Nanos length = 0;
+    Stats stats;
+  };
+
+  void add_stat(std::string_view bytes, Stats& stats) {
+    std::string_view name;
+    std::string_view text;
+    std::int64_t number = kNull;
+    for (const ProtoField& field : ProtoFields(bytes)) {
+      if (field.number == stat::kMetadata) name = stat_names_[field.integer];
+      if (field.number == stat::kText) text = field.bytes;
+      if (field.number == stat::kReference) text = stat_names_[field.integer];
+      if (field.number == stat::kUnsigned || field.number == stat::kSigned)
+        number = static_cast<std::int64_t>(field.integer);
+    }
+    if (name == "correlation_id") stats.correlation = number;
+    if (name == "profile_start_time") stats.start_time = number;
+    if (name == "step_num") stats.is_step = true;
+    if (name == "tf_op" || name == "level 0") stats.tf_op = text;
+    if (name == "name") stats.jax_name = text;
+    if (name == "hlo_op") stats.hlo_op = text;
+    if (name == "shape") stats.shapes = text;
+    if (name == "memcpy_details") stats.copy_details = text;
+    if (name == "memset_details") stats.memset_details = text;
+    if (name == "gpu_device_name") stats.model = text;
+  }
+
+  Event read_event(std::string_view bytes, Nanos line_start) {
+    Event result{.start = line_start};
+    for (const ProtoField& field : ProtoFields(bytes)) {
+      const auto nanos = static_cast<Nanos>(field.integer) / 1000;
+      if (field.number == event::kOffset) result.start = line_start + nanos;
+      if (field.number == event::kDuration) result.length = std::max<Nanos>(nanos, 0);
+      if (field.number == event::kStat) add_stat(field.bytes, result.stats);
+      if (field.number != event::kMetadata) continue;
+      for (const ProtoField& shared : ProtoFields(event_metadata_[field.integer])) {
+        if (shared.number == metadata::kName || (shared.number == metadata::kDisplayName && result.name.empty()))
+          result.name = shared.bytes;
+        if (shared.number == metadata::kStat) add_stat(shared.bytes, result.stats);
+      }
+    }
+    return result;
+  }
+
+  void read_line(std::string_view bytes) {
+    std::uint64_t id = 0;
+    std::string_view name;
+    Nanos start = 0;
+    for (const ProtoField& field : ProtoFields(bytes)) {
+      if (field.number == line::kId) id = field.integer;
+      if (field.number == line::kName) name = field.bytes;
+      if (field.number == line::kStart) start = static_cast<Nanos>(std::min(field.integer, kLargestNanos));
+    }
+    const bool on_host = name_.starts_with("/host:");
+    // A device's other lines only sum its streams up.
+    if (device_ && !name.starts_with("Stream")) return;
+    for (const ProtoField& field : ProtoFields(bytes)) {
+      if (field.number != line::kEvent) continue;
+      if (device_) {
+        add_work(read_event(field.bytes, start), static_cast<std::int16_t>(device_.value_or(0)),
+                 static_cast<std::int32_t>(id));
+      } else if (on_host) {
+        add_span(read_event(field.bytes, start), static_cast<std::int64_t>(id >> 1), name);
+      } else {
+        ++trace_->unknown_events;
+      }
+    }
+  }
+
+  void add_span(const Event& event, std::int64_t thread_id, std::string_view thread_name) {
+    if (event.length == 0 || event.name.starts_with('$')) {
+      ++trace_->left_out[event.length == 0 ? "instants" : "Python calls"];
+      return;
+    }
+    const std::uint16_t thread = trace_->thread_index(1, thread_id);
+    trace_->log.threads[thread].name = trace_->add_text(thread_name);
+    HostSpan span{.start = event.start, .length = event.length, .link = event.stats.correlation, .thread = thread};
+    OperatorName op = parse_tf_op(event.name);
+    if (op.name.empty() && !event.stats.hlo_op.empty()) op = operator_in(event.stats);
+    if (span.link != kNull || op.name.empty()) {
+      span.name = trace_->add_text(event.name);
+      span.kind = event.stats.is_step ? SpanKind::kStep : SpanKind::kAnnotation;
+      if (span.link != kNull) span.kind = SpanKind::kLaunch;
+    } else {
+      const std::string_view shapes = event.stats.shapes;
+      span.name = trace_->add_text(op.name);
+      span.scope = trace_->add_text(op.scope);
+      span.inputs = trace_->add_text(shapes.size() > 2 ? shapes.substr(1, shapes.size() - 2) : "");
+      span.pass = op.pass;
+    }
+    trace_->log.spans.push_back(span);
+  }
+
+  void add_work(const Event& event, std::int16_t device, std::int32_t stream) {
+    const Stats& stats = event.stats;
+    const OperatorName op = operator_in(stats);
+    WorkKind kind = WorkKind::kKernel;
+    if (!stats.copy_details.empty() || event.name.starts_with("Memcpy")) kind = WorkKind::kCopy;
+    if (!stats.memset_details.empty() || event.name.starts_with("Memset")) kind = WorkKind::kMemset;
+    trace_->log.work.push_back({.start = event.start,
+                                .length = event.length,
+                                .link = stats.correlation,
+                                .bytes = size_in(kind == WorkKind::kCopy ? stats.copy_details : stats.memset_details),
+                                .name = trace_->add_text(event.name),
+                                .operator_name = trace_->add_text(op.name),
+                                .scope = trace_->add_text(op.scope),
+                                .stream = stream,
+                                .device = device,
+                                .kind = kind,
+                                .pass = op.pass});
+  }
+
+  FrameworkTrace* trace_;
+  std::string_view bytes_;
+  std::string_view name_;
+  std::optional<std::int64_t> device_;
+  std::unordered_map<std::uint64_t, std::string_view> event_metadata_;
+  std::unordered_map<std::uint64_t, std::string_view> stat_names_;
+};
+
+}  // namespace
+
+bool looks_like_xplane(std::string_view start) {
+  ByteCursor cursor(start);
+  if (cursor.varint() != (space::kPlane << 3 | 2) || cursor.varint() == 0) return false;
+  const std::string_view name = ProtoFields(cursor.rest().substr(0, 256)).find(plane::kName).bytes;
+  return name.starts_with("/host:") || name.starts_with("/device:") || name == "Task Environment";
+}
+
+// Plane by plane. A plane that is cut off has lost its names, which come last, and so is of no use.
+FrameworkTrace read_xplane(InputStream& input) {
+  FrameworkTrace trace;
+  while (!input.window().empty() || input.read_more()) {
+    ByteCursor cursor(input.window());
+    const auto field = read_proto_field(cursor);
+    if (!field) {
+      if (input.window().size() > kLargestFile) throw invalid("a plane of it is larger than 2 GiB");
+      if (input.read_more()) continue;
+      trace.is_cut = true;
+      break;
+    }
+    if (field->number == space::kPlane) PlaneReader(trace, field->bytes).read();
+    if (field->number == space::kHost) trace.host = truncate_utf8(field->bytes, 255);
+    input.consume(input.window().size() - cursor.rest().size());
+  }
+  return trace;
+}
+
+}  // namespace laptime

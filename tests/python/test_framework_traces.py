@@ -1,0 +1,442 @@
+"""Imports of Kineto and XPlane files: from the real torch.profiler, with known answers, and recorded on GPUs."""
+
+import collections
+import csv
+import gzip
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from support import cli, report, shared_data
+
+US = 1e-6
+
+
+def imported(*files):
+    result = cli("import", *map(str, files), "-o", "run.lap")
+    assert (result.returncode, result.stderr) == (0, "")
+    return report()
+
+
+def by_name(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+def recorded(name):
+    return imported(shared_data(f"traces/{name}"))
+
+
+def test_a_real_profile_agrees_with_torchs_own_tables():
+    theirs = json.loads(subprocess.check_output([sys.executable, "-m", "profiled_training"]))
+    result = imported("trace.json")
+    operators = by_name(result["operators"])
+    for key, expected in theirs.items():
+        assert {name: operators[name][key] for name in expected} == pytest.approx(expected, abs=1e-6)
+    assert len(theirs["flops"]) == 2
+    # The first layer's input needs no gradient.
+    first, second = sorted(shape["flops"] for shape in operators["aten::convolution"]["shapes"])[::-1]
+    assert operators["aten::convolution_backward"]["flops"] == first + 2 * second
+    assert operators["aten::relu"]["flops"] is None
+
+    layers = by_name(result["layers"])
+    assert len(layers) == 6
+    assert all(layer["forward_s"] > 0 and layer["backward_s"] > 0 for layer in layers.values())
+    assert layers["Sequential_0.Linear_0"]["backward_s"] >= operators["AddmmBackward0"]["total_s"]
+    for step in result["steps"][:3]:
+        parts = [step[f"{phase}_s"] for phase in ("data_loading", "forward", "backward", "optimizer", "other")]
+        assert (min(parts) > 0, sum(parts)) == (True, pytest.approx(step["wall_s"]))
+    assert (result["devices"], result["lost"]) == ([], {})
+
+
+def event(category, name, start, length, thread=1, **arguments):
+    arguments = {key.replace("_", " "): value for key, value in arguments.items()}
+    return {
+        "ph": "X",
+        "cat": category,
+        "name": name,
+        "pid": 7,
+        "tid": thread,
+        "ts": start,
+        "dur": length,
+        "args": arguments,
+    }
+
+
+def known_trace(rank=None):
+    shapes = {"Input_Dims": [[2, 3], [3, 5]], "Input_type": ["float", "float"]}
+    collective = {"Collective_name": "allreduce", "In_msg_nelems": 10, "dtype": "Half"}
+    events = [
+        event("user_annotation", "ProfilerStep#1", 0, 1000),
+        event("python_function", "nn.Module: Net_0", 0, 100),
+        event("cpu_op", "aten::mm", 10, 50, Sequence_number=5, **shapes),
+        event("cuda_runtime", "cudaLaunchKernel", 20, 10, correlation=1),
+        event("kernel", 'ampere_s16816gemm "é"', 40, 60, device=0, stream=7, correlation=1),
+        event("user_annotation", "enumerate(DataLoader)#next", 100, 200),
+        event("cpu_op", "MmBackward0", 340, 100, thread=2, Sequence_number=5, Fwd_thread_id=1),
+        event("cuda_runtime", "cudaLaunchKernel", 350, 10, thread=2, correlation=2),
+        event("kernel", "plain", 380, 140, device=0, stream=7, correlation=2),
+        event("kernel", "ncclDevKernel_AllReduce", 500, 100, device=0, stream=8, correlation=3, **collective),
+        event("gpu_memcpy", "Memcpy DtoH", 700, 5.125, device=0, stream=7, correlation=4, bytes=64),
+    ]
+    facts = {"deviceProperties": [{"id": 0, "name": "Test GPU"}], "distributedInfo": {"rank": rank}}
+    return {"schemaVersion": 1, **facts, "traceEvents": events, "baseTimeNanoseconds": 1_700_000_000 * 10**9}
+
+
+def write_known(name="trace.json", **options):
+    Path(name).write_text(json.dumps(known_trace(**options)))
+    return name
+
+
+def in_us(entry):
+    return {key[:-2]: round(value / US, 3) for key, value in entry.items() if key.endswith("_s")}
+
+
+def test_a_trace_with_known_answers():
+    result = imported(write_known())
+    ((device,), (step,), (layer,)) = result["devices"], result["steps"], result["layers"]
+    assert in_us(device) == {
+        "kernel": 300,
+        "copy": 5.125,
+        "memset": 0,
+        "busy": 285.125,
+        "launch_delay": 20,
+        "idle": 380,
+        "idle_input": 200,
+        "idle_host": 60,
+        "idle_queued": 20,
+        "idle_unknown": 100,
+        "exposed_communication": 80,
+        "overlapped_communication": 20,
+    }
+    assert (device["name"], device["kernels"], device["tensor_core_share"]) == ("Test GPU", 3, 0.2)
+    assert in_us(step) == {
+        "start": 0,
+        "wall": 1000,
+        "kernel": 300,
+        "data_loading": 200,
+        "forward": 100,
+        "backward": 100,
+        "optimizer": 0,
+        "communication": 0,
+        "other": 600,
+    }
+    assert in_us(layer) == {"forward": 100, "backward": 100, "device_forward": 60, "device_backward": 140}
+    product = by_name(result["operators"])["aten::mm"]
+    assert (product["flops"], product["bytes"], product["shapes"][0]["inputs"]) == (60, 124, "float[2,3];float[3,5]")
+    assert in_us(product) == {"self": 40, "total": 50, "device_self": 60, "device_total": 60}
+    keys = ("name", "operator", "layer", "phase", "bytes", "collective")
+    assert [tuple(kernel[key] for key in keys) for kernel in result["kernels"]] == [
+        ("plain", "MmBackward0", "Net_0", "backward", None, None),
+        ("ncclDevKernel_AllReduce", None, None, "other", 20, "allreduce"),
+        ('ampere_s16816gemm "é"', "aten::mm", "Net_0", "forward", None, None),
+        ("Memcpy DtoH", None, None, "other", 64, None),
+    ]
+    assert result["recording"]["started"] == "2023-11-14T22:13:20Z"
+    assert all(title in cli("report", "run.lap").stdout for title in ("Devices", "Steps", "Operators", "gpu0 Test GPU"))
+
+
+def figures(result):
+    return {key: result[key] for key in ("operators", "layers", "kernels", "devices", "steps", "lost")}
+
+
+@pytest.mark.parametrize("way", ["gzip", "windows", "sorted", "shuffled", "comma", "long", "reals", "texts"])
+def test_the_way_a_file_is_written_changes_nothing(way):
+    expected = figures(imported(write_known()))
+    Path("run.lap").rename("plain.lap")
+    trace = known_trace()
+    if way == "shuffled":
+        random.Random(1).shuffle(trace["traceEvents"])
+    if way in ("reals", "texts"):
+        trace["traceEvents"] = json.loads(json.dumps(trace["traceEvents"]), parse_int=float if way == "reals" else str)
+    if way == "long":  # so that events straddle the reader's windows
+        for entry in trace["traceEvents"]:
+            entry["args"]["padding"] = ['\\"]}' * 60_000]
+    text = json.dumps(trace, indent=2, sort_keys=way == "sorted", ensure_ascii=way != "windows")
+    text = {"windows": "\ufeff" + text.replace("\n", "\r\n"), "comma": text.replace("}\n  ]", "},\n  ]")}.get(way, text)
+    Path("other").write_bytes(gzip.compress(text.encode()) if way == "gzip" else text.encode())
+    assert figures(imported("other")) == expected
+
+
+def test_a_trace_that_is_cut_anywhere_gives_its_whole_events():
+    text = Path(write_known()).read_text()
+    first_end = text.index("}}", text.index("traceEvents")) + 2
+    for length in random.Random(2).sample(range(first_end, len(text)), 12):
+        Path("cut.json").write_text(text[:length])
+        result = cli("import", "cut.json", "-o", f"{length}.lap")
+        assert (result.returncode, "cut.json is cut off" in result.stderr) == (0, True)
+        whole = sum('"cat": "kernel"' in part and "}}" in part for part in text[:length].split('{"ph"'))
+        found = report(f"{length}.lap")
+        assert (sum(device["kernels"] for device in found["devices"]), found["lost"]) == (whole, {"cut_traces": 1})
+
+
+def test_cut_packing_gives_what_is_whole_and_unknown_events_are_counted():
+    trace = known_trace()
+    trace["traceEvents"] += [event("novel", "x", 1, 1), {"ph": "X", "cat": "kernel", "ts": "soon"}]
+    trace["traceEvents"] += [event("cpu_op", f"op{n}", 2000 + n, 1) for n in range(5000)]
+    packed = gzip.compress(json.dumps(trace).encode())
+    Path("cut.gz").write_bytes(packed[: len(packed) // 2])
+    assert "cut off" in cli("import", "cut.gz", "-o", "run.lap").stderr
+    assert report()["lost"] == {"cut_traces": 1, "unknown_events": 2}
+    assert 1000 < len(report()["operators"]) < 4000
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"traceEvents": [{"ph": "X", "cat": "v8", "name": "f", "ts": 1, "dur": 1}]}', "holds no operator or kernel"),
+        ('{"traceEvents": [{"args": {"deep": ' + "[" * 100_000, "more than 64 levels"),
+        ('{"traceEvents": [{"name": "' + "x" * (40 << 20), "larger than 16 MiB"),
+        ('{"traceEvents": [{"ph" "X"}]}', "broken at byte 23: a colon was expected"),
+        ('{"traceEvents": 3}', "a list of events was expected"),
+        ('{"traceEvents": [{"ph": "X", "cat": "cpu_op", "ts": -5, "dur": 1}]}', "before 1970"),
+    ],
+    ids=range(6),
+)
+def test_what_is_no_sound_trace_is_refused_by_name(content, cause):
+    Path("bad.json").write_text(content)
+    result = cli("import", write_known(), "bad.json", "-o", "run.lap", timeout=20)
+    assert (result.returncode, "cannot import bad.json" in result.stderr, cause in result.stderr) == (1, True, True)
+    assert not Path("run.lap").exists()
+
+
+def test_ranks_come_together_and_other_files_are_named():
+    files = [write_known(f"rank{rank}.json", rank=rank) for rank in (1, 0)]
+    Path("notes.txt").write_text("hello")
+    assert "notes.txt is no trace of PyTorch" in cli("import", *files, "notes.txt").stderr
+    result = imported(".", *files)
+    assert [[entry["rank"] for entry in result[key]] for key in ("ranks", "devices", "steps")] == [[0, 1]] * 3
+    assert by_name(result["operators"])["aten::mm"]["calls"] == 2
+
+
+def test_perfetto_gets_the_spans_the_kernels_and_the_arrows_between_them():
+    imported(write_known())
+    assert cli("export", "run.lap", "--to", "perfetto", "-o", "out").returncode == 0
+    slices, stacks, arrows = {}, collections.defaultdict(list), collections.defaultdict(list)
+    for packet in Trace.FromString(Path("out").read_bytes()).packet:
+        entry = packet.track_event
+        if entry.type == TrackEvent.TYPE_SLICE_BEGIN:
+            stacks[entry.track_uuid].append((entry.name, packet.timestamp))
+            for flow in entry.flow_ids:
+                arrows[flow].append(entry.name)
+        elif entry.type == TrackEvent.TYPE_SLICE_END:
+            name, start = stacks[entry.track_uuid].pop()
+            slices[name] = (start, packet.timestamp)
+    assert (slices["aten::mm"], slices["plain"], any(stacks.values())) == ((10_000, 60_000), (380_000, 520_000), False)
+    assert ["cudaLaunchKernel", "plain"] in arrows.values()
+
+
+def message(*fields):
+    def varint(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+    def encode(number, value):
+        value = value.encode() if isinstance(value, str) else value
+        return (
+            varint(number << 3) + varint(value)
+            if isinstance(value, int)
+            else varint(number << 3 | 2) + varint(len(value)) + value
+        )
+
+    return b"".join(encode(*field) for field in fields)
+
+
+def plane(name, line, *events):
+    """An event is its name, start, length and stats."""
+    names, stats = [entry[0] for entry in events], sorted({key for entry in events for key in entry[3]})
+    encoded = [
+        message(
+            *[(1, names.index(text) + 1), (2, start * 10**6), (3, length * 10**6)],
+            *[
+                (4, message((1, stats.index(key) + 1), (5 if isinstance(value, str) else 4, value)))
+                for key, value in own.items()
+            ],
+        )
+        for text, start, length, own in events
+    ]
+    tables = [
+        (field, message((1, n), (2, message((2, text)))))
+        for field, texts in ((4, names), (5, stats))
+        for n, text in enumerate(texts, 1)
+    ]
+    return 1, message(
+        (2, name), (3, message((1, 9), (2, line), (3, 1000), *[(4, entry) for entry in encoded])), *tables
+    )
+
+
+def test_an_xplane_with_known_answers_whole_cut_and_damaged():
+    backward = "gradient_tape/replica_1/model/dense/MatMul:MatMul"
+    host = plane(
+        *("/host:CPU", "worker"),
+        ("model/dense/MatMul:MatMul", 0, 30, {"shape": "(float[2,3];float[3,5])"}),
+        (backward, 100, 50, {}),
+        ("cuLaunchKernel", 110, 5, {"correlation_id": 3}),
+        ("Adam/Mul_1:Mul", 160, 10, {}),
+        ("fusion.2", 170, 20, {"hlo_op": "fusion.2"}),
+        ("train", 0, 200, {"step_num": 1}),
+    )
+    device = plane(
+        *("/device:GPU:2", "Stream #9(Compute)"),
+        ("sgemm", 120, 7, {"correlation_id": 3, "tf_op": backward}),
+        ("MemcpyD2H", 130, 2, {"memcpy_details": "kind:device size:64"}),
+    )
+    content = message(host, device, (4, "node7"))
+    Path("logs/plugins/profile/run").mkdir(parents=True)
+    Path("logs/plugins/profile/run/node7.xplane.pb").write_bytes(content)
+    result = imported("logs")
+    assert result["layers"][1] == pytest.approx(
+        {
+            "name": "model.dense",
+            "forward_s": 30 * US,
+            "backward_s": 50 * US,
+            "device_forward_s": 0,
+            "device_backward_s": 7 * US,
+        }
+    )
+    operator, (gpu,), (step,) = result["operators"][0], result["devices"], result["steps"]
+    assert [in_us(step)[phase] for phase in ("forward", "backward", "optimizer", "other")] == [30, 50, 10, 110]
+    assert (operator["calls"], operator["flops"], operator["shapes"][0]["flops"]) == (2, None, 60)
+    assert (gpu["index"], gpu["busy_s"], gpu["launch_delay_s"]) == pytest.approx((2, 9 * US, 5 * US))
+    assert (result["kernels"][1]["bytes"], result["recording"]["host"], result["recording"]["started"]) == (
+        64,
+        "node7",
+        None,
+    )
+
+    Path("cut.pb").write_bytes(content[:-40])
+    assert "cut off" in cli("import", "cut.pb", "-o", "cut.lap").stderr
+    assert (len(report("cut.lap")["operators"]), report("cut.lap")["devices"]) == (3, [])
+    chance = random.Random(3)
+    for attempt in range(12):
+        damaged = bytearray(content)
+        for _ in range(8):
+            damaged[chance.randrange(20, len(content))] = chance.randrange(256)
+        Path("damaged.pb").write_bytes(damaged)
+        code = cli("import", "damaged.pb", "-o", f"{attempt}.lap").returncode
+        assert code == 1 or (code == 0 and report(f"{attempt}.lap")["schema"] == 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels", "kernel_us", "device"),
+    [
+        ("kineto-a100-alexnet", [79], [10692], "NVIDIA A100-PG509-200"),
+        ("kineto-a100-event-sync", [4], [49], "NVIDIA A100-PG509-200"),
+        ("kineto-mi250-toy", [14], [110.881], "AMD Radeon Graphics"),
+        ("kineto-nccl-2of128-ranks", [1154, 1104], [606519, 651026], None),
+        (
+            "kineto-v100-dlrm-8ranks",
+            [245, 310, 246, 315, 251, 245, 246, 246],
+            [6832, 12582, 4560, 11014, 7713, 7292, 4609, 2805],
+            "Tesla V100-SXM2-32GB",
+        ),
+    ],
+)
+def test_recorded_kernels(name, kernels, kernel_us, device):
+    result = recorded(name)
+    assert [entry["kernels"] for entry in result["devices"]] == kernels
+    assert [entry["kernel_s"] / US for entry in result["devices"]] == pytest.approx(kernel_us)
+    assert ({entry["name"] for entry in result["devices"]}, result["lost"]) == ({device}, {})
+
+
+@pytest.mark.parametrize("gpu", ["h100", "mi300"])
+def test_bert_agrees_with_tracelens(gpu):
+    result = recorded(f"kineto-{gpu}-bert-small")
+
+    def table(name):
+        path = shared_data(f"traces/kineto-{gpu}-bert-small/expected/{name}.csv")
+        return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+    timeline = {row["type"]: float(row["time ms"]) / 1000 for row in table("gpu_timeline")}
+    (device,) = result["devices"]
+    # TraceLens adds microseconds up as doubles, which blurs the last nanosecond.
+    expected = [timeline[key] for key in ("busy_time", "idle_time", "computation_time", "total_memcpy_time")]
+    assert [device[key] for key in ("busy_s", "idle_s", "kernel_s", "copy_s")] == pytest.approx(expected, abs=5e-9)
+    operators = by_name(result["operators"])
+    for row in table("ops_summary"):
+        assert operators[row["name"]]["device_self_s"] == pytest.approx(
+            float(row["total_direct_kernel_time_sum"]) * US, abs=5e-9
+        )
+    for row in [*table("GEMM"), *table("SDPA_fwd"), *table("BinaryElementwise")]:
+        # It counts adding a bias too, which torch.profiler and we do not.
+        bias = int(row["param: M"]) * int(row["param: N"]) if "param: M" in row else 0
+        wanted = (float(row["GFLOPS_first"]) * 1e9 - bias, float(row["Data Moved (MB)_first"]) * 2**20)
+        costs = [
+            (shape["flops"] / shape["calls"], shape["bytes"] / shape["calls"])
+            for shape in operators[row["name"]]["shapes"]
+        ]
+        assert pytest.approx(wanted) in costs
+    assert all(kernel["layer"].startswith("BertLMHeadModel_0") for kernel in result["kernels"])
+    assert 0.7 < device["tensor_core_share"] < 0.8
+
+
+def test_resnet_agrees_with_the_tensorboard_plugin():
+    result = recorded("kineto-v100-resnet50-workers0")
+    steps, (device,) = result["steps"], result["devices"]
+    mean = lambda key: sum(step[key] for step in steps) / len(steps) / US  # noqa: E731
+    assert [step["name"] for step in steps] == [f"ProfilerStep#{n}" for n in range(5, 11)]
+    assert [mean("kernel_s"), device["copy_s"] / 6 / US, device["memset_s"] / 6 / US] == pytest.approx(
+        [98589, 1915, 89], abs=0.6
+    )
+    assert len({kernel["name"] for kernel in result["kernels"] if kernel["kind"] == "kernel"}) == 67
+    operator = by_name(result["operators"])["aten::cudnn_convolution_backward_weight"]
+    assert (operator["calls"], operator["device_self_s"] / US) == (318, pytest.approx(142461))
+    # The plugin stretches a step until its last kernel has ended, and leaves out the data loading that kernels
+    # overlap. We give the host's own times, and the device's wait for input apart.
+    assert mean("wall_s") == pytest.approx(177592, rel=0.02)
+    assert device["kernel_s"] / US / (6 * 177592) == pytest.approx(0.5551, abs=1e-4)
+    assert device["idle_input_s"] / US / 5 == pytest.approx(59262, rel=0.05)
+
+
+def test_collectives_and_counters_and_a_job_without_gpus():
+    result = recorded("kineto-a100-nccl-metadata")
+    collectives = [kernel for kernel in result["kernels"] if kernel["name"].startswith("ncclKernel")]
+    assert sum(kernel["calls"] for kernel in collectives) == 21
+    assert {kernel["collective"] for kernel in collectives} == {"allreduce", "broadcast"}
+    (device,) = result["devices"]
+    assert (device["kernels"], device["kernel_s"]) == (2700, pytest.approx(162532.340 * US))
+    together = device["exposed_communication_s"] + device["overlapped_communication_s"]
+    assert together == pytest.approx(sum(kernel["time_s"] for kernel in collectives))
+
+    Path("run.lap").rename("nccl.lap")
+    result = recorded("kineto-a100-cupti-counters")
+    assert (sum(kernel["calls"] for kernel in result["kernels"]), result["devices"]) == (77, [])
+    # Upstream checks one run of this kernel. We add up its runs in each operator.
+    (file,) = Path(shared_data("traces/kineto-a100-cupti-counters")).glob("*.gz")
+    runs = sorted(
+        (
+            e
+            for e in json.loads(gzip.decompress(file.read_bytes()))["traceEvents"]
+            if e.get("cat") == "cuda_profiler_range"
+        ),
+        key=lambda e: e["ts"],
+    )
+    counter = "smsp__sass_thread_inst_executed_op_fadd_pred_on.sum"
+    kernel = by_name(result["kernels"])[runs[5]["name"]]
+    assert (kernel["operator"], kernel["time_s"], runs[5]["args"][counter]) == (
+        "aten::cudnn_convolution",
+        None,
+        86114304,
+    )
+    assert kernel["counters"][counter] == sum(run["args"][counter] for run in runs if run["name"] == kernel["name"])
+
+    Path("run.lap").rename("counters.lap")
+    result = recorded("kineto-cpu-gloo")
+    assert ([rank["rank"] for rank in result["ranks"]], result["devices"], result["lost"]) == ([34], [], {})
+    assert result["steps"][0]["communication_s"] > 0
+
+
+def test_recorded_xplanes():
+    result = recorded("xplane-jax-mi300-conv")
+    # Upstream's converter numbers the devices from 1.
+    assert [(d["index"], d["kernels"], d["copies"]) for d in result["devices"]] == [(0, 0, 53), (7, 25, 0)]
+    assert [device["busy_s"] for device in result["devices"]] == pytest.approx([0.889028e-3, 3.586493e-3], rel=1e-5)
+    assert result["operators"][0]["name"] == "conv_general_dilated"
+
+    Path("run.lap").rename("jax.lap")
+    result = recorded("xplane-tf-gpu")
+    # The planes' other events, which the folder's README counts, are summaries of these.
+    assert [(d["index"], d["kernels"] + d["copies"]) for d in result["devices"]] == [(1, 19), (4, 759), (6, 778)]
+    assert by_name(result["layers"])["bert_span_labeler.bert_encoder_1.transformer.layer_4"]["device_forward_s"] > 0
