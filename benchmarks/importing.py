@@ -114,7 +114,17 @@ def main():
         pip = [sys.executable, "-m", "pip", "--python", "peer/bin/python", "install", "-qqq"]
         subprocess.run([*pip, "--no-deps", f"HolisticTraceAnalysis=={HTA}"], check=True)
         subprocess.run(
-            [*pip, "pandas==2.2.3", "plotly==5.24.1", "networkx==3.6.1", "psutil", "pydot", "pyyaml"], check=True
+            [
+                *pip,
+                "pandas==2.2.3",
+                "plotly==5.24.1",
+                "networkx==3.6.1",
+                "psutil",
+                "pydot",
+                "pyyaml",
+                "--no-warn-conflicts",
+            ],
+            check=True,
         )
         row("Import and summary", "laptime", f"HolisticTraceAnalysis {HTA}", "Ratio", "Target")
         print("|---|---:|---:|---:|---:|")

@@ -19,7 +19,7 @@ import laptime
 
 ROOT = Path(__file__).resolve().parents[1]
 VIZTRACER = "1.1.1"
-ROUNDS = 15
+ROUNDS, REPEATS = 20, 8
 
 WORKLOADS = """
 def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
@@ -35,7 +35,7 @@ def mixed(count):
     for n in range(count):
         points.append(Point(n, len(label(n, table))).norm())
 """
-FIB_CALLS, MIXED_CALLS = 392_835, 3 * 100_000 + 1
+FIB_26_CALLS = 392_835
 
 
 def workloads():
@@ -73,18 +73,18 @@ def tools():
 
 
 def measure_calls():
-    """In each Python: nanoseconds of the thread's CPU time for a call, the least of rounds that take turns."""
+    """In each Python: nanoseconds of the thread's CPU time for a call, the least of many short runs."""
     least = {}
     for _ in range(ROUNDS):
-        for name, argument, calls in (("fib", 26, FIB_CALLS), ("mixed", 100_000, MIXED_CALLS)):
-            for tool, tracing in tools().items():
-                work = workloads()[name]
-                with tracing():
-                    work(argument // 2)
+        for tool, tracing in tools().items():
+            module = workloads()
+            with tracing():
+                for name, argument, calls in [("fib", 21, 35_421), ("mixed", 10_000, 30_001)] * REPEATS:
+                    work = module[name]
                     start = time.thread_time_ns()
                     work(argument)
                     took = (time.thread_time_ns() - start) / calls
-                least[f"{name} {tool}"] = min(took, least.get(f"{name} {tool}", took))
+                    least[f"{name} {tool}"] = min(took, least.get(f"{name} {tool}", took))
     print(json.dumps(least))
 
 
@@ -143,7 +143,7 @@ def measure_scale():
     start = time.monotonic()
     report = json.loads(subprocess.check_output([sys.executable, "-m", "laptime", "report", "long.lap", "--json"]))
     took = time.monotonic() - start
-    calls = repeats * FIB_CALLS
+    calls = repeats * FIB_26_CALLS
     counted = next(function["calls"] for function in report["functions"] if function["name"] == "fib")
     row(f"Of {calls:,} calls, lost", str(calls - counted), "0")
     row("… memory added, in the program and the monitor", f"{added / 1e6:.0f} MB", "100 MB")

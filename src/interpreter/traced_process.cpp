@@ -48,7 +48,10 @@ struct TracedProcess::ThreadEnd {
   ~ThreadEnd() {
     const std::scoped_lock lock(ending_mutex);
     const ThreadSlot slot = std::exchange(thread_slot, {});
-    if (active != nullptr && slot.epoch == active->epoch_) active->tracer_.retire(*slot.stack);
+    if (active == nullptr || slot.epoch != active->epoch_) return;
+    // The next thread may get the same address.
+    active->last_thread_ = nullptr;
+    active->tracer_.retire(*slot.stack);
   }
 };
 
@@ -142,7 +145,14 @@ TracedFunction TracedProcess::learn(PyCodeObject* code, PyFrameObject* frame) {
   return function;
 }
 
+CallStack& TracedProcess::switch_thread(bool skip_innermost) {
+  last_stack_ = thread_slot.epoch == epoch_ ? thread_slot.stack : &adopt_running_thread(skip_innermost);
+  last_thread_ = __builtin_thread_pointer();
+  return *last_stack_;
+}
+
 CallStack& TracedProcess::add_thread() {
+  last_thread_ = nullptr;
   static thread_local const ThreadEnd at_end;
   thread_slot = {epoch_, &tracer_.add_thread()};
   return *thread_slot.stack;

@@ -1,6 +1,7 @@
 // Joins this interpreter to a recording's trace. Everything here needs the GIL.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -74,11 +75,14 @@ class TracedProcess {
   }
 
   CallStack& this_thread(bool skip_innermost) {
-    const ThreadSlot& slot = thread_slot;
-    return slot.epoch == epoch_ ? *slot.stack : adopt_running_thread(skip_innermost);
+    // A thread-local variable costs a function call in a shared library, and the GIL seldom changes hands.
+    if (last_thread_.load(std::memory_order_relaxed) == __builtin_thread_pointer()) [[likely]]
+      return *last_stack_;
+    return switch_thread(skip_innermost);
   }
 
   TracedFunction learn(PyCodeObject* code, PyFrameObject* frame);
+  CallStack& switch_thread(bool skip_innermost);
   CallStack& add_thread();
   CallStack& adopt_running_thread(bool skip_innermost);
   void adopt_frames(CallStack& stack, bool skip_innermost, std::optional<Ticks> since);
@@ -90,6 +94,8 @@ class TracedProcess {
   static inline constinit thread_local ThreadSlot thread_slot{};
 
   Epoch epoch_;
+  std::atomic<void*> last_thread_ = nullptr;
+  CallStack* last_stack_ = nullptr;
   std::shared_ptr<Channel> channel_;
   Tracer tracer_;
   std::unordered_map<const PyMethodDef*, TracedFunction> c_functions_;
