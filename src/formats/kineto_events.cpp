@@ -74,6 +74,29 @@ std::vector<std::string_view> elements_of(std::string_view list) {
   return elements;
 }
 
+void append_compactly(std::string& out, std::string_view json) {
+  for (const char c : json) {
+    if (static_cast<unsigned char>(c) > ' ' && c != ';' && c != '"') out += c;
+    if (out.ends_with(".0,") || out.ends_with(".0]")) out.erase(out.size() - 3, 2);
+  }
+}
+
+std::string describe_inputs(const KinetoEvent& event) {
+  const std::vector<std::string_view> dims = elements_of(event.dims);
+  const std::vector<std::string_view> types = elements_of(event.types);
+  const std::vector<std::string_view> values = elements_of(event.values);
+  std::string inputs;
+  for (std::size_t index = 0; index < std::min(dims.size(), types.size()); ++index) {
+    if (index > 0) inputs += ';';
+    if (!among(types[index], {"", "Scalar", "ScalarList", "GenericList", "Int", "Bool", "Double"})) {
+      append_compactly(inputs.append(types[index]), dims[index]);
+    } else if (index < values.size()) {
+      append_compactly(inputs, values[index]);
+    }
+  }
+  return inputs;
+}
+
 std::int64_t bytes_of_collective(const KinetoEvent& event) {
   constexpr auto kSizes = std::to_array<std::pair<std::string_view, int>>({{"Float", 4},
                                                                            {"Half", 2},
@@ -159,22 +182,8 @@ TextId KinetoEvents::inputs_of(const KinetoEvent& event) {
   if (event.dims.empty() || event.types.empty()) return 0;
   scratch_.assign(event.dims).append(event.types).append(event.values);
   if (const auto known = known_inputs_.find(scratch_); known != known_inputs_.end()) return known->second;
-  const std::vector<std::string_view> dims = elements_of(event.dims);
-  const std::vector<std::string_view> types = elements_of(event.types);
-  const std::vector<std::string_view> values = elements_of(event.values);
-  std::string inputs;
-  for (std::size_t index = 0; index < std::min(dims.size(), types.size()); ++index) {
-    if (index > 0) inputs += ';';
-    const bool is_value = among(types[index], {"", "Scalar", "ScalarList", "GenericList", "Int", "Bool", "Double"});
-    if (!is_value) inputs += types[index];
-    const std::string_view given = index < values.size() ? values[index] : "";
-    for (const char c : is_value ? given : dims[index]) {
-      if (static_cast<unsigned char>(c) > ' ' && c != ';' && c != '"') inputs += c;
-      if (!is_value && (inputs.ends_with(".0,") || inputs.ends_with(".0]"))) inputs.erase(inputs.size() - 3, 2);
-    }
-  }
   if (known_inputs_.size() == kMostRememberedInputs) known_inputs_.clear();
-  const TextId id = trace_->add_text(inputs);
+  const TextId id = trace_->add_text(describe_inputs(event));
   if (scratch_.size() < 1024) known_inputs_[scratch_] = id;
   return id;
 }
