@@ -8,7 +8,6 @@ import os
 import shlex
 import time
 from pathlib import Path
-from types import CodeType
 from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
@@ -21,6 +20,8 @@ from laptime._session import say
 from laptime._tracing import Trace
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from IPython.core.interactiveshell import InteractiveShell
 
     from laptime._notebook.notebook import Notebook
@@ -71,22 +72,24 @@ class CellsTrace:
             say(f"child processes from before the trace are not traced, and {self._untraced} worked during it")
 
 
-def compile_for_tracing(cell: _cell.Cell) -> CodeType:
+def run_traced(
+    shell: InteractiveShell,
+    notebook: Notebook,
+    options: str,
+    cell: _cell.Cell,
+    before_showing: Callable[[CellsTrace], None] | None = None,
+) -> object:
     __tracebackhide__ = True
     code = cell.compile()
     if _cell.awaits(code):
         raise UsageError("a cell magic can't await; put `%laptime trace on` before this cell, and `… off` after it")
-    return code
-
-
-def _trace(shell: InteractiveShell, notebook: Notebook, options: str, cell: _cell.Cell) -> object:
-    __tracebackhide__ = True
-    code = compile_for_tracing(cell)
     trace = CellsTrace(notebook, options)
     try:
         return _cell.run(code, shell.user_ns)
     finally:
         trace.end()
+        if before_showing is not None:
+            notebook.outside_cell(lambda: before_showing(trace))
         notebook.outside_cell(trace.show)
 
 
@@ -122,7 +125,7 @@ def run_cell_magic(shell: InteractiveShell, notebook: Notebook, line: str, body:
         return None
     cell = as_cell(shell, body)
     if tracing is not None:
-        return _trace(shell, notebook, tracing, cell)
+        return run_traced(shell, notebook, tracing, cell)
     from laptime._isolate.notebook_side import run_isolated
 
     return run_isolated(shell, cell, words, options.disk and os.path.expanduser(options.disk))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from laptime import _cell
-from laptime._notebook.cell_magics import CellsTrace, compile_for_tracing
+from laptime._notebook.cell_magics import CellsTrace, run_traced
 from laptime._session import say
 from laptime._tracing import trace_options
 
@@ -104,11 +104,4 @@ def execute(shell: InteractiveShell, notebook: Notebook, cell: _cell.Cell, setti
     unused += settings.binding_arguments
     ignoring = f", without {' '.join(unused)}" if unused else ""
     say(f"{missing}, so laptime's own tracer writes traces.otf2{ignoring}")
-    code = compile_for_tracing(cell)
-    trace = CellsTrace(notebook, trace_options())
-    try:
-        return _cell.run(code, shell.user_ns)
-    finally:
-        trace.end()
-        notebook.outside_cell(lambda: _write_results(trace, settings))
-        notebook.outside_cell(trace.show)
+    return run_traced(shell, notebook, trace_options(), cell, lambda trace: _write_results(trace, settings))
