@@ -109,8 +109,8 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
     traces = {path: _framework_traces(path) for path in paths}
     if any(traces.values()):
         if others := [path for path, found in traces.items() if not found]:
-            cause = "is no trace of PyTorch, TensorFlow or JAX" if os.path.exists(others[0]) else "does not exist"
-            raise ValueError(f"{others[0]} {cause}, as the other files are; leave it out")
+            cause = "is no trace of PyTorch, TensorFlow or JAX, as the other files are"
+            raise ValueError(f"{others[0]} {cause if os.path.exists(others[0]) else 'does not exist'}; leave it out")
         files_once = {os.path.realpath(file): file for found in traces.values() for file in found}
         title = title if len(paths) == 1 else f"{len(files_once)} traces"
         recording, warnings = _core.import_framework_traces(list(files_once.values()), title, output)
