@@ -25,7 +25,7 @@ build: $(VENV)/frameworks-ready
 
 test: build
 	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
-	$(VENV)/bin/pytest -m "not slow" --numprocesses 2
+	$(VENV)/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
 # The tracer and the marshaller depend on the interpreter's version.
 other-pythons: build

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -14,6 +15,8 @@ MIB = 1 << 20
 ROOT = Path(__file__).resolve().parents[2]
 LAPTIME = str(Path(sys.executable).with_name("laptime"))
 FAKES = ROOT / "build/dev/fakes"
+# Jupyter picks a kernel's ports some time before it binds them, so such tests never run side by side.
+USES_TCP_PORTS = pytest.mark.xdist_group("tcp")
 
 
 def cli(*arguments, launcher=(), **options):
@@ -118,7 +121,9 @@ class Kernel:
 
     def __init__(self, launcher=(), name="python3"):
         self.manager = KernelManager(kernel_name=name)
+        self.sockets = tempfile.TemporaryDirectory(prefix="laptime-")
         if name == "python3":
+            self.manager.transport, self.manager.ip = "ipc", f"{self.sockets.name}/kernel"
             self.manager.kernel_spec.argv = [*launcher, sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
         self.manager.start_kernel(stderr=subprocess.DEVNULL)
         self.client = self.manager.client()
@@ -176,6 +181,7 @@ class Kernel:
         self.client.stop_channels()
         if self.manager.has_kernel:
             self.manager.shutdown_kernel(now=True)
+        self.sockets.cleanup()
 
 
 def recordings():

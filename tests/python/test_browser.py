@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import urllib.request
@@ -11,10 +10,10 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import ROOT, cli, wait_for, write_notebook
+from support import ROOT, USES_TCP_PORTS, cli, wait_for, write_notebook
 from test_framework_traces import write_known
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.timeout(300), USES_TCP_PORTS]
 expect.set_options(timeout=60_000)
 
 HOSTILE = "x = '</script><img src=x onerror=\"window.owned=1\"> $a$ b'\ntime.sleep(0.6)"
@@ -43,16 +42,14 @@ def page():
 
 @pytest.fixture
 def lab(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     token = os.urandom(16).hex()
     options = [
-        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"),
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--IdentityProvider.token={token}"),
         *("--expose-app-in-browser", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    environment = os.environ | {"JUPYTER_CONFIG_DIR": str(tmp_path / "config")}
+    runtime = tmp_path / "runtime"
+    environment = os.environ | {"JUPYTER_CONFIG_DIR": str(tmp_path / "config"), "JUPYTER_RUNTIME_DIR": str(runtime)}
     settings = tmp_path / "config/lab/user-settings/@jupyterlab"
     for name, values in {
         "apputils-extension/notification": {"fetchNews": "false"},
@@ -61,17 +58,20 @@ def lab(tmp_path):
         (settings / name).parent.mkdir(parents=True)
         (settings / f"{name}.jupyterlab-settings").write_text(json.dumps(values))
 
-    def is_up():
+    # The server finds its own port. One that was free a moment ago may go to another test's kernel.
+    def answering_port():
         try:
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/api", timeout=5).status
-        except OSError:
+            port = json.loads(next(runtime.glob("jpserver-*.json")).read_text())["port"]
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/api", timeout=5).close()
+        except (OSError, StopIteration, ValueError):
             return None
+        return port
 
     with subprocess.Popen(
         [sys.executable, "-m", "jupyterlab", *options], env=environment, stderr=subprocess.DEVNULL
     ) as server:
         try:
-            wait_for(is_up, 90)
+            port = wait_for(answering_port, 90)
             yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}"
         finally:
             server.terminate()

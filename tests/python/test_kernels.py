@@ -7,7 +7,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import MIB, cli, is_running, monitor_pid, recordings, report, wait_for
+from support import MIB, USES_TCP_PORTS, cli, is_running, monitor_pid, recordings, report, wait_for
+
+pytestmark = USES_TCP_PORTS
 
 
 @pytest.fixture
