@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from laptime import _core
+from laptime import _core, _ranges  # noqa: F401
 from laptime._laps import lap, record
 from laptime._recording import Recording, open
 

@@ -7,6 +7,7 @@ import os
 import sys
 
 from laptime import _core
+from laptime._profiling import Profile
 from laptime._session import Session, say
 from laptime._tracing import Trace, trace_options
 
@@ -25,6 +26,7 @@ class record:
     `path` is the folder to make, by default one in `LAPTIME_DIR`. `interval` is the seconds between samples.
     `trace` records every Python call too: of the modules in `include` and not in `exclude`, down to `depth`, and with
     `c_calls` those of C functions.
+    `profile` samples lines and native code, and times the operators of PyTorch, TensorFlow and JAX.
     Afterwards `.path` is where the recording went, or None if it could not be written.
     """
 
@@ -38,11 +40,15 @@ class record:
         exclude: str | Iterable[str] = (),
         depth: int | None = None,
         c_calls: bool = False,
+        profile: bool = False,
     ) -> None:
         if not trace and (include or exclude or depth is not None or c_calls):
             raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
         self._trace_options = trace_options(include, exclude, depth, c_calls) if trace else None
         self._traces: list[Trace] = []
+        if profile:
+            _core.check_trace_limit()
+        self._profiles: list[Profile] | None = [] if profile else None
         if interval is not None:
             _core.check_interval(interval)
         self.path: str | None = None
@@ -57,6 +63,8 @@ class record:
         self.path = self._sessions[-1].path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
+        if self._profiles is not None:
+            self._profiles.append(Profile(self.path))
         if self._trace_options is not None:
             self._traces.append(Trace(self.path, self._trace_options))
         return self
@@ -64,9 +72,13 @@ class record:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if self._traces:
-            self._traces.pop().end()
-        self._sessions.pop().stop(_core.status_of(error))
+        try:
+            if self._traces:
+                self._traces.pop().end()
+            if self._profiles:
+                self._profiles.pop().end()
+        finally:
+            self._sessions.pop().stop(_core.status_of(error))
 
 
 class lap(_core.Region):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from laptime import _core
+from laptime import _core, _profiling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ class Recording:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fsdecode(path)
+        _profiling.flush()
         _core.sync(self.path)
         self._native = _core.Recording(self.path)
 
@@ -36,6 +37,41 @@ class Recording:
     def functions(self) -> pd.DataFrame:
         """A row for each traced function, the one with the most self time first."""
         return to_frame(self._native.table("functions"))
+
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        """A row for each of the user's source lines that a profile has seen."""
+        return to_frame(self._native.table("lines"))
+
+    @cached_property
+    def hotspots(self) -> pd.DataFrame:
+        """A row for each native symbol, operator and layer."""
+        return to_frame(self._native.table("hotspots"))
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """A row for each layer of a model."""
+        return to_frame(self._native.table("layers"))
+
+    @cached_property
+    def operators(self) -> pd.DataFrame:
+        """A row for each operator of a framework."""
+        return to_frame(self._native.table("operators"))
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        """A row for each device kernel, operator and layer."""
+        return to_frame(self._native.table("kernels"))
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """A row for each training step."""
+        return to_frame(self._native.table("steps"))
+
+    @cached_property
+    def devices(self) -> pd.DataFrame:
+        """A row for each GPU that has run kernels."""
+        return to_frame(self._native.table("devices"))
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -63,5 +99,7 @@ def to_frame(columns: _core._Columns) -> pd.DataFrame:
         # Index -1 stands for unknown, and so picks the None at the end.
         data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
     whole = {name: "Int64" for name in ("rank", "parent", "pid", "cell_index", "line", "calls") if name in data}
+    if "spin" in data:
+        whole |= {"spin": "bool", "samples": "Int64"}
     frame = pd.DataFrame(data, copy=False)
     return frame.astype(whole) if whole else frame

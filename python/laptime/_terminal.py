@@ -54,13 +54,25 @@ def _print_report(console: Console, text: _core._ReportText, *, with_code: bool 
     for row, code in itertools.zip_longest(text["rows"], text["code"] if with_code else []):
         rows.append(row)
         rows += [[f"    {line}", *[""] * len(row[1:])] for line in (code or "").splitlines()[1:]]
-    _print_table(console, text["columns"], rows, total=text["ends_with_total"])
+    if text["columns"]:
+        _print_table(console, text["columns"], rows, total=text["ends_with_total"])
     if text["alerts"] or text["footnotes"]:
         console.print()
     for line in text["alerts"]:
         console.print(Text(line, style="red"), soft_wrap=True)
     for line in text["footnotes"]:
         console.print(Text(line, style="dim"), soft_wrap=True)
+
+
+def profile_tables(profile: _core._ProfileView) -> list[_core._ReportText]:
+    """With the summary's heading over the first, and its notes under the last."""
+    summary, _, tables = profile
+    if not tables:
+        return [summary]
+    tables = [{**table, "heading": []} for table in tables]
+    tables[0]["heading"] = summary["heading"]
+    tables[-1].update({"alerts": summary["alerts"], "footnotes": summary["footnotes"]})
+    return tables
 
 
 def print_report(text: _core._ReportText) -> None:

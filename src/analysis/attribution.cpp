@@ -25,6 +25,8 @@ Phase phase_by_name(std::string_view name) {
   return found != kStarts.end() ? found->second : Phase::kOther;
 }
 
+bool names_its_operator(const HostSpan& span) { return span.kind == SpanKind::kLaunch && span.inputs != 0; }
+
 // Finds spans by their links. Sorted, since a hash map would take four times the memory.
 class LinkIndex {
  public:
@@ -58,6 +60,7 @@ class Attributor {
     result_.spans.resize(log_->spans.size());
     nest_spans();
     place_backward_spans();
+    place_named_launches();
     place_work();
     return std::move(result_);
   }
@@ -78,6 +81,7 @@ class Attributor {
     for (SpanIndex index = 0; index < log_->spans.size(); ++index) {
       const HostSpan& span = log_->spans[index];
       if (index > 0 && log_->spans[index - 1].thread != span.thread) open.clear();
+      if (names_its_operator(span)) continue;
       while (!open.empty() && result_.spans[open.back()].end <= span.start) open.pop_back();
       result_.spans[index] = place_inside(open.empty() ? kNoSpan : open.back(), span, index);
       open.push_back(index);
@@ -127,6 +131,32 @@ class Attributor {
     }
   }
 
+  // Such a launch was timed on another clock, which may be some microseconds off.
+  void place_named_launches() {
+    constexpr SpanIndex kReach = 16;
+    for (SpanIndex index = 0; index < log_->spans.size(); ++index) {
+      const HostSpan& launch = log_->spans[index];
+      if (!names_its_operator(launch)) continue;
+      SpanPlace place{.end = launch.end()};
+      Nanos least = INT64_MAX;
+      const auto last = static_cast<SpanIndex>(std::min<std::size_t>(index + kReach, log_->spans.size() - 1));
+      for (SpanIndex near = index - std::min(index, kReach); near <= last; ++near) {
+        for (SpanIndex other = near; other != kNoSpan; other = result_.spans[other].parent) {
+          const HostSpan& span = log_->spans[other];
+          const Nanos distance =
+              std::max<Nanos>(span.start - launch.start, 0) + std::max<Nanos>(launch.end() - span.end(), 0);
+          if (span.name != launch.inputs || span.thread != launch.thread || distance >= least) continue;
+          least = distance;
+          place = {.end = launch.end(),
+                   .op = other,
+                   .layer = result_.spans[other].layer,
+                   .phase = result_.spans[other].phase};
+        }
+      }
+      result_.spans[index] = place;
+    }
+  }
+
   void place_work() {
     LinkIndex launches;
     for (SpanIndex index = 0; const HostSpan& span : log_->spans) {
@@ -156,23 +186,43 @@ class Attributor {
 
 }  // namespace
 
-LayerId LayerTree::child(LayerId parent, std::string_view name) {
+LayerId LayerTree::child(LayerId parent, std::string_view name, std::string_view type) {
   if (layers_[parent].depth == kDeepestLayer) return parent;
-  const auto [entry, is_new] = ids_.try_emplace({parent, std::string(name)}, static_cast<LayerId>(layers_.size()));
-  if (is_new) layers_.push_back({parent, std::string(name), layers_[parent].depth + 1});
+  const auto [entry, is_new] =
+      ids_.try_emplace({parent, std::string(name), std::string(type)}, static_cast<LayerId>(layers_.size()));
+  if (is_new) layers_.push_back({parent, std::string(name), std::string(type), layers_[parent].depth + 1});
   return entry->second;
 }
 
 LayerId LayerTree::of_scope(std::string_view scope) {
+  const bool is_modules = scope.starts_with("/:");
+  if (is_modules) scope.remove_prefix(1);
   LayerId layer = 0;
-  while (!scope.empty()) layer = child(layer, take_until(scope, '/'));
+  while (!scope.empty()) {
+    const std::string_view part = take_until(scope, is_modules ? '.' : '/');
+    const std::size_t colon = is_modules ? part.rfind(':') : std::string_view::npos;
+    layer = child(layer, part.substr(0, colon), colon != std::string_view::npos ? part.substr(colon + 1) : "");
+  }
   return layer;
 }
 
 std::string LayerTree::path(LayerId layer) const {
   std::string path = layers_[layer].name;
-  while ((layer = layers_[layer].parent) != 0) path.insert(0, layers_[layer].name + '.');
+  while ((layer = layers_[layer].parent) != 0) {
+    if (!layers_[layer].name.empty()) path.insert(0, layers_[layer].name + '.');
+  }
   return path;
+}
+
+std::string_view LayerTree::model_of(LayerId layer) const {
+  while (layers_[layer].parent != 0) layer = layers_[layer].parent;
+  return layers_[layer].type;
+}
+
+std::string LayerTree::label(LayerId layer) const {
+  const std::string model(model_of(layer));
+  const std::string inside = path(layer);
+  return model + (model.empty() || inside.empty() ? "" : ".") + inside;
 }
 
 Attribution attribute(const OperatorLog& log, LayerTree& layers) { return Attributor(log, layers).run(); }

@@ -3,9 +3,10 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include "analysis/operator_log.h"
+#include "recording/operator_log.h"
 
 namespace laptime {
 
@@ -22,21 +23,34 @@ class LayerTree {
  public:
   struct Layer {
     LayerId parent = 0;
-    std::string name;
+    std::string name;  // empty for a whole model of PyTorch's
+    std::string type;  // its class, where that is known
     std::size_t depth = 0;
   };
 
   // Past 64 levels it gives the parent.
-  LayerId child(LayerId parent, std::string_view name);
+  LayerId child(LayerId parent, std::string_view name, std::string_view type = "");
   LayerId of_scope(std::string_view scope);
   // Parents come before their children.
   const std::vector<Layer>& layers() const { return layers_; }
-  // With dots between the names.
+  // With dots between the names, as in named_modules().
   std::string path(LayerId layer) const;
+  // The outermost layer's class, or empty.
+  std::string_view model_of(LayerId layer) const;
+  // For people: the path, after the model if there is one.
+  std::string label(LayerId layer) const;
 
  private:
   std::vector<Layer> layers_{{}};
-  std::map<std::pair<LayerId, std::string>, LayerId> ids_;
+  std::map<std::tuple<LayerId, std::string, std::string>, LayerId> ids_;
+};
+
+struct Place {
+  Phase phase = Phase::kOther;
+  LayerId layer = 0;
+  TextId operator_name = 0;
+
+  auto operator<=>(const Place&) const = default;
 };
 
 struct SpanPlace {

@@ -21,17 +21,29 @@ void add(OperatorFigures& to, const OperatorFigures& more) {
   to.device_total += more.device_total;
 }
 
+Interval on_clock_of(const Recording& recording, const Stream& stream, const Window& window) {
+  const Nanos offset = recording.since_start(stream, 0);
+  return {window.from > 0 ? window.from - offset : INT64_MIN,
+          window.to < INT64_MAX / 2 ? window.to - offset : INT64_MAX};
+}
+
 // One process after the other, so that only one is in memory.
 class ModelTally {
  public:
-  void add_process(const Recording& recording, const Stream& stream) {
-    const OperatorLog log = read_operator_log(stream);
+  void add_process(const Recording& recording, const Stream& stream, const Window& window) {
+    const OperatorLog log = read_operator_log(recording, stream, window);
     const Attribution places = attribute(log, summary_.tree);
+    const std::vector<SamplePlace> sample_places = place_samples(log, places, summary_.tree);
     summary_.layers.resize(summary_.tree.layers().size());
     ids_.clear();
     for (TextId id = 0; id < log.texts.size(); ++id) ids_.push_back(summary_.texts.add(log.texts[id]));
     add_spans(log, places);
     add_work(log, places);
+    add_samples(log, sample_places);
+    if (!main_process_ && !log.samples.empty()) main_process_ = stream.writer().process.pid;
+    samples_.add(log, sample_places, ids_, stream.writer().rank || main_process_ == stream.writer().process.pid);
+    const auto [from, to] = on_clock_of(recording, stream, window);
+    samples_.add_facts(stream, from, to);
     const PhaseTimes phases = phase_times(log, places);
     for (DeviceUse& device : device_uses(log, places, phases)) {
       device.rank = stream.writer().rank;
@@ -44,7 +56,8 @@ class ModelTally {
     }
   }
 
-  ModelSummary finish() && {
+  ModelSummary finish(const Recording& recording) && {
+    summary_.samples = std::move(samples_).finish(recording, summary_.texts);
     for (auto layer = static_cast<LayerId>(summary_.layers.size()); layer-- > 1;) {
       LayerUse& outer = summary_.layers[summary_.tree.layers()[layer].parent];
       for (const auto figure :
@@ -52,6 +65,9 @@ class ModelTally {
         outer.*figure += summary_.layers[layer].*figure;
     }
     list_operators();
+    summary_.has_compiled_code = std::ranges::any_of(summary_.operators, [](const OperatorUse& use) {
+      return use.name.starts_with("Torch-Compiled Region") || use.name.starts_with("CompiledFunction");
+    });
     for (auto& [key, kernel] : kernels_) summary_.kernels.push_back(std::move(kernel));
     std::ranges::stable_sort(summary_.kernels, std::greater(), &KernelUse::time);
     std::ranges::stable_sort(summary_.devices, {}, &DeviceUse::rank);
@@ -79,6 +95,8 @@ class ModelTally {
     for (SpanIndex index = 0; index < log.spans.size(); ++index) {
       const HostSpan& span = log.spans[index];
       const SpanPlace& place = places.spans[index];
+      // Inside a module, the samples have an annotation's time.
+      if (span.kind == SpanKind::kAnnotation && span.scope != 0 && place.op == kNoSpan) continue;
       if (place.layer != 0) {
         LayerUse& layer = summary_.layers[place.layer];
         (place.phase == Phase::kBackward ? layer.backward : layer.forward) += place.self;
@@ -95,6 +113,17 @@ class ModelTally {
       ++use.calls;
       ++figures.calls;
       figures.total += place.end - span.start;
+    }
+  }
+
+  // A module's time between its operators is known from samples alone.
+  void add_samples(const OperatorLog& log, std::span<const SamplePlace> places) {
+    for (std::size_t index = 0; const StackSample& sample : log.samples) {
+      const SamplePlace& place = places[index++];
+      if (sample.scope == 0 || place.op != kNoSpan) continue;
+      LayerUse& layer = summary_.layers[place.layer];
+      (place.phase == Phase::kBackward ? layer.backward : layer.forward) += sample.weight;
+      summary_.host_places[{place.phase, place.layer, 0}].self += sample.weight;
     }
   }
 
@@ -164,6 +193,8 @@ class ModelTally {
   }
 
   ModelSummary summary_;
+  SampleTally samples_;
+  std::optional<pid_t> main_process_;
   std::vector<TextId> ids_;                                       // the summary's, by those of the process
   std::unordered_map<std::uint64_t, OperatorFigures> operators_;  // by name and inputs
   std::map<std::tuple<Place, TextId, TextId>, KernelUse> kernels_;
@@ -171,12 +202,24 @@ class ModelTally {
 
 }  // namespace
 
-ModelSummary summarize_model(const Recording& recording) {
-  ModelTally tally;
+OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window) {
+  const auto [from, to] = on_clock_of(recording, stream, window);
+  return read_operator_log(stream, from, to);
+}
+
+ModelSummary summarize_model(const Recording& recording, const Window& window) {
+  // The oldest first, which is the main process.
+  std::multimap<Nanos, const Stream*> streams;
   for (const auto& stream : recording.streams()) {
-    if (has_operator_log(*stream)) tally.add_process(recording, *stream);
+    const WriterInfo& writer = stream->writer();
+    const Nanos began = writer.role == role::kSampler ? recording.since_start(*stream, writer.monotonic_anchor) : 0;
+    const auto [from, to] = on_clock_of(recording, *stream, window);
+    if (has_operator_log(*stream) && began <= window.to && stream->latest() >= from)
+      streams.emplace(began, stream.get());
   }
-  return std::move(tally).finish();
+  ModelTally tally;
+  for (const auto& [began, stream] : streams) tally.add_process(recording, *stream, window);
+  return std::move(tally).finish(recording);
 }
 
 }  // namespace laptime

@@ -1,4 +1,4 @@
-// Where a model's time went: by operator, layer, kernel, device and step, over all of a recording's processes.
+// Where a model's time went: by operator, layer, kernel, device, step and sample, over all of a recording's processes.
 #pragma once
 
 #include <map>
@@ -9,6 +9,8 @@
 
 #include "analysis/device_use.h"
 #include "analysis/operator_cost.h"
+#include "analysis/sample_summary.h"
+#include "analysis/window.h"
 #include "recording/reader.h"
 
 namespace laptime {
@@ -37,14 +39,6 @@ struct LayerUse {
   Nanos backward = 0;
   Nanos device_forward = 0;
   Nanos device_backward = 0;
-};
-
-struct Place {
-  Phase phase = Phase::kOther;
-  LayerId layer = 0;
-  TextId operator_name = 0;
-
-  auto operator<=>(const Place&) const = default;
 };
 
 struct PlaceUse {
@@ -79,10 +73,15 @@ struct ModelSummary {
   std::map<Place, PlaceUse> host_places;
   std::vector<DeviceUse> devices;
   std::vector<StepUse> steps;
+  SampleSummary samples;
+  bool has_compiled_code = false;
 
   bool empty() const { return operators.empty() && kernels.empty() && steps.empty(); }
 };
 
-ModelSummary summarize_model(const Recording& recording);
+ModelSummary summarize_model(const Recording& recording, const Window& window = {});
+
+// What begins in the window. Its times are on the stream's clock.
+OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window);
 
 }  // namespace laptime

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
 
 #include "base/text.h"
@@ -19,6 +21,9 @@ constexpr ssize_t kHalfPage = 2048;
 constexpr std::size_t kLargestText = std::size_t{64} << 20;
 
 thread_local OwnTraffic own_traffic;
+constexpr std::array kTrafficCounters{&OwnTraffic::read_bytes, &OwnTraffic::write_bytes, &OwnTraffic::read_calls,
+                                      &OwnTraffic::write_calls};
+std::array<std::atomic<std::int64_t>, kTrafficCounters.size()> handed_over;
 
 // Half of the allowed descriptors stay free for the files that are opened for each read.
 bool may_keep(int descriptor) {
@@ -66,7 +71,18 @@ int GuardedDescriptor::get() {
   return descriptor_.get();
 }
 
-OwnTraffic take_own_traffic() { return std::exchange(own_traffic, {}); }
+OwnTraffic take_own_traffic() {
+  OwnTraffic traffic = std::exchange(own_traffic, {});
+  for (std::size_t i = 0; i < handed_over.size(); ++i) {
+    if (handed_over[i].load(std::memory_order_relaxed) != 0) traffic.*kTrafficCounters[i] += handed_over[i].exchange(0);
+  }
+  return traffic;
+}
+
+void hand_over_own_traffic() {
+  for (std::size_t i = 0; i < handed_over.size(); ++i)
+    handed_over[i] += std::exchange(own_traffic.*kTrafficCounters[i], 0);
+}
 
 int write_all(int descriptor, std::string_view bytes) {
   if (descriptor < 0) return EBADF;

@@ -60,7 +60,10 @@ struct OwnTraffic {
   std::int64_t read_calls = 0;
   std::int64_t write_calls = 0;
 };
+// With all that other threads have handed over.
 OwnTraffic take_own_traffic();
+// For a thread of ours, which begins no laps.
+void hand_over_own_traffic();
 
 // Returns 0 or an errno.
 int write_all(int descriptor, std::string_view bytes);

@@ -14,7 +14,9 @@
 #include "views/calls_view.h"
 #include "views/catalog.h"
 #include "views/diff_view.h"
+#include "views/model_json.h"
 #include "views/model_view.h"
+#include "views/profile_view.h"
 #include "views/report_json.h"
 #include "views/timeline_view.h"
 
@@ -34,7 +36,8 @@ nb::tuple to_json_and_text(const std::string& heading, const std::vector<Compari
 Frame table_of(const OpenRecording& self, const std::string& table) {
   return without_gil([&] {
     if (table == "functions") return functions_frame(self.all_calls());
-    return table == "laps" ? laps_frame(self.summary) : samples_frame(self.recording);
+    if (table == "laps") return laps_frame(self.summary);
+    return table == "samples" ? samples_frame(self.recording) : std::move(model_frames(self.model())[table]);
   });
 }
 
@@ -57,20 +60,38 @@ Stretch clock_stretch(const OpenRecording& self, Nanos from, Nanos to) {
 // The table and the JSON for a page, or None if there are no calls.
 nb::object calls_view(const OpenRecording& self, const Stretch& stretch) {
   constexpr std::size_t kMostRows = 15;
-  const CallSummary calls =
-      without_gil([&] { return stretch ? summarize_calls(self.call_log(), window_of(stretch)) : self.all_calls(); });
+  const auto part = without_gil(
+      [&] { return stretch ? std::optional(summarize_calls(self.call_log(), window_of(stretch))) : std::nullopt; });
+  const CallSummary& calls = part ? *part : *without_gil([&] { return &self.all_calls(); });
   if (calls.functions.empty()) return nb::none();
   return nb::make_tuple(to_dict(calls_text(calls, kMostRows)), to_python_text(calls_json(calls)));
 }
 
-nb::list model_texts(const OpenRecording& self) {
-  return to_list(without_gil([&] { return model_tables(self.model()); }), to_dict);
+// What there is of a profile, of layers and of the model's tables.
+nb::dict model_views(const OpenRecording& self, const Stretch& stretch) {
+  const auto part = without_gil(
+      [&] { return stretch ? std::optional(summarize_model(self.recording, window_of(stretch))) : std::nullopt; });
+  const ModelSummary& model = part ? *part : *without_gil([&] { return &self.model(); });
+  nb::dict views;
+  views["profile"] = nb::none();
+  views["layers"] = nb::none();
+  views["tables"] = to_list(model_tables(model), to_dict);
+  if (!model.samples.sources.empty()) {
+    const ProfileView view = profile_view(model);
+    views["profile"] = nb::make_tuple(to_dict(view.summary), to_python_text(view.json), to_list(view.tables, to_dict));
+  }
+  if (!model.empty()) {
+    const LayerView view = layer_view(model);
+    views["layers"] = nb::make_tuple(to_dict(view.text), to_python_text(view.json));
+  }
+  return views;
 }
 
-nb::object layers_view(const OpenRecording& self) {
-  if (without_gil([&] { return self.model().empty(); })) return nb::none();
-  const LayerView view = layer_view(self.model());
-  return nb::make_tuple(to_dict(view.text), to_python_text(view.json));
+nb::list table_names(const OpenRecording& self) {
+  std::vector<std::string> names{"laps", "samples"};
+  if (!self.call_log().tracks({}).empty()) names.emplace_back("functions");
+  for (const auto& [name, frame] : without_gil([&] { return model_frames(self.model()); })) names.push_back(name);
+  return to_texts(names);
 }
 
 nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path) {
@@ -87,6 +108,7 @@ void export_trace(const OpenRecording& self, const std::string& kind, nb::handle
     const TraceSource source{&self.recording, &self.summary, &self.call_log(), window_of(stretch)};
     if (kind == "perfetto") export_perfetto(source, name);
     if (kind == "speedscope") export_speedscope(source, name);
+    if (kind == "tensorboard") export_tensorboard(source, name);
     if (kind == "otf2") export_otf2(source, name, library);
   });
 }
@@ -123,10 +145,9 @@ void bind_recording(nb::module_& module) {
            })
       .def("cells_stretch", cells_stretch)
       .def("clock_stretch", clock_stretch)
-      .def("has_calls", [](const OpenRecording& self) { return !self.call_log().tracks({}).empty(); })
       .def("calls", calls_view, "stretch"_a = nb::none())
-      .def("model_tables", model_texts)
-      .def("layers", layers_view)
+      .def("model", model_views, "stretch"_a = nb::none())
+      .def("table_names", table_names)
       .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
       .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",

@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   laptime::bind_region(module);
   laptime::bind_analysis(module);
   laptime::bind_tracing(module);
+  laptime::bind_profiling(module);
   laptime::bind_marshal(module);
   laptime::bind_identity(module);
   laptime::bind_jumper(module);

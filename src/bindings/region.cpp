@@ -38,12 +38,17 @@ std::string_view status_of(nb::handle error) {
   return is(PyExc_Exception) ? lap_status::kError : lap_status::kInterrupted;
 }
 
+// Of a vendor's tool that watches this process. Never released.
+PyObject* begin_range = nullptr;
+PyObject* end_range = nullptr;
+
 // It keeps the GIL: getting it back from a busy thread would add 5 ms to the lap.
 class Region {
  public:
   explicit Region(const nb::str& name) : name_(from_python_text(name)) {}
 
   void enter() {
+    if (begin_range != nullptr) nb::borrow<nb::callable>(begin_range)(to_python_text(name_));
     const LapId outer = innermost();
     const LapId id = Recorder::instance().begin({.kind = lap_kind::kRegion, .name = name_, .parent = outer});
     open_.push_back({id, outer});
@@ -58,6 +63,7 @@ class Region {
     const auto position = (found == open_.begin() ? open_.end() : found) - 1;
     const Entry entry = *position;
     open_.erase(position);
+    if (end_range != nullptr) nb::borrow<nb::callable>(end_range)();
     if (entry.id == 0) return;
     Recorder::instance().end(entry.id, status_of(error));
     if (current >= entry.id) set_innermost(entry.outer);
@@ -78,6 +84,10 @@ class Region {
 
 void bind_region(nb::module_& module) {
   module.def("status_of", [](nb::handle error) { return to_python_text(status_of(error)); }, nb::arg().none());
+  module.def("mark_regions", [](nb::handle begin, nb::handle end) {
+    begin_range = begin.inc_ref().ptr();
+    end_range = end.inc_ref().ptr();
+  });
   nb::class_<Region>(module, "Region")
       .def(nb::init<const nb::str&>())
       .def("__enter__", &Region::enter)

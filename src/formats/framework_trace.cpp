@@ -57,10 +57,8 @@ class Import {
 
   void add(const std::string& file) {
     InputStream input(file);
-    input.read_more();
     try {
-      FrameworkTrace trace = looks_like_kineto(input.window()) ? read_kineto(input) : read_xplane(input);
-      trace.is_cut |= input.is_damaged();
+      FrameworkTrace trace = read_framework_trace(input);
       write(file, trace);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kInvalid) throw;
@@ -134,6 +132,13 @@ std::uint16_t FrameworkTrace::thread_index(std::int64_t pid, std::int64_t thread
   if (is_new && log.threads.size() == kMostHostThreads) throw invalid("it has more than 65,536 threads");
   if (is_new) log.threads.push_back({pid, thread});
   return entry->second;
+}
+
+FrameworkTrace read_framework_trace(InputStream& input) {
+  input.read_more();
+  FrameworkTrace trace = looks_like_kineto(input.window()) ? read_kineto(input) : read_xplane(input);
+  trace.is_cut |= input.is_damaged();
+  return trace;
 }
 
 bool is_framework_trace(const std::string& path) {

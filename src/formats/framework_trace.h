@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/operator_log.h"
 #include "formats/input_stream.h"
+#include "recording/operator_log.h"
 
 namespace laptime {
 
@@ -38,6 +38,8 @@ bool looks_like_xplane(std::string_view start);
 // Each throws what is wrong with the file, without its name.
 FrameworkTrace read_kineto(InputStream& input);
 FrameworkTrace read_xplane(InputStream& input);
+// Either, by its start.
+FrameworkTrace read_framework_trace(InputStream& input);
 
 bool is_framework_trace(const std::string& path);
 

@@ -3,14 +3,15 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/attribution.h"
 #include "analysis/lap_lanes.h"
+#include "analysis/model_summary.h"
 #include "analysis/readings.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "formats/output_file.h"
 #include "formats/protobuf.h"
 #include "formats/trace_export.h"
+#include "views/sampled_lanes.h"
 
 namespace laptime {
 namespace {
@@ -163,9 +164,18 @@ class PerfettoWriter {
     for (; !ends.empty() && ends.back() <= until; ends.pop_back()) leave(ends.back());
   }
 
+  void write_slices(const SampledLane& lane, Nanos offset) {
+    for (const auto& [time, name] : lane.edges) {
+      name != 0 ? begin_event(event::kBegin).text(event::kName, valid_utf8((*lane.names)[name]))
+                : begin_event(event::kEnd);
+      send_event(time + offset);
+    }
+  }
+
   // An arrow leads from each launch to its work.
   void write_operators(const Stream& stream) {
-    const OperatorLog log = read_operator_log(stream);
+    const OperatorLog log = read_operator_log(*source_.recording, stream, source_.window);
+    if (log.spans.empty() && log.work.empty() && log.samples.empty()) return;
     LayerTree layers;
     const Attribution places = attribute(log, layers);
     const Nanos offset = source_.recording->since_start(stream, 0);
@@ -175,6 +185,16 @@ class PerfettoWriter {
     const auto add_lane = [&](std::string_view name) {
       return add_track(ProtoMessage().text(track::kName, valid_utf8(name)).integer(track::kParent, group));
     };
+    const auto name_of_thread = [&](std::uint16_t index) {
+      const HostThread& thread = log.threads[index];
+      return thread.name != 0 ? std::string(log.texts[thread.name]) : fmt::format("thread {}", thread.id);
+    };
+    for (const SampledLane& lane : sampled_lanes(*source_.recording, log, places, layers)) {
+      track_ = add_lane(name_of_thread(lane.thread) + ", sampled");
+      write_slices(lane, offset);
+    }
+    std::vector<std::string> labels;
+    for (LayerId layer = 0; layer < layers.layers().size(); ++layer) labels.push_back(layers.label(layer));
     std::vector<bool> launched(log.spans.size());
     for (const WorkPlace& place : places.work) {
       if (place.launch != kNoSpan) launched[place.launch] = true;
@@ -185,12 +205,11 @@ class PerfettoWriter {
       const HostSpan& span = log.spans[index];
       if (index == 0 || log.spans[index - 1].thread != span.thread) {
         end_slices(ends);
-        const HostThread& thread = log.threads[span.thread];
-        track_ = add_lane(thread.name != 0 ? std::string(log.texts[thread.name]) : fmt::format("thread {}", thread.id));
+        track_ = add_lane(name_of_thread(span.thread));
       }
       begin_slice(ends, span.start + offset, span.end() + offset, log.texts[span.name]);
       annotate("inputs", log.texts[span.inputs]);
-      annotate("layer", layers.path(places.spans[index].layer));
+      annotate("layer", labels[places.spans[index].layer]);
       if (launched[index]) event_.fixed(event::kFlow, group << 32 | index);
       send_event(span.start + offset);
     }
@@ -206,7 +225,7 @@ class PerfettoWriter {
         const WorkPlace& place = places.work[index];
         begin_slice(ends, work.start + offset, work.end() + offset, log.texts[work.name]);
         annotate("operator", log.texts[place.operator_name]);
-        annotate("layer", layers.path(place.layer));
+        annotate("layer", labels[place.layer]);
         if (place.launch != kNoSpan) event_.fixed(event::kFlow, group << 32 | place.launch);
         send_event(work.start + offset);
       }

@@ -66,7 +66,9 @@ std::string operator_path(std::string_view name, const LayerTree& tree, LayerId 
   const std::string type = operator_type(name);
   std::string path = type;
   for (; layer != 0; layer = tree.layers()[layer].parent)
-    path.insert(0, plain_name(tree.layers()[layer].name, ".-", "layer") + '/');
+    path.insert(0, plain_name(tree.layers()[layer].name.empty() ? tree.layers()[layer].type : tree.layers()[layer].name,
+                              ".-", "layer") +
+                       '/');
   if (phase == Phase::kBackward) path.insert(0, "gradients/");
   if (!is_alphanumeric(path[0])) path.insert(0, ".");  // the only other character that may come first
   return path + ':' + type;
@@ -231,7 +233,7 @@ class LogWriter {
   }
 
   void add_place(Plane& plane, LayerId layer, Phase phase) const {
-    plane.add_text("layer", layers_.path(layer));
+    plane.add_text("layer", layers_.label(layer));
     plane.add_text("phase", kPhaseNames.at(static_cast<std::size_t>(phase)));
   }
 

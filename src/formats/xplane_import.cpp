@@ -9,30 +9,12 @@
 #include "base/text.h"
 #include "formats/framework_trace.h"
 #include "formats/protobuf.h"
+#include "formats/xplane_fields.h"
 
 namespace laptime {
 namespace {
 
-// Field numbers of xplane.proto, by message.
-namespace space {
-constexpr std::uint32_t kPlane = 1, kHost = 4;
-}
-namespace plane {
-constexpr std::uint32_t kName = 2, kLine = 3, kEventMetadata = 4, kStatMetadata = 5, kStat = 6;
-}
-namespace line {
-constexpr std::uint32_t kId = 1, kName = 2, kStart = 3, kEvent = 4;
-}
-namespace event {
-constexpr std::uint32_t kMetadata = 1, kOffset = 2, kDuration = 3, kStat = 4;
-}
-namespace stat {
-constexpr std::uint32_t kMetadata = 1, kUnsigned = 3, kSigned = 4, kText = 5, kReference = 7;
-}
-namespace metadata {
-constexpr std::uint32_t kKey = 1, kValue = 2;  // of a map's entry
-constexpr std::uint32_t kName = 2, kDisplayName = 4, kStat = 5;
-}  // namespace metadata
+using namespace xplane;
 
 constexpr std::size_t kLargestFile = std::size_t{2} << 30;  // as for any protobuf
 constexpr std::string_view kGpuPrefix = "/device:GPU:";
@@ -90,6 +72,13 @@ OperatorName operator_in(const Stats& stats) {
   if (stats.hlo_op.empty()) return {};
   if (!stats.jax_name.empty()) return parse_path(stats.jax_name);
   return {stats.hlo_op.substr(0, stats.hlo_op.find('.')), "", Pass::kUnknown};
+}
+
+bool is_keras_step(std::string_view name) {
+  constexpr std::string_view kCall = "EagerLocalExecute: __inference_";
+  if (!name.starts_with(kCall)) return false;
+  name.remove_prefix(kCall.size());
+  return name.starts_with("one_step_on_") || name.starts_with("multi_step_on_") || name.starts_with("train_function_");
 }
 
 std::int64_t size_in(std::string_view details) {
@@ -190,33 +179,38 @@ class PlaneReader {
         add_work(read_event(field.bytes, start), static_cast<std::int16_t>(device_.value_or(0)),
                  static_cast<std::int32_t>(id));
       } else if (on_host) {
-        add_span(read_event(field.bytes, start), static_cast<std::int64_t>(id >> 1), name);
+        add_span(read_event(field.bytes, start), thread_of(id, name), name);
       } else {
         ++trace_->unknown_events;
       }
     }
   }
 
-  void add_span(const Event& event, std::int64_t thread_id, std::string_view thread_name) {
+  std::uint16_t thread_of(std::uint64_t id, std::string_view name) {
+    const std::uint16_t thread = trace_->thread_index(1, static_cast<std::int64_t>(id & INT64_MAX));
+    if (trace_->log.threads[thread].name == 0) trace_->log.threads[thread].name = trace_->add_text(name);
+    return thread;
+  }
+
+  void add_span(const Event& event, std::uint16_t thread, std::string_view thread_name) {
     if (event.length == 0 || event.name.starts_with('$')) {
       ++trace_->left_out[event.length == 0 ? "instants" : "Python calls"];
       return;
     }
-    const std::uint16_t thread = trace_->thread_index(1, thread_id);
-    trace_->log.threads[thread].name = trace_->add_text(thread_name);
     HostSpan span{.start = event.start, .length = event.length, .link = event.stats.correlation, .thread = thread};
     OperatorName op = parse_tf_op(event.name);
     if (op.name.empty() && !event.stats.hlo_op.empty()) op = operator_in(event.stats);
     if (span.link != kNull || op.name.empty()) {
       span.name = trace_->add_text(event.name);
-      span.kind = event.stats.is_step ? SpanKind::kStep : SpanKind::kAnnotation;
+      span.kind = event.stats.is_step || is_keras_step(event.name) ? SpanKind::kStep : SpanKind::kAnnotation;
       if (span.link != kNull) span.kind = SpanKind::kLaunch;
     } else {
       const std::string_view shapes = event.stats.shapes;
       span.name = trace_->add_text(op.name);
       span.scope = trace_->add_text(op.scope);
       span.inputs = trace_->add_text(shapes.size() > 2 ? shapes.substr(1, shapes.size() - 2) : "");
-      span.pass = op.pass;
+      // Input is prepared beside the step, and is no part of its forward pass.
+      span.pass = thread_name.starts_with("tf_data") ? Pass::kUnknown : op.pass;
     }
     trace_->log.spans.push_back(span);
   }

@@ -5,23 +5,8 @@
 namespace laptime {
 namespace {
 
-std::string text_of(PyObject* object) {
-  if (object == nullptr || !PyUnicode_Check(object)) return "";
-  const Owned<> bytes(PyUnicode_AsEncodedString(object, "utf-8", "backslashreplace"));
-  PyErr_Clear();
-  return bytes ? std::string(PyBytes_AS_STRING(bytes.get()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.get())))
-               : "";
-}
-
 PyObject* item(PyObject* dictionary, const char* key) {
   return dictionary != nullptr && PyDict_Check(dictionary) ? PyDict_GetItemString(dictionary, key) : nullptr;
-}
-
-// From the object's own dictionary, past any property.
-PyObject* attribute(PyObject* object, const char* name) {
-  const Owned<> attributes(object != nullptr && object != Py_None ? PyObject_GenericGetDict(object, nullptr) : nullptr);
-  PyErr_Clear();
-  return item(attributes.get(), name);
 }
 
 PyTypeObject* type_that_defines(PyTypeObject* type, const PyMethodDef* method) {
@@ -36,6 +21,20 @@ PyTypeObject* type_that_defines(PyTypeObject* type, const PyMethodDef* method) {
 
 }  // namespace
 
+std::string text_of(PyObject* object) {
+  if (object == nullptr || !PyUnicode_Check(object)) return "";
+  const Owned<> bytes(PyUnicode_AsEncodedString(object, "utf-8", "backslashreplace"));
+  PyErr_Clear();
+  return bytes ? std::string(PyBytes_AS_STRING(bytes.get()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.get())))
+               : "";
+}
+
+PyObject* own_attribute(PyObject* object, const char* name) {
+  const Owned<> attributes(object != nullptr && object != Py_None ? PyObject_GenericGetDict(object, nullptr) : nullptr);
+  PyErr_Clear();
+  return item(attributes.get(), name);
+}
+
 FunctionDescription describe_code(PyCodeObject* code, PyObject* globals) {
   FunctionDescription function{.name = text_of(code->co_qualname),
                                .module = text_of(item(globals, "__name__")),
@@ -43,7 +42,7 @@ FunctionDescription describe_code(PyCodeObject* code, PyObject* globals) {
                                .line = code->co_firstlineno,
                                .is_coroutine = (code->co_flags & CO_COROUTINE) != 0};
   if (function.file.empty()) function.file = "<unknown>";
-  if (function.module == "__main__") function.started_as = text_of(attribute(item(globals, "__spec__"), "name"));
+  if (function.module == "__main__") function.started_as = text_of(own_attribute(item(globals, "__spec__"), "name"));
   return function;
 }
 
@@ -81,11 +80,11 @@ std::string name_of_this_thread() {
   if (running == nullptr || starting == nullptr || !PyDict_Check(running) || !PyDict_Check(starting)) return "";
   PyObject* thread = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(starting, &position, &thread, nullptr) != 0;) {
-    PyObject* its_id = attribute(thread, "_ident");
+    PyObject* its_id = own_attribute(thread, "_ident");
     if (its_id != nullptr && PyLong_CheckExact(its_id) && PyObject_RichCompareBool(its_id, id.get(), Py_EQ) == 1)
-      return text_of(attribute(thread, "_name"));
+      return text_of(own_attribute(thread, "_name"));
   }
-  return text_of(attribute(PyDict_GetItem(running, id.get()), "_name"));
+  return text_of(own_attribute(PyDict_GetItem(running, id.get()), "_name"));
 }
 
 }  // namespace laptime

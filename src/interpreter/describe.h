@@ -8,6 +8,11 @@
 
 namespace laptime {
 
+// Empty unless it is a string.
+std::string text_of(PyObject* object);
+// From the object's own dictionary, past any property. Borrowed, or null.
+PyObject* own_attribute(PyObject* object, const char* name);
+
 // `globals` may be null.
 FunctionDescription describe_code(PyCodeObject* code, PyObject* globals);
 

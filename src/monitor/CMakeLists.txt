@@ -1,4 +1,4 @@
-laptime_part(monitor_link SOURCES channel.cpp monitor_link.cpp trail.cpp USES laptime_tracer)
+laptime_part(monitor_link SOURCES channel.cpp monitor_link.cpp trail.cpp USES laptime_profiler laptime_tracer)
 laptime_part(monitor
   SOURCES doctor.cpp lap_processes.cpp monitor.cpp pace.cpp sensor_set.cpp trail_keeper.cpp
   USES laptime_monitor_link laptime_sensors)

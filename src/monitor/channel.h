@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "monitor/trail.h"
+#include "profiler/board.h"
 #include "sensors/usage.h"
 #include "tracer/buffer_pool.h"
 
@@ -74,6 +75,7 @@ struct ChannelPage {
   SharedUsage own_traffic;
   SharedTrail trail;
   TraceBoard tracing;
+  ProfileBoard profiling;
 
   std::atomic<std::int64_t> claims;
   std::atomic<std::int64_t> places_used;

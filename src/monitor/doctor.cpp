@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "monitor/sensor_set.h"
+#include "profiler/alarm.h"
 #include "recording/folder.h"
 
 namespace laptime {
@@ -33,6 +34,15 @@ void check_exact_peak(Inventory& inventory) {
   } else {
     inventory.missing(kTopic, "/proc/self/clear_refs can't be written, so peaks come from samples",
                       "mount /proc writable, on a kernel built with CONFIG_PROC_PAGE_MONITOR");
+  }
+}
+
+void check_profiler(Inventory& inventory) {
+  const auto [source, refusal] = choose_alarm_source();
+  if (source != AlarmSource::kTimer) {
+    inventory.available("profiler", fmt::format("samples by perf's {} event", name_of(source)));
+  } else {
+    inventory.missing("profiler", describe_timer(refusal), std::string(kPerfRemedy));
   }
 }
 
@@ -66,6 +76,7 @@ std::string diagnose() {
   for (int round = 0; round < 2; ++round) sensors.read(monotonic_now(), /*all=*/true, kSecond);
   check_exact_peak(inventory);
   check_limits(sensors.limits(), inventory);
+  check_profiler(inventory);
   check_folder(inventory);
 
   std::vector<Note> notes = inventory.take_notes();

@@ -1,3 +1,4 @@
 laptime_part(recording
-  SOURCES block.cpp chunk.cpp definitions.cpp folder.cpp reader.cpp rows.cpp stream.cpp tables.cpp writer.cpp
+  SOURCES block.cpp chunk.cpp definitions.cpp folder.cpp operator_log.cpp reader.cpp rows.cpp stream.cpp
+          tables.cpp writer.cpp
   USES laptime_base ZLIB::ZLIB)

@@ -40,7 +40,8 @@ inline constexpr std::string_view kOwner = "owner";        // began the recordin
 inline constexpr std::string_view kMonitor = "monitor";    // samples one host
 inline constexpr std::string_view kProcess = "process";    // joined to record its laps
 inline constexpr std::string_view kTracer = "tracer";      // holds the calls of one host's processes
-inline constexpr std::string_view kProfiler = "profiler";  // holds one process's operators and kernels
+inline constexpr std::string_view kProfiler = "profiler";  // holds one process's imported operators and kernels
+inline constexpr std::string_view kSampler = "sampler";    // holds one process's part in one profile
 }  // namespace role
 
 struct WriterInfo {

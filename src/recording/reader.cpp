@@ -87,7 +87,9 @@ void Recording::count_missing_parts() {
       lost_["damaged_bytes"] += stream->cut_bytes();
     }
     // A joined process may end without notice, as forked workers do.
-    if (!stream->closed() && stream->writer().role != role::kProcess) ++lost_["unfinished_files"];
+    const std::string& role = stream->writer().role;
+    if (!stream->closed() && role != role::kProcess)
+      ++lost_[role == role::kSampler ? "profile_ends" : "unfinished_files"];
   }
   if (owner() == nullptr) {
     lost_.try_emplace("unfinished_files", 1);

@@ -132,6 +132,28 @@ const Schema& work_counters() {
   return schema;
 }
 
+const Schema& profiles() {
+  static const Schema& schema = keep({"profiles", {{"profile"}, text("source")}});
+  return schema;
+}
+
+const Schema& profile_ends() {
+  static const Schema& schema = keep({"profile_ends", {{"unsampled_ns"}, {"overhead_ns"}}});
+  return schema;
+}
+
+const Schema& stack_frames() {
+  static const Schema& schema =
+      keep({"stack_frames", {{"id"}, {"parent"}, {"function"}, {"file"}, {"line"}, {"users"}}});
+  return schema;
+}
+
+const Schema& stack_samples() {
+  static const Schema& schema =
+      keep({"stack_samples", {{"weight_ns"}, {"thread"}, {"state"}, {"stack"}, {"symbol"}, {"library"}, {"scope"}}});
+  return schema;
+}
+
 const Schema& process_ends() {
   static const Schema& schema = keep({"process_ends", {{"pid"}, {"peak_memory_bytes"}}});
   return schema;

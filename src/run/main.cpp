@@ -1,7 +1,7 @@
-// laptime-run MONITOR OUTPUT INTERVAL TITLE COMMAND-LINE TRACE-OPTIONS PROGRAM [ARG...]
+// laptime-run MONITOR OUTPUT INTERVAL TITLE COMMAND-LINE TRACE-OPTIONS PROFILE PROGRAM [ARG...]
 //
 // `laptime run` checks its arguments and then becomes this small program, because a child starts with its parent's
-// peak memory. OUTPUT, INTERVAL and TRACE-OPTIONS may be empty.
+// peak memory. OUTPUT, INTERVAL, TRACE-OPTIONS and PROFILE may be empty.
 #include <exception>
 #include <span>
 
@@ -9,7 +9,7 @@
 
 int main(int count, char** values) {
   using namespace laptime;
-  constexpr int kFirstOfCommand = 7;
+  constexpr int kFirstOfCommand = 8;
   if (count <= kFirstOfCommand) {
     say("laptime-run is started by laptime itself; see `laptime run --help`");
     return 2;
@@ -19,7 +19,8 @@ int main(int count, char** values) {
     SessionOptions options{.title = arguments[4], .monitor_program = arguments[1]};
     if (!arguments[2].empty()) options.path = arguments[2];
     if (!arguments[3].empty()) options.interval = checked_interval(std::strtod(arguments[3].c_str(), nullptr));
-    supervise(options, {arguments.begin() + kFirstOfCommand, arguments.end()}, arguments[5], arguments[6]);
+    supervise(options, {arguments.begin() + kFirstOfCommand, arguments.end()}, arguments[5],
+              {arguments[6], !arguments[7].empty()});
   } catch (const std::exception& error) {
     say(error.what());
     return 2;

@@ -15,6 +15,7 @@
 #include "laps/recorder.h"
 #include "recording/tables.h"
 #include "run/signal_relay.h"
+#include "tracer/options.h"
 #include "views/report_text.h"
 
 namespace laptime {
@@ -141,7 +142,7 @@ std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string&
 void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("laptime: {}\n", printable(message))); }
 
 void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
-               const std::string& trace_options) {
+               const Modes& modes) {
   set_write_signals(SIG_IGN);
   options.only_reaps = true;
   Recorder& recorder = Recorder::instance();
@@ -156,7 +157,9 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   say_messages();
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
   Session& session = recorder.only_session();
-  const auto traced = trace_options.empty() ? nullptr : begin_trace(started.path, trace_options);
+  const auto traced = modes.trace_options.empty() ? nullptr : begin_trace(started.path, modes.trace_options);
+  const auto profiled = modes.profile ? session.invitation().channel : nullptr;
+  if (profiled) profiled->page().profiling.begin(trace_limit_bytes());
 
   SignalRelay relay;
   // Orphans stay in the tree, so that their usage counts.
@@ -172,9 +175,9 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
 
   const Ending ending = wait_for(target, relay, session);
   finish_recording(session, lap, ending);
-  if (traced && traced->page().tracing.last_track == 0) {
-    say("no Python code was traced; the program must use this Python version, without -E, -I or -S");
-  }
+  constexpr std::string_view kRemedy = "the program must use this Python version, without -E, -I or -S";
+  if (traced && traced->page().tracing.last_track == 0) say(fmt::format("no Python code was traced; {}", kRemedy));
+  if (profiled && profiled->page().profiling.joined == 0) say(fmt::format("nothing was profiled; {}", kRemedy));
   say_summary(started.path);
   end_like(ending.status);
 }

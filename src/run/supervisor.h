@@ -7,10 +7,15 @@
 
 namespace laptime {
 
+struct Modes {
+  std::string trace_options;  // empty for no trace
+  bool profile = false;
+};
+
 // Runs `command` as a child while recording it, and then ends this process as the command ended. If the recording
 // can't be written, the command takes this process's place. Throws only before the command has started.
 [[noreturn]] void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
-                            const std::string& trace_options);
+                            const Modes& modes);
 
 // One line on stderr.
 void say(const std::string& message);

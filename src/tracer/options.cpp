@@ -90,8 +90,8 @@ FunctionRole role_of(const FunctionDescription& function, const TraceOptions& op
   std::string_view rest = function.started_as.empty() ? function.module : function.started_as;
   const std::string_view package = take_until(rest, '.');
   // These wrap the user's functions.
-  const bool wraps =
-      function.module == "laptime._laps" ? !function.name.starts_with("record.") : package == "decorator";
+  const bool wraps = function.module == "laptime._laps" ? !function.name.starts_with("record.")
+                                                        : package == "decorator" || function.module == "laptime._hooks";
   if (wraps || (package == "threading" && among(function.name, kThreadScaffolding))) return FunctionRole::kSkipped;
   const bool isolates = function.file.ends_with("/laptime/_isolate/__main__.py");
   if (isolates || among(package, kHarnessPackages) || package.starts_with("pydev") || package.starts_with("_pydev"))

@@ -100,7 +100,7 @@ class FunctionList {
     std::string_view module = function->module.value_or("");
     json.push_back({{"name", short_text(function->label())},
                     {"place", laptime::place_of(*function)},
-                    {"package", short_text(take_until(module, '.'))},
+                    {"package", function->module ? Json(short_text(take_until(module, '.'))) : Json()},
                     {"calls", times.calls},
                     {"self", times.self},
                     {"total", times.total}});
@@ -163,7 +163,7 @@ std::string calls_json(const CallSummary& calls, CallsOf what) {
                        self[index], node.total});
     }
   }
-  return for_script(dump({{"of_layers", what == CallsOf::kLayers},
+  return for_script(dump({{"of", std::array{"functions", "layers", "samples"}.at(static_cast<std::size_t>(what))},
                           {"functions", functions.json},
                           {"function_count", calls.functions.size()},
                           {"most_rows", kMostRowsPerOrder},

@@ -1,8 +1,10 @@
 #include "views/model_json.h"
 
 #include <array>
+#include <cmath>
 
 #include "analysis/measures.h"
+#include "views/model_view.h"
 
 namespace laptime {
 namespace {
@@ -12,6 +14,8 @@ constexpr auto kPhaseKeys =
 
 Json seconds_if(bool known, Nanos time) { return known ? Json(to_seconds(time)) : Json(); }
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json layer_json(LayerId layer, const ModelSummary& model) { return layer != 0 ? Json(model.tree.path(layer)) : Json(); }
 
 void add_figures(Json& object, const OperatorFigures& figures, bool has_devices) {
   const bool on_host = figures.calls > 0;
@@ -43,7 +47,7 @@ Json kernel_json(const KernelUse& kernel, const ModelSummary& model) {
   return {{"name", kernel.name},
           {"kind", kKinds.at(static_cast<std::size_t>(kernel.kind))},
           {"operator", text_or_null(model.texts[kernel.place.operator_name])},
-          {"layer", text_or_null(model.tree.path(kernel.place.layer))},
+          {"layer", layer_json(kernel.place.layer, model)},
           {"phase", kPhaseKeys.at(static_cast<std::size_t>(kernel.place.phase))},
           {"calls", kernel.calls},
           {"time_s", seconds_if(kernel.kind != WorkKind::kCountedKernel, kernel.time)},
@@ -85,6 +89,61 @@ Json step_json(const StepUse& step, bool has_devices) {
   return object;
 }
 
+void add_states(Json& object, const StateTimes& times) {
+  constexpr std::array<const char*, kSampleStates> kKeys{"python_s", "native_s", "system_s", "spin_s", "waiting_s"};
+  for (std::size_t state = 0; state < kSampleStates; ++state) object[kKeys[state]] = to_seconds(times[state]);
+}
+
+Json hotspot_json(const Hotspot& hotspot, const SampleCount& count, const ModelSummary& model) {
+  return {{"symbol", text_or_null(model.texts[hotspot.symbol])},
+          {"library", text_or_null(model.texts[hotspot.library])},
+          {"operator", text_or_null(model.texts[hotspot.place.operator_name])},
+          {"layer", layer_json(hotspot.place.layer, model)},
+          {"model", text_or_null(model.tree.model_of(hotspot.place.layer))},
+          {"phase", kPhaseKeys.at(static_cast<std::size_t>(hotspot.place.phase))},
+          {"spin", hotspot.state == SampleState::kSpin},
+          {"samples", count.samples},
+          {"time_s", to_seconds(count.time)}};
+}
+
+Json line_json(const LineUse& use, const ModelSummary& model) {
+  const SourceFile& file = model.samples.files.at(use.code.file);
+  Json object{{"file", file.name},
+              {"line", use.code.line},
+              {"function", model.texts[use.code.function]},
+              {"code", text_or_null(file.line(use.code.line))},
+              {"self_s", to_seconds(sum_of(use.self))},
+              {"total_s", to_seconds(use.total)}};
+  add_states(object, use.self);
+  return object;
+}
+
+std::variant<Numbers, Labels> column_of(const Json& rows, const std::string& key) {
+  Numbers numbers;
+  Labels labels;
+  for (const Json& row : rows) {
+    const Json& value = row.at(key);
+    if (value.is_boolean()) numbers.push_back(value.get<bool>() ? 1 : 0);
+    if (!value.is_boolean()) numbers.push_back(value.is_number() ? value.get<double>() : std::nan(""));
+    labels.indices.push_back(value.is_string() ? static_cast<std::int32_t>(labels.values.size()) : -1);
+    if (value.is_string()) labels.values.push_back(value.get<std::string>());
+  }
+  if (labels.values.empty()) return numbers;
+  return labels;
+}
+
+Json profile_json(const SampleSummary& profile) {
+  if (profile.sources.empty()) return nullptr;
+  Json object{{"sources", profile.sources},
+              {"samples", profile.samples},
+              {"threads", profile.threads},
+              {"processes", profile.processes}};
+  add_states(object, profile.times);
+  object["unsampled_s"] = seconds_if(profile.unsampled.has_value(), profile.unsampled.value_or(0));
+  object["overhead_s"] = seconds_if(profile.overhead.has_value(), profile.overhead.value_or(0));
+  return object;
+}
+
 }  // namespace
 
 void add_model(Json& report, const ModelSummary& model) {
@@ -92,6 +151,8 @@ void add_model(Json& report, const ModelSummary& model) {
   for (LayerId layer = 1; layer < model.layers.size(); ++layer) {
     const LayerUse& use = model.layers[layer];
     report["layers"].push_back({{"name", model.tree.path(layer)},
+                                {"type", text_or_null(model.tree.layers()[layer].type)},
+                                {"model", text_or_null(model.tree.model_of(layer))},
                                 {"forward_s", to_seconds(use.forward)},
                                 {"backward_s", to_seconds(use.backward)},
                                 {"device_forward_s", seconds_if(has_devices, use.device_forward)},
@@ -101,6 +162,28 @@ void add_model(Json& report, const ModelSummary& model) {
   for (const KernelUse& kernel : model.kernels) report["kernels"].push_back(kernel_json(kernel, model));
   for (const DeviceUse& device : model.devices) report["devices"].push_back(device_json(device));
   for (const StepUse& step : model.steps) report["steps"].push_back(step_json(step, has_devices));
+  for (const auto& [hotspot, count] : model.samples.hotspots)
+    report["hotspots"].push_back(hotspot_json(hotspot, count, model));
+  for (const LineUse& use : model.samples.lines) report["lines"].push_back(line_json(use, model));
+  report["profile"] = profile_json(model.samples);
+  if (model.has_compiled_code) {
+    report["notes"].push_back(
+        {{"topic", "profiler"}, {"detail", kLostUnderCompile}, {"remedy", "profile the model uncompiled to see them"}});
+  }
+}
+
+std::map<std::string, Frame> model_frames(const ModelSummary& model) {
+  Json report;
+  add_model(report, model);
+  std::map<std::string, Frame> frames;
+  for (const auto& [list, rows] : report.items()) {
+    if (!rows.is_array() || list == "notes") continue;
+    for (const auto& [key, first] : rows.front().items()) {
+      if (first.is_structured()) continue;
+      frames[list].push_back({key, column_of(rows, key)});
+    }
+  }
+  return frames;
 }
 
 }  // namespace laptime

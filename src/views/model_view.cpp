@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "views/calls_view.h"
+#include "views/named_tree.h"
+#include "views/symbol_names.h"
 
 namespace laptime {
 namespace {
@@ -70,11 +72,25 @@ ReportText devices_text(const std::vector<DeviceUse>& devices) {
   return text;
 }
 
+StepUse mean_of(const std::vector<StepUse>& steps) {
+  StepUse mean{.name = fmt::format("mean of {}", count_of(std::ssize(steps), "step")), .kernel = 0};
+  for (const StepUse& step : steps) {
+    mean.wall += step.wall / std::ssize(steps);
+    mean.kernel = mean.kernel.value_or(0) + step.kernel.value_or(0) / std::ssize(steps);
+    for (std::size_t phase = 0; phase < kPhases; ++phase) mean.phases[phase] += step.phases[phase] / std::ssize(steps);
+  }
+  return mean;
+}
+
 ReportText steps_text(const std::vector<StepUse>& steps, bool has_devices) {
   ReportText text{.heading = {"Steps"}, .columns = {"step", "wall"}};
   for (const Phase phase : kPhasesInTurn) text.columns.emplace_back(kPhaseNames[static_cast<std::size_t>(phase)]);
   if (has_devices) text.columns.emplace_back("kernels");
-  for (const StepUse& step : std::span(steps).first(std::min(steps.size(), kRowsShown))) {
+  constexpr std::size_t kFirstSteps = 3;
+  text.ends_with_total = steps.size() > kRowsShown;
+  std::vector<StepUse> shown(steps.begin(), text.ends_with_total ? steps.begin() + kFirstSteps : steps.end());
+  if (text.ends_with_total) shown.push_back(mean_of(steps));
+  for (const StepUse& step : shown) {
     std::vector<std::string>& row =
         text.rows.emplace_back(std::vector{with_rank(step.rank, step.name), time_text(step.wall)});
     for (const Phase phase : kPhasesInTurn)
@@ -83,11 +99,15 @@ ReportText steps_text(const std::vector<StepUse>& steps, bool has_devices) {
   }
   if (has_devices)
     text.footnotes.emplace_back("The shares are of the host's time; kernels are those that the step launched.");
-  note_left_out(text, steps.size());
   return text;
 }
 
-ReportText operators_text(const std::vector<OperatorUse>& operators, bool has_devices) {
+ReportText operators_text(std::vector<OperatorUse> operators, bool has_devices) {
+  // A convolution has the FLOPs, and an operator inside it the time.
+  std::ranges::stable_sort(operators, std::greater(), [](const OperatorUse& use) {
+    const OperatorFigures& figures = use.figures;
+    return figures.cost ? std::pair(figures.device_total, figures.total) : std::pair(figures.device, figures.self);
+  });
   ReportText text{.heading = {"Operators"},
                   .columns = {"operator", "calls", "host self", "host total", "GFLOP/s", "GB/s"}};
   if (has_devices) text.columns.insert(text.columns.begin() + 2, "device self");
@@ -110,66 +130,59 @@ ReportText operators_text(const std::vector<OperatorUse>& operators, bool has_de
   return text;
 }
 
-// A call summary whose functions are phases, layers, operators and kernels, so that the view of calls can draw it.
 class LayerCalls {
  public:
   explicit LayerCalls(const ModelSummary& model) : model_(&model) {
-    for (std::uint32_t group = 0; group < kThreadGroups; ++group) summary_.tree.push_back({.parent = group});
-    for (const auto& [place, use] : model.host_places)
-      add(node_of(place), use.calls, model.devices.empty() ? use.self : 0);
-    for (const KernelUse& kernel : model.kernels)
-      add(child(node_of(kernel.place), kernel.name, "kernel"), kernel.calls, kernel.time);
-    summary_.all_functions = &functions_;
-    for (std::size_t place = 0; place < functions_.size(); ++place) times_[place].function = &functions_[place];
-    summary_.functions = times_;
-    std::ranges::stable_sort(summary_.functions, std::greater(), &FunctionTimes::self);
+    std::map<Place, std::map<std::string, Nanos>> native;
+    for (const auto& [hotspot, count] : model.samples.hotspots) {
+      if (hotspot.place.operator_name != 0 && hotspot.state != SampleState::kSpin && model.devices.empty())
+        native[hotspot.place][label_of(hotspot, model.texts)] += count.time;
+    }
+    for (const auto& [place, use] : model.host_places) {
+      const std::uint32_t node = node_of(place);
+      tree_.add(node, use.calls, model.devices.empty() ? use.self - share_out(node, use.self, native[place]) : 0);
+    }
+    for (const KernelUse& kernel : model.kernels) {
+      const std::string_view name = kernel.name.substr(kernel.name.starts_with("void ") ? 5 : 0);
+      tree_.add(tree_.child(node_of(kernel.place), {name, "kernel"}), kernel.calls, kernel.time);
+    }
   }
 
-  const CallSummary& summary() const { return summary_; }
+  const CallSummary& finish() { return tree_.finish(); }
 
  private:
-  // `identity` tells apart layers of the same name.
-  std::uint32_t child(std::uint32_t parent, std::string_view name, std::string_view kind, LayerId identity = 0) {
-    const auto [function, is_new] =
-        places_.try_emplace({name, kind, identity}, static_cast<std::uint32_t>(functions_.size()));
-    if (is_new) {
-      functions_.push_back({.name = name.starts_with("void ") ? name.substr(5) : name, .module = kind});
-      times_.emplace_back();
-    }
-    const auto [node, is_new_node] =
-        nodes_.try_emplace({parent, function->second}, static_cast<std::uint32_t>(summary_.tree.size()));
-    if (is_new_node) summary_.tree.push_back({parent, function->second});
-    return node->second;
-  }
-
   std::uint32_t node_of(const Place& place) {
     std::vector<LayerId> inner_first;
     for (LayerId layer = place.layer; layer != 0; layer = model_->tree.layers()[layer].parent)
       inner_first.push_back(layer);
-    std::uint32_t node = child(0, kPhaseNames[static_cast<std::size_t>(place.phase)], "phase");
-    for (const LayerId layer : inner_first | std::views::reverse)
-      node = child(node, model_->tree.layers()[layer].name, "layer", layer);
-    return place.operator_name != 0 ? child(node, model_->texts[place.operator_name], "operator") : node;
+    std::uint32_t node = tree_.child(0, {kPhaseNames[static_cast<std::size_t>(place.phase)], "phase"});
+    for (const LayerId id : inner_first | std::views::reverse) {
+      const LayerTree::Layer& layer = model_->tree.layers()[id];
+      const bool has_both = !layer.name.empty() && !layer.type.empty();
+      const std::string_view name =
+          tree_.keep(has_both ? fmt::format("{} ({})", layer.name, layer.type) : layer.name + layer.type);
+      node = tree_.child(node, {name, "layer"}, id);
+    }
+    return place.operator_name != 0 ? tree_.child(node, {model_->texts[place.operator_name], "operator"}) : node;
   }
 
-  void add(std::uint32_t node, std::int64_t calls, Nanos time) {
-    std::vector<CallNode>& tree = summary_.tree;
-    tree[node].calls += calls;
-    times_[tree[node].function].calls += calls;
-    times_[tree[node].function].self += time;
-    for (; node != 0; node = tree[node].parent) {
-      tree[node].total += time;
-      times_[tree[node].function].total += time;
+  // Returns what it has given away.
+  Nanos share_out(std::uint32_t node, Nanos time, const std::map<std::string, Nanos>& kernels) {
+    double sampled = 1;
+    for (const auto& [name, part] : kernels) sampled += static_cast<double>(part);
+    Nanos given = 0;
+    for (const auto& [name, part] : kernels) {
+      // One sample says too little about a long operator.
+      const auto share =
+          static_cast<Nanos>(static_cast<double>(part) * std::min(static_cast<double>(time) / sampled, 2.0));
+      tree_.add(tree_.child(node, {tree_.keep(name), "native"}), 0, share);
+      given += share;
     }
-    tree[0].total += time;
+    return given;
   }
 
   const ModelSummary* model_;
-  CallSummary summary_;
-  std::vector<Function> functions_;
-  std::vector<FunctionTimes> times_;
-  std::map<std::tuple<std::string_view, std::string_view, LayerId>, std::uint32_t> places_;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> nodes_;
+  NamedTree tree_;
 };
 
 }  // namespace
@@ -184,8 +197,13 @@ std::vector<ReportText> model_tables(const ModelSummary& model) {
 }
 
 LayerView layer_view(const ModelSummary& model) {
-  const LayerCalls calls(model);
-  LayerView view{calls_text(calls.summary(), kRowsShown), calls_json(calls.summary(), CallsOf::kLayers)};
+  LayerCalls calls(model);
+  const CallSummary& summary = calls.finish();
+  LayerView view{calls_text(summary, kRowsShown), calls_json(summary, CallsOf::kLayers)};
+  if (model.devices.empty() && model.samples.samples > 0)
+    view.text.footnotes.emplace_back(
+        "Operators are timed. Their native kernels, and layers' time between operators, are sampled.");
+  if (model.has_compiled_code) view.text.footnotes.push_back(fmt::format("{}.", kLostUnderCompile));
   view.text.heading = {model.devices.empty() ? "Time on the host" : "Time on the devices"};
   view.text.columns.front() = "name";
   return view;

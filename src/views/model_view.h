@@ -11,12 +11,16 @@ namespace laptime {
 // Of devices, steps and operators, as far as there are any.
 std::vector<ReportText> model_tables(const ModelSummary& model);
 
+inline constexpr std::string_view kLostUnderCompile =
+    "Under torch.compile, fused operators show as one compiled region, and the layers inside a graph are lost";
+
 struct LayerView {
   ReportText text;
   std::string json;  // as calls_json's
 };
 
-// From phase to layer to operator to kernel. It shows the devices' time if there are any, and else the host's.
+// From phase to layer to operator to kernel. It shows the devices' time if there are any. Else it shows the host's, and
+// shares an operator's time out among its native kernels by their samples.
 LayerView layer_view(const ModelSummary& model);
 
 }  // namespace laptime

@@ -76,8 +76,8 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
       {"limits", {{"cpus", or_null(summary.cpus)}, {"memory_bytes", whole_or_null(summary.memory_limit_bytes)}}},
       {"total", Json::object()}};
   add_measures(report["total"], summary.total);
-  for (const char* list : {"ranks", "functions", "layers", "operators", "hotspots", "kernels", "devices", "steps",
-                           "findings", "gpus", "notes"}) {
+  for (const char* list : {"ranks", "functions", "layers", "operators", "hotspots", "lines", "kernels", "devices",
+                           "steps", "findings", "gpus", "notes"}) {
     report[list] = Json::array();
   }
   for (const Lap& rank : summary.ranks) {

@@ -50,11 +50,12 @@ def _report(options: argparse.Namespace) -> None:
     if options.json:
         print_json(recording.json())
     else:
-        from laptime._terminal import print_report
+        from laptime._terminal import print_report, profile_tables
 
         print_report(recording.text())
-        calls = recording.calls()
-        for table in [*(calls[:1] if calls is not None else ()), *recording.model_tables()]:
+        calls, model = recording.calls(), recording.model()
+        profile = profile_tables(model["profile"]) if model["profile"] is not None else []
+        for table in [*(calls[:1] if calls is not None else ()), *profile, *model["tables"]]:
             print()
             print_report(table)
 

@@ -9,11 +9,11 @@ import shutil
 import sys
 
 from laptime import _core
+from laptime._children import admit_new_interpreters
 from laptime._cli import parser
 from laptime._cli.parser import CommandError
 from laptime._cli.trace_filters import add_trace_filters, has_trace_filters, trace_options_of
 from laptime._session import MONITOR, SUPERVISOR
-from laptime._tracing import trace_new_interpreters
 
 
 def add_command(commands: parser.Commands) -> None:
@@ -22,11 +22,12 @@ def add_command(commands: parser.Commands) -> None:
         "run",
         _run,
         "record a script, module, notebook or any command, and exit as it does",
-        usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--] TARGET [ARG ...]",
+        usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--profile] [--] TARGET [ARG ...]",
         example="laptime run -o train.lap train.py --epochs 3\n"
         "laptime run -m pytest -q\n"
         "laptime run analysis.ipynb\n"
         "laptime run --trace --exclude numpy,pandas train.py\n"
+        "laptime run --profile train.py\n"
         "laptime run --interval 0.01 -- make -j8",
     )
     command.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
@@ -35,6 +36,9 @@ def add_command(commands: parser.Commands) -> None:
     )
     command.add_argument("--trace", action="store_true", help="record every Python call, in child processes too")
     add_trace_filters(command)
+    command.add_argument(
+        "--profile", action="store_true", help="sample lines and native code, and time a model's operators"
+    )
     command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     command.add_argument(
         "target", metavar="TARGET", nargs=argparse.REMAINDER, help="script.py, notebook.ipynb or a command"
@@ -97,6 +101,8 @@ def _run(options: argparse.Namespace) -> None:
         if not options.trace and has_trace_filters(options):
             raise ValueError("--include, --exclude, --depth and --c-calls choose what is traced; add --trace")
         tracing = trace_options_of(options) if options.trace else ""
+        if options.profile:
+            _core.check_trace_limit()
         command = _command_for(target)
     except ValueError as error:
         raise CommandError(str(error)) from None
@@ -105,7 +111,7 @@ def _run(options: argparse.Namespace) -> None:
     interval = "" if options.interval is None else repr(options.interval)
     # The kernel refuses a single argument over 128 KiB.
     command_line = shlex.join(target)[:30_000]
-    settings = [MONITOR, options.output or "", interval, title, command_line, tracing]
-    if options.trace:
-        trace_new_interpreters()
+    settings = [MONITOR, options.output or "", interval, title, command_line, tracing, "yes" * options.profile]
+    if options.trace or options.profile:
+        admit_new_interpreters()
     os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given())

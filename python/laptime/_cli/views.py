@@ -8,7 +8,7 @@ from typing import Any
 from laptime import _core
 from laptime._cli.parser import CommandError, Commands, add_command, print_json
 
-EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html", "perfetto", "otf2", "speedscope")
+EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html", "perfetto", "otf2", "speedscope", "tensorboard")
 
 
 def add_timeline_options(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def add_commands(commands: Commands) -> None:
     export.add_argument("recording", metavar="REC")
     export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
     export.add_argument(
-        "-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file"
+        "-o", "--output", metavar="PATH", required=True, help="a folder for tables, OTF2 and TensorBoard, else a file"
     )
     add_timeline_options(export)
 

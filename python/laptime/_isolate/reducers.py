@@ -20,7 +20,16 @@ from laptime._isolate.parts import Absent, Contents, Parts
 
 # Some of these would pickle, but the copy would be dead, or would close or remove what the original uses.
 _BOUND_TO_PROCESS = (
-    *("_thread._local", "threading.Thread", "subprocess.Popen", "socket.", "ssl.", "select", "tempfile."),
+    *(
+        "_thread._local",
+        "threading.Thread",
+        "subprocess.Popen",
+        "socket.",
+        "ssl.",
+        "select.",
+        "selectors.",
+        "tempfile.",
+    ),
     *("multiprocessing.", "concurrent.futures.thread.", "concurrent.futures.process.", "asyncio.", "_asyncio."),
     *(
         "IPython.core.interactiveshell.",

@@ -1,4 +1,4 @@
-"""`%%laptime trace` and `%%laptime isolate`."""
+"""`%%laptime trace`, `profile` and `isolate`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from laptime import _cell, _core
 from laptime._cli.trace_filters import add_trace_filters, trace_options_of
 from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_code import as_cell
+from laptime._profiling import Profile
 from laptime._session import say
 from laptime._tracing import Trace
 
@@ -38,51 +39,55 @@ def _ticks_of_children() -> dict[str, int]:
 
 
 class CellsTrace:
-    """A trace into the notebook's recording. It begins at once."""
+    """A trace into the notebook's recording, or without `options` a profile. It begins at once."""
 
-    def __init__(self, notebook: Notebook, options: str) -> None:
+    def __init__(self, notebook: Notebook, options: str | None) -> None:
         self._notebook = notebook
+        self._kind = "profile" if options is None else "trace"
         self._began_ns = self._ended_ns = time.monotonic_ns()
         if notebook.path is None:
-            say("running without tracing: nothing is being recorded")
+            say(f"running without {self._kind[:-1]}ing: nothing is being recorded")
         self._older_children = _ticks_of_children()
-        self._untraced = 0
-        self._trace = Trace(notebook.path, options)
+        self._left_out = 0
+        self._run = Profile(notebook.path) if options is None else Trace(notebook.path, options)
 
     def end(self) -> None:
-        self._trace.end()
+        self._run.end()
         self._ended_ns = time.monotonic_ns()
         now = _ticks_of_children()
-        self._untraced = sum(now.get(pid, 0) > ticks + 1 for pid, ticks in self._older_children.items())
+        self._left_out = sum(now.get(pid, 0) > ticks + 1 for pid, ticks in self._older_children.items())
 
     def open(self) -> tuple[_core.Recording, _core._Stretch] | None:
         """The recording, and this trace's part of it."""
-        if not self._trace.is_recorded:
+        if not self._run.is_recorded:
             return None
         recording = self._notebook.open()
         return recording, recording.clock_stretch(self._began_ns, self._ended_ns)
 
     def show(self) -> None:
+        kind, is_trace = self._kind, self._kind == "trace"
+        show = self._notebook.show_calls if is_trace else self._notebook.show_model
         try:
-            if (opened := self.open()) is not None and not self._notebook.show_calls(*opened):
-                say("no calls were traced")
+            if (opened := self.open()) is not None and not show(*opened):
+                say("no calls were traced" if is_trace else "no samples were taken")
         except (OSError, ValueError) as error:
-            say(f"the trace can't be shown: {error}")
-        if self._untraced and _core.traced_recording() is None:
-            say(f"child processes from before the trace are not traced, and {self._untraced} worked during it")
+            say(f"the {kind} can't be shown: {error}")
+        if self._left_out and (_core.traced_recording() if is_trace else _core.profiled_recording()) is None:
+            say(f"child processes from before the {kind} are not {kind}d, and {self._left_out} worked during it")
 
 
 def run_traced(
     shell: InteractiveShell,
     notebook: Notebook,
-    options: str,
+    options: str | None,
     cell: _cell.Cell,
     before_showing: Callable[[CellsTrace], None] | None = None,
 ) -> object:
     __tracebackhide__ = True
     code = cell.compile()
     if _cell.awaits(code):
-        raise UsageError("a cell magic can't await; put `%laptime trace on` before this cell, and `… off` after it")
+        kind = "profile" if options is None else "trace"
+        raise UsageError(f"a cell magic can't await; put `%laptime {kind} on` before this cell, and `… off` after it")
     trace = CellsTrace(notebook, options)
     try:
         return _cell.run(code, shell.user_ns)
@@ -98,6 +103,8 @@ def _parser() -> MagicParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     summary = "record every call that the cell makes"
     add_trace_filters(commands.add_parser("trace", help=summary, description=summary))
+    summary = "sample the cell's lines and native code, and time its model's layers and operators"
+    commands.add_parser("profile", help=summary, description=summary)
     summary = "run the cell in a new interpreter, under any tool, and bring its changes back"
     isolate = commands.add_parser(
         "isolate", help=summary, description=summary, usage="%%%%laptime isolate [--disk [FOLDER]] [-- LAUNCHER ...]"
@@ -118,13 +125,15 @@ def run_cell_magic(shell: InteractiveShell, notebook: Notebook, line: str, body:
         own, separator, launcher = f" {line} ".partition(" -- ")
         options = _parser().parse_line(own)
         tracing = trace_options_of(options) if options.command == "trace" else None
-        if separator and tracing is not None:
-            raise ValueError("trace takes no launcher; see `%%laptime isolate --help`")
+        if options.command == "profile":
+            _core.check_trace_limit()
+        if separator and options.command != "isolate":
+            raise ValueError(f"{options.command} takes no launcher; see `%%laptime isolate --help`")
         words = [*getattr(options, "launcher", []), *shlex.split(launcher)]
     if options is None:  # --help
         return None
     cell = as_cell(shell, body)
-    if tracing is not None:
+    if options.command != "isolate":
         return run_traced(shell, notebook, tracing, cell)
     from laptime._isolate.notebook_side import run_isolated
 

@@ -7,12 +7,11 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from laptime import _core
+from laptime import _core, _profiling, _tracing
 from laptime._notebook.cell_code import running_result
 from laptime._notebook.magics import LaptimeMagics
 from laptime._notebook.notebook import Bundle, Notebook, OpenCell
 from laptime._session import QUIET_VARIABLE, WRAPPED_VARIABLE
-from laptime._tracing import name_cells
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -63,7 +62,8 @@ class CellRecorder:
         self._cells.append(self.notebook.begin_cell(name, info.raw_cell or "", info.cell_id))
 
     def _end_cell(self, result: ExecutionResult | None) -> None:
-        name_cells()
+        _tracing.name_cells()
+        _profiling.name_cells()
         if not self._cells:
             return
         if result is None:  # an interrupt that came between two of IPython's own steps

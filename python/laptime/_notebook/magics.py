@@ -27,12 +27,12 @@ class LaptimeMagics(Magics):
         super().__init__(shell)
         self._shell = shell
         self._notebook = notebook
-        self._trace: CellsTrace | None = None
+        self._under_way: dict[str, CellsTrace] = {}  # by kind
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | export | on | off, and
-        %%laptime trace | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | export | on | off, and
+        %%laptime trace | profile | isolate. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -81,6 +81,12 @@ class LaptimeMagics(Magics):
         trace.add_argument("switch", choices=["on", "off"])
         add_trace_filters(trace)
 
+        profile = add("profile", self._profile, "profile several cells as one, or show what was profiled")
+        profile.add_argument("switch", nargs="?", choices=["on", "off"])
+        profile.add_argument(
+            "--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last"
+        )
+
         calls = add("calls", self._calls, "the traced calls as a table, a tree and a flame graph")
         calls.add_argument("recording", nargs="?", metavar="REC", help="another recording")
         calls.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
@@ -88,7 +94,11 @@ class LaptimeMagics(Magics):
         export = add("export", self._export, "write the tables, the plot or the trace")
         export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
         export.add_argument(
-            "-o", "--output", metavar="PATH", required=True, help="a folder for tables and OTF2, else a file"
+            "-o",
+            "--output",
+            metavar="PATH",
+            required=True,
+            help="a folder for tables, OTF2 and TensorBoard, else a file",
         )
         add_timeline_options(export)
 
@@ -118,19 +128,29 @@ class LaptimeMagics(Magics):
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
 
-    def _switch_trace(self, options: argparse.Namespace) -> None:
+    def _switch(self, kind: str, switch: str, options: str | None) -> None:
         if self._notebook.wrap_kernel is not None:
-            raise ValueError("a wrapped kernel can't be traced; use a Python kernel with %load_ext laptime")
-        if options.switch == "on":
-            if self._trace is not None:
-                raise ValueError("cells are being traced already; end that with %laptime trace off")
-            self._trace = CellsTrace(self._notebook, trace_options_of(options))
-        elif (trace := self._trace) is None:
-            raise ValueError("no cells are being traced; begin with %laptime trace on")
+            raise ValueError(f"a wrapped kernel can't be {kind}d; use a Python kernel with %load_ext laptime")
+        if switch == "on":
+            if kind in self._under_way:
+                raise ValueError(f"cells are being {kind}d already; end that with %laptime {kind} off")
+            self._under_way[kind] = CellsTrace(self._notebook, options)
+        elif (run := self._under_way.pop(kind, None)) is None:
+            raise ValueError(f"no cells are being {kind}d; begin with %laptime {kind} on")
         else:
-            self._trace = None
-            trace.end()
-            trace.show()
+            run.end()
+            run.show()
+
+    def _switch_trace(self, options: argparse.Namespace) -> None:
+        self._switch("trace", options.switch, trace_options_of(options))
+
+    def _profile(self, options: argparse.Namespace) -> None:
+        if options.switch is not None:
+            self._switch("profile", options.switch, None)
+            return
+        recording = self._notebook.open()
+        if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):
+            raise ValueError("nothing was profiled there; begin a cell with %%laptime profile")
 
     def _calls(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from laptime import _core
+from laptime import _core, _profiling, _ranges
 from laptime._notebook.library import LibraryKeeper
 from laptime._session import Session, say
 
@@ -77,6 +77,7 @@ class Notebook:
             self._tell(self._obituary)
             self._obituary = None
         self.cells_begun += 1
+        _ranges.begin(name)
         self._cells.append(OpenCell(_core.begin_cell(name, source), source))
         return self._cells[-1]
 
@@ -89,6 +90,7 @@ class Notebook:
     def end_cell(self, cell: OpenCell, status: str) -> None:
         self._cells.remove(cell)
         footer = _core.end_cell(cell.lap, status, math.inf if self._cells else self.noticeable_s)
+        _ranges.end()
         while self._due_after_cell and not self._cells:
             self._due_after_cell.pop(0)()
         if self._cells or ((footer or self.after_cell or self._live) and _core.only_asks_laptime(cell.source)):
@@ -129,6 +131,7 @@ class Notebook:
     def open(self) -> _core.Recording:
         if self.path is None:
             raise OSError("nothing is being recorded; set LAPTIME_DIR to a writable folder and restart the kernel")
+        _profiling.flush()
         _core.sync(self.path)
         return _core.Recording(self.path)
 
@@ -152,14 +155,22 @@ class Notebook:
             self.show({"text/html": html.calls(*calls), "text/plain": report_as_text(calls[0])})
         return calls is not None
 
-    def show_model(self, recording: _core.Recording) -> None:
-        from laptime._terminal import report_as_text
+    def show_model(self, recording: _core.Recording, stretch: _core._Stretch = None) -> bool:
+        """False if there is neither a profile nor an imported trace."""
+        from laptime._terminal import profile_tables, report_as_text
         from laptime._views import html
 
-        if (layers := recording.layers()) is not None:
+        views = recording.model(stretch)
+        if (profile := views["profile"]) is not None:
+            plain = "
+
+".join(map(report_as_text, profile_tables(profile)))
+            self.show({"text/html": html.calls(*profile), "text/plain": plain})
+        if (layers := views["layers"]) is not None:
             self.show({"text/html": html.calls(*layers), "text/plain": report_as_text(layers[0])})
-        for table in recording.model_tables():
+        for table in views["tables"]:
             self.show_table(table)
+        return profile is not None or layers is not None
 
     def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:
         from laptime._views import html

@@ -1,4 +1,4 @@
-"""Makes a new interpreter join the trace. Its folder is on PYTHONPATH while a trace is under way.
+"""Makes a new interpreter join the trace or the profile. Its folder is on PYTHONPATH while one is under way.
 
 Any Python may run this, so it keeps to old syntax, and does nothing where laptime can't be loaded.
 """
@@ -23,19 +23,21 @@ def _import_laptime(folder):  # type: (str) -> None
             raise
 
 
-def _join_trace(folder):  # type: (str) -> None
+def _join(folder):  # type: (str) -> None
     command = " ".join(getattr(sys, "orig_argv", [])[:8])
     is_helper = "from multiprocessing.resource_tracker import" in command or "-m laptime._notebook.runner" in command
     if is_helper or not hasattr(sys, "exception"):  # new in Python 3.11
         return
     try:
         _import_laptime(folder)
-        from laptime import _tracing
+        from laptime import _profiling, _tracing
     except ImportError:
         return
     if "from multiprocessing.forkserver import" in command:
+        _profiling.follow_into_forks()
         _tracing.follow_into_forks()
     else:
+        _profiling.follow()
         _tracing.follow(at_startup=True)
 
 
@@ -50,7 +52,7 @@ def _start():  # type: () -> None
             raise
     finally:
         sys.modules.setdefault("sitecustomize", ours)
-        _join_trace(os.path.dirname(here))
+        _join(os.path.dirname(here))
 
 
 _start()

@@ -37,13 +37,13 @@ def export(recording: _core.Recording, kind: str, path: str, **timeline: Any) ->
 
         _core.write_file(path, image.render(recording.timeline(**timeline)[0], kind))
         return [path]
-    if kind in ("perfetto", "otf2", "speedscope"):
+    if kind in ("perfetto", "otf2", "speedscope", "tensorboard"):
         return [export_trace(recording, kind, path, recording.cells_stretch(timeline.get("cells", "")))]
     try:
         os.makedirs(path, exist_ok=True)
     except OSError as error:
         raise OSError(f"cannot make the folder {path} ({error.strerror}); choose another path") from None
-    tables = ["laps", "samples", *(["functions"] if recording.has_calls() else [])]
+    tables = recording.table_names()
     files = [os.path.join(path, f"{table}.{kind}") for table in tables]
     for table, file in zip(tables, files, strict=True):
         if kind == "csv":

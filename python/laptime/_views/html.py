@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -46,8 +47,9 @@ def plot(timeline: str, strips: str, *, with_library: bool) -> str:
     return template.render(id=f"laptime-{uuid.uuid4().hex}", timelines=[timeline], strips=strips, library=library)
 
 
-def calls(text: _core._ReportText, data: str) -> str:
-    return _templates().get_template("calls.html").render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data)
+def calls(text: _core._ReportText, data: str, tables: Sequence[_core._ReportText] = ()) -> str:
+    template = _templates().get_template("calls.html")
+    return template.render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data, tables=tables)
 
 
 def page(recording: _core.Recording) -> str:
@@ -66,8 +68,7 @@ def page(recording: _core.Recording) -> str:
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
             calls=recording.calls(),
-            layers=recording.layers(),
-            model_tables=recording.model_tables(),
+            model=recording.model(),
             timelines=[timeline for timeline, _ in drawn],
             strips=drawn[0][1]["text/html"] if drawn else "",
             library=_plotly_source() if drawn else "",

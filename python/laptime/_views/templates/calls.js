@@ -40,7 +40,8 @@ function (id) {
   function mount(host) {
     const data = JSON.parse(document.getElementById(`${id}-data`).textContent);
     const root = buildTree(data);
-    const titles = [data.of_layers ? "name" : "function", "calls", "self", "total", "share"];
+    const titles = [data.of == "functions" ? "function" : "name", data.of == "samples" ? "samples" : "calls", "self", "total", "share"];
+    const tabs = [...host.querySelectorAll(".laptime-tab")].map((tab) => [tab.dataset.title, () => lower.replaceChildren(tab)]);
     const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => name != "__main__");
     const colourOf = (what) => (what.package == null ? "#888" : what.package == "__main__" ? OWN : COLOURS[packages.indexOf(what.package) % COLOURS.length]);
     const share = (nanos) => `${((100 * nanos) / (root.total || 1)).toFixed(1)}%`;
@@ -55,7 +56,7 @@ function (id) {
       tip.replaceChildren();
       element("b", tip, { textContent: node.what.name });
       if (node.what.place != node.what.name) element("span", tip, { textContent: ` ${node.what.place ?? ""}` });
-      const own = (!node.self ? "" : `, self ${duration(node.self)}`) + (node.calls ? `, ${count(node.calls)} call${node.calls == 1 ? "" : "s"}` : "");
+      const own = (!node.self ? "" : `, self ${duration(node.self)}`) + (node.calls ? `, ${count(node.calls)} ${titles[1].slice(0, -1)}${node.calls == 1 ? "" : "s"}` : "");
       element("div", tip, { textContent: `${duration(node.total)} (${share(node.total)})${own}` });
       if (node.what.code) element("pre", tip, { textContent: node.what.code });
       const box = frame.getBoundingClientRect(), left = event.clientX - box.left;
@@ -143,9 +144,15 @@ function (id) {
       lower.scrollTop = scrolled;
     }
 
+    const views = {
+      functions: [["Functions", drawTable], ["Call tree", drawTree]],
+      layers: [["Tree", drawTree], ["List", drawTable]],
+      samples: [...tabs, ["Tree", drawTree]],
+    }[data.of];
+
     function choose(chosen) {
       bar.replaceChildren();
-      for (const [title, draw] of data.of_layers ? [["Tree", drawTree], ["List", drawTable]] : [["Functions", drawTable], ["Call tree", drawTree]]) {
+      for (const [title, draw] of views) {
         element("button", bar, { textContent: title, onclick: () => choose(draw) }).setAttribute("aria-pressed", draw == chosen);
       }
       element("span", bar, { className: "laptime-note", textContent: "Click a bar to zoom, the top one to go back", style: "margin-left:auto" });
@@ -153,7 +160,7 @@ function (id) {
     }
 
     if (root.total > 0) drawFlame(root);
-    choose(data.of_layers ? drawTree : drawTable);
+    choose(views[0][1]);
   }
 
   // JupyterLab runs an output's scripts before it puts the output on the page.

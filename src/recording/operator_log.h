@@ -1,37 +1,17 @@
-// What a framework's profiler saw in one process: spans on the host, and work on devices.
+// What a profiler saw in one process: spans on the host, work on devices, and samples.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <string>
-#include <string_view>
-#include <unordered_map>
+#include <span>
 #include <vector>
 
+#include "recording/sample_log.h"
 #include "recording/stream.h"
 #include "recording/writer.h"
 
 namespace laptime {
-
-using TextId = std::uint32_t;  // 0 is no text
-
-// Keeps each text once.
-class TextPool {
- public:
-  TextPool() { add(""); }
-  // A copy would point into the original.
-  TextPool(TextPool&&) = default;  // NOLINT(performance-noexcept-move-constructor): that of std::deque allocates
-  TextPool& operator=(TextPool&&) = default;
-
-  TextId add(std::string_view text);
-  std::string_view operator[](TextId id) const { return id < texts_.size() ? texts_[id] : std::string_view(); }
-  std::size_t size() const { return texts_.size(); }
-
- private:
-  std::deque<std::string> texts_;
-  std::unordered_map<std::string_view, TextId> ids_;
-};
 
 // These numbers are stored.
 enum class SpanKind : std::uint8_t { kOperator = 0, kAnnotation = 1, kLayer = 2, kLaunch = 3, kStep = 4 };
@@ -45,8 +25,9 @@ struct HostSpan {
   // Ties a launch to its work, and a backward operator to its forward one.
   std::int64_t link = kNull;
   TextId name = 0;
-  TextId inputs = 0;  // such as "float[8,64];float[64];1"
-  TextId scope = 0;   // the layers' names with slashes, where the framework gives them with each operator
+  TextId inputs = 0;  // such as "float[8,64];float[64];1"; a launch may name its operator here
+  // The layer, where it is known for each operator: names with slashes, or "/:Net.head:Linear" for PyTorch's modules.
+  TextId scope = 0;
   std::uint16_t thread = 0;
   SpanKind kind = SpanKind::kOperator;
   Pass pass = Pass::kUnsaid;
@@ -92,16 +73,22 @@ struct OperatorLog {
   std::deque<HostSpan> spans;
   std::deque<DeviceWork> work;
   std::vector<WorkCounter> counters;
+  std::vector<StackFrame> frames{{}};
+  std::vector<StackSample> samples;
 
-  // Spans by thread with the outer ones first, and work by device and start. Analyses rely on it.
+  // Spans by thread with the outer ones first, work by device and start, and samples by time. Analyses rely on it.
   void sort();
 };
 
 inline constexpr std::size_t kMostHostThreads = 65'536;
 
 bool has_operator_log(const Stream& stream);
-// Sorted, with times on the stream's clock.
-OperatorLog read_operator_log(const Stream& stream);
+// Sorted. It takes what begins from `from` to `to`, and all times are on the stream's clock.
+OperatorLog read_operator_log(const Stream& stream, Nanos from = INT64_MIN, Nanos to = INT64_MAX);
 void write_operator_log(const OperatorLog& log, Writer& writer, Nanos now);
+
+// For a file that is written bit by bit. `ids` gives the file's number for each of the log's texts.
+void add_host_span(BlockBuilder& table, const HostSpan& span);
+void write_device_work(const OperatorLog& log, std::span<const TextId> ids, Writer& writer, Nanos now);
 
 }  // namespace laptime

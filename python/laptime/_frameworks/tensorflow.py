@@ -1,0 +1,27 @@
+"""Operators and kernels come from TensorFlow's own profiler."""
+
+from __future__ import annotations
+
+import glob
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from laptime._frameworks.watch import Frameworks
+
+
+def follow(tensorflow: Any, frameworks: Frameworks) -> None:
+    if frameworks.is_forked:
+        return
+    profiler = tensorflow.profiler.experimental
+    folder = os.path.join(frameworks.folder, "tensorflow")
+    profiler.start(folder, profiler.ProfilerOptions(host_tracer_level=3, python_tracer_level=0))
+
+    def write() -> str:
+        profiler.stop()
+        return max(glob.glob(os.path.join(glob.escape(folder), "plugins/profile/*/*.xplane.pb")))
+
+    frameworks.keep_session(
+        "tensorflow", write, [(profiler, "start"), (importlib.import_module(profiler.stop.__module__), "start")]
+    )

@@ -1,0 +1,108 @@
+"""Follows the ML frameworks that a profiled process uses, from the moment that it imports them."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import importlib
+import os
+
+from laptime._hooks import before_call, when_imported
+from laptime._session import say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import ModuleType
+
+    from laptime import _core
+
+_ADAPTERS = {"torch": "pytorch", "tensorflow": "tensorflow", "jax": "jax"}
+
+
+class Frameworks:
+    """Whatever goes wrong with one costs only its operators."""
+
+    def __init__(self, process: _core.ProfiledProcess, is_forked: bool) -> None:
+        self.process = process
+        # A framework's own profiler does not survive a fork.
+        self.is_forked = is_forked
+        self._pid = os.getpid()
+        self._is_watching = False
+        self._endings: list[Callable[[], None]] = []
+
+    @property
+    def is_running(self) -> bool:
+        return self._is_watching and os.getpid() == self._pid
+
+    def watch(self) -> None:
+        self._is_watching = True
+        for name in _ADAPTERS:
+            self.at_stop(when_imported(name, functools.partial(self._follow, name)))
+
+    def _follow(self, name: str, module: ModuleType) -> None:
+        if self.is_running:
+            adapter = importlib.import_module(f"laptime._frameworks.{_ADAPTERS[name]}")
+            self.attempt(name, lambda: adapter.follow(module, self))
+
+    def attempt(self, name: str, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            self.tell(
+                f"the profile has no operators from {name}'s profiler ({reason})",
+                "end that profiler first, or import its trace",
+            )
+
+    def tell(self, detail: str, remedy: str) -> None:
+        self.process.note(detail, remedy)
+        say(f"{detail}; {remedy}")
+
+    def keep_session(
+        self, name: str, write: Callable[[], str], rivals: Iterable[tuple[object, str]], *, only_devices: bool = False
+    ) -> None:
+        """For a framework's own profiler, which has started. `write` stops it, and gives its file in `folder`.
+
+        A process has one such profiler at a time, so ours ends when the program calls one of the `rivals`.
+        """
+        undoings: list[Callable[[], None]] = []
+
+        def end() -> None:
+            if not undoings or os.getpid() != self._pid:
+                return
+            while undoings:
+                undoings.pop()()
+            self.attempt(name, lambda: self.process.add_trace(write(), only_devices))
+
+        def give_way() -> None:
+            if undoings and os.getpid() == self._pid:
+                end()
+                self.tell(
+                    f"the program has started {name}'s profiler, so ours has ended", "import its trace for the rest"
+                )
+
+        # Before the framework's own, which may take the profiler away.
+        atexit.register(end)
+        undoings.append(lambda: atexit.unregister(end))
+        self.at_stop(end)
+        undoings.extend(
+            before_call(owner, function, give_way) for owner, function in rivals if hasattr(owner, function)
+        )
+
+    @functools.cached_property
+    def folder(self) -> str:
+        import shutil
+        import tempfile
+
+        folder = tempfile.mkdtemp(prefix="laptime-")
+        self._endings.insert(0, lambda: shutil.rmtree(folder, ignore_errors=True))
+        return folder
+
+    def at_stop(self, action: Callable[[], None]) -> None:
+        self._endings.append(action)
+
+    def stop(self) -> None:
+        self._is_watching = False
+        while self._endings:
+            self._endings.pop()()

@@ -1,0 +1,73 @@
+"""Ways to act when the program imports a module, or calls a function. Each returns what undoes it."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+    Undo = Callable[[], None]
+
+
+class _ImportWatch:
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._action = action
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        loader: Any = spec and spec.loader
+        # A loader for one file is this module's alone.
+        if hasattr(loader, "get_filename") and getattr(loader, "name", None) == name:
+            execute = loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                vars(loader).pop("exec_module", None)
+                execute(module)
+                if self in sys.meta_path:
+                    self.remove()
+                    self._action(module)
+
+            loader.exec_module = execute_and_act
+        return spec
+
+    def remove(self) -> None:
+        # A new list, since another thread may be going through the old one.
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+
+
+def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
+    """At once, if it is imported already."""
+    if (module := sys.modules.get(name)) is not None:
+        action(module)
+        return lambda: None
+    watch = _ImportWatch(name, action)
+    sys.meta_path.insert(0, watch)
+    return watch.remove
+
+
+def before_call(owner: object, name: str, action: Callable[[], None]) -> Undo:
+    import functools
+
+    function = getattr(owner, name)
+
+    @functools.wraps(function)
+    def act_and_call(*args: Any, **kwargs: Any) -> Any:
+        action()
+        return function(*args, **kwargs)
+
+    def undo() -> None:
+        if getattr(owner, name) is act_and_call:
+            setattr(owner, name, function)
+
+    setattr(owner, name, act_and_call)
+    return undo

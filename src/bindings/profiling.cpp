@@ -1,0 +1,162 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "formats/live_trace.h"
+#include "interpreter/layer_ranges.h"
+#include "interpreter/module_names.h"
+#include "interpreter/python_stacks.h"
+#include "laps/recorder.h"
+#include "profiler/profile.h"
+#include "profiler/torch_operators.h"
+#include "tracer/options.h"
+
+namespace laptime {
+namespace {
+
+using nb::literals::operator""_a;
+
+// This process's part in a profile. A forked child keeps its parent's for good, without touching it.
+class ProfiledProcess {
+ public:
+  ProfiledProcess(const std::shared_ptr<Channel>& channel, CodeFolders folders, std::vector<std::string> jit_maps,
+                  bool is_forked)
+      : recording_(channel->recording()), reads_frames_(frames_are_as_expected()) {
+    ProfileOptions options{recording_,
+                           {channel, &channel->page().profiling},
+                           python_stacks(names_),
+                           std::move(folders),
+                           std::move(jit_maps),
+                           !is_forked,
+                           torch::stop_recording_operators};
+    profile_ = std::make_unique<Profile>(std::move(options));
+    if (!reads_frames_) {
+      profile_->add_note("Python's frames can't be read here, so the profile has no lines and no layers",
+                         "allow process_vm_readv, and build laptime anew for this Python");
+    }
+  }
+  ProfiledProcess(const ProfiledProcess&) = delete;
+  ProfiledProcess& operator=(const ProfiledProcess&) = delete;
+  ~ProfiledProcess() {
+    if (pid_ != getpid()) std::ignore = profile_.release();
+  }
+
+  Profile& profile() const { return *profile_; }
+  const std::string& recording() const { return recording_; }
+
+  void record_operators(const torch::Abi& abi, nb::handle module_call) {
+    if (!profile_->is_current()) return;
+    names_->set_call(module_call.inc_ref().ptr());
+    torch::record_operators(abi, profile_->sink(), [names = names_, reads_frames = reads_frames_] {
+      return reads_frames ? names->of_this_thread() : nullptr;
+    });
+  }
+
+  nb::list finish() {
+    const std::vector<std::string> messages = without_gil([&] { return profile_->finish(); });
+    torch::stop_recording_operators();
+    names_->close();
+    return to_list(messages, to_python_text);
+  }
+
+ private:
+  std::string recording_;
+  bool reads_frames_;
+  pid_t pid_ = getpid();
+  std::shared_ptr<ModuleNames> names_ = std::make_shared<ModuleNames>();
+  std::unique_ptr<Profile> profile_;
+};
+
+std::shared_ptr<Channel> channel_of(nb::handle path) {
+  for (const auto& channel : Recorder::instance().channels()) {
+    if (channel->recording() == from_python_path(path)) return channel;
+  }
+  throw Error(Error::Kind::kSystem, "this process takes no part in that recording; run `laptime doctor`");
+}
+
+// False if the recording has a profile already.
+bool begin_profile(nb::handle path) {
+  const auto channel = channel_of(path);
+  ProfileBoard& board = channel->page().profiling;
+  if (board.current != 0) return false;
+  board.begin(trace_limit_bytes());
+  return true;
+}
+
+nb::object profiled_recording() {
+  nb::object newest = nb::none();
+  for (const auto& channel : Recorder::instance().channels()) {
+    if (channel->page().profiling.current != 0) newest = to_python_path(channel->recording());
+  }
+  return newest;
+}
+
+std::vector<std::string> to_paths(const nb::list& paths) {
+  std::vector<std::string> converted;
+  for (const nb::handle path : paths) converted.push_back(from_python_path(path));
+  return converted;
+}
+
+void add_trace(ProfiledProcess& self, nb::handle file, bool only_devices) {
+  without_gil([&, path = from_python_path(file)] {
+    FrameworkTrace trace = read_live_trace(path, only_devices);
+    self.profile().add_log(std::move(trace.log), trace.unknown_events);
+  });
+}
+
+void bind_process(nb::module_& module) {
+  nb::class_<ProfiledProcess>(module, "ProfiledProcess")
+      .def("__init__",
+           [](ProfiledProcess* self, nb::handle recording, const nb::list& libraries, nb::handle package,
+              const nb::list& jit_maps, bool is_forked) {
+             new (self) ProfiledProcess(channel_of(recording), {to_paths(libraries), from_python_path(package)},
+                                        to_paths(jit_maps), is_forked);
+           })
+      .def_prop_ro("recording", [](const ProfiledProcess& self) { return to_python_path(self.recording()); })
+      .def_prop_ro("is_current", [](const ProfiledProcess& self) { return self.profile().is_current(); })
+      .def("name_cell",
+           [](ProfiledProcess& self, const nb::str& file, const nb::str& cell, const nb::str& code) {
+             self.profile().add_source(from_python_text(file), from_python_text(cell), from_python_text(code));
+           })
+      .def("note",
+           [](ProfiledProcess& self, const nb::str& detail, const nb::str& remedy) {
+             self.profile().add_note(from_python_text(detail), from_python_text(remedy));
+           })
+      .def("record_operators", &ProfiledProcess::record_operators)
+      .def("add_trace", add_trace, "file"_a, "only_devices"_a)
+      .def("flush", [](ProfiledProcess& self) { without_gil([&] { self.profile().flush(); }); })
+      .def("stop_sampling", [](ProfiledProcess& self) { without_gil([&] { self.profile().stop_sampling(); }); })
+      .def("finish", &ProfiledProcess::finish);
+}
+
+void bind_torch(nb::module_& module) {
+  // Never destroyed, since an operator may still be under way.
+  nb::class_<torch::Abi>(module, "TorchAbi")
+      .def_static(
+          "load", [](nb::handle library) { return new torch::Abi(from_python_path(library)); },
+          nb::rv_policy::reference)
+      .def("learn",
+           [](torch::Abi& self, Address tensor, std::vector<std::int64_t> sizes, std::vector<std::int64_t> dimensions,
+              std::int64_t sequence, const nb::callable& run) {
+             return torch::learn_from(self, {tensor, std::move(sizes), std::move(dimensions), sequence},
+                                      [&] { run(); });
+           })
+      .def("mark_layers", [](const torch::Abi& self, nb::handle module_call, nb::handle begin, nb::handle end) {
+        if (frames_are_as_expected()) mark_layers(self, module_call.ptr(), begin.ptr(), end.ptr());
+      });
+  module.def("stop_marking_layers", stop_marking_layers);
+}
+
+}  // namespace
+
+void bind_profiling(nb::module_& module) {
+  bind_process(module);
+  bind_torch(module);
+  module.def("check_trace_limit", [] { trace_limit_bytes(); });
+  module.def("begin_profile", begin_profile);
+  module.def("end_profile",
+             [](nb::handle path) { without_gil([channel = channel_of(path)] { channel->page().profiling.end(); }); });
+  module.def("profiled_recording", profiled_recording);
+}
+
+}  // namespace laptime

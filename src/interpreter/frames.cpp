@@ -1,0 +1,23 @@
+#define Py_BUILD_CORE_MODULE  // NOLINT(readability-identifier-naming)
+#include "interpreter/frames.h"
+
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe_structs.h>
+#else
+#include <internal/pycore_frame.h>
+#endif
+
+namespace laptime::frames {
+
+#if PY_VERSION_HEX >= 0x030D0000
+constexpr std::size_t kCode = offsetof(_PyInterpreterFrame, f_executable);
+constexpr std::size_t kInstruction = offsetof(_PyInterpreterFrame, instr_ptr);
+#else
+constexpr std::size_t kCode = offsetof(_PyInterpreterFrame, f_code);
+constexpr std::size_t kInstruction = offsetof(_PyInterpreterFrame, prev_instr);
+#endif
+
+const Layout kLayout{kCode, offsetof(_PyInterpreterFrame, previous), kInstruction, offsetof(_PyInterpreterFrame, owner),
+                     offsetof(_PyInterpreterFrame, localsplus)};
+
+}  // namespace laptime::frames

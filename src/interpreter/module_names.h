@@ -1,0 +1,52 @@
+// Finds the torch.nn.Module that a thread is in by looking at its Python frames. So the model needs no hook, which
+// would cost time at each layer and make torch.compile give up.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "interpreter/python.h"
+
+namespace laptime {
+
+class ModuleNames {
+ public:
+  // `call` is the code that every call of a module runs, with the module as its first argument. It must last for good.
+  void set_call(const PyObject* call) { call_ = call; }
+  const PyObject* call() const { return call_; }
+
+  // As a span's scope, or null outside all modules. Takes the GIL only when it meets a module for the first time.
+  const std::string* of_this_thread();
+  // It does not touch the module, which may be gone.
+  const std::string* known(const PyObject* module);
+  // Needs the GIL. It learns nothing after this.
+  void close();
+
+ private:
+  struct Entry {
+    PyObject* reference = nullptr;  // weak, and ours
+    const std::string* scope = nullptr;
+  };
+
+  // Innermost first.
+  void for_each_running_module(const auto& visit) const;
+  const std::string* learn();
+  std::string name_model(PyObject* model);
+  void name_tree(PyObject* module, const std::string& scope, std::set<const PyObject*>& seen, int depth);
+  void remember(PyObject* module, const std::string& scope);
+
+  std::atomic<const PyObject*> call_ = nullptr;
+  std::mutex mutex_;
+  std::unordered_map<const PyObject*, Entry> modules_;
+  // The rest is guarded by the GIL.
+  std::set<std::string> scopes_;
+  std::unordered_map<std::string, int> models_;  // how many of each class
+  std::size_t sweep_at_ = 1024;
+  bool closed_ = false;
+};
+
+}  // namespace laptime

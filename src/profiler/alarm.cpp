@@ -1,0 +1,110 @@
+#include "profiler/alarm.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/error.h"
+
+namespace laptime {
+namespace {
+
+// The kernel's numbering of a thread's clocks, which pthread_getcpuclockid also uses.
+enum class ThreadClock : std::uint8_t { kUserAndSystem = 4, kUser = 5, kExact = 6 };
+
+clockid_t clock_of(pid_t thread, ThreadClock clock) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3 | static_cast<unsigned>(clock));
+}
+
+FileDescriptor open_event(AlarmSource source, pid_t thread) {
+  perf_event_attr event{};
+  event.size = sizeof event;
+  event.type = source == AlarmSource::kCycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE;
+  event.config =
+      source == AlarmSource::kCycles ? std::uint64_t{PERF_COUNT_HW_CPU_CYCLES} : std::uint64_t{PERF_COUNT_SW_CPU_CLOCK};
+  event.freq = 1;
+  event.sample_freq = kSamplesPerSecond;
+  event.disabled = 1;
+  event.exclude_kernel = 1;
+  event.exclude_hv = 1;
+  return FileDescriptor(static_cast<int>(syscall(SYS_perf_event_open, &event, thread, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
+// Some virtual machines offer the event but never count it.
+bool counts_cycles() {
+  const FileDescriptor event = open_event(AlarmSource::kCycles, 0);
+  std::uint64_t cycles = 0;
+  if (!event || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) return false;
+  return read(event.get(), &cycles, sizeof cycles) > 0 && cycles > 0;
+}
+
+// There one event counts on one type of core only.
+bool has_hybrid_cores() {
+  const std::vector<std::string> units = list_folder("/sys/bus/event_source/devices");
+  return std::ranges::count_if(units, [](auto& name) { return name.starts_with("cpu") || name.starts_with("armv"); }) >
+         1;
+}
+
+}  // namespace
+
+AlarmChoice choose_alarm_source() {
+  if (!has_hybrid_cores() && counts_cycles()) return {AlarmSource::kCycles};
+  if (open_event(AlarmSource::kCpuClock, 0)) return {AlarmSource::kCpuClock};
+  return {AlarmSource::kTimer, errno};
+}
+
+std::string_view name_of(AlarmSource source) {
+  return std::to_array<std::string_view>({"cycles", "cpu-clock", "timer"}).at(static_cast<std::size_t>(source));
+}
+
+std::string describe_timer(int refusal) {
+  return "perf_event_open is denied (" + describe_errno(refusal) + "), so a timer takes the samples, and fewer of them";
+}
+
+Alarm::Alarm(AlarmSource source, pid_t thread) {
+  if (source != AlarmSource::kTimer) {
+    FileDescriptor event = open_event(source, thread);
+    const f_owner_ex owner{F_OWNER_TID, thread};
+    if (event && fcntl(event.get(), F_SETOWN_EX, &owner) == 0 && fcntl(event.get(), F_SETSIG, kSampleSignal) == 0 &&
+        fcntl(event.get(), F_SETFL, O_ASYNC) == 0 && ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) == 0) {
+      event_ = std::move(event);
+      return;
+    }
+  }
+  sigevent notice{};
+  notice.sigev_notify = SIGEV_THREAD_ID;
+  notice.sigev_signo = kSampleSignal;
+  notice._sigev_un._tid = thread;
+  timer_t timer{};
+  if (timer_create(clock_of(thread, ThreadClock::kExact), &notice, &timer) != 0) return;
+  timer_ = timer;
+  const itimerspec times{to_timespec(kSecond / kSamplesPerSecond), to_timespec(kSecond / kSamplesPerSecond)};
+  timer_settime(timer, 0, &times, nullptr);
+}
+
+// A forked child may share the event, which would then outlast its closing.
+Alarm::~Alarm() {
+  if (event_) ioctl(event_.get(), PERF_EVENT_IOC_DISABLE, 0);
+  if (timer_) timer_delete(*timer_);
+}
+
+// A socket's urgent data comes as SI_KERNEL, and other senders as SI_USER or SI_TKILL.
+bool Alarm::sent(const siginfo_t& signal) {
+  return signal.si_code == POLL_IN || signal.si_code == SI_SIGIO || signal.si_code == SI_TIMER;
+}
+
+std::optional<Nanos> cpu_time_of(pid_t thread) { return read_clock(clock_of(thread, ThreadClock::kExact)); }
+
+Nanos system_time_of(pid_t thread) {
+  // In this order, a tick between the two readings can only make it too small, and only for now.
+  const Nanos both = read_clock(clock_of(thread, ThreadClock::kUserAndSystem)).value_or(0);
+  return both - read_clock(clock_of(thread, ThreadClock::kUser)).value_or(both);
+}
+
+}  // namespace laptime

@@ -1,0 +1,42 @@
+#include "profiler/board.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/identity.h"
+
+namespace laptime {
+
+void ProfileBoard::begin(std::int64_t most_bytes) {
+  limit_bytes = most_bytes;
+  current = ++last;
+}
+
+void ProfileBoard::end() {
+  current = 0;
+  const auto still_writes = [](pid_t pid) { return pid != 0 && process_exists(pid); };
+  const Nanos deadline = monotonic_now() + kSecond;
+  while (std::ranges::any_of(writers, still_writes) && monotonic_now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+}
+
+void ProfileBoard::enlist() {
+  ++joined;
+  for (std::atomic<pid_t>& writer : writers) {
+    pid_t seen = writer;
+    if ((seen == 0 || !process_exists(seen)) && writer.compare_exchange_strong(seen, getpid())) return;
+  }
+}
+
+// A process that has called exec is listed twice.
+void ProfileBoard::sign_off() {
+  for (std::atomic<pid_t>& writer : writers) {
+    pid_t own = getpid();
+    if (writer == own) writer.compare_exchange_strong(own, 0);
+  }
+}
+
+}  // namespace laptime

@@ -1,0 +1,29 @@
+// What a recording's processes tell each other about its profile. It lies in shared memory that starts as zeros.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace laptime {
+
+struct ProfileBoard {
+  // A recording has one profile at a time, and every process that can joins it. 0 is none.
+  std::atomic<std::int64_t> current;
+  std::atomic<std::int64_t> last;
+  std::atomic<std::int64_t> limit_bytes;
+  std::atomic<std::int64_t> written_bytes;
+  std::atomic<std::int64_t> joined;
+  // The processes that have yet to finish their files.
+  std::array<std::atomic<pid_t>, 256> writers;
+
+  void begin(std::int64_t most_bytes);
+  // Waits a second at most for the other processes to finish.
+  void end();
+  void enlist();
+  void sign_off();
+};
+
+}  // namespace laptime

@@ -1,0 +1,118 @@
+#include "profiler/elf_symbols.h"
+
+#include <cxxabi.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <memory>
+
+#include "base/file.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::size_t kLongestName = 2048;
+
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path) {
+    const auto file = FileDescriptor::open(path, O_RDONLY | O_NONBLOCK);
+    struct stat status{};
+    if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+    start_ = mmap(nullptr, static_cast<std::size_t>(status.st_size), PROT_READ, MAP_PRIVATE, file.get(), 0);
+    if (start_ != MAP_FAILED) size_ = static_cast<std::size_t>(status.st_size);
+  }
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile() {
+    if (size_ > 0) munmap(start_, size_);
+  }
+
+  // Empty unless all of them lie in the file.
+  template <typename Entry>
+  std::span<const Entry> array(std::uint64_t offset, std::uint64_t count) const {
+    if (offset > size_ || count > (size_ - offset) / sizeof(Entry) || offset % alignof(Entry) != 0) return {};
+    return {reinterpret_cast<const Entry*>(static_cast<const char*>(start_) + offset), count};
+  }
+
+ private:
+  void* start_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+std::string demangled(std::string name) {
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
+  if (plain) name = plain.get();
+  return name.substr(0, kLongestName);
+}
+
+std::string name_at(std::span<const char> names, std::size_t start) {
+  if (start >= names.size()) return "";
+  return {&names[start], strnlen(&names[start], names.size() - start)};
+}
+
+const Elf64_Shdr* section_of(std::span<const Elf64_Shdr> sections, Elf64_Word type) {
+  const auto found = std::ranges::find(sections, type, &Elf64_Shdr::sh_type);
+  return found != sections.end() && found->sh_link < sections.size() ? &*found : nullptr;
+}
+
+}  // namespace
+
+std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const std::uint64_t> offsets) {
+  const MappedFile file(path);
+  const auto header = file.array<Elf64_Ehdr>(0, 1);
+  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG "\2", SELFMAG + 1) != 0 || offsets.empty()) return {};
+  const auto sections = file.array<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum);
+  const Elf64_Shdr* table = section_of(sections, SHT_SYMTAB);
+  if (table == nullptr) table = section_of(sections, SHT_DYNSYM);
+  if (table == nullptr) return {};
+  const auto names = file.array<char>(sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
+
+  // Assembly kernels often lack a size. They then reach to the next symbol.
+  struct Nearest {
+    std::uint64_t start = 0;
+    const Elf64_Sym* symbol = nullptr;
+  };
+  std::vector<Nearest> nearest(offsets.size());
+  for (const Elf64_Sym& symbol : file.array<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= sections.size())
+      continue;
+    const Elf64_Shdr& section = sections[symbol.st_shndx];
+    const std::uint64_t start = symbol.st_value - section.sh_addr + section.sh_offset;
+    const auto next = static_cast<std::size_t>(std::ranges::lower_bound(offsets, start) - offsets.begin());
+    if (next == offsets.size()) continue;
+    Nearest& best = nearest[next];
+    // Of several names for one function, the exported one is the best known.
+    const bool is_better_alias = start == best.start && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL;
+    if (best.symbol == nullptr || start > best.start || is_better_alias) best = {start, &symbol};
+  }
+
+  std::map<std::uint64_t, Symbol> found;
+  Nearest before;
+  for (std::size_t index = 0; index < offsets.size(); ++index) {
+    if (nearest[index].symbol != nullptr) before = nearest[index];
+    if (before.symbol == nullptr) continue;
+    const bool is_open_ended = before.symbol->st_size == 0 && table->sh_type == SHT_SYMTAB;
+    const Elf64_Shdr& section = sections[before.symbol->st_shndx];
+    const std::uint64_t end = is_open_ended ? std::min(offsets[index] + 1, section.sh_offset + section.sh_size)
+                                            : before.start + before.symbol->st_size;
+    if (offsets[index] >= end) continue;
+    Symbol& symbol = found[before.start];
+    if (symbol.end == 0) symbol.name = demangled(name_at(names, before.symbol->st_name));
+    symbol.start = before.start;
+    symbol.end = end;
+  }
+  std::vector<Symbol> symbols;
+  symbols.reserve(found.size());
+  for (auto& [start, symbol] : found) symbols.push_back(std::move(symbol));
+  return symbols;
+}
+
+}  // namespace laptime

@@ -1,0 +1,80 @@
+// One process's part in a profile: a thread that samples the others, and writes their samples and operators to a file
+// of its own. A forked child must let go of it without destroying it.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "profiler/board.h"
+#include "profiler/profile_file.h"
+
+namespace laptime {
+
+struct ProfileOptions {
+  std::string recording;
+  std::shared_ptr<ProfileBoard> board;
+  std::unique_ptr<ScriptStacks> scripts;
+  CodeFolders folders;
+  std::vector<std::string> jit_maps;
+  // A forked worker's stack begins with its parent's line, which is not waiting when the worker is.
+  bool counts_waiting = true;
+  // Called on the profile's thread as sampling ends, also when another process has ended it.
+  std::function<void()> at_end;
+};
+
+class Profile {
+ public:
+  // Throws if it can't write or start its thread.
+  explicit Profile(ProfileOptions options);
+  Profile(const Profile&) = delete;
+  Profile& operator=(const Profile&) = delete;
+  ~Profile() { finish(); }  // NOLINT(bugprone-exception-escape): only if a thread joined itself
+
+  const std::shared_ptr<SpanSink>& sink() const { return sink_; }
+  const ProfileBoard& board() const { return *options_.board; }
+  bool is_current() const { return options_.board->current == number_; }
+
+  void add_source(std::string file, std::string cell, std::string code);
+  void add_note(std::string detail, std::string remedy);
+  // From a framework's own profiler, with times on our clock.
+  void add_log(OperatorLog log, std::int64_t unknown_events);
+
+  // Waits until all that has happened is written.
+  void flush();
+  // So that a framework's profiler can be stopped unobserved.
+  void stop_sampling();
+  // Returns what the user should be told.
+  std::vector<std::string> finish();
+
+ private:
+  enum class Stage : std::uint8_t { kStarting, kSampling, kStopping, kStopped, kFinishing };
+
+  void run(const WriterInfo& identity);
+  void sample(ProfileFile& file);
+  void post(std::function<void(ProfileFile&)> work);
+  void do_posted_work(ProfileFile& file);
+  void note_flush(std::int64_t number);
+  void advance_to(Stage stage);
+  bool wait_for(Stage stage, std::optional<Nanos> patience);
+
+  ProfileOptions options_;
+  std::int64_t number_;
+  std::shared_ptr<SpanSink> sink_ = std::make_shared<SpanSink>();
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Stage stage_ = Stage::kStarting;
+  std::vector<std::function<void(ProfileFile&)>> posted_;
+  std::vector<std::string> messages_;  // the thread's, until it is joined
+  std::atomic<std::int64_t> flushes_wanted_ = 0;
+  std::int64_t flushes_done_ = 0;
+  bool failed_to_start_ = false;
+  std::thread thread_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,157 @@
+#include "profiler/sampler.h"
+
+#include <fmt/format.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+// If a thread is never seen in the state that it owes this much, the time goes to its last place. So it is with page
+// faults, and with waiting for a core.
+constexpr Nanos kMostOwed = 20 * kMillisecond;
+
+bool is_blocked(pid_t thread) {
+  const std::string stat = read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or("");
+  const std::size_t name_end = stat.rfind(") ");
+  return name_end != std::string::npos && stat[name_end + 2] != 'R';
+}
+
+// A thread that has run this long without a sample was in the kernel when its alarm was due.
+Nanos overdue_after(AlarmSource source) {
+  return source == AlarmSource::kTimer ? 5 * kMillisecond : kSecond / kSamplesPerSecond * 11 / 10;
+}
+
+}  // namespace
+
+Sampler::Sampler(AlarmSource source, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting)
+    : source_(source), scripts_(&scripts), stacks_(&stacks), counts_waiting_(counts_waiting), signal_(scripts) {
+  find_threads(monotonic_now());
+}
+
+void Sampler::find_threads(Nanos now) {
+  const auto own = static_cast<pid_t>(syscall(SYS_gettid));
+  for (const std::string& name : list_folder("/proc/self/task")) {
+    const auto id = static_cast<pid_t>(parse_integer(name).value_or(own));
+    if (id == own || threads_.contains(id)) continue;
+    Thread& thread = threads_[id];
+    thread.id = id;
+    thread.seen = now;
+    thread.cpu = cpu_time_of(id).value_or(0);
+    thread.system = system_time_of(id);
+    thread.ring = signal_.add_thread(id);
+    if (thread.ring != nullptr) thread.alarm.emplace(source_, id);
+  }
+}
+
+void Sampler::look() {
+  const Nanos now = monotonic_now();
+  std::unordered_map<pid_t, Address> script_threads = scripts_->threads();
+  for (auto entry = threads_.begin(); entry != threads_.end();) {
+    Thread& thread = entry->second;
+    if (look_at(thread, script_threads[thread.id], now)) {
+      ++entry;
+      continue;
+    }
+    thread.alarm.reset();
+    if (thread.ring != nullptr) signal_.remove_thread(thread.id);
+    entry = threads_.erase(entry);
+  }
+  find_threads(now);
+}
+
+void Sampler::finish() {
+  for (auto& [id, thread] : threads_) thread.alarm.reset();
+  const Nanos now = monotonic_now();
+  for (auto& [id, thread] : threads_) {
+    // Not from its stack: the thread that ends the profile now waits inside laptime.
+    if (!look_at(thread, 0, now) || thread.ring == nullptr) continue;
+    pay_system(thread, now);
+    pay_waiting(thread, now);
+  }
+}
+
+std::vector<TakenSample> Sampler::take_samples() {
+  for (TakenSample& sample : samples_) {
+    if (sample.scope == nullptr) sample.scope = scripts_->scope_of(sample.layer);
+  }
+  return std::exchange(samples_, {});
+}
+
+void Sampler::take_own_samples(Thread& thread, Nanos now) {
+  while (thread.ring->take(raw_)) {
+    thread.place = stacks_->add(raw_.stack, now);
+    thread.instruction = raw_.instruction;
+    thread.layer = raw_.layer;
+    standard_ids_[thread.ring->standard_id()] = thread.id;
+    thread.cpu_owed -= raw_.weight;
+    add(thread, raw_.time, raw_.weight, SampleState::kNative);
+  }
+  lost_ += thread.ring->take_lost();
+}
+
+bool Sampler::look_at(Thread& thread, Address script_thread, Nanos now) {
+  const std::optional<Nanos> cpu = cpu_time_of(thread.id);
+  if (thread.ring == nullptr) return cpu.has_value();
+  take_own_samples(thread, now);
+  if (!cpu || *cpu < thread.cpu) {
+    pay_system(thread, thread.seen);
+    pay_waiting(thread, thread.seen);
+    return false;
+  }
+  const Nanos ran = *cpu - std::exchange(thread.cpu, *cpu);
+  const Nanos elapsed = now - std::exchange(thread.seen, now);
+  thread.cpu_owed += ran;
+  thread.waiting_owed += elapsed - ran;
+  // One that has not run since it was seen blocked is where it was.
+  if (ran > 0 || !thread.blocked) {
+    const Nanos system = std::max(system_time_of(thread.id), thread.system);
+    thread.system_owed += system - std::exchange(thread.system, system);
+    thread.blocked = script_thread != 0 && ran < elapsed * 99 / 100 && is_blocked(thread.id);
+    const bool in_kernel =
+        !thread.blocked && thread.system_owed > 0 && *cpu - thread.ring->cpu_at_last_sample() > overdue_after(source_);
+    if (script_thread != 0 && (thread.blocked || in_kernel)) read_place(thread, script_thread, now);
+    if (in_kernel || thread.system_owed > kMostOwed) pay_system(thread, now);
+  }
+  if (thread.blocked || thread.waiting_owed > kMostOwed) pay_waiting(thread, now);
+  return true;
+}
+
+void Sampler::read_place(Thread& thread, Address script_thread, Nanos now) {
+  raw_.stack.resize(kDeepestStack);
+  const StackHead head = scripts_->read(script_thread, memory_, raw_.stack);
+  raw_.stack.resize(head.depth);
+  thread.layer = head.layer;
+  thread.place = stacks_->add(raw_.stack, now);
+}
+
+void Sampler::pay_system(Thread& thread, Nanos now) {
+  const Nanos time = std::min(thread.system_owed, thread.cpu_owed);
+  if (time <= 0) return;
+  thread.system_owed -= time;
+  thread.cpu_owed -= time;
+  add(thread, now, time, SampleState::kSystem);
+}
+
+// A pool's idle threads hold nobody up.
+void Sampler::pay_waiting(Thread& thread, Nanos now) {
+  if (thread.waiting_owed <= 0) return;
+  const Nanos time = std::exchange(thread.waiting_owed, 0);
+  const bool matters = thread.place.runs_users_code || (thread.id == getpid() && thread.place.stack != 0);
+  if (counts_waiting_ && matters) add(thread, now, time, SampleState::kWaiting);
+}
+
+void Sampler::add(const Thread& thread, Nanos time, Nanos weight, SampleState state) {
+  if (!thread.place.is_harness) {
+    samples_.push_back({time, weight, thread.id, state, thread.instruction, thread.place.stack, thread.layer,
+                        scripts_->scope_of(thread.layer)});
+  } else if (state != SampleState::kWaiting) {
+    harness_time_ += weight;
+  }
+}
+
+}  // namespace laptime

@@ -1,0 +1,57 @@
+#include "profiler/span_sink.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/text.h"
+
+namespace laptime {
+
+TextId SpanSink::add_text(std::string_view text) {
+  constexpr std::size_t kLongestText = 4096;
+  constexpr std::size_t kMostBytes = std::size_t{64} << 20;
+  text = truncate_utf8(text, kLongestText);
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = texts_.find(text); known || text_bytes_ > kMostBytes) return known.value_or(0);
+  text_bytes_ += text.size() + 2 * sizeof(std::string);
+  return news_.texts.emplace_back(texts_.add(text), text).first;
+}
+
+std::uint16_t SpanSink::add_thread(pid_t thread) {
+  const std::scoped_lock lock(mutex_);
+  if (threads_.size() == kMostHostThreads && !threads_.contains(thread)) return kMostHostThreads - 1;
+  const auto [entry, is_new] = threads_.try_emplace(thread, static_cast<std::uint16_t>(threads_.size()));
+  if (is_new) news_.threads.emplace_back(entry->second, thread);
+  return entry->second;
+}
+
+std::shared_ptr<SpanLane> SpanSink::add_lane() {
+  auto lane = std::make_shared<SpanLane>();
+  lane->thread_ = add_thread(static_cast<pid_t>(syscall(SYS_gettid)));
+  const std::scoped_lock lock(mutex_);
+  return lanes_.emplace_back(std::move(lane));
+}
+
+void SpanSink::take_spans(std::vector<HostSpan>& spans) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(lanes_, [&](const std::shared_ptr<SpanLane>& lane) {
+    const bool is_abandoned = lane.use_count() == 1;
+    {
+      const std::scoped_lock lane_lock(lane->mutex_);
+      if (!lane->spans_.empty()) lane->spans_.swap(spare_);
+      news_.lost_spans += std::exchange(lane->lost_, 0);
+    }
+    for (const HostSpan& span : spare_) spans.emplace_back(span).thread = lane->thread_;
+    spare_.clear();
+    return is_abandoned;
+  });
+}
+
+SpanSink::News SpanSink::take_news() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+}  // namespace laptime

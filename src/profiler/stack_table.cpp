@@ -1,0 +1,79 @@
+#include "profiler/stack_table.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+// Past it, a new stack is cut to the part that is known.
+constexpr std::size_t kMostNodes = 1'000'000;
+constexpr auto kHarnessPackages = std::to_array<std::string_view>(
+    {"IPython", "ipykernel", "ipykernel_launcher.py", "laptime", "debugpy", "jupyter_client"});
+
+}  // namespace
+
+StackTable::Role StackTable::role_of(const SourceLine& line) const {
+  const std::string_view file = line.file;
+  if (file.starts_with(folders_.laptime)) {
+    const bool wraps =
+        file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
+    if (wraps) return Role::kScaffolding;
+    return file.ends_with("/_profiling.py") || file.find("/_frameworks/") != std::string_view::npos ? Role::kProfiler
+                                                                                                    : Role::kHarness;
+  }
+  if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
+    return Role::kScaffolding;
+  bool installed = file.starts_with('<') && !file.starts_with("<ipython") && file != "<stdin>" &&
+                   (file != "<string>" || line.function != "<module>");
+  for (const std::string& folder : folders_.libraries) {
+    if (!file.starts_with(folder)) continue;
+    installed = true;
+    std::string_view rest = file.substr(folder.size());
+    if (rest == "threading.py" && (line.function.starts_with("Thread._boot") || line.function == "Thread.run"))
+      return Role::kScaffolding;
+    if (std::ranges::count(kHarnessPackages, take_until(rest, '/')) > 0) return Role::kHarness;
+  }
+  return installed ? Role::kLibrary : Role::kUsers;
+}
+
+std::uint32_t StackTable::number_of(const SourceLine& line) {
+  const TextId function = texts_->add_text(line.function);
+  const TextId file = texts_->add_text(line.file);
+  const auto [entry, is_new] =
+      line_numbers_.try_emplace({function, file, line.line}, static_cast<std::uint32_t>(lines_.size()));
+  if (is_new) {
+    const Role role = role_of(line);
+    lines_.push_back({role, {0, function, file, line.line, role == Role::kUsers}});
+    if (role == Role::kUsers && users_files_.insert(file).second) new_files_.push_back(line.file);
+  }
+  return entry->second;
+}
+
+StackTable::Found StackTable::add(std::span<const CodePlace> places, Nanos now) {
+  Found found;
+  // The libraries that the harness calls are hidden with it, until the user's code is met.
+  bool hidden = false;
+  for (const CodePlace& place : places | std::views::reverse) {
+    SourceLine* source = scripts_->locate(place, now);
+    if (source == nullptr) continue;
+    if (source->memo == 0) source->memo = number_of(*source);
+    const Line& line = lines_[source->memo];
+    if (line.role == Role::kProfiler) return {.is_harness = true};
+    if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
+    if (hidden || line.role == Role::kScaffolding) continue;
+    found.runs_users_code |= line.role == Role::kUsers;
+    const std::uint64_t key = std::uint64_t{found.stack} << 32 | source->memo;
+    if (nodes_.size() == kMostNodes && !nodes_.contains(key)) break;
+    const auto [node, is_new] = nodes_.try_emplace(key, static_cast<StackId>(nodes_.size() + 1));
+    if (is_new) new_frames_.emplace_back(node->second, line.frame).second.parent = found.stack;
+    found.stack = node->second;
+  }
+  found.is_harness = hidden && !found.runs_users_code;
+  return found;
+}
+
+}  // namespace laptime

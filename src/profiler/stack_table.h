@@ -1,0 +1,59 @@
+// Turns Python stacks into the nodes of one tree, without the frames of IPython and laptime.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "profiler/script_stacks.h"
+#include "profiler/span_sink.h"
+#include "recording/sample_log.h"
+
+namespace laptime {
+
+struct CodeFolders {
+  std::vector<std::string> libraries;  // the standard library and installed packages
+  std::string laptime;
+};
+
+class StackTable {
+ public:
+  struct Found {
+    StackId stack = 0;
+    bool is_harness = false;  // the thread works for IPython or laptime alone
+    bool runs_users_code = false;
+  };
+
+  StackTable(ScriptStacks& scripts, SpanSink& texts, CodeFolders folders)
+      : scripts_(&scripts), texts_(&texts), folders_(std::move(folders)) {}
+
+  // `places` has the innermost first.
+  Found add(std::span<const CodePlace> places, Nanos now);
+  // Those that were added since the last call.
+  std::vector<std::pair<StackId, StackFrame>> take_frames() { return std::exchange(new_frames_, {}); }
+  std::vector<std::string> take_users_files() { return std::exchange(new_files_, {}); }
+
+ private:
+  enum class Role : std::uint8_t { kUsers, kLibrary, kScaffolding, kHarness, kProfiler };
+  struct Line {
+    Role role;
+    StackFrame frame;
+  };
+
+  Role role_of(const SourceLine& line) const;
+  std::uint32_t number_of(const SourceLine& line);
+
+  ScriptStacks* scripts_;
+  SpanSink* texts_;
+  CodeFolders folders_;
+  std::vector<Line> lines_{{}};
+  std::map<std::tuple<TextId, TextId, std::int64_t>, std::uint32_t> line_numbers_;
+  std::unordered_map<std::uint64_t, StackId> nodes_;  // by parent and line
+  std::vector<std::pair<StackId, StackFrame>> new_frames_;
+  std::set<TextId> users_files_;
+  std::vector<std::string> new_files_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,268 @@
+#include "profiler/torch_operators.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+#include <ranges>
+#include <unordered_map>
+
+namespace laptime::torch {
+namespace {
+
+// Models with ever new shapes would else fill the memory.
+constexpr std::size_t kMostRemembered = 50'000;
+constexpr std::size_t kLongestList = 8;
+
+struct Target {
+  const Abi* abi = nullptr;
+  std::shared_ptr<SpanSink> sink;
+  LayerFinder find_layer;
+};
+
+struct Watch {
+  std::mutex mutex;
+  Target target;
+  std::vector<Abi::Handle> handles;
+};
+
+// Counts starts and stops. What a thread remembers is valid for one value.
+constinit std::atomic<std::uint32_t> epoch = 0;
+// Never destroyed: operators may run while the process exits.
+Watch* watch = new Watch;
+
+// The child may not take locks that another thread held. The callbacks do nothing until it removes them.
+[[maybe_unused]] const int forgets_in_child = pthread_atfork(nullptr, nullptr, [] {
+  watch = new Watch{.target = {watch->target.abi}, .handles = watch->handles};
+  ++epoch;
+});
+
+class Fingerprint {
+ public:
+  explicit Fingerprint(std::uint64_t seed) : value_(seed) {}
+  void add(std::integral auto word) {
+    value_ = (value_ ^ static_cast<std::uint64_t>(word)) * 0x9E37'79B9'7F4A'7C15;
+    value_ ^= value_ >> 29;
+  }
+  std::uint64_t value() const { return value_; }
+
+ private:
+  std::uint64_t value_;
+};
+
+class ThreadRecorder {
+ public:
+  // Null unless operators are recorded.
+  static ThreadRecorder* get() {
+    ThreadRecorder* recorder = own;
+    if (recorder == nullptr || recorder->epoch_ != epoch.load(std::memory_order_relaxed)) [[unlikely]]
+      recorder = renew();
+    return recorder->lane_ ? recorder : nullptr;
+  }
+
+  std::uint32_t valid_for() const { return epoch_; }
+  SpanLane& lane() const { return *lane_; }
+
+  HostSpan describe(const RecordFunction& call, Scope scope) {
+    const Abi& abi = *target_.abi;
+    const std::string_view name = abi.name_of(call);
+    const std::uint64_t name_hash = std::hash<std::string_view>()(name);
+    const Name known = remembered(names_, name_hash, [&] { return learn_name(name, scope); });
+    HostSpan span{.name = known.text, .kind = known.kind, .pass = known.pass};
+    if (known.kind == SpanKind::kOperator) {
+      if (const std::int64_t sequence = abi.sequence_of(call); sequence >= 0) span.link = sequence;
+      const std::span<const Value> inputs = abi.inputs_of(call);
+      span.inputs = remembered(inputs_, fingerprint(inputs, known.has_settings),
+                               [&] { return target_.sink->add_text(spell(inputs, known.has_settings)); });
+    }
+    const std::string* layer = target_.find_layer();
+    if (layer != last_layer_) {
+      last_layer_ = layer;
+      last_scope_ =
+          layer == nullptr ? 0 : remembered(scopes_, address_of(layer), [&] { return target_.sink->add_text(*layer); });
+    }
+    span.scope = last_scope_;
+    return span;
+  }
+
+ private:
+  struct Name {
+    TextId text = 0;
+    SpanKind kind = SpanKind::kOperator;
+    Pass pass = Pass::kUnsaid;
+    // Its FLOPs depend on its other arguments. Most operators' vary from call to call, and say little.
+    bool has_settings = false;
+  };
+
+  static ThreadRecorder* renew() {
+    struct AtThreadEnd {
+      ~AtThreadEnd() { delete std::exchange(own, nullptr); }
+    };
+    static thread_local const AtThreadEnd at_end;
+    const std::unique_ptr<ThreadRecorder> old(std::exchange(own, new ThreadRecorder));
+    const std::scoped_lock lock(watch->mutex);
+    own->epoch_ = epoch;
+    own->target_ = watch->target;
+    if (own->target_.sink) own->lane_ = own->target_.sink->add_lane();
+    return own;
+  }
+
+  template <typename Entry>
+  static Entry remembered(std::unordered_map<std::uint64_t, Entry>& memory, std::uint64_t key, const auto& make) {
+    if (const auto known = memory.find(key); known != memory.end()) [[likely]]
+      return known->second;
+    if (memory.size() == kMostRemembered) memory.clear();
+    return memory[key] = make();
+  }
+
+  Name learn_name(std::string_view name, Scope scope) const {
+    const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+    const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
+    const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");
+    return {target_.sink->add_text(name), scope == Scope::kUser ? other : SpanKind::kOperator,
+            is_backward ? Pass::kBackward : Pass::kUnsaid, has("conv") || has("attention")};
+  }
+
+  std::uint64_t fingerprint(std::span<const Value> inputs, bool with_settings) const {
+    const Abi& abi = *target_.abi;
+    Fingerprint print(inputs.size() << 1 | (with_settings ? 1 : 0));
+    const auto add_setting = [&](const Value& value) {
+      if (abi.is_integer(value) || abi.is_flag(value))
+        print.add(abi.is_flag(value) ? value.payload & 0xFF : value.payload);
+      print.add(value.tag);
+    };
+    for (const Value& input : inputs) {
+      if (abi.is_tensor(input)) {
+        for (const std::int64_t size : abi.sizes_of(input)) print.add(size);
+        print.add(-2 - abi.type_of(input));
+        continue;
+      }
+      print.add(-1);
+      if (!with_settings) continue;
+      add_setting(input);
+      for (const Value& element : abi.elements_of(input) | std::views::take(kLongestList)) add_setting(element);
+    }
+    return print.value();
+  }
+
+  std::string spell_setting(const Value& value) const {
+    const Abi& abi = *target_.abi;
+    if (abi.is_flag(value)) return Abi::flag_of(value) ? "True" : "False";
+    if (abi.is_integer(value)) return std::to_string(static_cast<std::int64_t>(value.payload));
+    std::vector<std::string> parts;
+    for (const Value& element : abi.elements_of(value) | std::views::take(kLongestList)) {
+      if (abi.is_flag(element)) parts.emplace_back(Abi::flag_of(element) ? "True" : "False");
+      if (abi.is_integer(element)) parts.push_back(std::to_string(static_cast<std::int64_t>(element.payload)));
+    }
+    return parts.empty() ? "" : fmt::format("[{}]", fmt::join(parts, ","));
+  }
+
+  std::string spell(std::span<const Value> inputs, bool with_settings) const {
+    const Abi& abi = *target_.abi;
+    std::string text;
+    for (const Value& input : inputs) {
+      if (abi.is_tensor(input)) {
+        const std::span<const std::int64_t> sizes = abi.sizes_of(input);
+        text += name_of_type(abi.type_of(input));
+        // That is also what a nested or symbolic tensor holds, whose sizes lie elsewhere.
+        if (sizes.size() != 1 || sizes[0] != 0) text += fmt::format("[{}]", fmt::join(sizes, ","));
+      } else if (with_settings) {
+        text += spell_setting(input);
+      }
+      text += ';';
+    }
+    return text.erase(text.find_last_not_of(';') + 1);
+  }
+
+  static inline constinit thread_local ThreadRecorder* own = nullptr;
+
+  std::uint32_t epoch_ = 0;
+  Target target_;
+  std::shared_ptr<SpanLane> lane_;
+  std::unordered_map<std::uint64_t, Name> names_;
+  std::unordered_map<std::uint64_t, TextId> inputs_;
+  std::unordered_map<std::uint64_t, TextId> scopes_;
+  const std::string* last_layer_ = nullptr;
+  TextId last_scope_ = 0;
+};
+
+// A collective ends on another thread than it began on.
+struct OpenSpan final : Context {
+  HostSpan span;
+  std::uint32_t epoch = 0;
+};
+
+template <Scope kScope>
+std::unique_ptr<Context> start(const RecordFunction& call) {
+  ThreadRecorder* recorder = ThreadRecorder::get();
+  if (recorder == nullptr) return nullptr;
+  auto open = std::make_unique<OpenSpan>();
+  open->epoch = recorder->valid_for();
+  open->span = recorder->describe(call, kScope);
+  open->span.start = monotonic_now();
+  return open;
+}
+
+void end(const RecordFunction& /*call*/, Context* context) {
+  if (context == nullptr) return;
+  auto& open = *static_cast<OpenSpan*>(context);
+  open.span.length = monotonic_now() - open.span.start;
+  ThreadRecorder* recorder = ThreadRecorder::get();
+  if (recorder != nullptr && recorder->valid_for() == open.epoch) recorder->lane().add(open.span);
+}
+
+struct Lesson {
+  Abi* abi;
+  const KnownOperator* known;
+  bool passed = false;
+};
+constinit thread_local Lesson* lesson = nullptr;
+
+std::unique_ptr<Context> start_lesson(const RecordFunction& call) {
+  if (lesson != nullptr && std::string_view(lesson->abi->name_of(call)) == "aten::sum") {
+    Lesson& first = *std::exchange(lesson, nullptr);
+    first.passed = first.abi->learn(call, *first.known);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool learn_from(Abi& abi, const KnownOperator& known, const std::function<void()>& run) {
+  Lesson own{&abi, &known};
+  const Abi::Handle handle = abi.add(Callback{.start = start_lesson, .needs_inputs = true}.in(Scope::kOperator));
+  lesson = &own;
+  try {
+    run();
+  } catch (const std::exception&) {
+    own.passed = false;
+  }
+  lesson = nullptr;
+  abi.remove(handle);
+  return own.passed;
+}
+
+void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer) {
+  const std::scoped_lock lock(watch->mutex);
+  watch->target = {&abi, std::move(sink), std::move(find_layer)};
+  ++epoch;
+  if (!watch->handles.empty()) return;
+  // One for each kind of scope, so that we need not find where a call keeps its own.
+  watch->handles = {
+      abi.add(Callback{.start = start<Scope::kOperator>, .end = end, .needs_inputs = true}
+                  .in(Scope::kOperator)
+                  .in(Scope::kScript)),
+      abi.add(Callback{.start = start<Scope::kBackward>, .end = end, .needs_inputs = true}.in(Scope::kBackward)),
+      abi.add(Callback{.start = start<Scope::kUser>, .end = end}.in(Scope::kUser))};
+}
+
+void stop_recording_operators() {
+  const std::scoped_lock lock(watch->mutex);
+  for (const Abi::Handle handle : std::exchange(watch->handles, {})) watch->target.abi->remove(handle);
+  watch->target = {};
+  ++epoch;
+}
+
+}  // namespace laptime::torch

@@ -1,0 +1,24 @@
+// Records PyTorch's operators, on whichever thread they run.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "profiler/span_sink.h"
+#include "profiler/torch_abi.h"
+
+namespace laptime::torch {
+
+// Gives the layer whose code the calling thread runs, as a span's scope, or null. The text lasts as long as the finder.
+using LayerFinder = std::function<const std::string*()>;
+
+// Has `abi` learn from the operator that `run` makes on the calling thread. False if that fails.
+bool learn_from(Abi& abi, const KnownOperator& known, const std::function<void()>& run);
+
+// Takes the place of the sink before, if any. `abi` must last for good.
+void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer);
+// From any thread. A forked child has stopped.
+void stop_recording_operators();
+
+}  // namespace laptime::torch

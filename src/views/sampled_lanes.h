@@ -1,0 +1,22 @@
+// A thread's samples as nested slices of a timeline: Python lines, then the operator, then the native symbol.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "analysis/attribution.h"
+#include "recording/reader.h"
+
+namespace laptime {
+
+struct SampledLane {
+  std::uint16_t thread = 0;
+  // On the log's clock. A slice begins with its name, and the innermost ends with 0.
+  std::vector<std::pair<Nanos, TextId>> edges;
+  std::shared_ptr<TextPool> names;
+};
+
+std::vector<SampledLane> sampled_lanes(const Recording& recording, const OperatorLog& log, const Attribution& places,
+                                       LayerTree& layers);
+
+}  // namespace laptime

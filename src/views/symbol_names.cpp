@@ -1,0 +1,57 @@
+#include "views/symbol_names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace laptime {
+namespace {
+
+std::string without(std::string_view whole, std::string_view part) {
+  std::string text(whole);
+  for (std::size_t place = 0; (place = text.find(part, place)) != std::string::npos;) text.erase(place, part.size());
+  return text;
+}
+
+}  // namespace
+
+std::string short_symbol(std::string_view symbol) {
+  if (symbol.find_first_of("(<") == std::string_view::npos) return std::string(symbol);
+  const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
+  // The name that is being read at each depth of brackets.
+  std::vector<std::string> names(1);
+  std::string outermost;
+  for (std::size_t place = 0; place < text.size(); ++place) {
+    const char c = text[place];
+    if (c == '{' && names.back().ends_with("::")) {
+      // Parameters and template arguments come before a lambda's braces, so this is the innermost function with one.
+      std::string& name = names.back();
+      return name.erase(name.find_last_not_of(':') + 1);
+    }
+    if (c == '(' || c == '<') {
+      if (c == '(' && names.size() == 1 && outermost.empty()) outermost = names[0];
+      names.emplace_back();
+    } else if (c == ')' || c == '>') {
+      if (names.size() > 1) names.pop_back();
+    } else if (c == ',' || (c == ' ' && !text.substr(place, 7).starts_with(" const:"))) {
+      if (names.size() > 1 || outermost.empty()) names.back().clear();
+    } else if (c == ' ') {
+      place += 5;
+    } else {
+      names.back() += c;
+    }
+  }
+  if (outermost.empty()) outermost = names[0];
+  return outermost.empty() ? std::string(symbol) : outermost;
+}
+
+std::string label_of(const Hotspot& hotspot, const TextPool& texts) {
+  if (hotspot.state == SampleState::kWaiting) return "(waiting)";
+  if (hotspot.state == SampleState::kSystem) return "(system)";
+  if (hotspot.state == SampleState::kSpin) return "(spin)";
+  if (hotspot.symbol != 0) return short_symbol(texts[hotspot.symbol]);
+  return hotspot.library != 0 ? fmt::format("(in {})", texts[hotspot.library]) : "(unloaded code)";
+}
+
+}  // namespace laptime
