@@ -27,13 +27,14 @@ test: build
 	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
 	$(VENV)/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
-# The tracer and the marshaller depend on the interpreter's version.
+# The tracer, the sampler and the marshaller depend on the interpreter's version.
 other-pythons: build
 	for version in $(OTHER_PYTHONS); do tests/other-python $$version build/python$$version || exit; done
 
-test-full: test other-pythons
+test-full: test other-pythons $(VENV)/slow-ready
 	for version in $(OTHER_PYTHONS); do \
-	  build/python$$version/venv/bin/pytest -m "not main_python" tests/python/test_trace.py tests/python/test_isolate.py || exit; \
+	  build/python$$version/venv/bin/pytest -m "not main_python" \
+	    $(addprefix tests/python/,test_trace.py test_isolate.py test_profile.py) || exit; \
 	done
 	$(VENV)/bin/pytest -m slow
 
@@ -55,12 +56,15 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/tracing.py
 	$(VENV)/bin/python benchmarks/isolating.py
 	$(VENV)/bin/python benchmarks/importing.py
+	$(VENV)/bin/python benchmarks/profiling.py
 
 # Needs uv.
 lock:
 	$(PYTHON) -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' | \
 	  uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --extra all \
 	    pyproject.toml requirements/dev.in - -o requirements/dev.txt
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --constraint requirements/dev.txt \
+	  requirements/slow.in -o requirements/slow.txt
 
 clean:
 	rm -rf build $(VENV)
@@ -71,5 +75,9 @@ $(VENV)/ready: requirements/dev.txt
 	touch $@
 
 $(VENV)/frameworks-ready: requirements/frameworks.txt $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(VENV)/slow-ready: requirements/slow.txt $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@

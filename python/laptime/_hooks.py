@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
 
 class _ImportWatch:
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._action = action
+    """It stays on the list of finders, since taking it off could make another thread skip one."""
+
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[ModuleType], None]]] = {}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != self._name:
+        if not self.actions.get(name):
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
@@ -33,16 +34,14 @@ class _ImportWatch:
             def execute_and_act(module: ModuleType) -> None:
                 vars(loader).pop("exec_module", None)
                 execute(module)
-                if self in sys.meta_path:
-                    self.remove()
-                    self._action(module)
+                for action in self.actions.pop(name, []):
+                    action(module)
 
             loader.exec_module = execute_and_act
         return spec
 
-    def remove(self) -> None:
-        # A new list, since another thread may be going through the old one.
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+
+_watch = _ImportWatch()
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
@@ -50,9 +49,11 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
     if (module := sys.modules.get(name)) is not None:
         action(module)
         return lambda: None
-    watch = _ImportWatch(name, action)
-    sys.meta_path.insert(0, watch)
-    return watch.remove
+    if _watch not in sys.meta_path:
+        sys.meta_path.insert(0, _watch)
+    actions = _watch.actions.setdefault(name, [])
+    actions.append(action)
+    return lambda: actions.remove(action)
 
 
 def before_call(owner: object, name: str, action: Callable[[], None]) -> Undo:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from laptime import _core, _jit_names
 from laptime._children import admit_new_interpreters
+from laptime._frameworks.watch import Frameworks
 from laptime._session import say
 from laptime._sources import cells, library_folders
 
@@ -16,20 +17,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from laptime._frameworks.watch import Frameworks
-
 
 class _Part:
     """This process's part in a profile."""
 
     def __init__(self, recording: str) -> None:
-        from laptime._frameworks.watch import Frameworks
-
         package = os.path.join(os.path.dirname(__file__), "")
         is_forked = bool(_parents_parts)
         self.process = _core.ProfiledProcess(recording, library_folders(), package, _jit_names.maps(), is_forked)
         self.named_cells: set[tuple[str, int]] = set()
-        self.frameworks: Frameworks = Frameworks(self.process, is_forked)
+        self.frameworks = Frameworks(self.process, is_forked)
 
     def end(self) -> None:
         try:
@@ -91,7 +88,8 @@ def follow() -> bool:
     try:
         _part = _Part(recording)
     except OSError as error:
-        say(f"running without profiling: {error}")
+        if _core.profiled_recording() == recording:  # else it has ended meanwhile
+            say(f"running without profiling: {error}")
         return False
     _part.frameworks.watch()
     name_cells()

@@ -101,10 +101,10 @@ class Attributor {
       outer.children = std::min<std::uint8_t>(outer.children + 1, 2);
     }
     place.self = place.end - span.start;
-    if (span.kind == SpanKind::kOperator) place.op = index;
+    if (span.kind == SpanKind::kOperator || span.kind == SpanKind::kHelp) place.op = index;
     if (span.kind == SpanKind::kLayer) place.layer = layers_->child(place.layer, log_->texts[span.name]);
     if (span.scope != 0) place.layer = layer_of_scope(span.scope);
-    const bool computes = span.kind == SpanKind::kOperator || span.kind == SpanKind::kLayer;
+    const bool computes = place.op == index || span.kind == SpanKind::kLayer;
     place.phase =
         phase_of(span.name, span.pass, place.phase == Phase::kOther && computes ? Phase::kForward : place.phase);
     return place;

@@ -1,6 +1,7 @@
 // Ties each span and each piece of device work to its operator, its layer and its phase.
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <tuple>
@@ -13,6 +14,7 @@ namespace laptime {
 // Where phases of different threads overlap, the earlier one here counts.
 enum class Phase : std::uint8_t { kDataLoading, kOptimizer, kBackward, kCommunication, kForward, kOther };
 inline constexpr std::size_t kPhases = 6;
+inline constexpr std::array<std::string_view, kPhases> kPhaseNames{"data loading", "optimizer", "backward", "communication", "forward", "other"};
 
 using LayerId = std::uint32_t;  // 0 is outside all layers
 using SpanIndex = std::uint32_t;
@@ -76,5 +78,13 @@ struct Attribution {
 };
 
 Attribution attribute(const OperatorLog& log, LayerTree& layers);
+
+// An operator that only calls another form of itself is one call, as in torch.profiler's tables.
+inline bool repeats_parent(const OperatorLog& log, const Attribution& places, SpanIndex index) {
+  const SpanIndex parent = places.spans[index].parent;
+  return log.spans[index].kind == SpanKind::kOperator && parent != kNoSpan &&
+         log.spans[parent].kind == SpanKind::kOperator && log.spans[parent].name == log.spans[index].name &&
+         places.spans[parent].children == 1;
+}
 
 }  // namespace laptime

@@ -101,31 +101,6 @@ void add_launched_kernels(const OperatorLog& log, const Attribution& places, std
   }
 }
 
-// A step then ends with the optimizers' updates that follow a backward pass. The first begins with the first data or
-// layer, and so without the making of the model.
-std::vector<StepUse> steps_by_optimizer(const OperatorLog& log, const Attribution& places) {
-  std::vector<Interval> updates;
-  std::vector<Nanos> backward;
-  Nanos first = INT64_MAX;
-  for (SpanIndex index = 0; const HostSpan& span : log.spans) {
-    const SpanPlace& place = places.spans[index++];
-    if (span.kind == SpanKind::kAnnotation && log.texts[span.name].starts_with("Optimizer.step#"))
-      updates.push_back({span.start, span.end()});
-    if (span.pass == Pass::kBackward) backward.push_back(span.start);
-    if (place.layer != 0 || place.phase == Phase::kDataLoading) first = std::min(first, span.start);
-  }
-  std::ranges::sort(backward);
-  std::vector<StepUse> steps;
-  const Intervals ordered(std::move(updates));
-  for (const Interval& update : ordered.parts()) {
-    const Nanos start = steps.empty() ? std::min(first, update.from) : steps.back().start + steps.back().wall;
-    if (steps.empty() || std::ranges::lower_bound(backward, start) != std::ranges::lower_bound(backward, update.to))
-      steps.push_back({.name = "step " + std::to_string(steps.size() + 1), .start = start});
-    steps.back().wall = update.to - steps.back().start;
-  }
-  return steps;
-}
-
 }  // namespace
 
 bool is_collective_kernel(std::string_view name) { return holds_any(name.substr(0, 16), {"nccl", "rccl", "msccl"}); }
@@ -148,7 +123,8 @@ PhaseTimes phase_times(const OperatorLog& log, const Attribution& places) {
     const HostSpan& span = log.spans[index];
     const SpanPlace& place = places.spans[index];
     const bool begins = place.parent == kNoSpan || places.spans[place.parent].phase != place.phase;
-    if (!begins || place.phase == Phase::kOther || span.kind == SpanKind::kLaunch) continue;
+    if (!begins || place.phase == Phase::kOther || span.kind == SpanKind::kLaunch || span.kind == SpanKind::kHelp)
+      continue;
     // Modules have no spans of their own, and the Python between their operators is theirs too.
     const bool goes_on =
         before != kNoSpan && log.spans[before].thread == span.thread && is_in_module(before) && is_in_module(index);
@@ -185,7 +161,6 @@ std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places
     if (span.kind == SpanKind::kStep)
       steps.push_back({.name = std::string(log.texts[span.name]), .start = span.start, .wall = span.length});
   }
-  if (steps.empty()) steps = steps_by_optimizer(log, places);
   std::ranges::sort(steps, {}, &StepUse::start);
   constexpr auto kOther = static_cast<std::size_t>(Phase::kOther);
   for (StepUse& step : steps) step.phases[kOther] = step.wall;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/steps.h"
+
 namespace laptime {
 namespace {
 
@@ -80,12 +82,6 @@ class ModelTally {
     return operators_[std::uint64_t{ids_[name]} << 32 | ids_[inputs]];
   }
 
-  // An operator that only calls another form of itself is one call, as in torch.profiler's tables.
-  static bool repeats_parent(const OperatorLog& log, const Attribution& places, SpanIndex index) {
-    const SpanIndex parent = places.spans[index].parent;
-    return parent != kNoSpan && log.spans[parent].name == log.spans[index].name && places.spans[parent].children == 1;
-  }
-
   static SpanIndex counted_span(const OperatorLog& log, const Attribution& places, SpanIndex index) {
     while (repeats_parent(log, places, index)) index = places.spans[index].parent;
     return index;
@@ -95,6 +91,8 @@ class ModelTally {
     for (SpanIndex index = 0; index < log.spans.size(); ++index) {
       const HostSpan& span = log.spans[index];
       const SpanPlace& place = places.spans[index];
+      // The operator that is helped has that time.
+      if (place.op != kNoSpan && log.spans[place.op].kind == SpanKind::kHelp) continue;
       // Inside a module, the samples have an annotation's time.
       if (span.kind == SpanKind::kAnnotation && span.scope != 0 && place.op == kNoSpan) continue;
       if (place.layer != 0) {
@@ -204,7 +202,9 @@ class ModelTally {
 
 OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window) {
   const auto [from, to] = on_clock_of(recording, stream, window);
-  return read_operator_log(stream, from, to);
+  OperatorLog log = read_operator_log(stream, from, to);
+  complete_steps(log);
+  return log;
 }
 
 ModelSummary summarize_model(const Recording& recording, const Window& window) {

@@ -81,7 +81,7 @@ struct ModelSummary {
 
 ModelSummary summarize_model(const Recording& recording, const Window& window = {});
 
-// What begins in the window. Its times are on the stream's clock.
+// What begins in the window, with its steps. Its times are on the stream's clock.
 OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window);
 
 }  // namespace laptime

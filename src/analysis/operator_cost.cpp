@@ -83,15 +83,14 @@ Cost matrix_product(const Input& left, const Input& right, const Input& added = 
 
 // TensorFlow does not say which side is transposed. Often only one way fits.
 Cost either_way_product(Inputs in) {
-  if (!in[0].is_tensor(2) || !in[1].is_tensor(2) || in[0].numbers.size() + in[1].numbers.size() != 4)
-    return std::nullopt;
+  if (!in[0].is_tensor(2) || !in[1].is_tensor(2) || in[0].numbers.size() < in[1].numbers.size()) return std::nullopt;
   Cost found;
   for (std::size_t way = 0; way < 4; ++way) {
     Input left = in[0];
     Input right = in[1];
-    if (way % 2 == 1) std::ranges::reverse(left.numbers);
-    if (way >= 2) std::ranges::reverse(right.numbers);
-    const Cost cost = left.numbers[1] == right.numbers[0] ? matrix_product(left, right) : std::nullopt;
+    if (way % 2 == 1) std::iter_swap(left.numbers.end() - 2, left.numbers.end() - 1);
+    if (way >= 2) std::iter_swap(right.numbers.end() - 2, right.numbers.end() - 1);
+    const Cost cost = left.from_end(1) == right.from_end(2) ? matrix_product(left, right) : std::nullopt;
     if (cost && found && cost->flops != found->flops) return std::nullopt;
     if (cost) found = cost;
   }
@@ -161,7 +160,7 @@ struct Formula {
 constexpr auto kFormulas = std::to_array<Formula>({
     {"mm bmm mv dot", [](Inputs in) { return matrix_product(in[0], in[1]); }},
     {"addmm baddbmm addmv _addmm_activation", [](Inputs in) { return matrix_product(in[1], in[2], in[0]); }},
-    {"MatMul", either_way_product},
+    {"MatMul _FusedMatMul _MklMatMul _MklNativeFusedMatMul BatchMatMulV2 _MklBatchMatMulV2", either_way_product},
     {"convolution", convolution},
     {"convolution_backward", convolution_backward},
     {"_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu",

@@ -12,17 +12,15 @@ namespace {
 class SpanFinder {
  public:
   SpanFinder(const OperatorLog& log, const Attribution& places)
-      : log_(&log), places_(&places), starts_(log.threads.size()) {
+      : log_(&log), places_(&places), starts_(log.threads.size()), has_own_spans_(log.threads.size()) {
     for (SpanIndex index = 0; const HostSpan& span : log.spans) {
       if (span.kind != SpanKind::kLaunch) starts_[span.thread].emplace_back(span.start, index);
       if (span.kind == SpanKind::kOperator && (callers_.empty() || callers_.back() != span.thread))
         callers_.push_back(span.thread);
+      if (span.kind == SpanKind::kOperator || span.kind == SpanKind::kHelp) has_own_spans_[span.thread] = true;
       ++index;
     }
   }
-
-  // The threads that run operators, in order.
-  const std::vector<std::uint16_t>& callers() const { return callers_; }
 
   SpanIndex innermost(std::uint16_t thread, Nanos time) const {
     const auto after = std::ranges::upper_bound(starts_[thread], std::pair(time, kNoSpan));
@@ -33,13 +31,12 @@ class SpanFinder {
 
   // Those of other threads that this sample's thread may be helping with.
   std::vector<SpanIndex> operators_elsewhere(const StackSample& sample) const {
-    const bool has_own = std::ranges::binary_search(callers_, sample.thread);
+    if (has_own_spans_[sample.thread]) return {};
     std::vector<SpanIndex> found;
     for (const std::uint16_t thread : callers_) {
       const SpanIndex span = innermost(thread, sample.time);
       const SpanIndex op = span != kNoSpan ? places_->spans[span].op : kNoSpan;
-      // XLA's threads both run operators and help each other.
-      if (op != kNoSpan && (!has_own || log_->spans[op].pass == Pass::kUnknown)) found.push_back(op);
+      if (op != kNoSpan) found.push_back(op);
     }
     return found;
   }
@@ -48,7 +45,8 @@ class SpanFinder {
   const OperatorLog* log_;
   const Attribution* places_;
   std::vector<std::vector<std::pair<Nanos, SpanIndex>>> starts_;  // by thread
-  std::vector<std::uint16_t> callers_;
+  std::vector<bool> has_own_spans_;
+  std::vector<std::uint16_t> callers_;  // the threads that run operators
 };
 
 class SamplePlacer {

@@ -7,12 +7,14 @@
 #include <vector>
 
 #include "formats/input_stream.h"
+#include "formats/pool_work.h"
 #include "recording/operator_log.h"
 
 namespace laptime {
 
 struct FrameworkTrace {
   OperatorLog log;
+  PoolWork pool_work;
   std::optional<std::int64_t> rank;
   std::string host;
   // Added to each time, it gives nanoseconds since 1970, or since some start that the file does not name.

@@ -36,6 +36,7 @@ FrameworkTrace read_live_trace(const std::string& file, bool only_devices) {
   InputStream input(file);
   FrameworkTrace trace = read_framework_trace(input);
   if (only_devices) keep_launches_alone(trace.log);
+  trace.pool_work.add_help(trace.log);
   const Nanos shift = trace.base_time - wall_ahead_of_monotonic();
   for (HostSpan& span : trace.log.spans) span.start += shift;
   for (DeviceWork& work : trace.log.work) work.start += shift;

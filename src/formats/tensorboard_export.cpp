@@ -13,6 +13,7 @@
 
 #include "analysis/attribution.h"
 #include "analysis/lap_lanes.h"
+#include "analysis/model_summary.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -31,9 +32,6 @@ constexpr std::size_t kLongestFileName = 100;
 constexpr std::size_t kLargestFile = INT32_MAX;  // as for any protobuf
 constexpr std::int64_t kPicosPerNano = 1000;
 constexpr Nanos kLongestTrace = kSecond * 3600 * 24 * 100;  // its picoseconds must fit 63 bits
-constexpr auto kPhaseNames =
-    std::to_array<std::string_view>({"data loading", "optimizer", "backward", "communication", "forward", ""});
-static_assert(kPhaseNames.size() == kPhases);
 
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -192,7 +190,7 @@ class LogWriter {
         offset_(source.recording->since_start(stream, 0)),
         pid_(stream.writer().process.pid),
         space_(&space),
-        log_(read_operator_log(stream)),
+        log_(read_operator_log(*source.recording, stream, {})),
         places_(attribute(log_, layers_)),
         first_id_(space.next_id) {
     space.next_id = id_of(log_.spans.size() + log_.work.size());
@@ -217,14 +215,6 @@ class LogWriter {
 
   bool is_shown(SpanIndex index) const { return is_inside(log_.spans[index].start, places_.spans[index].end); }
 
-  // An operator that only calls another form of itself is one call, as in the report.
-  bool repeats_parent(SpanIndex index) const {
-    const SpanIndex parent = places_.spans[index].parent;
-    return log_.spans[index].kind == SpanKind::kOperator && parent != kNoSpan &&
-           log_.spans[parent].kind == SpanKind::kOperator && log_.spans[parent].name == log_.spans[index].name &&
-           places_.spans[parent].children == 1;
-  }
-
   const std::string& path_of(TextId name, LayerId layer, Phase phase) {
     std::string& path = paths_[{name, layer, phase}];
     // Work without an operator's path would count as idle time.
@@ -234,7 +224,7 @@ class LogWriter {
 
   void add_place(Plane& plane, LayerId layer, Phase phase) const {
     plane.add_text("layer", layers_.label(layer));
-    plane.add_text("phase", kPhaseNames.at(static_cast<std::size_t>(phase)));
+    if (phase != Phase::kOther) plane.add_text("phase", kPhaseNames.at(static_cast<std::size_t>(phase)));
   }
 
   void write_spans() {
@@ -247,7 +237,7 @@ class LogWriter {
       const Nanos end = window_.clamp(place.end + offset_);
       if (place.parent != kNoSpan && end == window_.clamp(places_.spans[place.parent].end + offset_))
         picos_less[index] = picos_less[place.parent] + (span.kind == SpanKind::kOperator ? 1 : 0);
-      if (!is_shown(index) || repeats_parent(index)) continue;
+      if (!is_shown(index) || repeats_parent(log_, places_, index)) continue;
       Plane::Line*& line = lines[span.thread];
       if (line == nullptr) line = &thread_line(span);
       add_span_stats(index);

@@ -18,11 +18,13 @@ using namespace xplane;
 
 constexpr std::size_t kLargestFile = std::size_t{2} << 30;  // as for any protobuf
 constexpr std::string_view kGpuPrefix = "/device:GPU:";
+constexpr std::string_view kPoolPrefix = "ThreadpoolListener::";
 constexpr std::uint64_t kLargestNanos = std::uint64_t{1} << 61;
 
 struct Stats {
   std::int64_t correlation = kNull;
   std::int64_t start_time = 0;
+  std::int64_t task = kNull;
   bool is_step = false;
   std::string_view tf_op, jax_name, hlo_op, shapes, copy_details, memset_details, model;
 };
@@ -57,6 +59,15 @@ OperatorName parse_path(std::string_view path) {
   return result;
 }
 
+bool names_operator(std::string_view part) {
+  constexpr auto kNames = std::to_array<std::string_view>({"Add", "BiasAdd", "Cast", "convolution", "Einsum", "einsum",
+                                                           "GatherV2", "MatMul", "MaxPool2d", "Mean", "Mul", "Reshape",
+                                                           "Sub", "mul", "sub", "truediv"});
+  if (const std::size_t end = part.find_last_not_of("0123456789"); end < part.size() && part[end] == '_')
+    part = part.substr(0, end);
+  return std::ranges::count(kNames, part) > 0;
+}
+
 // TensorFlow writes "path:Type". Empty if this is none.
 OperatorName parse_tf_op(std::string_view text) {
   const std::size_t colon = text.find(':');
@@ -64,6 +75,11 @@ OperatorName parse_tf_op(std::string_view text) {
   if (type.empty() || text.find(' ') != std::string_view::npos || type.find(':') != std::string_view::npos) return {};
   OperatorName result = parse_path(text.substr(0, colon));
   result.name = type;
+  if (result.pass == Pass::kOptimizer || result.scope.starts_with("_send_"))
+    result.scope = result.pass == Pass::kOptimizer ? result.scope.substr(0, result.scope.find('/')) : "";
+  // An operator's gradients and its reads of variables lie under its own name, which is no layer's.
+  const std::size_t slash = result.scope.rfind('/');
+  if (names_operator(std::string_view(result.scope).substr(slash + 1))) result.scope.resize(slash + 1 > 0 ? slash : 0);
   return result;
 }
 
@@ -133,6 +149,7 @@ class PlaneReader {
         number = static_cast<std::int64_t>(field.integer);
     }
     if (name == "correlation_id") stats.correlation = number;
+    if (name == "_p" || name == "_c") stats.task = number;
     if (name == "profile_start_time") stats.start_time = number;
     if (name == "step_num") stats.is_step = true;
     if (name == "tf_op" || name == "level 0") stats.tf_op = text;
@@ -192,7 +209,20 @@ class PlaneReader {
     return thread;
   }
 
+  void add_pool_event(const Event& event, std::uint16_t thread) {
+    PoolWork& pool = trace_->pool_work;
+    const std::string_view what = event.name.substr(kPoolPrefix.size());
+    if (what == "Record") pool.handovers[event.stats.task] = {thread, event.start};
+    if (what == "StartRegion") pool.runs.push_back({event.stats.task, {thread, event.start}});
+    if (what == "StopRegion" && !pool.runs.empty() && pool.runs.back().start.thread == thread)
+      pool.runs.back().end = event.start;
+  }
+
   void add_span(const Event& event, std::uint16_t thread, std::string_view thread_name) {
+    if (event.name.starts_with(kPoolPrefix)) {
+      add_pool_event(event, thread);
+      return;
+    }
     if (event.length == 0 || event.name.starts_with('$')) {
       ++trace_->left_out[event.length == 0 ? "instants" : "Python calls"];
       return;
@@ -201,7 +231,7 @@ class PlaneReader {
     OperatorName op = parse_tf_op(event.name);
     if (op.name.empty() && !event.stats.hlo_op.empty()) op = operator_in(event.stats);
     if (span.link != kNull || op.name.empty()) {
-      span.name = trace_->add_text(event.name);
+      span.name = is_keras_step(event.name) ? 0 : trace_->add_text(event.name);
       span.kind = event.stats.is_step || is_keras_step(event.name) ? SpanKind::kStep : SpanKind::kAnnotation;
       if (span.link != kNull) span.kind = SpanKind::kLaunch;
     } else {

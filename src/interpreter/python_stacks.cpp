@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <vector>
+#include <tuple>
 
 #include "interpreter/frames.h"
 #include "interpreter/python.h"
@@ -17,7 +17,7 @@ constexpr std::size_t kLongestLineTable = std::size_t{16} << 20;
 constexpr std::size_t kMostThreads = 65'536;
 constexpr std::size_t kMostCodes = 20'000;
 // A function is trusted for so long to be the object that was at its address. Other code is freed once it has run.
-constexpr Nanos kFunctionsLast = 100 * kMillisecond;
+constexpr Nanos kFunctionsLast = 250 * kMillisecond;
 
 void append_utf8(std::string& text, std::uint32_t point) {
   if (point >= 0xD800 && point < 0xE000) point = 0xFFFD;
@@ -57,27 +57,36 @@ std::optional<std::string> read_bytes(const PyObject* object) {
   return bytes;
 }
 
+// What tells a code object from another that had its address.
+auto fingerprint_of(const PyCodeObject& code) {
+  return std::tuple(code.co_qualname, code.co_filename, code.co_linetable, code.co_firstlineno, code.ob_base.ob_size);
+}
+
 struct Code {
+  decltype(fingerprint_of(std::declval<PyCodeObject>())) fingerprint;
   std::string name;
   std::string file;
   std::string line_table;
   std::int64_t first_line = 0;
   std::int64_t units = 0;
   bool is_function = false;
-
-  bool operator==(const Code&) const = default;
 };
 
-std::optional<Code> read_code(Address address) {
+// Empty if it is still the known one, or gone.
+std::optional<Code> read_other_code(Address address, const Code& known) {
   const auto head = read_own<PyCodeObject>(address);
   if (!head || head->ob_base.ob_base.ob_type != &PyCode_Type) return std::nullopt;
+  // A cell's statements come and go at the same addresses, and differ only in their lines.
+  if (fingerprint_of(*head) == known.fingerprint &&
+      (known.is_function || read_bytes(head->co_linetable) == known.line_table))
+    return std::nullopt;
   auto name = read_string(head->co_qualname);
   auto file = read_string(head->co_filename);
   auto line_table = read_bytes(head->co_linetable);
   if (!name || !file || !line_table) return std::nullopt;
   const bool is_function = (head->co_flags & CO_OPTIMIZED) != 0 && !name->starts_with('<');
-  return Code{*std::move(name),     *std::move(file),      *std::move(line_table),
-              head->co_firstlineno, head->ob_base.ob_size, is_function};
+  return Code{fingerprint_of(*head), *std::move(name),      *std::move(file), *std::move(line_table),
+              head->co_firstlineno,  head->ob_base.ob_size, is_function};
 }
 
 class PythonStacks final : public ScriptStacks {
@@ -128,7 +137,7 @@ class PythonStacks final : public ScriptStacks {
     KnownCode& known = codes_[place.code];
     if (known.checked + (known.code.is_function ? kFunctionsLast : 0) < now) {
       // If it is gone by now, it was most likely still the code that we know.
-      if (auto code = read_code(place.code); code && *code != known.code) known = {*std::move(code)};
+      if (auto code = read_other_code(place.code, known.code)) known = {*std::move(code)};
       known.checked = now;
     }
     const auto unit =

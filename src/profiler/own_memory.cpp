@@ -1,5 +1,6 @@
 #include "profiler/own_memory.h"
 
+#include <pthread.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -9,11 +10,18 @@
 #include <utility>
 
 namespace laptime {
+namespace {
+
+// Asking the kernel each time would add a fifth.
+pid_t own_pid = getpid();
+[[maybe_unused]] const int renews_in_child = pthread_atfork(nullptr, nullptr, [] { own_pid = getpid(); });
+
+}  // namespace
 
 bool read_own_memory(Address from, void* to, std::size_t bytes) {
   const iovec local{to, bytes};
   const iovec remote{std::bit_cast<void*>(from), bytes};
-  return std::cmp_equal(process_vm_readv(getpid(), &local, 1, &remote, 1, 0), bytes);
+  return std::cmp_equal(process_vm_readv(own_pid, &local, 1, &remote, 1, 0), bytes);
 }
 
 bool PageReader::read(Address from, void* to, std::size_t bytes) {

@@ -15,12 +15,14 @@
 namespace laptime {
 namespace {
 
-// On average. It varies, so that it keeps step with no loop.
-constexpr Nanos kLookInterval = 10 * kMillisecond;
+// Between looks at the threads. A long profile needs fewer.
+constexpr Nanos kShortestPause = 8 * kMillisecond;
+constexpr Nanos kLongestPause = 25 * kMillisecond;
+constexpr int kLooksBeforeSlowing = 40;
 // So much is lost if the process is killed, as a pool's workers are. Between these, it goes by what a flush costs.
 constexpr Nanos kShortestFlushInterval = 50 * kMillisecond;
-constexpr Nanos kLongestFlushInterval = kSecond;
-constexpr int kTimePerFlushCost = 200;
+constexpr Nanos kLongestFlushInterval = 4 * kSecond;
+constexpr int kTimePerFlushCost = 300;
 
 // Then the program can't close our descriptors, run out of its own, or hand ours to a child.
 void take_descriptors_of_our_own() {
@@ -143,7 +145,7 @@ void Profile::run(const WriterInfo& identity) {
     has_file = true;
     sample(file);
     advance_to(Stage::kStopped);
-    while (is_current() && !wait_for(Stage::kFinishing, kLookInterval)) {
+    while (is_current() && !wait_for(Stage::kFinishing, kShortestPause)) {
     }
     do_posted_work(file);
     file.add_spans();
@@ -179,9 +181,13 @@ void Profile::sample(ProfileFile& file) {
     messages_.push_back(detail + "; " + remedy);
   };
   std::minstd_rand random(static_cast<unsigned>(monotonic_now()));
-  std::uniform_int_distribution<Nanos> pause(kLookInterval / 2, 3 * kLookInterval / 2);
+  // It varies, so that it keeps step with no loop.
+  const auto pause = [&, began = monotonic_now()] {
+    const Nanos mean = std::clamp((monotonic_now() - began) / kLooksBeforeSlowing, kShortestPause, kLongestPause);
+    return std::uniform_int_distribution<Nanos>(mean / 2, 3 * mean / 2)(random);
+  };
   Nanos next_flush = monotonic_now() + kShortestFlushInterval;
-  while (!wait_for(Stage::kStopping, pause(random)) && is_current() && !file.writer().failure()) {
+  while (!wait_for(Stage::kStopping, pause()) && is_current() && !file.writer().failure()) {
     const std::int64_t wanted = flushes_wanted_;
     sampler->look();
     file.add_spans();

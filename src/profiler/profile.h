@@ -38,7 +38,7 @@ class Profile {
 
   const std::shared_ptr<SpanSink>& sink() const { return sink_; }
   const ProfileBoard& board() const { return *options_.board; }
-  bool is_current() const { return options_.board->current == number_; }
+  bool is_current() const { return number_ != 0 && options_.board->current == number_; }
 
   void add_source(std::string file, std::string cell, std::string code);
   void add_note(std::string detail, std::string remedy);

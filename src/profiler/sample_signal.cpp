@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kHeadWords = 5;
 // A thread that has had the signal blocked was not at this place all the while.
-constexpr Nanos kHeaviestSample = 25 * kMillisecond;
+constexpr Nanos kHeaviestSample = 50 * kMillisecond;
 
 constinit std::atomic<SampleSignal*> active = nullptr;
 constinit std::atomic<int> handlers_running = 0;
@@ -51,10 +51,6 @@ void give_signal_back() {
 });
 
 }  // namespace
-
-SampleRing::SampleRing(pid_t thread)
-    : cpu_at_last_sample_(cpu_time_of(thread).value_or(0)),
-      user_time_counted_(cpu_at_last_sample_ - system_time_of(thread)) {}
 
 void SampleRing::add(Address instruction, const ScriptStacks& scripts) {
   const Nanos time = monotonic_now();
@@ -125,10 +121,10 @@ std::size_t SampleSignal::place_of(pid_t thread) const {
                                   threads_.begin());
 }
 
-SampleRing* SampleSignal::add_thread(pid_t thread) {
+SampleRing* SampleSignal::add_thread(pid_t thread, Nanos cpu, Nanos user_time_counted) {
   const auto place = place_of(0);
   if (place == threads_.size()) return nullptr;
-  rings_[place] = std::make_unique<SampleRing>(thread);
+  rings_[place] = std::make_unique<SampleRing>(cpu, user_time_counted);
   threads_[place] = thread;
   return rings_[place].get();
 }
@@ -145,13 +141,13 @@ void SampleSignal::handle(int number, siginfo_t* signal, void* context) {
     return;
   }
   const int saved_errno = errno;
-  const Nanos began = monotonic_now();
   ++handlers_running;
   if (SampleSignal* self = active) {
     if (const std::size_t place = self->place_of(static_cast<pid_t>(syscall(SYS_gettid)));
         place < kMostSampledThreads) {
-      self->rings_[place]->add(instruction_in(context), *self->scripts_);
-      self->time_in_handlers_ += monotonic_now() - began;
+      SampleRing& ring = *self->rings_[place];
+      ring.add(instruction_in(context), *self->scripts_);
+      self->time_in_handlers_ += cpu_time_of(0).value_or(0) - ring.cpu_at_last_sample();
     }
   }
   --handlers_running;

@@ -27,7 +27,7 @@ struct RawSample {
 // Between one thread's handler and the sampler.
 class SampleRing {
  public:
-  explicit SampleRing(pid_t thread);
+  SampleRing(Nanos cpu, Nanos user_time_counted) : cpu_at_last_sample_(cpu), user_time_counted_(user_time_counted) {}
 
   void add(Address instruction, const ScriptStacks& scripts);
   // False if there is none.
@@ -66,7 +66,7 @@ class SampleSignal {
   // False once the program has put a handler of its own in the place of ours.
   static bool is_installed();
   // Null if all places are taken.
-  SampleRing* add_thread(pid_t thread);
+  SampleRing* add_thread(pid_t thread, Nanos cpu, Nanos user_time_counted);
   // Only when the thread has ended.
   void remove_thread(pid_t thread);
   Nanos time_in_handlers() const { return time_in_handlers_; }

@@ -1,6 +1,7 @@
 #include "profiler/sampler.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,10 +11,6 @@
 
 namespace laptime {
 namespace {
-
-// If a thread is never seen in the state that it owes this much, the time goes to its last place. So it is with page
-// faults, and with waiting for a core.
-constexpr Nanos kMostOwed = 20 * kMillisecond;
 
 bool is_blocked(pid_t thread) {
   const std::string stat = read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or("");
@@ -30,10 +27,13 @@ Nanos overdue_after(AlarmSource source) {
 
 Sampler::Sampler(AlarmSource source, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting)
     : source_(source), scripts_(&scripts), stacks_(&stacks), counts_waiting_(counts_waiting), signal_(scripts) {
-  find_threads(monotonic_now());
+  find_threads(monotonic_now(), /*are_new=*/false);
 }
 
-void Sampler::find_threads(Nanos now) {
+void Sampler::find_threads(Nanos now, bool are_new) {
+  // The folder has a link for each thread, ours too, and two more.
+  struct stat status{};
+  if (are_new && fstat(tasks_.get(), &status) == 0 && status.st_nlink == threads_.size() + 3) return;
   const auto own = static_cast<pid_t>(syscall(SYS_gettid));
   for (const std::string& name : list_folder("/proc/self/task")) {
     const auto id = static_cast<pid_t>(parse_integer(name).value_or(own));
@@ -43,7 +43,9 @@ void Sampler::find_threads(Nanos now) {
     thread.seen = now;
     thread.cpu = cpu_time_of(id).value_or(0);
     thread.system = system_time_of(id);
-    thread.ring = signal_.add_thread(id);
+    // What a new thread has done so far goes into its first sample.
+    if (are_new) thread.cpu_owed = thread.cpu;
+    thread.ring = signal_.add_thread(id, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
     if (thread.ring != nullptr) thread.alarm.emplace(source_, id);
   }
 }
@@ -61,7 +63,7 @@ void Sampler::look() {
     if (thread.ring != nullptr) signal_.remove_thread(thread.id);
     entry = threads_.erase(entry);
   }
-  find_threads(now);
+  find_threads(now, /*are_new=*/true);
 }
 
 void Sampler::finish() {
@@ -105,19 +107,21 @@ bool Sampler::look_at(Thread& thread, Address script_thread, Nanos now) {
   }
   const Nanos ran = *cpu - std::exchange(thread.cpu, *cpu);
   const Nanos elapsed = now - std::exchange(thread.seen, now);
+  // If it is not seen in that state, the time goes to its last place. So it is with page faults and waits for a core.
+  const Nanos most_owed = 3 * elapsed / 2;
   thread.cpu_owed += ran;
   thread.waiting_owed += elapsed - ran;
   // One that has not run since it was seen blocked is where it was.
   if (ran > 0 || !thread.blocked) {
     const Nanos system = std::max(system_time_of(thread.id), thread.system);
     thread.system_owed += system - std::exchange(thread.system, system);
-    thread.blocked = script_thread != 0 && ran < elapsed * 99 / 100 && is_blocked(thread.id);
+    thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.id);
     const bool in_kernel =
         !thread.blocked && thread.system_owed > 0 && *cpu - thread.ring->cpu_at_last_sample() > overdue_after(source_);
     if (script_thread != 0 && (thread.blocked || in_kernel)) read_place(thread, script_thread, now);
-    if (in_kernel || thread.system_owed > kMostOwed) pay_system(thread, now);
+    if (in_kernel || thread.system_owed > most_owed) pay_system(thread, now);
   }
-  if (thread.blocked || thread.waiting_owed > kMostOwed) pay_waiting(thread, now);
+  if (thread.blocked || thread.waiting_owed > most_owed) pay_waiting(thread, now);
   return true;
 }
 

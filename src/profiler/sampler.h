@@ -3,6 +3,8 @@
 // that state.
 #pragma once
 
+#include <fcntl.h>
+
 #include <map>
 #include <optional>
 #include <string>
@@ -63,7 +65,7 @@ class Sampler {
     StackTable::Found place;
   };
 
-  void find_threads(Nanos now);
+  void find_threads(Nanos now, bool are_new);
   // False once it has ended.
   bool look_at(Thread& thread, Address script_thread, Nanos now);
   void take_own_samples(Thread& thread, Nanos now);
@@ -77,6 +79,7 @@ class Sampler {
   StackTable* stacks_;
   bool counts_waiting_;
   SampleSignal signal_;
+  FileDescriptor tasks_ = FileDescriptor::open("/proc/self/task", O_RDONLY);
   std::map<pid_t, Thread> threads_;
   std::map<std::thread::id, pid_t> standard_ids_;
   PageReader memory_;

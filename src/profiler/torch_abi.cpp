@@ -51,6 +51,7 @@ Abi::Abi(const std::string& library) {
   remove_ = require<void(Handle)>(torch, "_ZN2at14removeCallbackEm");
   name_ = require<const char*(const RecordFunction*)>(torch, "_ZNK2at14RecordFunction4nameEv");
   get_type_ = require<std::int32_t(const Value*, std::int32_t*)>(torch, "aoti_torch_get_dtype");
+  thread_number_ = require<int()>(torch, "_ZN2at14get_thread_numEv");
   undefined_tensor_ = address_of(require<char>(torch, "_ZN3c1019UndefinedTensorImpl10_singletonE"));
 }
 

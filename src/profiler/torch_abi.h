@@ -71,6 +71,8 @@ class Abi {
   // The first time finds the places, and later times check them. False if anything is not as expected.
   bool learn(const RecordFunction& call, const KnownOperator& known);
 
+  // Whether the calling thread does a share of the loop of another thread's operator.
+  bool is_helping() const { return thread_number_() != 0; }
   const char* name_of(const RecordFunction& call) const { return name_(&call); }
   // Negative if it has none.
   std::int64_t sequence_of(const RecordFunction& call) const;
@@ -106,6 +108,7 @@ class Abi {
   void (*remove_)(Handle);
   const char* (*name_)(const RecordFunction*);
   std::int32_t (*get_type_)(const Value*, std::int32_t*);
+  int (*thread_number_)();
   Address undefined_tensor_;
   Layout layout_;
 };

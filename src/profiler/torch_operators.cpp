@@ -63,6 +63,7 @@ class ThreadRecorder {
   }
 
   std::uint32_t valid_for() const { return epoch_; }
+  const Abi& abi() const { return *target_.abi; }
   SpanLane& lane() const { return *lane_; }
 
   HostSpan describe(const RecordFunction& call, Scope scope) {
@@ -197,7 +198,8 @@ struct OpenSpan final : Context {
 template <Scope kScope>
 std::unique_ptr<Context> start(const RecordFunction& call) {
   ThreadRecorder* recorder = ThreadRecorder::get();
-  if (recorder == nullptr) return nullptr;
+  // What a helper calls is part of the operator that it helps with, as in torch.profiler.
+  if (recorder == nullptr || recorder->abi().is_helping()) return nullptr;
   auto open = std::make_unique<OpenSpan>();
   open->epoch = recorder->valid_for();
   open->span = recorder->describe(call, kScope);

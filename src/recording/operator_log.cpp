@@ -94,7 +94,7 @@ class LogReader {
   void read_spans_and_work() {
     for_each_long_row<8>(*stream_, tables::host_spans(), from_, to_, [&](Nanos start, const auto& values) {
       const auto [length, thread, kind, name, inputs, scope, link, pass] = values;
-      if (!is_known(kind, SpanKind::kStep)) return;
+      if (!is_known(kind, SpanKind::kHelp)) return;
       log_.spans.push_back({start, length_of(length), link, text(name), text(inputs), text(scope), thread_at(thread),
                             static_cast<SpanKind>(kind), pass_of(pass)});
     });
@@ -139,7 +139,7 @@ class LogReader {
 
 void OperatorLog::sort() {
   // Of two spans over the same time, the step holds the layer, which holds the operator, which holds the launch.
-  constexpr std::array kOuterFirst{3, 1, 2, 4, 0};
+  constexpr std::array kOuterFirst{3, 1, 2, 4, 0, 3};
   const auto span_order = [&](const HostSpan& span) {
     return std::tuple(span.thread, span.start, -span.length, kOuterFirst[static_cast<std::size_t>(span.kind)]);
   };

@@ -13,8 +13,8 @@
 
 namespace laptime {
 
-// These numbers are stored.
-enum class SpanKind : std::uint8_t { kOperator = 0, kAnnotation = 1, kLayer = 2, kLaunch = 3, kStep = 4 };
+// These numbers are stored. Help is a pool's work for another thread's operator, whose name it has.
+enum class SpanKind : std::uint8_t { kOperator = 0, kAnnotation = 1, kLayer = 2, kLaunch = 3, kStep = 4, kHelp = 5 };
 enum class WorkKind : std::uint8_t { kKernel = 0, kCopy = 1, kMemset = 2, kCountedKernel = 3 };
 // What the framework says an operator is part of. Without a word, it is its surroundings' or else forward.
 enum class Pass : std::uint8_t { kUnsaid = 0, kBackward = 1, kOptimizer = 2, kUnknown = 3 };

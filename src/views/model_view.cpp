@@ -17,8 +17,6 @@ namespace {
 
 constexpr std::size_t kRowsShown = 16;
 constexpr std::size_t kLongestName = 100;
-constexpr auto kPhaseNames =
-    std::to_array<std::string_view>({"data loading", "optimizer", "backward", "communication", "forward", "other"});
 constexpr std::array kPhasesInTurn{Phase::kDataLoading, Phase::kForward,       Phase::kBackward,
                                    Phase::kOptimizer,   Phase::kCommunication, Phase::kOther};
 

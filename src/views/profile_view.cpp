@@ -127,7 +127,7 @@ ReportText hotspots_text(const ModelSummary& model) {
   const Nanos cpu = sum_of(model.samples.times) - model.samples.times[static_cast<std::size_t>(SampleState::kWaiting)];
   for (const auto& [name, row] : rows | std::views::take(kRowsShown)) {
     const std::string_view library =
-        name.second.substr(0, std::min(name.second.find(".so"), name.second.find(".cpython")));
+        name.second.substr(0, std::min({name.second.find(".so"), name.second.find(".cpython"), name.second.find('-')}));
     text.rows.push_back({name_text(name.first), printable(truncate_utf8(library, 24)), time_text(row.time),
                          fmt::format("{:.1f}%", 100 * share_of(row.time, cpu))});
     const TextId most =

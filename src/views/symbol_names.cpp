@@ -17,6 +17,10 @@ std::string without(std::string_view whole, std::string_view part) {
 }  // namespace
 
 std::string short_symbol(std::string_view symbol) {
+  // Compilers and oneDNN number their copies of a function.
+  if (const std::size_t dot = symbol.find_last_not_of("0123456789");
+      dot > 0 && dot < symbol.size() && symbol[dot] == '.')
+    symbol = symbol.substr(0, dot);
   if (symbol.find_first_of("(<") == std::string_view::npos) return std::string(symbol);
   const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
   // The name that is being read at each depth of brackets.

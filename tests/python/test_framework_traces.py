@@ -31,7 +31,9 @@ def recorded(name):
 
 
 def test_a_real_profile_agrees_with_torchs_own_tables():
-    theirs = json.loads(subprocess.check_output([sys.executable, "-m", "profiled_training"]))
+    # Now and then PyTorch's Python tracer reads a name that is freed, and can't make its own tables.
+    runs = (subprocess.run([sys.executable, "-m", "profiled_training"], capture_output=True, check=False) for _ in range(10))
+    theirs = json.loads(next(run for run in runs if b"UnicodeDecodeError" not in run.stderr).stdout)
     result = imported("trace.json")
     operators = by_name(result["operators"])
     for key, expected in theirs.items():
@@ -290,6 +292,8 @@ def test_an_xplane_with_known_answers_whole_cut_and_damaged():
     assert result["layers"][1] == pytest.approx(
         {
             "name": "model.dense",
+            "type": None,
+            "model": None,
             "forward_s": 30 * US,
             "backward_s": 50 * US,
             "device_forward_s": 0,

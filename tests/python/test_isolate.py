@@ -271,6 +271,13 @@ def test_what_breaks_pickle_itself_is_named(kernel):
     assert "knot can't be unpacked" in kernel.isolate("pass")
 
 
+def test_a_module_is_not_taken_for_one_whose_name_it_begins_with(kernel):
+    Path("selection.py").write_text("class Choice:\n    value = 1")
+    kernel.run("import selection; choice = selection.Choice()")
+    assert kernel.isolate("choice.value += 1") == ""
+    assert kernel.value("choice.value") == 2
+
+
 def test_what_cannot_be_carried_is_named_and_untouched(kernel):
     kernel.run("""
         import socket, tempfile, threading, types

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 
 def follow(jax: Any, frameworks: Frameworks) -> None:
-    if frameworks.is_forked:
-        return
     bridge = importlib.import_module("jax._src.xla_bridge")
     if bridge.backends_are_initialized():
         _start_profiler(jax, frameworks)

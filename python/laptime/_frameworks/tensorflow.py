@@ -11,12 +11,17 @@ if TYPE_CHECKING:
     from laptime._frameworks.watch import Frameworks
 
 
+class _Level(int):
+    """TensorFlow 2.22 takes any option that has a truth value for a flag, and would then record no shapes."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("a level is no flag")
+
+
 def follow(tensorflow: Any, frameworks: Frameworks) -> None:
-    if frameworks.is_forked:
-        return
     profiler = tensorflow.profiler.experimental
     folder = os.path.join(frameworks.folder, "tensorflow")
-    profiler.start(folder, profiler.ProfilerOptions(host_tracer_level=3, python_tracer_level=0))
+    profiler.start(folder, profiler.ProfilerOptions(host_tracer_level=_Level(3), python_tracer_level=0))
 
     def write() -> str:
         profiler.stop()

@@ -6,6 +6,7 @@ import atexit
 import functools
 import importlib
 import os
+import sys
 
 from laptime._hooks import before_call, when_imported
 from laptime._session import say
@@ -17,7 +18,11 @@ if TYPE_CHECKING:
 
     from laptime import _core
 
-_ADAPTERS = {"torch": "pytorch", "tensorflow": "tensorflow", "jax": "jax"}
+_ADAPTERS = {
+    "torch": "laptime._frameworks.pytorch",
+    "tensorflow": "laptime._frameworks.tensorflow",
+    "jax": "laptime._frameworks.jax",
+}
 
 
 class Frameworks:
@@ -38,11 +43,14 @@ class Frameworks:
     def watch(self) -> None:
         self._is_watching = True
         for name in _ADAPTERS:
+            # An import after a fork would hang if a thread of the parent was at it.
+            if self.is_forked and (name != "torch" or (name in sys.modules and _ADAPTERS[name] not in sys.modules)):
+                continue
             self.at_stop(when_imported(name, functools.partial(self._follow, name)))
 
     def _follow(self, name: str, module: ModuleType) -> None:
         if self.is_running:
-            adapter = importlib.import_module(f"laptime._frameworks.{_ADAPTERS[name]}")
+            adapter = sys.modules.get(_ADAPTERS[name]) or importlib.import_module(_ADAPTERS[name])
             self.attempt(name, lambda: adapter.follow(module, self))
 
     def attempt(self, name: str, work: Callable[[], object]) -> None:

@@ -162,9 +162,7 @@ class Notebook:
 
         views = recording.model(stretch)
         if (profile := views["profile"]) is not None:
-            plain = "
-
-".join(map(report_as_text, profile_tables(profile)))
+            plain = "\n\n".join(map(report_as_text, profile_tables(profile)))
             self.show({"text/html": html.calls(*profile), "text/plain": plain})
         if (layers := views["layers"]) is not None:
             self.show({"text/html": html.calls(*layers), "text/plain": report_as_text(layers[0])})

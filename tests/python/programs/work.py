@@ -1,9 +1,11 @@
 """Work with known costs, for the scripts and cells that the tests record."""
 
+import ctypes
 import json
 import mmap
 import os
 import resource
+import struct
 import time
 
 MIB = 1 << 20
@@ -66,3 +68,22 @@ def hold_forks(count, task=lambda: None, seconds=1.0):
 
 def answer(value):
     print(json.dumps(value), flush=True)
+
+
+def compute(seconds):
+    """In the interpreter alone, with few system calls."""
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for number in range(20_000):
+            number * number
+
+
+def deny_system_call(x86_64, aarch64):
+    """As a container's seccomp filter does."""
+    number = {"x86_64": x86_64, "aarch64": aarch64}[os.uname().machine]
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
+    assert prctl(38, word(1), word(0), word(0), word(0)) == 0
+    assert prctl(22, word(2), program) == 0

@@ -1,0 +1,117 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include <random>
+
+#include "analysis/sample_places.h"
+#include "profiler/line_table.h"
+#include "profiler/symbolizer.h"
+#include "support.h"
+#include "views/symbol_names.h"
+
+namespace laptime {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+int local_function(int value) { return value + 1; }
+
+TEST(OwnMemory, ABadPointerIsAnError) {
+  char* pages = static_cast<char*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  pages[4095] = 7;
+  mprotect(pages + 4096, 4096, PROT_NONE);
+  const auto reader = std::make_unique<PageReader>();
+  std::array<char, 2> bytes{};
+  EXPECT_TRUE(reader->read(address_of(pages + 4095), bytes.data(), 1));
+  EXPECT_EQ(bytes[0], 7);
+  EXPECT_FALSE(reader->read(address_of(pages + 4095), bytes.data(), 2));
+  EXPECT_FALSE(reader->read(address_of(pages + 4096), bytes.data(), 1));
+  EXPECT_FALSE(reader->read(8, bytes.data(), 1));
+  munmap(pages, 8192);
+}
+
+TEST(Symbolizer, NamesLocalAndGeneratedCode) {
+  const Scratch folder;
+  const Address generated = address_of(mmap(nullptr, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  folder.write("perf.map", fmt::format("{0:x} 80 old\nnonsense\n0x{0:x} 0x40 jit kernel\n", generated));
+  const Address local = reinterpret_cast<Address>(local_function) + 1;
+  Symbolizer symbolizer({folder.path() + "/perf.map"});
+  symbolizer.learn(std::array{local, generated, Address{8}});
+  EXPECT_THAT(symbolizer.find(local).symbol, HasSubstr("local_function(int)"));
+  EXPECT_EQ(symbolizer.find(local).library, "laptime_tests");
+  EXPECT_EQ(symbolizer.find(generated + 0x3F).symbol, "jit kernel");
+  EXPECT_EQ(symbolizer.find(generated + 0x40).symbol, "");
+  EXPECT_EQ(symbolizer.find(generated + 0x40).library, kGeneratedCode);
+  EXPECT_EQ(symbolizer.find(8).library, "");
+}
+
+TEST(ElfSymbols, ADamagedFileGivesOnlySymbolsThatHoldAnOffset) {
+  const Scratch folder;
+  const std::string whole = read_text(LAPTIME_SMALL_LIBRARY).value_or("");
+  std::vector<std::uint64_t> offsets;
+  for (std::uint64_t offset = 0; offset < whole.size(); offset += 16) offsets.push_back(offset);
+  ASSERT_FALSE(find_elf_symbols(LAPTIME_SMALL_LIBRARY, offsets).empty());
+  std::mt19937 random(3);
+  for (int round = 0; round < 200; ++round) {
+    std::string damaged = round % 4 == 0 ? whole.substr(0, 1 + random() % whole.size()) : whole;
+    // The headers lie at both ends.
+    for (int change = 0; change < 30; ++change)
+      damaged[(random() % 2600 + damaged.size() * 2600 - 2500) % damaged.size()] = static_cast<char>(random());
+    folder.write("damaged.so", damaged);
+    for (const Symbol& symbol : find_elf_symbols(folder.path() + "/damaged.so", offsets))
+      EXPECT_LT(*std::ranges::lower_bound(offsets, symbol.start), symbol.end);
+  }
+}
+
+TEST(LineTable, FollowsEveryForm) {
+  // Two units on the same line, one two lines on, one without a line, one 70 lines on, and one three back.
+  const std::string table("\x81\x00\xE0\x01\x02\xF8\xF0\x4C\x02\x00\x01\x01\xE8\x07", 14);
+  std::vector<std::int64_t> lines;
+  for (int unit = -1; unit < 6; ++unit) lines.push_back(line_at(table, 10, unit));
+  EXPECT_THAT(lines, ElementsAre(10, 10, 10, 12, 12, 82, 79));
+}
+
+TEST(ShortSymbol, KeepsWhatTellsFunctionsApart) {
+  EXPECT_EQ(short_symbol("dgemm_kernel"), "dgemm_kernel");
+  EXPECT_EQ(short_symbol("jit_conv_t.12"), "jit_conv_t");
+  EXPECT_EQ(short_symbol("std::vector<int> a::(anonymous namespace)::B<int, 2>::f<char>(int (*)(), long) const"),
+            "a::B::f");
+  EXPECT_EQ(
+      short_symbol("void ref<void (char**, long)>::call<Loop<at::relu_kernel(at::Iterator&)::{lambda()#1}>>(long)"),
+      "at::relu_kernel");
+  EXPECT_EQ(short_symbol("a::B::run() const::{lambda(int)#1}::operator()(int) const"), "a::B::run");
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string noise(1 + random() % 12, ' ');
+    for (char& c : noise) c = "a:<>(){, .1"[random() % 11];
+    EXPECT_LE(short_symbol(noise).size(), noise.size());
+  }
+}
+
+TEST(SamplePlaces, AHelperTakesOperatorAndLineFromTheThreadThatItWorksFor) {
+  OperatorLog log;
+  log.threads = {{1, 1}, {1, 2}, {1, 3}};
+  log.frames.resize(4);
+  const TextId product = log.texts.add("aten::mm");
+  const TextId sum = log.texts.add("aten::sum");
+  log.spans = {{.start = 0, .length = 100, .name = product, .scope = log.texts.add("/:Net.head:Linear")},
+               {.start = 100, .length = 10, .name = sum},
+               {.start = 200, .length = 100, .name = product},
+               {.start = 190, .length = 120, .name = sum, .thread = 1}};
+  log.samples = {{.time = 5, .stack = 1},    {.time = 95, .thread = 2},  {.time = 101, .stack = 2},
+                 {.time = 150, .thread = 2}, {.time = 250, .thread = 2}, {.time = 251, .stack = 3, .thread = 1}};
+  log.sort();
+  LayerTree layers;
+  const std::vector<SamplePlace> places = place_samples(log, attribute(log, layers), layers);
+  // Not the line of the nearer sample, which is in another operator.
+  EXPECT_EQ(std::tuple(places[1].op, places[1].stack, places[1].is_guess), std::tuple(0, 1, false));
+  EXPECT_EQ(layers.path(places[1].layer), "head");
+  EXPECT_EQ(layers.label(places[1].layer), "Net.head");
+  EXPECT_EQ(std::tuple(places[3].op, places[3].stack), std::tuple(kNoSpan, 2));
+  EXPECT_EQ(std::tuple(places[4].op, places[4].caller, places[4].is_guess), std::tuple(2, 0, true));
+}
+
+}  // namespace
+}  // namespace laptime

@@ -1,0 +1,315 @@
+"""Live profiles of real PyTorch."""
+
+import collections
+import json
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from support import FAKES, ROOT, cli, python, record, report
+from test_framework_traces import by_name
+from test_profile import line_with
+from test_trace_files import slices_of
+
+
+def run(code, stderr=""):
+    result = python("from models import *\nprofile = laptime.record('run.lap', profile=True)\n" + textwrap.dedent(code))
+    assert result.returncode == 0, result.stderr
+    said = "".join(line for line in result.stderr.splitlines() if line.startswith("laptime:"))
+    assert (stderr in said) if stderr else not said
+    return report(), json.loads(result.stdout or "null")
+
+
+def test_operators_and_layers_equal_pytorchs_own():
+    result, theirs = run("""
+        from torch.utils.flop_counter import FlopCounterMode
+        model = Net()
+        train(model, 1)
+        with torch.profiler.profile(record_shapes=True) as other, profile:
+            train(model, 20)
+        with FlopCounterMode(display=False) as counter:
+            model.stem(torch.ones(16, 3, 32, 32))
+        rows = [row for row in other.key_averages() if not row.is_user_annotation]
+        answer({
+            "calls": {row.key: row.count for row in rows},
+            "total_s": {row.key: row.cpu_time_total / 1e6 for row in rows},
+            "flops": counter.get_total_flops() * 20,
+            "modules": {name: type(module).__name__ for name, module in model.named_modules()},
+        })
+    """)
+    operators, layers = by_name(result["operators"]), by_name(result["layers"])
+    assert {name: one["calls"] for name, one in operators.items()} == theirs["calls"]
+    for name in ("aten::convolution", "aten::convolution_backward"):
+        assert operators[name]["total_s"] == pytest.approx(theirs["total_s"][name], rel=0.1)
+    assert operators["aten::convolution"]["flops"] == theirs["flops"]
+    assert "float[10];float[16,32];float[32,10]" in [shape["inputs"] for shape in operators["aten::addmm"]["shapes"]]
+    assert operators["aten::_scaled_dot_product_flash_attention_for_cpu"]["flops"] == 20 * 4 * 16 * 225 * 225 * 32
+
+    assert {name: layer["type"] for name, layer in layers.items()}.items() <= theirs["modules"].items()
+    for name in ("", "stem", "stem.0", "stem.2", "blocks.0.self_attn", "blocks.0.linear1", "head"):
+        assert (layers[name]["model"], layers[name]["forward_s"] > 0, layers[name]["backward_s"] > 0) == (
+            "Net",
+            True,
+            True,
+        )
+    assert len(result["steps"]) == 20
+    assert all(
+        min(step[f"{phase}_s"] for phase in ("data_loading", "forward", "backward", "optimizer")) > 0
+        for step in result["steps"]
+    )
+
+
+def test_samples_of_all_threads_get_their_operator_layer_and_line():
+    result, _ = run("""
+        convolution, linear = nn.Conv2d(32, 64, 3), nn.Linear(30, 1500)
+        model = nn.ModuleDict({"convolution": convolution, "linear": linear})
+        model.forward = lambda x: linear(convolution(x)[:, :8])
+        x = torch.ones(16, 32, 32, 32)
+        model(x)
+        with profile, torch.no_grad():
+            while time.process_time() < start + 2 if "start" in dir() else (start := time.process_time()):
+                model(x)
+    """)
+    working = [hotspot for hotspot in result["hotspots"] if not hotspot["spin"]]
+    count = lambda test: sum(hotspot["samples"] for hotspot in working if test(hotspot))  # noqa: E731
+    everything = count(lambda _: True)
+    assert count(lambda one: one["operator"] and one["layer"] and one["symbol"]) > 0.75 * everything
+    kernels = collections.Counter()
+    for hotspot in working:
+        if "conv" in (hotspot["symbol"] or "") and hotspot["library"] == "[JIT]":
+            kernels[hotspot["operator"], hotspot["layer"]] += hotspot["samples"]
+    assert list(kernels) == [("aten::mkldnn_convolution", "convolution")] or os.uname().machine != "x86_64"
+    assert result["profile"]["threads"] == 2
+    assert line_with(result, "lambda x")["self_s"] > 0.8 * result["profile"]["native_s"]
+
+
+def test_a_layers_known_time_forward_and_backward():
+    result, _ = run("""
+        model = nn.Sequential(Slow(), nn.Linear(4, 4), nn.Sequential(Slow(), nn.Linear(4, 4)))
+        train(model, 1, (2, 4))
+        with profile:
+            train(model, 8, (2, 4))
+    """)
+    layers = by_name(result["layers"])
+    assert 0.25 < layers["0"]["forward_s"] < 1 and 0.25 < layers["2.0"]["forward_s"] < 1
+    assert layers["0"]["backward_s"] == 0 and 0.8 <= layers["2.0"]["backward_s"] <= layers["2"]["backward_s"]
+    assert layers["1"]["forward_s"] + layers["1"]["backward_s"] < 0.2
+
+
+def test_run_follows_the_import_and_the_loaders_workers():
+    record(
+        """
+        from models import *
+        class Data(torch.utils.data.Dataset):
+            def __len__(self): return 12
+            def __getitem__(self, index):
+                compute(0.05)
+                return torch.zeros(4).cos()
+        model = nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(model.parameters())
+        for batch in torch.utils.data.DataLoader(Data(), batch_size=2, num_workers=2):
+            model(batch).sum().backward()
+            optimizer.step()
+        """,
+        "--profile",
+    )
+    result = report()
+    assert by_name(result["operators"])["aten::cos"]["calls"] == 12
+    assert line_with(result, "compute(0.05)")["total_s"] == pytest.approx(0.6, rel=0.3)
+    assert sum(step["data_loading_s"] for step in result["steps"]) > 0.15
+    assert (len(result["steps"]), result["lost"]) == (6, {})
+    assert not list(Path("/tmp").glob(f"perf-{result['laps'][-1]['pid']}.map"))
+
+
+def test_odd_tensors_threads_errors_and_short_lived_models_change_nothing():
+    result, same = run("""
+        import gc, threading, weakref
+        def work():
+            torch.manual_seed(1)
+            encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1).eval()
+            with torch.inference_mode():
+                nested = encoder(torch.rand(2, 3, 8), src_key_padding_mask=torch.tensor([[0, 0, 1], [0, 0, 0]]).bool())
+            with torch._subclasses.FakeTensorMode():
+                torch.ones(3, 3) @ torch.ones(3, 3)
+            try:
+                nn.Linear(2, 2)(torch.ones(3))
+            except RuntimeError:
+                pass
+            odd = [torch.eye(3).to_sparse() * 2, torch.ones([1] * 9, dtype=torch.bfloat16).sin(), torch.ones(2, device="meta").exp()]
+            return nested.tolist(), torch.rand(1).item(), len(odd)
+        def churn():
+            for _ in range(700):
+                nn.Sequential(nn.Sigmoid())(torch.ones(1))
+        expected = work()
+        with profile:
+            found = work()
+            threads = [threading.Thread(target=churn) for _ in range(3)]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+            model = nn.Linear(1, 1)
+            model(torch.ones(1))
+            reference = weakref.ref(model)
+            del model
+            freed = reference() is None
+        answer([found == expected, freed])
+    """)
+    operators = by_name(result["operators"])
+    assert same == [True, True] and operators["aten::sigmoid"]["calls"] == 2100
+    assert operators["aten::sin"]["shapes"][0]["inputs"] == "c10::BFloat16[1,1,1,1,1,1,1,1,1]"
+    assert len(result["layers"]) < 70
+
+
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", pytest.param("inductor", marks=[pytest.mark.slow, pytest.mark.timeout(600)])]
+)
+def test_compile_sees_nothing_of_the_profile(backend):
+    result, counts = run(f"""
+        from torch._dynamo.utils import counters
+        def compiled():
+            return torch.compile(nn.Sequential(nn.Linear(8, 8), nn.GELU()), backend={backend!r}, fullgraph=True)
+        before = compiled()
+        train(before, 1, (4, 8))
+        with profile:
+            with torch.compiler.set_stance("fail_on_recompile"):
+                train(before, 3, (4, 8))
+            torch.compiler.reset()
+            train(compiled(), 3, (4, 8))
+        answer([counters["stats"]["unique_graphs"], len(counters["graph_break"])])
+    """)
+    assert counts == [2, 0]
+    assert by_name(result["operators"])["CompiledFunctionBackward"]["calls"] == 6
+    assert any("Under torch.compile" in note["detail"] for note in result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ("torch.__version__ = '3.1.0'", "does not know PyTorch 3.1.0"),
+        ("torch.autograd._get_sequence_nr = lambda: 4242", "self-test has failed"),
+    ],
+)
+def test_torch_profiler_stands_in_for_an_unknown_abi(change, why):
+    result, _ = run(
+        f"""
+        model = nn.Sequential(nn.Linear(700, 700))
+        train(model, 1, (700, 700))
+        {change}
+        with profile:
+            train(model, 20, (700, 700))
+        """,
+        stderr=why,
+    )
+    assert by_name(result["operators"])["aten::addmm"]["flops"] == 20 * 2 * 700**3
+    assert by_name(result["layers"])["Sequential_0.Linear_0"]["backward_s"] > 0
+    products = [hotspot for hotspot in result["hotspots"] if "gemm" in (hotspot["symbol"] or "")]
+    assert {"aten::addmm", "aten::mm"} == {hotspot["operator"] for hotspot in products if hotspot["samples"] > 3}
+
+
+# What Kineto adds where there is a GPU, on a clock that is 15 µs off: a launch in each product, and its kernel.
+WITH_GPU = """
+    import json
+    waiting = []
+    torch.backends.cuda.is_built = lambda: True
+    torch.cuda._lazy_call = waiting.append
+    export = torch.profiler.profile.export_chrome_trace
+    def export_with_kernels(self, path):
+        export(self, path)
+        trace = json.load(open(path))
+        products = [event for event in trace["traceEvents"] if event["name"] in ("aten::addmm", "aten::mm")]
+        for link, event in enumerate(products):
+            common = {"ph": "X", "ts": event["ts"] + 0.01, "args": {"correlation": link, "device": 0, "stream": 7}}
+            trace["traceEvents"] += [
+                {**event, **common, "cat": "cuda_runtime", "name": "cudaLaunchKernel", "dur": 0.01},
+                {**common, "cat": "kernel", "name": "sgemm", "pid": 0, "tid": 7, "dur": 5},
+            ]
+        trace["baseTimeNanoseconds"] -= 15_000
+        json.dump(trace, open(path, "w"))
+    torch.profiler.profile.export_chrome_trace = export_with_kernels
+    model = nn.Sequential(nn.Linear(200, 200), nn.ReLU(), nn.Linear(200, 200))
+"""
+
+
+def test_gpu_kernels_join_their_operators_and_layers():
+    result, _ = run(WITH_GPU + "    with profile:\n        waiting.pop()()\n        train(model, 4, (200, 200))")
+    assert {(one["operator"], one["layer"], one["phase"]): one["calls"] for one in result["kernels"]} == {
+        ("aten::addmm", "0", "forward"): 4,
+        ("aten::addmm", "2", "forward"): 4,
+        ("aten::mm", "0", "backward"): 4,
+        ("aten::mm", "2", "backward"): 8,
+    }
+    assert by_name(result["operators"])["aten::addmm"]["calls"] == 8
+    assert [step["kernel_s"] for step in result["steps"]] == pytest.approx([25e-6] * 4)
+
+
+def test_the_programs_own_profiler_comes_first():
+    later = """
+    with profile:
+        waiting.pop()()
+        train(model, 1, (200, 200))
+        with torch.profiler.profile() as theirs:
+            train(model, 2, (200, 200))
+    answer({row.key: row.count for row in theirs.key_averages()}["aten::addmm"])
+    """
+    result, theirs = run(WITH_GPU + later, stderr="has started torch's profiler, so ours has ended")
+    assert (theirs, result["devices"][0]["kernels"], by_name(result["operators"])["aten::addmm"]["calls"]) == (4, 5, 6)
+    earlier = "    with torch.profiler.profile(), profile:\n        waiting.pop()()"
+    run(WITH_GPU + earlier, stderr="it is running already")
+
+
+def test_collectives_are_a_steps_communication():
+    result, _ = run("""
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        model = nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(model.parameters())
+        with profile:
+            for _ in range(3):
+                model(torch.ones(4)).sum().backward()
+                torch.distributed.all_reduce(model.weight.grad)
+                optimizer.step()
+        torch.distributed.destroy_process_group()
+    """)
+    assert [step["communication_s"] > 0 for step in result["steps"]] == [True] * 3
+
+
+def test_perfetto_holds_operators_and_samples():
+    run("with profile:\n    train(nn.Sequential(nn.Linear(600, 600), Slow()), 3, (600, 600))")
+    assert cli("export", "run.lap", "--to", "perfetto", "-o", "out").returncode == 0
+    events = [(packet.timestamp, packet.track_event) for packet in Trace.FromString(Path("out").read_bytes()).packet]
+    slices = slices_of(
+        (event.track_uuid, time, event.name if event.type == TrackEvent.TYPE_SLICE_BEGIN else None)
+        for time, event in events
+        if event.type in (TrackEvent.TYPE_SLICE_BEGIN, TrackEvent.TYPE_SLICE_END)
+    )
+    assert len(slices["aten::linear"]) >= 3 and "Sequential.1" in slices
+    asleep = [
+        part
+        for name, parts in slices.items()
+        if name.startswith("Slow.Function.backward (models.py:")
+        for part in parts
+    ]
+    assert sum(end - start for start, end in asleep) > 0.2e9
+
+
+@pytest.mark.parametrize(("tool", "variable"), [("itt", "INTEL_LIBITTNOTIFY64"), ("nvtx", "NVTX_INJECTION64_PATH")])
+def test_laps_and_layers_are_ranges_in_a_vendors_tool(monkeypatch, tool, variable):
+    monkeypatch.setenv(variable, str(FAKES / "libvendor_tool.so"))
+    monkeypatch.setenv("INTEL_ITTNOTIFY_GROUPS", "all")
+    result = python("""
+        from models import *
+        model = nn.Sequential(nn.Tanh(), nn.Sigmoid())
+        with laptime.lap("step"):
+            model(torch.ones(1, requires_grad=True)).sum().backward()
+    """)
+    assert result.returncode == 0, result.stderr
+    inside = ["Sequential.0", "Sequential.1", "Sequential.1 backward", "Sequential.0 backward"]
+    expected = ["begin step", *(edge for name in inside for edge in (f"begin {name}", "end")), "end"]
+    assert result.stderr.splitlines() == [f"{tool} {edge}" for edge in expected]
+
+
+@pytest.mark.parametrize(("name", "layer"), [("cnn", "features.0"), ("transformer", "encoder.layers.0.linear1")])
+def test_the_examples(name, layer):
+    result = cli("run", "-o", "run.lap", str(ROOT / f"examples/pytorch_{name}.ipynb"))
+    assert result.returncode == 0, result.stderr
+    assert "GFLOP/s" in result.stdout
+    assert by_name(report()["layers"])[layer]["backward_s"] > 0
