@@ -14,7 +14,8 @@ namespace laptime {
 // Where phases of different threads overlap, the earlier one here counts.
 enum class Phase : std::uint8_t { kDataLoading, kOptimizer, kBackward, kCommunication, kForward, kOther };
 inline constexpr std::size_t kPhases = 6;
-inline constexpr std::array<std::string_view, kPhases> kPhaseNames{"data loading", "optimizer", "backward", "communication", "forward", "other"};
+inline constexpr std::array<std::string_view, kPhases> kPhaseNames{"data loading",  "optimizer", "backward",
+                                                                   "communication", "forward",   "other"};
 
 using LayerId = std::uint32_t;  // 0 is outside all layers
 using SpanIndex = std::uint32_t;

@@ -42,6 +42,7 @@ void ProfileFile::add_samples(const std::vector<TakenSample>& samples, StackTabl
   }
   if (!instructions.empty()) symbolizer_.learn(instructions);
   const std::string_view interpreter = symbolizer_.find(interpreter_code_).library;
+  const std::string_view own_library = symbolizer_.find(reinterpret_cast<Address>(&is_spinning)).library;
   for (const TakenSample& taken : samples) {
     StackSample sample{taken.time, taken.weight, taken.stack, 0, 0, 0, sink_->add_thread(taken.thread), taken.state};
     if (taken.scope != nullptr) sample.scope = sink_->add_text(*taken.scope);
@@ -52,7 +53,7 @@ void ProfileFile::add_samples(const std::vector<TakenSample>& samples, StackTabl
       if (sample.state == SampleState::kNative && place.library == interpreter) sample.state = SampleState::kPython;
       if (sample.state != SampleState::kSystem) {
         sample.symbol = sink_->add_text(place.symbol);
-        sample.library = sink_->add_text(place.library);
+        sample.library = sink_->add_text(place.library == own_library ? "laptime" : place.library);
       }
     }
     add_stack_sample(*samples_, sample);

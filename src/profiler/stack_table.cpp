@@ -35,6 +35,7 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
     std::string_view rest = file.substr(folder.size());
     if (rest == "threading.py" && (line.function.starts_with("Thread._boot") || line.function == "Thread.run"))
       return Role::kScaffolding;
+    if (line.function == "InteractiveShell.run_cell_magic") return Role::kCellMagic;
     if (std::ranges::count(kHarnessPackages, take_until(rest, '/')) > 0) return Role::kHarness;
   }
   return installed ? Role::kLibrary : Role::kUsers;
@@ -57,14 +58,18 @@ StackTable::Found StackTable::add(std::span<const CodePlace> places, Nanos now) 
   Found found;
   // The libraries that the harness calls are hidden with it, until the user's code is met.
   bool hidden = false;
+  bool in_cell_magic = false;
   for (const CodePlace& place : places | std::views::reverse) {
     SourceLine* source = scripts_->locate(place, now);
     if (source == nullptr) continue;
     if (source->memo == 0) source->memo = number_of(*source);
     const Line& line = lines_[source->memo];
     if (line.role == Role::kProfiler) return {.is_harness = true};
+    // The cell's body takes the place of the line that IPython has made of the magic.
+    if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) found.stack = 0;
+    in_cell_magic |= line.role == Role::kCellMagic;
     if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
-    if (hidden || line.role == Role::kScaffolding) continue;
+    if (hidden || line.role == Role::kScaffolding || line.role == Role::kCellMagic) continue;
     found.runs_users_code |= line.role == Role::kUsers;
     const std::uint64_t key = std::uint64_t{found.stack} << 32 | source->memo;
     if (nodes_.size() == kMostNodes && !nodes_.contains(key)) break;

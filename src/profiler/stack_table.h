@@ -36,7 +36,7 @@ class StackTable {
   std::vector<std::string> take_users_files() { return std::exchange(new_files_, {}); }
 
  private:
-  enum class Role : std::uint8_t { kUsers, kLibrary, kScaffolding, kHarness, kProfiler };
+  enum class Role : std::uint8_t { kUsers, kLibrary, kScaffolding, kHarness, kCellMagic, kProfiler };
   struct Line {
     Role role;
     StackFrame frame;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <ranges>
 
 #include "base/text.h"
@@ -128,6 +129,38 @@ ReportText operators_text(std::vector<OperatorUse> operators, bool has_devices) 
   return text;
 }
 
+std::string name_of(const LayerTree::Layer& layer) {
+  return layer.name.empty() || layer.type.empty() ? layer.name + layer.type
+                                                  : fmt::format("{} ({})", layer.name, layer.type);
+}
+
+// The heaviest, as an indented tree. None is heavier than its parent, so they hang together.
+ReportText layers_text(const ModelSummary& model) {
+  const std::vector<LayerTree::Layer>& layers = model.tree.layers();
+  const auto times_of = [&](LayerId id) {
+    const LayerUse& use = model.layers[id];
+    return model.devices.empty() ? std::pair(use.forward, use.backward)
+                                 : std::pair(use.device_forward, use.device_backward);
+  };
+  std::vector<LayerId> heaviest(layers.size() - 1);
+  std::iota(heaviest.begin(), heaviest.end(), 1);
+  std::ranges::stable_sort(heaviest, std::greater(),
+                           [&](LayerId id) { return times_of(id).first + times_of(id).second; });
+  ReportText text{.columns = {"layer", "forward", "backward"}};
+  std::map<std::vector<LayerId>, LayerId> by_path;
+  for (const LayerId id : heaviest | std::views::take(kRowsShown)) {
+    std::vector<LayerId> path;
+    for (LayerId outer = id; outer != 0; outer = layers[outer].parent) path.insert(path.begin(), outer);
+    by_path[path] = id;
+  }
+  for (const auto& [path, id] : by_path) {
+    text.rows.push_back(
+        {std::string(2 * path.size() - 2, ' ') + printable(truncate_utf8(name_of(layers[id]), kLongestName)),
+         time_text(times_of(id).first), time_text(times_of(id).second)});
+  }
+  return text;
+}
+
 class LayerCalls {
  public:
   explicit LayerCalls(const ModelSummary& model) : model_(&model) {
@@ -155,24 +188,22 @@ class LayerCalls {
       inner_first.push_back(layer);
     std::uint32_t node = tree_.child(0, {kPhaseNames[static_cast<std::size_t>(place.phase)], "phase"});
     for (const LayerId id : inner_first | std::views::reverse) {
-      const LayerTree::Layer& layer = model_->tree.layers()[id];
-      const bool has_both = !layer.name.empty() && !layer.type.empty();
-      const std::string_view name =
-          tree_.keep(has_both ? fmt::format("{} ({})", layer.name, layer.type) : layer.name + layer.type);
-      node = tree_.child(node, {name, "layer"}, id);
+      node = tree_.child(node, {tree_.keep(name_of(model_->tree.layers()[id])), "layer"}, id);
     }
     return place.operator_name != 0 ? tree_.child(node, {model_->texts[place.operator_name], "operator"}) : node;
   }
 
   // Returns what it has given away.
   Nanos share_out(std::uint32_t node, Nanos time, const std::map<std::string, Nanos>& kernels) {
-    double sampled = 1;
-    for (const auto& [name, part] : kernels) sampled += static_cast<double>(part);
+    Nanos sampled = 0;
+    for (const auto& [name, part] : kernels) sampled += part;
+    // One sample says too little about a long operator.
+    const Nanos whole = std::min(time, 2 * sampled);
     Nanos given = 0;
-    for (const auto& [name, part] : kernels) {
-      // One sample says too little about a long operator.
-      const auto share =
-          static_cast<Nanos>(static_cast<double>(part) * std::min(static_cast<double>(time) / sampled, 2.0));
+    for (Nanos so_far = 0; const auto& [name, part] : kernels) {
+      so_far += part;
+      const double reached = static_cast<double>(so_far) / static_cast<double>(std::max<Nanos>(sampled, 1));
+      const Nanos share = static_cast<Nanos>(static_cast<double>(whole) * reached) - given;
       tree_.add(tree_.child(node, {tree_.keep(name), "native"}), 0, share);
       given += share;
     }
@@ -197,13 +228,13 @@ std::vector<ReportText> model_tables(const ModelSummary& model) {
 LayerView layer_view(const ModelSummary& model) {
   LayerCalls calls(model);
   const CallSummary& summary = calls.finish();
-  LayerView view{calls_text(summary, kRowsShown), calls_json(summary, CallsOf::kLayers)};
+  LayerView view{layers_text(model), calls_json(summary, CallsOf::kLayers)};
   if (model.devices.empty() && model.samples.samples > 0)
     view.text.footnotes.emplace_back(
         "Operators are timed. Their native kernels, and layers' time between operators, are sampled.");
   if (model.has_compiled_code) view.text.footnotes.push_back(fmt::format("{}.", kLostUnderCompile));
   view.text.heading = {model.devices.empty() ? "Time on the host" : "Time on the devices"};
-  view.text.columns.front() = "name";
+  if (view.text.rows.empty()) view.text.columns.clear();
   return view;
 }
 

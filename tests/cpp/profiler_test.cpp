@@ -82,6 +82,7 @@ TEST(ShortSymbol, KeepsWhatTellsFunctionsApart) {
       short_symbol("void ref<void (char**, long)>::call<Loop<at::relu_kernel(at::Iterator&)::{lambda()#1}>>(long)"),
       "at::relu_kernel");
   EXPECT_EQ(short_symbol("a::B::run() const::{lambda(int)#1}::operator()(int) const"), "a::B::run");
+  EXPECT_EQ(short_symbol("_ZN3c1012function_refI17cpu_serial_kernelIS3_ZN2at16bernoulli_kernelE"), "bernoulli_kernel");
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::string noise(1 + random() % 12, ' ');

@@ -286,3 +286,24 @@ def test_an_imported_traces_layers_open_to_operators_and_kernels(page):
         tree.locator("tr", has_text=name).last.get_by_role("button").click()
     expect(tree.locator("tr", has_text='s16816gemm "é"')).to_contain_text("60.0 µs")
     expect(page.get_by_text("gpu0 Test GPU")).to_be_visible()
+
+
+def test_a_profiled_cell_in_jupyterlab_runs_from_line_to_native_kernel(page, lab):
+    cell = f"%%laptime profile\ntrain(model, 12)\n{HOSTILE.replace(chr(10), '; ')}"
+    open_notebook(
+        page, lab(write_notebook("%load_ext laptime\nfrom models import *\nmodel = Net(); train(model, 1)", cell))
+    )
+    command(page, "application:toggle-left-area")
+    command(page, "notebook:run-all-cells")
+    flame, lower = page.locator(".laptime-flame").first, page.locator(".laptime-calls").first
+    for part in ("train(model, 12)", "backward", "Net.blocks.0.self_attn", "(waiting)"):
+        expect(flame).to_contain_text(part)
+    expect(lower).to_contain_text("In[2]:3  x = '</script><img")
+    expect(page.get_by_text("GFLOP/s")).to_be_attached()
+    picture(page, "profile-lines")
+    page.get_by_role("button", name="Hotspots").click()
+    expect(lower.locator("tr", has_text="libtorch_cpu").first).to_contain_text("aten::")
+    layers = page.locator(".laptime-calls").last
+    expect(layers).to_contain_text("blocks (ModuleList)")
+    picture(page.locator(".jp-CodeCell").last, "profile")
+    assert page.outside == []

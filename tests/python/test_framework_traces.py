@@ -32,7 +32,9 @@ def recorded(name):
 
 def test_a_real_profile_agrees_with_torchs_own_tables():
     # Now and then PyTorch's Python tracer reads a name that is freed, and can't make its own tables.
-    runs = (subprocess.run([sys.executable, "-m", "profiled_training"], capture_output=True, check=False) for _ in range(10))
+    runs = (
+        subprocess.run([sys.executable, "-m", "profiled_training"], capture_output=True, check=False) for _ in range(10)
+    )
     theirs = json.loads(next(run for run in runs if b"UnicodeDecodeError" not in run.stderr).stdout)
     result = imported("trace.json")
     operators = by_name(result["operators"])

@@ -284,6 +284,7 @@ def test_the_cell_magic_shows_the_cells_own_lines(start_kernel):
     assert all(
         line in text for line in ("In[2]:2  for i in range(n): i * i", "In[3]:3  square(", "In[3]:4  time.sleep")
     )
+    assert "run_cell_magic" not in shown["text/html"]
     assert "IPython" not in shown["text/html"] and "asyncio" not in shown["text/html"]
     assert kernel.value("result") == 5
     assert kernel.report()["profile"]["threads"] == 1

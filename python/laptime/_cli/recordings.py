@@ -55,7 +55,8 @@ def _report(options: argparse.Namespace) -> None:
         print_report(recording.text())
         calls, model = recording.calls(), recording.model()
         profile = profile_tables(model["profile"]) if model["profile"] is not None else []
-        for table in [*(calls[:1] if calls is not None else ()), *profile, *model["tables"]]:
+        layers = [text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]]
+        for table in [*(calls[:1] if calls is not None else ()), *profile, *layers, *model["tables"]]:
             print()
             print_report(table)
 

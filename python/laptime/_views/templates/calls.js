@@ -1,6 +1,7 @@
 // A flame graph, a table and a tree of the calls that C++ has summed up. Users' text is only ever set as textContent.
 function (id) {
-  const OWN = "#3b82d6", COLOURS = ["#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"];
+  const FIXED = new Map([["__main__", "#3b82d6"], ["phase", "#a07855"], ["layer", "#b565c9"], ["operator", "#2ba37a"], ["native", "#d9822b"], ["kernel", "#d9822b"]]);
+  const COLOURS = ["#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"];
   const ROW = 20, FIRST_ROWS = 10, MOST_OPEN = 14;
   const count = (value) => (!value ? "" : value.toLocaleString("en"));
 
@@ -42,8 +43,9 @@ function (id) {
     const root = buildTree(data);
     const titles = [data.of == "functions" ? "function" : "name", data.of == "samples" ? "samples" : "calls", "self", "total", "share"];
     const tabs = [...host.querySelectorAll(".laptime-tab")].map((tab) => [tab.dataset.title, () => lower.replaceChildren(tab)]);
-    const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => name != "__main__");
-    const colourOf = (what) => (what.package == null ? "#888" : what.package == "__main__" ? OWN : COLOURS[packages.indexOf(what.package) % COLOURS.length]);
+    const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => !FIXED.has(name));
+    const palette = data.of == "functions" ? COLOURS : COLOURS.slice(3);
+    const colourOf = (what) => (what.package == null ? "#888" : FIXED.get(what.package) ?? palette[packages.indexOf(what.package) % palette.length]);
     const share = (nanos) => `${((100 * nanos) / (root.total || 1)).toFixed(1)}%`;
     host.replaceChildren();
     const frame = element("div", host, { className: "laptime-plot" });
