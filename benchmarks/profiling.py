@@ -1,4 +1,4 @@
-"""What a profile finds and costs, beside torch.profiler, py-spy and Scalene. Prints the tables of docs/performance.md."""
+"""What a profile finds and costs, beside torch.profiler, py-spy and Scalene. Prints tables of docs/performance.md."""
 
 import argparse
 import contextlib
@@ -20,7 +20,7 @@ SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
 TOOLS = ("laptime", "torch.profiler", "py-spy", "Scalene")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-ROUNDS, BLOCK_S = 12, 1.5
+ROUNDS, BLOCK_S = 30, 2
 SCRIPT = str(Path(__file__).resolve())
 _numbers = itertools.count()
 
@@ -98,17 +98,17 @@ def scalene():
 
 
 def slowdown(tool, kind):
-    """Blocks with and without the tool take turns. Gives the median of their ratios, and half the quartiles' distance."""
+    """Blocks with and without the tool take turns. Gives the median of their ratios, and its 95% interval."""
     step = training_step(kind)
-    count = steps_in(step, BLOCK_S if tool == "laptime" else BLOCK_S / 3)
+    count = steps_in(step, BLOCK_S if tool == "laptime" else BLOCK_S / 4)
     ratios = []
-    for _ in range(ROUNDS if tool == "laptime" else ROUNDS // 2):
+    for _ in range(ROUNDS if tool == "laptime" else ROUNDS // 6):
         before = repeat(step, count // 2)
         with dict(zip(TOOLS, (ours, theirs, py_spy, scalene), strict=True))[tool]():
             during = repeat(step, count // 2 * 2)
         ratios.append(during / (before + repeat(step, count // 2)))
     low, middle, high = statistics.quantiles(ratios)
-    return middle - 1, (high - low) / 2
+    return middle - 1, 1.57 * (high - low) / len(ratios) ** 0.5
 
 
 def slowdown_in_child(tool, kind):
@@ -130,13 +130,14 @@ def findings(kind):
     step = training_step(kind)
     count = steps_in(step, 1)
     hotspots, own_times, their_times, same_counts = [], [], [], True
-    for _ in range(7):
-        with ours() as recording:
-            repeat(step, count)
-        with theirs() as profile:
+    for _ in range(5):
+        with ours() as alone:
+            repeat(step, 3 * count)
+        hotspots += [hotspot for hotspot in laptime.open(alone.path).report["hotspots"] if not hotspot["spin"]]
+        # Both at once, since torch.profiler's own allocations can double an operator's page faults.
+        with theirs() as profile, ours() as recording:
             repeat(step, count)
         report, averages = laptime.open(recording.path).report, profile.key_averages()
-        hotspots += [hotspot for hotspot in report["hotspots"] if not hotspot["spin"]]
         operators = [one for one in averages if not one.is_user_annotation]
         same_counts &= {one["name"]: one["calls"] for one in report["operators"]} == {
             one.key: one.count for one in operators

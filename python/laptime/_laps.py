@@ -26,7 +26,8 @@ class record:
     `path` is the folder to make, by default one in `LAPTIME_DIR`. `interval` is the seconds between samples.
     `trace` records every Python call too: of the modules in `include` and not in `exclude`, down to `depth`, and with
     `c_calls` those of C functions.
-    `profile` samples lines and native code, and times the operators of PyTorch, TensorFlow and JAX.
+    `profile` samples lines and native code, `profile_rate` times a second, and times the operators of PyTorch,
+    TensorFlow and JAX.
     Afterwards `.path` is where the recording went, or None if it could not be written.
     """
 
@@ -41,14 +42,16 @@ class record:
         depth: int | None = None,
         c_calls: bool = False,
         profile: bool = False,
+        profile_rate: float | None = None,
     ) -> None:
         if not trace and (include or exclude or depth is not None or c_calls):
             raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
         self._trace_options = trace_options(include, exclude, depth, c_calls) if trace else None
         self._traces: list[Trace] = []
-        if profile:
-            _core.check_trace_limit()
-        self._profiles: list[Profile] | None = [] if profile else None
+        if not profile and profile_rate is not None:
+            raise ValueError("profile_rate is that of a profile; add profile=True")
+        self._profile_rate = _core.profile_rate(profile_rate) if profile else None
+        self._profiles: list[Profile] = []
         if interval is not None:
             _core.check_interval(interval)
         self.path: str | None = None
@@ -63,8 +66,8 @@ class record:
         self.path = self._sessions[-1].path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
-        if self._profiles is not None:
-            self._profiles.append(Profile(self.path))
+        if self._profile_rate is not None:
+            self._profiles.append(Profile(self.path, self._profile_rate))
         if self._trace_options is not None:
             self._traces.append(Trace(self.path, self._trace_options))
         return self

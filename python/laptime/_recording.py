@@ -98,7 +98,9 @@ def to_frame(columns: _core._Columns) -> pd.DataFrame:
     for name, column in columns.items():
         # Index -1 stands for unknown, and so picks the None at the end.
         data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
-    whole = {name: "Int64" for name in ("rank", "parent", "pid", "cell_index", "line", "calls") if name in data}
+    whole: dict[str, Any] = {
+        name: "Int64" for name in ("rank", "parent", "pid", "cell_index", "line", "calls") if name in data
+    }
     if "spin" in data:
         whole |= {"spin": "bool", "samples": "Int64"}
     frame = pd.DataFrame(data, copy=False)

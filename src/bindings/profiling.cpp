@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -75,12 +77,21 @@ std::shared_ptr<Channel> channel_of(nb::handle path) {
 }
 
 // False if the recording has a profile already.
-bool begin_profile(nb::handle path) {
+bool begin_profile(nb::handle path, std::int64_t rate) {
   const auto channel = channel_of(path);
   ProfileBoard& board = channel->page().profiling;
   if (board.current != 0) return false;
-  board.begin(trace_limit_bytes());
+  board.begin(rate, trace_limit_bytes());
   return true;
+}
+
+// Throws unless a profile can begin with it.
+std::int64_t profile_rate(std::optional<double> rate) {
+  trace_limit_bytes();
+  if (!rate) return kDefaultSampleRate;
+  if (*rate >= kLowestSampleRate && *rate <= kHighestSampleRate) return std::llround(*rate);
+  throw invalid(fmt::format("the profile's rate is {}, but must be from {} to {} samples a second", *rate,
+                            kLowestSampleRate, kHighestSampleRate));
 }
 
 nb::object profiled_recording() {
@@ -152,7 +163,7 @@ void bind_torch(nb::module_& module) {
 void bind_profiling(nb::module_& module) {
   bind_process(module);
   bind_torch(module);
-  module.def("check_trace_limit", [] { trace_limit_bytes(); });
+  module.def("profile_rate", profile_rate, "rate"_a.none());
   module.def("begin_profile", begin_profile);
   module.def("end_profile",
              [](nb::handle path) { without_gil([channel = channel_of(path)] { channel->page().profiling.end(); }); });

@@ -22,14 +22,14 @@ clockid_t clock_of(pid_t thread, ThreadClock clock) {
   return static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3 | static_cast<unsigned>(clock));
 }
 
-FileDescriptor open_event(AlarmSource source, pid_t thread) {
+FileDescriptor open_event(AlarmSource source, std::int64_t rate = 1, pid_t thread = 0) {
   perf_event_attr event{};
   event.size = sizeof event;
   event.type = source == AlarmSource::kCycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE;
   event.config =
       source == AlarmSource::kCycles ? std::uint64_t{PERF_COUNT_HW_CPU_CYCLES} : std::uint64_t{PERF_COUNT_SW_CPU_CLOCK};
   event.freq = 1;
-  event.sample_freq = kSamplesPerSecond;
+  event.sample_freq = static_cast<std::uint64_t>(rate);
   event.disabled = 1;
   event.exclude_kernel = 1;
   event.exclude_hv = 1;
@@ -38,7 +38,7 @@ FileDescriptor open_event(AlarmSource source, pid_t thread) {
 
 // Some virtual machines offer the event but never count it.
 bool counts_cycles() {
-  const FileDescriptor event = open_event(AlarmSource::kCycles, 0);
+  const FileDescriptor event = open_event(AlarmSource::kCycles);
   std::uint64_t cycles = 0;
   if (!event || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) return false;
   return read(event.get(), &cycles, sizeof cycles) > 0 && cycles > 0;
@@ -55,7 +55,7 @@ bool has_hybrid_cores() {
 
 AlarmChoice choose_alarm_source() {
   if (!has_hybrid_cores() && counts_cycles()) return {AlarmSource::kCycles};
-  if (open_event(AlarmSource::kCpuClock, 0)) return {AlarmSource::kCpuClock};
+  if (open_event(AlarmSource::kCpuClock)) return {AlarmSource::kCpuClock};
   return {AlarmSource::kTimer, errno};
 }
 
@@ -67,9 +67,9 @@ std::string describe_timer(int refusal) {
   return "perf_event_open is denied (" + describe_errno(refusal) + "), so a timer takes the samples, and fewer of them";
 }
 
-Alarm::Alarm(AlarmSource source, pid_t thread) {
+Alarm::Alarm(AlarmSource source, std::int64_t rate, pid_t thread) {
   if (source != AlarmSource::kTimer) {
-    FileDescriptor event = open_event(source, thread);
+    FileDescriptor event = open_event(source, rate, thread);
     const f_owner_ex owner{F_OWNER_TID, thread};
     if (event && fcntl(event.get(), F_SETOWN_EX, &owner) == 0 && fcntl(event.get(), F_SETSIG, kSampleSignal) == 0 &&
         fcntl(event.get(), F_SETFL, O_ASYNC) == 0 && ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) == 0) {
@@ -84,7 +84,7 @@ Alarm::Alarm(AlarmSource source, pid_t thread) {
   timer_t timer{};
   if (timer_create(clock_of(thread, ThreadClock::kExact), &notice, &timer) != 0) return;
   timer_ = timer;
-  const itimerspec times{to_timespec(kSecond / kSamplesPerSecond), to_timespec(kSecond / kSamplesPerSecond)};
+  const itimerspec times{to_timespec(kSecond / rate), to_timespec(kSecond / rate)};
   timer_settime(timer, 0, &times, nullptr);
 }
 

@@ -17,8 +17,6 @@ namespace laptime {
 
 // A process ignores it by default, so one that comes late, or after exec, does no harm.
 inline constexpr int kSampleSignal = SIGURG;
-// A prime, so that it keeps step with no loop.
-inline constexpr int kSamplesPerSecond = 499;
 
 enum class AlarmSource : std::uint8_t { kCycles, kCpuClock, kTimer };
 
@@ -37,7 +35,7 @@ inline constexpr std::string_view kPerfRemedy =
 class Alarm {
  public:
   // False if that fails. Perf's alarms ring only in user code, and so interrupt no system call.
-  Alarm(AlarmSource source, pid_t thread);
+  Alarm(AlarmSource source, std::int64_t rate, pid_t thread);
   Alarm(const Alarm&) = delete;
   Alarm& operator=(const Alarm&) = delete;
   ~Alarm();

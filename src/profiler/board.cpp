@@ -10,7 +10,8 @@
 
 namespace laptime {
 
-void ProfileBoard::begin(std::int64_t most_bytes) {
+void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes) {
+  rate = sample_rate;
   limit_bytes = most_bytes;
   current = ++last;
 }

@@ -9,17 +9,24 @@
 
 namespace laptime {
 
+// Samples for each second that a thread runs. In a virtual machine one can cost 60 µs, and all of a parallel loop's
+// threads wait for it. The default is a prime, so that it keeps step with no loop.
+inline constexpr std::int64_t kDefaultSampleRate = 127;
+inline constexpr std::int64_t kLowestSampleRate = 50;
+inline constexpr std::int64_t kHighestSampleRate = 5000;
+
 struct ProfileBoard {
   // A recording has one profile at a time, and every process that can joins it. 0 is none.
   std::atomic<std::int64_t> current;
   std::atomic<std::int64_t> last;
+  std::atomic<std::int64_t> rate;
   std::atomic<std::int64_t> limit_bytes;
   std::atomic<std::int64_t> written_bytes;
   std::atomic<std::int64_t> joined;
   // The processes that have yet to finish their files.
   std::array<std::atomic<pid_t>, 256> writers;
 
-  void begin(std::int64_t most_bytes);
+  void begin(std::int64_t sample_rate, std::int64_t most_bytes);
   // Waits a second at most for the other processes to finish.
   void end();
   void enlist();

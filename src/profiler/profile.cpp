@@ -16,9 +16,9 @@ namespace laptime {
 namespace {
 
 // Between looks at the threads. A long profile needs fewer.
-constexpr Nanos kShortestPause = 8 * kMillisecond;
-constexpr Nanos kLongestPause = 25 * kMillisecond;
-constexpr int kLooksBeforeSlowing = 40;
+constexpr Nanos kShortestPause = 10 * kMillisecond;
+constexpr Nanos kLongestPause = 30 * kMillisecond;
+constexpr int kLooksBeforeSlowing = 25;
 // So much is lost if the process is killed, as a pool's workers are. Between these, it goes by what a flush costs.
 constexpr Nanos kShortestFlushInterval = 50 * kMillisecond;
 constexpr Nanos kLongestFlushInterval = 4 * kSecond;
@@ -165,9 +165,10 @@ void Profile::sample(ProfileFile& file) {
   const auto [source, refusal] = choose_alarm_source();
   if (source == AlarmSource::kTimer) file.add_note(describe_timer(refusal), std::string(kPerfRemedy));
   StackTable stacks(*options_.scripts, *sink_, options_.folders);
-  const auto sampler = std::make_unique<Sampler>(source, *options_.scripts, stacks, options_.counts_waiting);
+  const auto sampler =
+      std::make_unique<Sampler>(source, options_.board->rate, *options_.scripts, stacks, options_.counts_waiting);
   const Nanos cpu_before = process_cpu_now() - thread_cpu_now();
-  file.writer().add_row(tables::profiles(), monotonic_now(), {number_, name_of(source)});
+  file.writer().add_row(tables::profiles(), monotonic_now(), {number_, name_of(source), options_.board->rate.load()});
   advance_to(Stage::kSampling);
 
   ProfileBoard& board = *options_.board;

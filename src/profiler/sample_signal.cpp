@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kHeadWords = 5;
 // A thread that has had the signal blocked was not at this place all the while.
-constexpr Nanos kHeaviestSample = 50 * kMillisecond;
+constexpr Nanos kHeaviestSample = 100 * kMillisecond;
 
 constinit std::atomic<SampleSignal*> active = nullptr;
 constinit std::atomic<int> handlers_running = 0;

@@ -18,15 +18,15 @@ bool is_blocked(pid_t thread) {
   return name_end != std::string::npos && stat[name_end + 2] != 'R';
 }
 
-// A thread that has run this long without a sample was in the kernel when its alarm was due.
-Nanos overdue_after(AlarmSource source) {
-  return source == AlarmSource::kTimer ? 5 * kMillisecond : kSecond / kSamplesPerSecond * 11 / 10;
-}
-
 }  // namespace
 
-Sampler::Sampler(AlarmSource source, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting)
-    : source_(source), scripts_(&scripts), stacks_(&stacks), counts_waiting_(counts_waiting), signal_(scripts) {
+Sampler::Sampler(AlarmSource source, std::int64_t rate, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting)
+    : source_(source),
+      rate_(rate),
+      scripts_(&scripts),
+      stacks_(&stacks),
+      counts_waiting_(counts_waiting),
+      signal_(scripts) {
   find_threads(monotonic_now(), /*are_new=*/false);
 }
 
@@ -46,7 +46,7 @@ void Sampler::find_threads(Nanos now, bool are_new) {
     // What a new thread has done so far goes into its first sample.
     if (are_new) thread.cpu_owed = thread.cpu;
     thread.ring = signal_.add_thread(id, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
-    if (thread.ring != nullptr) thread.alarm.emplace(source_, id);
+    if (thread.ring != nullptr) thread.alarm.emplace(source_, rate_, id);
   }
 }
 
@@ -113,11 +113,13 @@ bool Sampler::look_at(Thread& thread, Address script_thread, Nanos now) {
   thread.waiting_owed += elapsed - ran;
   // One that has not run since it was seen blocked is where it was.
   if (ran > 0 || !thread.blocked) {
-    const Nanos system = std::max(system_time_of(thread.id), thread.system);
-    thread.system_owed += system - std::exchange(thread.system, system);
+    const Nanos system = std::max<Nanos>(system_time_of(thread.id) - thread.system, 0);
+    thread.system += system;
+    thread.system_owed += system;
     thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.id);
-    const bool in_kernel =
-        !thread.blocked && thread.system_owed > 0 && *cpu - thread.ring->cpu_at_last_sample() > overdue_after(source_);
+    // An alarm that is due in the kernel does not ring.
+    const bool is_overdue = *cpu - thread.ring->cpu_at_last_sample() > kSecond / rate_ * 11 / 10;
+    const bool in_kernel = !thread.blocked && thread.system_owed > 0 && (is_overdue || 4 * system > 3 * ran);
     if (script_thread != 0 && (thread.blocked || in_kernel)) read_place(thread, script_thread, now);
     if (in_kernel || thread.system_owed > most_owed) pay_system(thread, now);
   }

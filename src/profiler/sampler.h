@@ -32,7 +32,7 @@ struct TakenSample {
 // For one thread of its own, which it leaves out.
 class Sampler {
  public:
-  Sampler(AlarmSource source, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting);
+  Sampler(AlarmSource source, std::int64_t rate, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting);
 
   // Every few milliseconds. It also finds new threads.
   void look();
@@ -75,6 +75,7 @@ class Sampler {
   void add(const Thread& thread, Nanos time, Nanos weight, SampleState state);
 
   AlarmSource source_;
+  std::int64_t rate_;
   ScriptStacks* scripts_;
   StackTable* stacks_;
   bool counts_waiting_;

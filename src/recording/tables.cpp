@@ -133,7 +133,7 @@ const Schema& work_counters() {
 }
 
 const Schema& profiles() {
-  static const Schema& schema = keep({"profiles", {{"profile"}, text("source")}});
+  static const Schema& schema = keep({"profiles", {{"profile"}, text("source"), {"rate_hz"}}});
   return schema;
 }
 

@@ -1,10 +1,11 @@
-// laptime-run MONITOR OUTPUT INTERVAL TITLE COMMAND-LINE TRACE-OPTIONS PROFILE PROGRAM [ARG...]
+// laptime-run MONITOR OUTPUT INTERVAL TITLE COMMAND-LINE TRACE-OPTIONS PROFILE-RATE PROGRAM [ARG...]
 //
 // `laptime run` checks its arguments and then becomes this small program, because a child starts with its parent's
-// peak memory. OUTPUT, INTERVAL, TRACE-OPTIONS and PROFILE may be empty.
+// peak memory. OUTPUT, INTERVAL, TRACE-OPTIONS and PROFILE-RATE may be empty.
 #include <exception>
 #include <span>
 
+#include "base/text.h"
 #include "run/supervisor.h"
 
 int main(int count, char** values) {
@@ -20,7 +21,7 @@ int main(int count, char** values) {
     if (!arguments[2].empty()) options.path = arguments[2];
     if (!arguments[3].empty()) options.interval = checked_interval(std::strtod(arguments[3].c_str(), nullptr));
     supervise(options, {arguments.begin() + kFirstOfCommand, arguments.end()}, arguments[5],
-              {arguments[6], !arguments[7].empty()});
+              {arguments[6], parse_integer(arguments[7]).value_or(0)});
   } catch (const std::exception& error) {
     say(error.what());
     return 2;

@@ -158,8 +158,8 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
   Session& session = recorder.only_session();
   const auto traced = modes.trace_options.empty() ? nullptr : begin_trace(started.path, modes.trace_options);
-  const auto profiled = modes.profile ? session.invitation().channel : nullptr;
-  if (profiled) profiled->page().profiling.begin(trace_limit_bytes());
+  const auto profiled = modes.profile_rate > 0 ? session.invitation().channel : nullptr;
+  if (profiled) profiled->page().profiling.begin(modes.profile_rate, trace_limit_bytes());
 
   SignalRelay relay;
   // Orphans stay in the tree, so that their usage counts.

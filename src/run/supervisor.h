@@ -8,8 +8,8 @@
 namespace laptime {
 
 struct Modes {
-  std::string trace_options;  // empty for no trace
-  bool profile = false;
+  std::string trace_options;      // empty for no trace
+  std::int64_t profile_rate = 0;  // 0 for no profile
 };
 
 // Runs `command` as a child while recording it, and then ends this process as the command ended. If the recording

@@ -69,7 +69,7 @@ ReportText summary_text(const ModelSummary& model) {
       fmt::format("Times are estimates from samples{}.", profile.threads > 1 ? ", summed over threads" : ""));
   if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", time_text(*profile.overhead));
   if (profile.samples < kFewSamples)
-    notes.emplace_back("So few samples say little; let the code run for a second or more.");
+    notes.emplace_back("So few samples say little; let the code run longer, or raise the profile's rate.");
   if (profile.unsampled > 20 * kMillisecond && share_of(profile.unsampled.value_or(0), all) > kNoticeable) {
     notes.push_back(fmt::format("{} of CPU time is in no sample: its threads were short-lived or block signals.",
                                 time_text(profile.unsampled.value_or(0))));

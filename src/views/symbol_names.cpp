@@ -1,10 +1,8 @@
 #include "views/symbol_names.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 namespace laptime {
@@ -16,26 +14,21 @@ std::string without(std::string_view whole, std::string_view part) {
   return text;
 }
 
-// The demangler refuses the longest names. In those, each part has its length in front.
-std::string name_in_mangled(std::string_view symbol) {
-  std::vector<std::string_view> parts;
-  for (std::size_t start = 0; (start = symbol.find_first_of("123456789")) != std::string_view::npos;) {
-    std::size_t length = 0;
-    symbol.remove_prefix(
-        static_cast<std::size_t>(std::from_chars(&symbol[start], symbol.end(), length).ptr - symbol.data()));
-    if (length > symbol.size() || symbol.starts_with('_')) continue;
-    const std::string_view part = parts.emplace_back(symbol.substr(0, length));
-    if (part.find("_kernel") != std::string_view::npos && !part.starts_with("cpu_")) return std::string(part);
-    symbol.remove_prefix(length);
+// The demangler refuses the longest names, which are those of PyTorch's generic loops. They hold their kernel's.
+std::string_view kernel_in(std::string_view mangled) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz_";
+  for (std::size_t place = 0; (place = mangled.find("_kernel", place)) != std::string_view::npos; ++place) {
+    const std::size_t start = mangled.find_last_not_of(kLetters, place) + 1;
+    const std::string_view name = mangled.substr(start, mangled.find_first_not_of(kLetters, place) - start);
+    if (!name.starts_with("cpu_")) return name;
   }
-  parts.resize(std::min<std::size_t>(parts.size(), 3));
-  return fmt::format("{}", fmt::join(parts, "::"));
+  return mangled;
 }
 
 }  // namespace
 
 std::string short_symbol(std::string_view symbol) {
-  if (std::string name = symbol.starts_with("_Z") ? name_in_mangled(symbol) : ""; !name.empty()) return name;
+  if (symbol.starts_with("_Z")) return std::string(kernel_in(symbol));
   // Compilers and oneDNN number their copies of a function.
   if (const std::size_t dot = symbol.find_last_not_of("0123456789");
       dot > 0 && dot < symbol.size() && symbol[dot] == '.')

@@ -289,7 +289,7 @@ def test_an_imported_traces_layers_open_to_operators_and_kernels(page):
 
 
 def test_a_profiled_cell_in_jupyterlab_runs_from_line_to_native_kernel(page, lab):
-    cell = f"%%laptime profile\ntrain(model, 12)\n{HOSTILE.replace(chr(10), '; ')}"
+    cell = f"%%laptime profile --rate 499\ntrain(model, 12)\n{HOSTILE.replace(chr(10), '; ')}"
     open_notebook(
         page, lab(write_notebook("%load_ext laptime\nfrom models import *\nmodel = Net(); train(model, 1)", cell))
     )

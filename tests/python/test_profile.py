@@ -14,7 +14,9 @@ from support import ROOT, cli, complaints, python, record, report, start_run, wa
 
 LIBRARY = """
 static __attribute__((noinline)) void hidden(long rounds) { for (volatile long i = 0; i < rounds; i = i + 1) {} }
-namespace shapes { template <int N> __attribute__((noinline)) void loop(long n) { for (volatile long i = 0; i < n; i = i + N) {} } }
+namespace shapes {
+template <int N> __attribute__((noinline)) void loop(long n) { for (volatile long i = 0; i < n; i = i + N) {} }
+}
 extern "C" void named(long rounds) { for (volatile long i = 0; i < rounds; i = i + 1) {} }
 extern "C" void others(long rounds) { hidden(rounds); shapes::loop<1>(rounds); }
 """
@@ -43,7 +45,7 @@ def time_by(result, key):
 
 
 def profiled(code):
-    _, answer = record(code, "--profile")
+    _, answer = record(code, "--profile", "--profile-rate", "499")
     return report(), answer
 
 
@@ -259,6 +261,20 @@ def test_closed_descriptors_exec_and_a_trace_beside_it():
     recording = report()
     assert recording["profile"]["python_s"] > 0.4
     assert next(one["calls"] for one in recording["functions"] if one["name"] == "compute") == 2
+
+
+def test_the_rate_is_chosen_and_checked():
+    record("compute(0.5)", "--profile", "--profile-rate", "1000")
+    result = report()
+    assert sum(hotspot["samples"] for hotspot in result["hotspots"]) > 300 or result["profile"]["sources"] == ["timer"]
+    for options, words in [
+        (["--profile", "--profile-rate", "nan"], "from 50 to 5000"),
+        (["--profile-rate", "99"], "add --profile"),
+    ]:
+        refused = cli("run", *options, "true")
+        assert (refused.returncode, words in refused.stderr) == (2, True)
+    with pytest.raises(ValueError, match="from 50 to 5000"):
+        laptime.record(profile=True, profile_rate=0)
 
 
 def test_a_command_without_python_says_so():

@@ -15,7 +15,10 @@ from test_trace_files import slices_of
 
 
 def run(code, stderr=""):
-    result = python("from models import *\nprofile = laptime.record('run.lap', profile=True)\n" + textwrap.dedent(code))
+    result = python(
+        "from models import *\nprofile = laptime.record('run.lap', profile=True, profile_rate=499)\n"
+        + textwrap.dedent(code)
+    )
     assert result.returncode == 0, result.stderr
     said = "".join(line for line in result.stderr.splitlines() if line.startswith("laptime:"))
     assert (stderr in said) if stderr else not said
@@ -69,7 +72,8 @@ def test_samples_of_all_threads_get_their_operator_layer_and_line():
         x = torch.ones(16, 32, 32, 32)
         model(x)
         with profile, torch.no_grad():
-            while time.process_time() < start + 2 if "start" in dir() else (start := time.process_time()):
+            start = time.process_time()
+            while time.process_time() < start + 2:
                 model(x)
     """)
     working = [hotspot for hotspot in result["hotspots"] if not hotspot["spin"]]
@@ -137,7 +141,8 @@ def test_odd_tensors_threads_errors_and_short_lived_models_change_nothing():
                 nn.Linear(2, 2)(torch.ones(3))
             except RuntimeError:
                 pass
-            odd = [torch.eye(3).to_sparse() * 2, torch.ones([1] * 9, dtype=torch.bfloat16).sin(), torch.ones(2, device="meta").exp()]
+            odd = [torch.eye(3).to_sparse() * 2, torch.ones([1] * 9, dtype=torch.bfloat16).sin()]
+            odd += [torch.ones(2, device="meta").exp()]
             return nested.tolist(), torch.rand(1).item(), len(odd)
         def churn():
             for _ in range(700):

@@ -12,7 +12,7 @@ from laptime import _core
 from laptime._children import admit_new_interpreters
 from laptime._cli import parser
 from laptime._cli.parser import CommandError
-from laptime._cli.trace_filters import add_trace_filters, has_trace_filters, trace_options_of
+from laptime._cli.trace_filters import add_profile_rate, add_trace_filters, has_trace_filters, trace_options_of
 from laptime._session import MONITOR, SUPERVISOR
 
 
@@ -39,6 +39,7 @@ def add_command(commands: parser.Commands) -> None:
     command.add_argument(
         "--profile", action="store_true", help="sample lines and native code, and time a model's operators"
     )
+    add_profile_rate(command, "--profile-rate")
     command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     command.add_argument(
         "target", metavar="TARGET", nargs=argparse.REMAINDER, help="script.py, notebook.ipynb or a command"
@@ -101,8 +102,9 @@ def _run(options: argparse.Namespace) -> None:
         if not options.trace and has_trace_filters(options):
             raise ValueError("--include, --exclude, --depth and --c-calls choose what is traced; add --trace")
         tracing = trace_options_of(options) if options.trace else ""
-        if options.profile:
-            _core.check_trace_limit()
+        if not options.profile and options.profile_rate is not None:
+            raise ValueError("--profile-rate is that of a profile; add --profile")
+        profiling = str(_core.profile_rate(options.profile_rate)) if options.profile else ""
         command = _command_for(target)
     except ValueError as error:
         raise CommandError(str(error)) from None
@@ -111,7 +113,7 @@ def _run(options: argparse.Namespace) -> None:
     interval = "" if options.interval is None else repr(options.interval)
     # The kernel refuses a single argument over 128 KiB.
     command_line = shlex.join(target)[:30_000]
-    settings = [MONITOR, options.output or "", interval, title, command_line, tracing, "yes" * options.profile]
+    settings = [MONITOR, options.output or "", interval, title, command_line, tracing, profiling]
     if options.trace or options.profile:
         admit_new_interpreters()
     os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given())

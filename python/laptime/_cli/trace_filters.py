@@ -22,3 +22,7 @@ def has_trace_filters(options: argparse.Namespace) -> bool:
 
 def trace_options_of(options: argparse.Namespace) -> str:
     return trace_options(options.include, options.exclude, options.depth, options.c_calls)
+
+
+def add_profile_rate(parser: argparse.ArgumentParser, flag: str) -> None:
+    parser.add_argument(flag, metavar="HZ", type=float, help="samples a second, from 50 to 5000 (default: 127)")

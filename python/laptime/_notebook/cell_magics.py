@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from IPython.core.error import UsageError
 
 from laptime import _cell, _core
-from laptime._cli.trace_filters import add_trace_filters, trace_options_of
+from laptime._cli.trace_filters import add_profile_rate, add_trace_filters, trace_options_of
 from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_code import as_cell
 from laptime._profiling import Profile
@@ -39,17 +39,17 @@ def _ticks_of_children() -> dict[str, int]:
 
 
 class CellsTrace:
-    """A trace into the notebook's recording, or without `options` a profile. It begins at once."""
+    """A trace into the notebook's recording, with these `options`, or a profile if they are its rate. It begins at once."""
 
-    def __init__(self, notebook: Notebook, options: str | None) -> None:
+    def __init__(self, notebook: Notebook, options: str | int) -> None:
         self._notebook = notebook
-        self._kind = "profile" if options is None else "trace"
+        self._kind = "profile" if isinstance(options, int) else "trace"
         self._began_ns = self._ended_ns = time.monotonic_ns()
         if notebook.path is None:
             say(f"running without {self._kind[:-1]}ing: nothing is being recorded")
         self._older_children = _ticks_of_children()
         self._left_out = 0
-        self._run = Profile(notebook.path) if options is None else Trace(notebook.path, options)
+        self._run = Profile(notebook.path, options) if isinstance(options, int) else Trace(notebook.path, options)
 
     def end(self) -> None:
         self._run.end()
@@ -79,14 +79,14 @@ class CellsTrace:
 def run_traced(
     shell: InteractiveShell,
     notebook: Notebook,
-    options: str | None,
+    options: str | int,
     cell: _cell.Cell,
     before_showing: Callable[[CellsTrace], None] | None = None,
 ) -> object:
     __tracebackhide__ = True
     code = cell.compile()
     if _cell.awaits(code):
-        kind = "profile" if options is None else "trace"
+        kind = "profile" if isinstance(options, int) else "trace"
         raise UsageError(f"a cell magic can't await; put `%laptime {kind} on` before this cell, and `… off` after it")
     trace = CellsTrace(notebook, options)
     try:
@@ -104,7 +104,7 @@ def _parser() -> MagicParser:
     summary = "record every call that the cell makes"
     add_trace_filters(commands.add_parser("trace", help=summary, description=summary))
     summary = "sample the cell's lines and native code, and time its model's layers and operators"
-    commands.add_parser("profile", help=summary, description=summary)
+    add_profile_rate(commands.add_parser("profile", help=summary, description=summary), "--rate")
     summary = "run the cell in a new interpreter, under any tool, and bring its changes back"
     isolate = commands.add_parser(
         "isolate", help=summary, description=summary, usage="%%%%laptime isolate [--disk [FOLDER]] [-- LAUNCHER ...]"
@@ -124,16 +124,16 @@ def run_cell_magic(shell: InteractiveShell, notebook: Notebook, line: str, body:
     with short_errors():
         own, separator, launcher = f" {line} ".partition(" -- ")
         options = _parser().parse_line(own)
-        tracing = trace_options_of(options) if options.command == "trace" else None
+        tracing: str | int | None = trace_options_of(options) if options.command == "trace" else None
         if options.command == "profile":
-            _core.check_trace_limit()
+            tracing = _core.profile_rate(options.rate)
         if separator and options.command != "isolate":
             raise ValueError(f"{options.command} takes no launcher; see `%%laptime isolate --help`")
         words = [*getattr(options, "launcher", []), *shlex.split(launcher)]
     if options is None:  # --help
         return None
     cell = as_cell(shell, body)
-    if options.command != "isolate":
+    if tracing is not None:
         return run_traced(shell, notebook, tracing, cell)
     from laptime._isolate.notebook_side import run_isolated
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
-from laptime._cli.trace_filters import add_trace_filters, trace_options_of
+from laptime._cli.trace_filters import add_profile_rate, add_trace_filters, trace_options_of
 from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
@@ -83,6 +83,7 @@ class LaptimeMagics(Magics):
 
         profile = add("profile", self._profile, "profile several cells as one, or show what was profiled")
         profile.add_argument("switch", nargs="?", choices=["on", "off"])
+        add_profile_rate(profile, "--rate")
         profile.add_argument(
             "--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last"
         )
@@ -128,7 +129,7 @@ class LaptimeMagics(Magics):
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
 
-    def _switch(self, kind: str, switch: str, options: str | None) -> None:
+    def _switch(self, kind: str, switch: str, options: str | int) -> None:
         if self._notebook.wrap_kernel is not None:
             raise ValueError(f"a wrapped kernel can't be {kind}d; use a Python kernel with %load_ext laptime")
         if switch == "on":
@@ -146,7 +147,7 @@ class LaptimeMagics(Magics):
 
     def _profile(self, options: argparse.Namespace) -> None:
         if options.switch is not None:
-            self._switch("profile", options.switch, None)
+            self._switch("profile", options.switch, _core.profile_rate(options.rate))
             return
         recording = self._notebook.open()
         if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):
