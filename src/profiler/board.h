@@ -11,7 +11,7 @@ namespace laptime {
 
 // Samples for each second that a thread runs. In a virtual machine one can cost 60 µs, and all of a parallel loop's
 // threads wait for it. The default is a prime, so that it keeps step with no loop.
-inline constexpr std::int64_t kDefaultSampleRate = 127;
+inline constexpr std::int64_t kDefaultSampleRate = 101;
 inline constexpr std::int64_t kLowestSampleRate = 50;
 inline constexpr std::int64_t kHighestSampleRate = 5000;
 

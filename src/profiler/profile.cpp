@@ -17,7 +17,7 @@ namespace {
 
 // Between looks at the threads. A long profile needs fewer.
 constexpr Nanos kShortestPause = 10 * kMillisecond;
-constexpr Nanos kLongestPause = 30 * kMillisecond;
+constexpr Nanos kLongestPause = 40 * kMillisecond;
 constexpr int kLooksBeforeSlowing = 25;
 // So much is lost if the process is killed, as a pool's workers are. Between these, it goes by what a flush costs.
 constexpr Nanos kShortestFlushInterval = 50 * kMillisecond;

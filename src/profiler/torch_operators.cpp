@@ -12,8 +12,7 @@
 namespace laptime::torch {
 namespace {
 
-// Models with ever new shapes would else fill the memory.
-constexpr std::size_t kMostRemembered = 50'000;
+constexpr std::size_t kRememberedCalls = 4096;
 constexpr std::size_t kLongestList = 8;
 
 struct Target {
@@ -69,33 +68,35 @@ class ThreadRecorder {
   HostSpan describe(const RecordFunction& call, Scope scope) {
     const Abi& abi = *target_.abi;
     const std::string_view name = abi.name_of(call);
-    const std::uint64_t name_hash = std::hash<std::string_view>()(name);
-    const Name known = remembered(names_, name_hash, [&] { return learn_name(name, scope); });
-    HostSpan span{.name = known.text, .kind = known.kind, .pass = known.pass};
-    if (known.kind == SpanKind::kOperator) {
-      if (const std::int64_t sequence = abi.sequence_of(call); sequence >= 0) span.link = sequence;
-      const std::span<const Value> inputs = abi.inputs_of(call);
-      span.inputs = remembered(inputs_, fingerprint(inputs, known.has_settings),
-                               [&] { return target_.sink->add_text(spell(inputs, known.has_settings)); });
-    }
+    const std::span<const Value> inputs = scope != Scope::kUser ? abi.inputs_of(call) : std::span<const Value>();
+    const Call* known = &look_up(name, inputs, scope, /*with_settings=*/false);
+    if (known->has_settings) known = &look_up(name, inputs, scope, /*with_settings=*/true);
+    HostSpan span{.name = known->name, .inputs = known->inputs, .kind = known->kind, .pass = known->pass};
+    if (const std::int64_t sequence = abi.sequence_of(call); sequence >= 0 && scope != Scope::kUser)
+      span.link = sequence;
     const std::string* layer = target_.find_layer();
     if (layer != last_layer_) {
       last_layer_ = layer;
-      last_scope_ =
-          layer == nullptr ? 0 : remembered(scopes_, address_of(layer), [&] { return target_.sink->add_text(*layer); });
+      const auto [entry, is_new] = scopes_.try_emplace(layer);
+      if (is_new && layer != nullptr) entry->second = target_.sink->add_text(*layer);
+      last_scope_ = entry->second;
     }
     span.scope = last_scope_;
     return span;
   }
 
  private:
-  struct Name {
-    TextId text = 0;
+  struct Call {
+    std::uint64_t fingerprint = 0;
+    TextId name = 0;
+    TextId inputs = 0;
     SpanKind kind = SpanKind::kOperator;
     Pass pass = Pass::kUnsaid;
     // Its FLOPs depend on its other arguments. Most operators' vary from call to call, and say little.
     bool has_settings = false;
   };
+
+  using Calls = std::array<Call, 4>;
 
   static ThreadRecorder* renew() {
     struct AtThreadEnd {
@@ -106,29 +107,35 @@ class ThreadRecorder {
     const std::scoped_lock lock(watch->mutex);
     own->epoch_ = epoch;
     own->target_ = watch->target;
-    if (own->target_.sink) own->lane_ = own->target_.sink->add_lane();
+    if (!own->target_.sink) return own;
+    own->lane_ = own->target_.sink->add_lane();
+    own->calls_.resize(kRememberedCalls / Calls().size());
     return own;
   }
 
-  template <typename Entry>
-  static Entry remembered(std::unordered_map<std::uint64_t, Entry>& memory, std::uint64_t key, const auto& make) {
-    if (const auto known = memory.find(key); known != memory.end()) [[likely]]
-      return known->second;
-    if (memory.size() == kMostRemembered) memory.clear();
-    return memory[key] = make();
-  }
-
-  Name learn_name(std::string_view name, Scope scope) const {
+  // A flat table, since each operator empties the CPU's caches, and a miss costs more than all else here.
+  const Call& look_up(std::string_view name, std::span<const Value> inputs, Scope scope, bool with_settings) {
+    const std::uint64_t print =
+        fingerprint(std::hash<std::string_view>()(name) + static_cast<std::uint64_t>(scope), inputs, with_settings);
+    Calls& near = calls_[print % calls_.size()];
+    if (const auto* known = std::ranges::find(near, print, &Call::fingerprint); known != near.end()) [[likely]]
+      return *known;
+    std::shift_right(near.begin(), near.end(), 1);
     const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
     const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
     const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");
-    return {target_.sink->add_text(name), scope == Scope::kUser ? other : SpanKind::kOperator,
-            is_backward ? Pass::kBackward : Pass::kUnsaid, has("conv") || has("attention")};
+    return near[0] = {print,
+                      target_.sink->add_text(name),
+                      target_.sink->add_text(spell(inputs, with_settings)),
+                      scope == Scope::kUser ? other : SpanKind::kOperator,
+                      is_backward ? Pass::kBackward : Pass::kUnsaid,
+                      has("conv") || has("attention")};
   }
 
-  std::uint64_t fingerprint(std::span<const Value> inputs, bool with_settings) const {
+  std::uint64_t fingerprint(std::uint64_t seed, std::span<const Value> inputs, bool with_settings) const {
     const Abi& abi = *target_.abi;
-    Fingerprint print(inputs.size() << 1 | (with_settings ? 1 : 0));
+    Fingerprint print(seed);
+    print.add(with_settings ? 1 : 0);
     const auto add_setting = [&](const Value& value) {
       if (abi.is_integer(value) || abi.is_flag(value))
         print.add(abi.is_flag(value) ? value.payload & 0xFF : value.payload);
@@ -182,9 +189,8 @@ class ThreadRecorder {
   std::uint32_t epoch_ = 0;
   Target target_;
   std::shared_ptr<SpanLane> lane_;
-  std::unordered_map<std::uint64_t, Name> names_;
-  std::unordered_map<std::uint64_t, TextId> inputs_;
-  std::unordered_map<std::uint64_t, TextId> scopes_;
+  std::vector<Calls> calls_;
+  std::unordered_map<const std::string*, TextId> scopes_;
   const std::string* last_layer_ = nullptr;
   TextId last_scope_ = 0;
 };

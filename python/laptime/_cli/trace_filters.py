@@ -25,4 +25,4 @@ def trace_options_of(options: argparse.Namespace) -> str:
 
 
 def add_profile_rate(parser: argparse.ArgumentParser, flag: str) -> None:
-    parser.add_argument(flag, metavar="HZ", type=float, help="samples a second, from 50 to 5000 (default: 127)")
+    parser.add_argument(flag, metavar="HZ", type=float, help="samples a second, from 50 to 5000 (default: 101)")

@@ -39,7 +39,7 @@ def _ticks_of_children() -> dict[str, int]:
 
 
 class CellsTrace:
-    """A trace into the notebook's recording, with these `options`, or a profile if they are its rate. It begins at once."""
+    """Begins a trace into the notebook's recording with these `options`, or a profile if they are its rate."""
 
     def __init__(self, notebook: Notebook, options: str | int) -> None:
         self._notebook = notebook
