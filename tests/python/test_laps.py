@@ -58,7 +58,10 @@ def test_orphans_count_for_the_command():
 @pytest.mark.parametrize("seed", range(3))
 def test_random_nestings_have_exact_io_and_peaks(seed):
     generator = random.Random(seed)
-    lines = ["sink = os.open(os.devnull, os.O_WRONLY); zeros = os.open('/dev/zero', os.O_RDONLY); answer(resident())"]
+    lines = [
+        "with laptime.lap('first'): pass  # it brings the library's pages into memory",
+        "sink = os.open(os.devnull, os.O_WRONLY); zeros = os.open('/dev/zero', os.O_RDONLY); answer(resident())",
+    ]
     truths = {}
 
     def add_lap(depth, parent):
