@@ -24,9 +24,9 @@ def maps() -> list[str]:
 
 
 def remove_map() -> None:
-    """Unless Python has written to it too, for `perf`."""
+    """Unless Python or another compiler has written to it too. Their names have colons."""
     with suppress(OSError), open(_map_of(os.getpid()), "rb") as file:
-        if _is_ours and b" py::" not in file.read():
+        if _is_ours and b":" not in file.read():
             os.unlink(file.name)
 
 

@@ -66,10 +66,14 @@ class record:
         self.path = self._sessions[-1].path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
-        if self._profile_rate is not None:
-            self._profiles.append(Profile(self.path, self._profile_rate))
-        if self._trace_options is not None:
-            self._traces.append(Trace(self.path, self._trace_options))
+        try:
+            if self._profile_rate is not None:
+                self._profiles.append(Profile(self.path, self._profile_rate))
+            if self._trace_options is not None:
+                self._traces.append(Trace(self.path, self._trace_options))
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
         return self
 
     def __exit__(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from _thread import RLock
 from contextlib import suppress
 
 from laptime import _core, _jit_names
@@ -23,24 +24,36 @@ class _Part:
 
     def __init__(self, recording: str) -> None:
         package = os.path.join(os.path.dirname(__file__), "")
-        is_forked = bool(_parents_parts)
-        self.process = _core.ProfiledProcess(recording, library_folders(), package, _jit_names.maps(), is_forked)
+        command = " ".join(sys.orig_argv[:8])
+        is_worker = _is_forked or "from multiprocessing." in command or "popen_loky_posix" in command
+        self.process = _core.ProfiledProcess(
+            recording, library_folders(), package, _jit_names.maps(), _is_forked, is_worker, _leave_if_stopped
+        )
         self.named_cells: set[tuple[str, int]] = set()
-        self.frameworks = Frameworks(self.process, is_forked)
+        self.frameworks = Frameworks(self.process, _is_forked)
+
+    def name_cells(self) -> None:
+        for cell in () if _is_forked else cells(self.named_cells):
+            self.process.name_cell(*cell)
 
     def end(self) -> None:
         try:
             self.process.stop_sampling()
             self.frameworks.stop()
+            self.name_cells()
         finally:
             for message in self.process.finish():
                 say(message)
 
 
+_lock = RLock()
 _part: _Part | None = None
 # A forked child must neither use nor destroy them.
 _parents_parts: list[_Part | None] = []
 _follows_into_forks = False
+_is_forked = False
+# A fork server's children begin afresh.
+_serves_forks = False
 
 
 def _end_worker() -> None:
@@ -49,62 +62,70 @@ def _end_worker() -> None:
 
 
 def _follow_in_child() -> None:
-    global _part
-    # A fork server's children begin afresh.
-    if _part is not None:
-        _parents_parts.append(_part)
-    _part = None
+    global _lock, _part, _is_forked, _serves_forks
+    _parents_parts.append(_part)
+    _lock, _part, _is_forked, _serves_forks = RLock(), None, not _serves_forks, False
     # Its workers end without atexit.
-    if follow() and (util := sys.modules.get("multiprocessing.util")) is not None:
-        util.register_after_fork(_part, lambda _: util.Finalize(None, _end_worker, exitpriority=-100))
+    if follow() and (register := getattr(util := sys.modules.get("multiprocessing.util"), "register_after_fork", None)):
+        register(_part, lambda _: util and util.Finalize(None, _end_worker, exitpriority=-100))
 
 
-def follow_into_forks() -> None:
-    global _follows_into_forks
+def follow_into_forks(serves_forks: bool = False) -> None:
+    global _follows_into_forks, _serves_forks
     if not _follows_into_forks:
-        _follows_into_forks = True
+        _follows_into_forks, _serves_forks = True, serves_forks
         os.register_at_fork(after_in_child=_follow_in_child)
         atexit.register(_leave)
 
 
 def _leave() -> None:
     global _part
-    name_cells()
-    part, _part = _part, None
-    if part is not None:
-        part.end()
+    with _lock:
+        part, _part = _part, None
+        if part is not None:
+            part.end()
+
+
+def _leave_if_stopped() -> None:
+    """Else a framework's profiler would go on collecting, in a worker that outlives the profile."""
+    with _lock:
+        if _part is not None and not _part.process.is_sampling:
+            _leave()
 
 
 def follow() -> bool:
     """Joins the newest profile that is under way, or leaves if there is none. Says whether it now takes part."""
     global _part
-    follow_into_forks()
-    recording = _core.profiled_recording()
-    if _part is not None and _part.process.recording == recording and _part.process.is_current:
+    with _lock:
+        follow_into_forks()
+        recording = _core.profiled_recording()
+        if _part is not None and _part.process.is_sampling:
+            if _part.process.recording == recording:
+                return True
+            _part.process.note("a stretch is missing, as it had a profile of its own", f"see {recording}")
+        _leave()
+        if recording is None:
+            return False
+        try:
+            part = _part = _Part(recording)
+        except OSError as error:
+            if _core.profiled_recording() == recording:  # else it has ended meanwhile
+                say(f"running without profiling: {error}")
+            return False
+        part.frameworks.watch()
+        part.name_cells()
         return True
-    _leave()
-    if recording is None:
-        return False
-    try:
-        _part = _Part(recording)
-    except OSError as error:
-        if _core.profiled_recording() == recording:  # else it has ended meanwhile
-            say(f"running without profiling: {error}")
-        return False
-    _part.frameworks.watch()
-    name_cells()
-    return True
 
 
 def name_cells() -> None:
-    if _part is not None and not _parents_parts:
-        for cell in cells(_part.named_cells):
-            _part.process.name_cell(*cell)
+    if (part := _part) is not None:
+        part.name_cells()
 
 
 def flush() -> None:
     """Writes what the profile that is under way has so far."""
     if (part := _part) is not None:
+        part.name_cells()
         part.process.flush()
 
 
@@ -130,16 +151,16 @@ class Profile:
                 self.end()
 
     def end(self) -> None:
-        name_cells()
         owned, self._owned = self._owned, None
         # A forked child may leave the same `with` block.
         if owned is None or os.getpid() != self._pid:
             return
-        try:
-            if _part is not None and _part.process.recording == owned:
-                _leave()
-        finally:
-            self._dismiss()
-            with suppress(OSError):  # the recording has ended
-                _core.end_profile(owned)
-        follow()
+        with _lock:
+            try:
+                if _part is not None and _part.process.recording == owned:
+                    _leave()
+            finally:
+                with suppress(OSError):  # the recording has ended
+                    _core.end_profile(owned)
+                self._dismiss()
+            follow()

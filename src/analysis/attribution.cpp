@@ -33,9 +33,13 @@ class LinkIndex {
   void add(std::int64_t link, Nanos start, SpanIndex span) { entries_.push_back({link, start, span}); }
   void finish() { std::ranges::sort(entries_); }
 
-  // The last that began by `time`.
-  SpanIndex find(std::int64_t link, Nanos time = INT64_MAX) const {
+  // The last that began by `time`, or one of the few before it if that `fits` better.
+  SpanIndex find(std::int64_t link, Nanos time, const auto& fits) const {
+    constexpr std::ptrdiff_t kFarthest = 64;
     const auto after = std::ranges::upper_bound(entries_, Entry{link, time, kNoSpan});
+    for (auto entry = after; entry != entries_.begin() && after - entry < kFarthest && (--entry)->link == link;) {
+      if (fits(entry->span)) return entry->span;
+    }
     return after != entries_.begin() && std::prev(after)->link == link ? std::prev(after)->span : kNoSpan;
   }
 
@@ -121,8 +125,10 @@ class Attributor {
     forward.finish();
     for (SpanIndex index = 0; const HostSpan& span : log_->spans) {
       SpanPlace& place = result_.spans[index++];
+      // Each thread numbers its own. On a CPU it also runs their backward pass.
+      const auto is_on_thread = [&](SpanIndex other) { return log_->spans[other].thread == span.thread; };
       const SpanIndex origin =
-          is_linked(span) && span.pass == Pass::kBackward ? forward.find(span.link, span.start) : kNoSpan;
+          is_linked(span) && span.pass == Pass::kBackward ? forward.find(span.link, span.start, is_on_thread) : kNoSpan;
       if (origin != kNoSpan) {
         place.layer = result_.spans[origin].layer;
       } else if (place.layer == 0 && place.parent != kNoSpan) {
@@ -166,7 +172,8 @@ class Attributor {
     launches.finish();
     result_.work.reserve(log_->work.size());
     for (const DeviceWork& work : log_->work) {
-      WorkPlace& place = result_.work.emplace_back(WorkPlace{.launch = launches.find(work.link)});
+      WorkPlace& place = result_.work.emplace_back(
+          WorkPlace{.launch = launches.find(work.link, INT64_MAX, [](SpanIndex) { return true; })});
       if (work.operator_name != 0) {
         place = {place.launch, work.operator_name, layer_of_scope(work.scope),
                  phase_of(work.operator_name, work.pass, Phase::kForward)};

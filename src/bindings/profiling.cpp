@@ -18,20 +18,30 @@ namespace {
 
 using nb::literals::operator""_a;
 
-// This process's part in a profile. A forked child keeps its parent's for good, without touching it.
+// Asks the main thread to call it. Never released.
+PyObject* when_stopped = nullptr;
+
+void tell_main_thread() {
+  Py_AddPendingCall([](void* /*nothing*/) { return Owned<>(PyObject_CallNoArgs(when_stopped)) ? 0 : -1; }, nullptr);
+}
+
+// This process's part in a profile.
 class ProfiledProcess {
  public:
   ProfiledProcess(const std::shared_ptr<Channel>& channel, CodeFolders folders, std::vector<std::string> jit_maps,
                   bool is_forked)
       : recording_(channel->recording()), reads_frames_(frames_are_as_expected()) {
-    ProfileOptions options{recording_,
-                           {channel, &channel->page().profiling},
-                           python_stacks(names_),
-                           std::move(folders),
-                           std::move(jit_maps),
-                           !is_forked,
-                           torch::stop_recording_operators};
-    profile_ = std::make_unique<Profile>(std::move(options));
+    const auto at_end = [](bool was_asked) {
+      torch::stop_recording_operators();
+      if (!was_asked) tell_main_thread();
+    };
+    profile_ = std::make_unique<Profile>(ProfileOptions{recording_,
+                                                        {channel, &channel->page().profiling},
+                                                        python_stacks(names_),
+                                                        std::move(folders),
+                                                        std::move(jit_maps),
+                                                        is_forked,
+                                                        at_end});
     if (!reads_frames_) {
       profile_->add_note("Python's frames can't be read here, so the profile has no lines and no layers",
                          "allow process_vm_readv, and build laptime anew for this Python");
@@ -43,11 +53,16 @@ class ProfiledProcess {
     if (pid_ != getpid()) std::ignore = profile_.release();
   }
 
-  Profile& profile() const { return *profile_; }
   const std::string& recording() const { return recording_; }
+  bool is_sampling() const { return pid_ == getpid() && profile_->is_sampling(); }
+
+  // Without the GIL. A forked child has its parent's profile but not its thread, and does nothing.
+  void use(const std::function<void(Profile&)>& work) const {
+    if (pid_ == getpid()) without_gil([&] { work(*profile_); });
+  }
 
   void record_operators(const torch::Abi& abi, nb::handle module_call) {
-    if (!profile_->is_current()) return;
+    if (!is_sampling()) return;
     names_->set_call(module_call.inc_ref().ptr());
     torch::record_operators(abi, profile_->sink(), [names = names_, reads_frames = reads_frames_] {
       return reads_frames ? names->of_this_thread() : nullptr;
@@ -55,9 +70,12 @@ class ProfiledProcess {
   }
 
   nb::list finish() {
-    const std::vector<std::string> messages = without_gil([&] { return profile_->finish(); });
-    torch::stop_recording_operators();
-    names_->close();
+    std::vector<std::string> messages;
+    use([&](Profile& profile) {
+      messages = profile.finish();
+      torch::stop_recording_operators();
+    });
+    if (pid_ == getpid()) names_->close();
     return to_list(messages, to_python_text);
   }
 
@@ -108,10 +126,21 @@ std::vector<std::string> to_paths(const nb::list& paths) {
   return converted;
 }
 
-void add_trace(ProfiledProcess& self, nb::handle file, bool only_devices) {
-  without_gil([&, path = from_python_path(file)] {
+void add_trace(const ProfiledProcess& self, nb::handle file, bool only_devices) {
+  self.use([&, path = from_python_path(file)](Profile& profile) {
     FrameworkTrace trace = read_live_trace(path, only_devices);
-    self.profile().add_log(std::move(trace.log), trace.unknown_events);
+    profile.add_log(std::move(trace.log), trace.unknown_events);
+  });
+}
+
+void name_cell(const ProfiledProcess& self, const nb::str& file, const nb::str& cell, const nb::str& code) {
+  self.use([texts = std::array{from_python_text(file), from_python_text(cell), from_python_text(code)}](
+               Profile& profile) { profile.add_source(texts[0], texts[1], texts[2]); });
+}
+
+void note(const ProfiledProcess& self, const nb::str& detail, const nb::str& remedy) {
+  self.use([texts = std::array{from_python_text(detail), from_python_text(remedy)}](Profile& profile) {
+    profile.add_note(texts[0], texts[1]);
   });
 }
 
@@ -119,24 +148,20 @@ void bind_process(nb::module_& module) {
   nb::class_<ProfiledProcess>(module, "ProfiledProcess")
       .def("__init__",
            [](ProfiledProcess* self, nb::handle recording, const nb::list& libraries, nb::handle package,
-              const nb::list& jit_maps, bool is_forked) {
-             new (self) ProfiledProcess(channel_of(recording), {to_paths(libraries), from_python_path(package)},
-                                        to_paths(jit_maps), is_forked);
+              const nb::list& jit_maps, bool is_forked, bool is_worker, nb::handle stopped) {
+             when_stopped = stopped.inc_ref().ptr();
+             new (self)
+                 ProfiledProcess(channel_of(recording), {to_paths(libraries), from_python_path(package), is_worker},
+                                 to_paths(jit_maps), is_forked);
            })
       .def_prop_ro("recording", [](const ProfiledProcess& self) { return to_python_path(self.recording()); })
-      .def_prop_ro("is_current", [](const ProfiledProcess& self) { return self.profile().is_current(); })
-      .def("name_cell",
-           [](ProfiledProcess& self, const nb::str& file, const nb::str& cell, const nb::str& code) {
-             self.profile().add_source(from_python_text(file), from_python_text(cell), from_python_text(code));
-           })
-      .def("note",
-           [](ProfiledProcess& self, const nb::str& detail, const nb::str& remedy) {
-             self.profile().add_note(from_python_text(detail), from_python_text(remedy));
-           })
+      .def_prop_ro("is_sampling", &ProfiledProcess::is_sampling)
+      .def("name_cell", name_cell)
+      .def("note", note)
       .def("record_operators", &ProfiledProcess::record_operators)
       .def("add_trace", add_trace, "file"_a, "only_devices"_a)
-      .def("flush", [](ProfiledProcess& self) { without_gil([&] { self.profile().flush(); }); })
-      .def("stop_sampling", [](ProfiledProcess& self) { without_gil([&] { self.profile().stop_sampling(); }); })
+      .def("flush", [](const ProfiledProcess& self) { self.use(&Profile::flush); })
+      .def("stop_sampling", [](const ProfiledProcess& self) { self.use(&Profile::stop_sampling); })
       .def("finish", &ProfiledProcess::finish);
 }
 

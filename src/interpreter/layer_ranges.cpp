@@ -33,11 +33,32 @@ std::string label_of(std::string_view scope, bool is_backward) {
   return is_backward ? label + " backward" : label;
 }
 
+// A signal's handler runs in the first Python code that it meets, and what it raises is the program's.
+void raise_later() {
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  const auto raise = [](void* kept) {
+    const Owned<> exception(static_cast<PyObject*>(kept));
+    PyErr_SetObject(PyExceptionInstance_Class(exception.get()), exception.get());
+    return -1;
+  };
+  Py_AddPendingCall(raise, error);
+}
+
 void call(PyObject* function, const char* label) {
   const PyGILState_STATE state = PyGILState_Ensure();
   {
     const Undisturbed undisturbed;
-    const Owned<> result(PyObject_CallFunction(function, label != nullptr ? "s" : nullptr, label));
+    if (PyErr_CheckSignals() != 0)
+      raise_later();
+    else if (!Owned<>(PyObject_CallFunction(function, label != nullptr ? "s" : nullptr, label)) &&
+             PyErr_ExceptionMatches(PyExc_Exception) == 0)
+      raise_later();
   }
   PyGILState_Release(state);
 }

@@ -34,8 +34,17 @@ std::string class_of(PyObject* module) {
   return name;
 }
 
-const PyObject* target_of(const PyObject* reference) {
-  return reinterpret_cast<const PyWeakReference*>(reference)->wr_object;
+using Named = std::unordered_map<PyObject*, std::string>;
+
+// In the order of named_modules(), which gives a shared module its first name.
+// NOLINTNEXTLINE(misc-no-recursion): its depth is bounded
+void list_tree(PyObject* module, const std::string& scope, Named& named, int depth) {
+  if (module == Py_None || depth > kDeepestModule || !named.try_emplace(module, scope).second) return;
+  PyObject* children = children_of(module);
+  PyObject* name = nullptr;
+  PyObject* child = nullptr;
+  for (Py_ssize_t position = 0; children != nullptr && PyDict_Next(children, &position, &name, &child) != 0;)
+    list_tree(child, fmt::format("{}.{}:{}", scope, text_of(name), class_of(child)), named, depth + 1);
 }
 
 }  // namespace
@@ -52,12 +61,14 @@ void ModuleNames::for_each_running_module(const auto& visit) const {
   }
 }
 
-// The reference tells a module from a dead one that had its address.
-const std::string* ModuleNames::known(const PyObject* module) {
+std::optional<ModuleNames::Entry> ModuleNames::find(const PyObject* module) {
   const std::scoped_lock lock(mutex_);
   const auto found = modules_.find(module);
-  return found != modules_.end() && target_of(found->second.reference) == module ? found->second.scope : nullptr;
+  if (found == modules_.end() || !found->second.module.lives() || !found->second.model.lives()) return std::nullopt;
+  return found->second;
 }
+
+const std::string* ModuleNames::known(const PyObject* module) { return find(module).value_or(Entry()).scope; }
 
 const std::string* ModuleNames::of_this_thread() {
   const PyObject* innermost = nullptr;
@@ -82,19 +93,17 @@ const std::string* ModuleNames::learn() {
     return true;
   });
   PyObject* outer = nullptr;
-  const std::string* scope = nullptr;
+  std::optional<Entry> around;
   for (PyObject* module : running | std::views::reverse) {
-    if (known(module) == nullptr) {
-      // The outer one may have gained children since it was named.
-      std::set<const PyObject*> seen;
-      scope != nullptr ? name_tree(outer, *scope, seen, 0) : name_tree(module, name_model(module), seen, 0);
-    }
+    if (!find(module) && !around) name_tree(module, name_model(module), module);
+    // The outer one may have gained children since it was named.
+    if (!find(module) && around) name_tree(outer, *around->scope, around->model.address);
     // One that its caller does not hold as a child has no name, and counts as the caller.
-    if (known(module) == nullptr && scope != nullptr) remember(module, *scope);
-    scope = known(module);
+    if (!find(module) && around) remember(module, *around->scope, around->model.address);
+    around = find(module);
     outer = module;
   }
-  return scope;
+  return around.value_or(Entry()).scope;
 }
 
 std::string ModuleNames::name_model(PyObject* model) {
@@ -105,38 +114,47 @@ std::string ModuleNames::name_model(PyObject* model) {
   return count == 1 ? fmt::format("/:{}", name) : fmt::format("/:{} {}", name, count);
 }
 
-// In the order of named_modules(), which gives a shared module its first name.
-// NOLINTNEXTLINE(misc-no-recursion): its depth is bounded
-void ModuleNames::name_tree(PyObject* module, const std::string& scope, std::set<const PyObject*>& seen, int depth) {
-  if (module == Py_None || depth > kDeepestModule || !seen.insert(module).second) return;
-  remember(module, scope);
-  PyObject* children = children_of(module);
-  PyObject* name = nullptr;
-  PyObject* child = nullptr;
-  for (Py_ssize_t position = 0; children != nullptr && PyDict_Next(children, &position, &name, &child) != 0;)
-    name_tree(child, fmt::format("{}.{}:{}", scope, text_of(name), class_of(child)), seen, depth + 1);
+// A module keeps the name that it has in another model, as when a slice of that is called, unless that model has turned
+// out to be a part of this one.
+void ModuleNames::name_tree(PyObject* top, const std::string& scope, PyObject* model) {
+  Named named;
+  list_tree(top, scope, named, 0);
+  for (const auto& [module, its_scope] : named) {
+    const std::optional<Entry> before = find(module);
+    if (!before || (before->model.address != model && named.contains(before->model.address)))
+      remember(module, its_scope, model);
+  }
 }
 
-void ModuleNames::remember(PyObject* module, const std::string& scope) {
-  PyObject* reference = PyWeakref_NewRef(module, nullptr);
-  PyErr_Clear();
-  if (reference == nullptr) return;
+void ModuleNames::release(const Entry& entry) {
+  Py_XDECREF(entry.module.reference);
+  Py_XDECREF(entry.model.reference);
+}
+
+void ModuleNames::remember(PyObject* module, const std::string& scope, PyObject* model) {
+  const auto weaken = [](PyObject* object) {
+    const WeakModule weak{object, PyWeakref_NewRef(object, nullptr)};
+    PyErr_Clear();
+    return weak;
+  };
+  Entry entry{weaken(module), weaken(model), &*scopes_.insert(scope).first};
   const std::scoped_lock lock(mutex_);
   if (modules_.size() >= sweep_at_) {
-    std::erase_if(modules_, [](const auto& entry) {
-      const bool is_dead = target_of(entry.second.reference) != entry.first;
-      if (is_dead) Py_DECREF(entry.second.reference);
+    std::erase_if(modules_, [](const auto& known) {
+      const bool is_dead = !known.second.module.lives();
+      if (is_dead) release(known.second);
       return is_dead;
     });
     sweep_at_ = std::max(sweep_at_, 2 * modules_.size());
   }
-  Py_XDECREF(std::exchange(modules_[module], {reference, &*scopes_.insert(scope).first}).reference);
+  if (entry.module.reference != nullptr && entry.model.reference != nullptr) std::swap(modules_[module], entry);
+  release(entry);
 }
 
 void ModuleNames::close() {
   closed_ = true;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [module, entry] : modules_) Py_DECREF(entry.reference);
+  for (const auto& [module, entry] : modules_) release(entry);
   modules_.clear();
 }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -27,8 +28,16 @@ class ModuleNames {
   void close();
 
  private:
+  // It tells a module from a dead one that had its address.
+  struct WeakModule {
+    PyObject* address = nullptr;
+    PyObject* reference = nullptr;  // ours
+
+    bool lives() const { return reinterpret_cast<const PyWeakReference*>(reference)->wr_object == address; }
+  };
   struct Entry {
-    PyObject* reference = nullptr;  // weak, and ours
+    WeakModule module;
+    WeakModule model;
     const std::string* scope = nullptr;
   };
 
@@ -36,8 +45,10 @@ class ModuleNames {
   void for_each_running_module(const auto& visit) const;
   const std::string* learn();
   std::string name_model(PyObject* model);
-  void name_tree(PyObject* module, const std::string& scope, std::set<const PyObject*>& seen, int depth);
-  void remember(PyObject* module, const std::string& scope);
+  std::optional<Entry> find(const PyObject* module);
+  void name_tree(PyObject* top, const std::string& scope, PyObject* model);
+  void remember(PyObject* module, const std::string& scope, PyObject* model);
+  static void release(const Entry& entry);
 
   std::atomic<const PyObject*> call_ = nullptr;
   std::mutex mutex_;

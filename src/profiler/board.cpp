@@ -13,6 +13,7 @@ namespace laptime {
 void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes) {
   rate = sample_rate;
   limit_bytes = most_bytes;
+  written_bytes = 0;
   current = ++last;
 }
 

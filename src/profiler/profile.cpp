@@ -9,6 +9,7 @@
 
 #include "base/detach.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
 
@@ -54,6 +55,12 @@ std::thread start_without_signals(std::function<void()> work) {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return thread;
+}
+
+// A child that a thread has forked ends when that thread does, without exit(). Ours must not keep it alive.
+bool is_last_thread() {
+  const std::string status = read_text("/proc/self/status").value_or("");
+  return keyed_integer(status, "Threads:") == 2 && status.find("\nState:\tZ") != std::string::npos;
 }
 
 Nanos process_cpu_now() { return read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0); }
@@ -134,6 +141,8 @@ std::vector<std::string> Profile::finish() {
   return std::exchange(messages_, {});
 }
 
+bool Profile::goes_on() const { return is_current() && !(options_.is_forked && is_last_thread()); }
+
 void Profile::run(const WriterInfo& identity) {
   pthread_setname_np(pthread_self(), "laptime");
   take_descriptors_of_our_own();
@@ -145,7 +154,7 @@ void Profile::run(const WriterInfo& identity) {
     has_file = true;
     sample(file);
     advance_to(Stage::kStopped);
-    while (is_current() && !wait_for(Stage::kFinishing, kShortestPause)) {
+    while (goes_on() && !wait_for(Stage::kFinishing, kShortestPause)) {
     }
     do_posted_work(file);
     file.add_spans();
@@ -166,13 +175,15 @@ void Profile::sample(ProfileFile& file) {
   if (source == AlarmSource::kTimer) file.add_note(describe_timer(refusal), std::string(kPerfRemedy));
   StackTable stacks(*options_.scripts, *sink_, options_.folders);
   const auto sampler =
-      std::make_unique<Sampler>(source, options_.board->rate, *options_.scripts, stacks, options_.counts_waiting);
+      std::make_unique<Sampler>(source, options_.board->rate, *options_.scripts, stacks, !options_.is_forked);
   const Nanos cpu_before = process_cpu_now() - thread_cpu_now();
   file.writer().add_row(tables::profiles(), monotonic_now(), {number_, name_of(source), options_.board->rate.load()});
   advance_to(Stage::kSampling);
 
   ProfileBoard& board = *options_.board;
   const auto write = [&] {
+    file.add_aliases(sampler->standard_ids());
+    do_posted_work(file);
     file.add_samples(sampler->take_samples(), stacks);
     file.count_lost("stack_samples", sampler->take_lost());
     board.written_bytes += file.flush();
@@ -187,8 +198,8 @@ void Profile::sample(ProfileFile& file) {
     const Nanos mean = std::clamp((monotonic_now() - began) / kLooksBeforeSlowing, kShortestPause, kLongestPause);
     return std::uniform_int_distribution<Nanos>(mean / 2, 3 * mean / 2)(random);
   };
-  Nanos next_flush = monotonic_now() + kShortestFlushInterval;
-  while (!wait_for(Stage::kStopping, pause()) && is_current() && !file.writer().failure()) {
+  Nanos next_flush = monotonic_now() + (options_.folders.is_worker ? kShortestFlushInterval : kLongestFlushInterval);
+  while (!wait_for(Stage::kStopping, pause()) && goes_on() && !file.writer().failure()) {
     const std::int64_t wanted = flushes_wanted_;
     sampler->look();
     file.add_spans();
@@ -198,7 +209,6 @@ void Profile::sample(ProfileFile& file) {
     }
     if (monotonic_now() >= next_flush || wanted > flushes_done_) {
       const Nanos cpu = thread_cpu_now();
-      do_posted_work(file);
       write();
       next_flush = monotonic_now() + std::clamp((thread_cpu_now() - cpu) * kTimePerFlushCost, kShortestFlushInterval,
                                                 kLongestFlushInterval);
@@ -212,13 +222,12 @@ void Profile::sample(ProfileFile& file) {
     }
     hand_over_own_traffic();
   }
-  if (options_.at_end) options_.at_end();
+  is_sampling_ = false;
+  if (options_.at_end) options_.at_end(wait_for(Stage::kStopping, 0) || is_last_thread());
   sampler->finish();
   const Nanos ended = monotonic_now();
   const Nanos own_cpu = thread_cpu_now();
   const Nanos others_cpu = process_cpu_now() - own_cpu - cpu_before - sampler->harness_time();
-  file.add_aliases(sampler->standard_ids());
-  do_posted_work(file);
   write();
   file.writer().add_row(tables::profile_ends(), ended,
                         {std::max<Nanos>(others_cpu - file.sampled_cpu(), 0), own_cpu + sampler->time_in_handlers()});

@@ -22,10 +22,10 @@ struct ProfileOptions {
   std::unique_ptr<ScriptStacks> scripts;
   CodeFolders folders;
   std::vector<std::string> jit_maps;
-  // A forked worker's stack begins with its parent's line, which is not waiting when the worker is.
-  bool counts_waiting = true;
-  // Called on the profile's thread as sampling ends, also when another process has ended it.
-  std::function<void()> at_end;
+  // Its stack then begins with its parent's line, which is not waiting when the child is.
+  bool is_forked = false;
+  // Called on the profile's thread as sampling ends: because it was asked to, or else by another process or a fault.
+  std::function<void(bool was_asked)> at_end;
 };
 
 class Profile {
@@ -37,8 +37,7 @@ class Profile {
   ~Profile() { finish(); }  // NOLINT(bugprone-exception-escape): only if a thread joined itself
 
   const std::shared_ptr<SpanSink>& sink() const { return sink_; }
-  const ProfileBoard& board() const { return *options_.board; }
-  bool is_current() const { return number_ != 0 && options_.board->current == number_; }
+  bool is_sampling() const { return is_sampling_ && is_current(); }
 
   void add_source(std::string file, std::string cell, std::string code);
   void add_note(std::string detail, std::string remedy);
@@ -55,6 +54,8 @@ class Profile {
  private:
   enum class Stage : std::uint8_t { kStarting, kSampling, kStopping, kStopped, kFinishing };
 
+  bool is_current() const { return number_ != 0 && options_.board->current == number_; }
+  bool goes_on() const;
   void run(const WriterInfo& identity);
   void sample(ProfileFile& file);
   void post(std::function<void(ProfileFile&)> work);
@@ -73,6 +74,7 @@ class Profile {
   std::vector<std::string> messages_;  // the thread's, until it is joined
   std::atomic<std::int64_t> flushes_wanted_ = 0;
   std::int64_t flushes_done_ = 0;
+  std::atomic<bool> is_sampling_ = true;
   bool failed_to_start_ = false;
   std::thread thread_;
 };

@@ -49,7 +49,9 @@ void ProfileFile::add_samples(const std::vector<TakenSample>& samples, StackTabl
     if (taken.state != SampleState::kWaiting) {
       sampled_cpu_ += taken.weight;
       const NativePlace place = symbolizer_.find(taken.instruction);
-      if (is_spinning(place)) sample.state = SampleState::kSpin;
+      // A pool's idle thread also spins through sched_yield. Any other has left its last instruction long ago.
+      if (is_spinning(place) && (taken.state != SampleState::kSystem || taken.stack == 0))
+        sample.state = SampleState::kSpin;
       if (sample.state == SampleState::kNative && place.library == interpreter) sample.state = SampleState::kPython;
       if (sample.state != SampleState::kSystem) {
         sample.symbol = sink_->add_text(place.symbol);

@@ -86,7 +86,7 @@ std::vector<TakenSample> Sampler::take_samples() {
 
 void Sampler::take_own_samples(Thread& thread, Nanos now) {
   while (thread.ring->take(raw_)) {
-    thread.place = stacks_->add(raw_.stack, now);
+    thread.place = stacks_->add(raw_.stack, thread.id == pid_, now);
     thread.instruction = raw_.instruction;
     thread.layer = raw_.layer;
     standard_ids_[thread.ring->standard_id()] = thread.id;
@@ -132,7 +132,7 @@ void Sampler::read_place(Thread& thread, Address script_thread, Nanos now) {
   const StackHead head = scripts_->read(script_thread, memory_, raw_.stack);
   raw_.stack.resize(head.depth);
   thread.layer = head.layer;
-  thread.place = stacks_->add(raw_.stack, now);
+  thread.place = stacks_->add(raw_.stack, thread.id == pid_, now);
 }
 
 void Sampler::pay_system(Thread& thread, Nanos now) {
@@ -147,8 +147,7 @@ void Sampler::pay_system(Thread& thread, Nanos now) {
 void Sampler::pay_waiting(Thread& thread, Nanos now) {
   if (thread.waiting_owed <= 0) return;
   const Nanos time = std::exchange(thread.waiting_owed, 0);
-  const bool matters = thread.place.runs_users_code || (thread.id == getpid() && thread.place.stack != 0);
-  if (counts_waiting_ && matters) add(thread, now, time, SampleState::kWaiting);
+  if (counts_waiting_ && thread.place.is_awaited) add(thread, now, time, SampleState::kWaiting);
 }
 
 void Sampler::add(const Thread& thread, Nanos time, Nanos weight, SampleState state) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <map>
 #include <optional>
@@ -79,6 +80,7 @@ class Sampler {
   ScriptStacks* scripts_;
   StackTable* stacks_;
   bool counts_waiting_;
+  pid_t pid_ = getpid();
   SampleSignal signal_;
   FileDescriptor tasks_ = FileDescriptor::open("/proc/self/task", O_RDONLY);
   std::map<pid_t, Thread> threads_;

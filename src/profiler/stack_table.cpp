@@ -28,7 +28,7 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
   if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
     return Role::kScaffolding;
   bool installed = file.starts_with('<') && !file.starts_with("<ipython") && file != "<stdin>" &&
-                   (file != "<string>" || line.function != "<module>");
+                   (file != "<string>" || line.function != "<module>" || folders_.is_worker);
   for (const std::string& folder : folders_.libraries) {
     if (!file.starts_with(folder)) continue;
     installed = true;
@@ -54,10 +54,11 @@ std::uint32_t StackTable::number_of(const SourceLine& line) {
   return entry->second;
 }
 
-StackTable::Found StackTable::add(std::span<const CodePlace> places, Nanos now) {
+StackTable::Found StackTable::add(std::span<const CodePlace> places, bool is_main_thread, Nanos now) {
   Found found;
   // The libraries that the harness calls are hidden with it, until the user's code is met.
   bool hidden = false;
+  bool runs_users_code = false;
   bool in_cell_magic = false;
   for (const CodePlace& place : places | std::views::reverse) {
     SourceLine* source = scripts_->locate(place, now);
@@ -70,14 +71,15 @@ StackTable::Found StackTable::add(std::span<const CodePlace> places, Nanos now) 
     in_cell_magic |= line.role == Role::kCellMagic;
     if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
     if (hidden || line.role == Role::kScaffolding || line.role == Role::kCellMagic) continue;
-    found.runs_users_code |= line.role == Role::kUsers;
+    runs_users_code |= line.role == Role::kUsers;
     const std::uint64_t key = std::uint64_t{found.stack} << 32 | source->memo;
     if (nodes_.size() == kMostNodes && !nodes_.contains(key)) break;
     const auto [node, is_new] = nodes_.try_emplace(key, static_cast<StackId>(nodes_.size() + 1));
     if (is_new) new_frames_.emplace_back(node->second, line.frame).second.parent = found.stack;
     found.stack = node->second;
   }
-  found.is_harness = hidden && !found.runs_users_code;
+  found.is_harness = hidden && !runs_users_code;
+  found.is_awaited = runs_users_code || (is_main_thread && found.stack != 0 && !folders_.is_worker);
   return found;
 }
 

@@ -16,6 +16,8 @@ namespace laptime {
 struct CodeFolders {
   std::vector<std::string> libraries;  // the standard library and installed packages
   std::string laptime;
+  // Its main program is a pool's, and not the user's.
+  bool is_worker = false;
 };
 
 class StackTable {
@@ -23,14 +25,14 @@ class StackTable {
   struct Found {
     StackId stack = 0;
     bool is_harness = false;  // the thread works for IPython or laptime alone
-    bool runs_users_code = false;
+    bool is_awaited = false;  // it runs the user's code, or is the program's main thread
   };
 
   StackTable(ScriptStacks& scripts, SpanSink& texts, CodeFolders folders)
       : scripts_(&scripts), texts_(&texts), folders_(std::move(folders)) {}
 
   // `places` has the innermost first.
-  Found add(std::span<const CodePlace> places, Nanos now);
+  Found add(std::span<const CodePlace> places, bool is_main_thread, Nanos now);
   // Those that were added since the last call.
   std::vector<std::pair<StackId, StackFrame>> take_frames() { return std::exchange(new_frames_, {}); }
   std::vector<std::string> take_users_files() { return std::exchange(new_files_, {}); }

@@ -174,6 +174,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   if (const auto& channel = session.invitation().channel) channel->page().target = target;
 
   const Ending ending = wait_for(target, relay, session);
+  if (profiled) profiled->page().profiling.end();
   finish_recording(session, lap, ending);
   constexpr std::string_view kRemedy = "the program must use this Python version, without -E, -I or -S";
   if (traced && traced->page().tracing.last_track == 0) say(fmt::format("no Python code was traced; {}", kRemedy));

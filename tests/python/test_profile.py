@@ -263,6 +263,54 @@ def test_closed_descriptors_exec_and_a_trace_beside_it():
     assert next(one["calls"] for one in recording["functions"] if one["name"] == "compute") == 2
 
 
+def test_an_idle_pool_does_not_wait_and_its_profile_ends_with_ours():
+    result = python("""
+        import multiprocessing
+        def threads():
+            return len(os.listdir("/proc/self/task"))
+        if __name__ == "__main__":
+            with laptime.record("run.lap", profile=True):
+                pool = multiprocessing.get_context("spawn").Pool(1)
+                during = pool.apply(threads)
+                time.sleep(1)
+            answer(during - pool.apply(threads))
+            pool.terminate()
+    """)
+    recording = report()
+    assert (result.stdout, result.stderr, recording["lost"]) == ("1\n", "", {})
+    assert recording["profile"]["processes"] == 2
+    assert recording["profile"]["waiting_s"] < recording["total"]["wall_s"] + 0.5
+
+
+def test_children_end_however_they_were_forked():
+    result = python("""
+        import ctypes, threading, warnings
+        warnings.simplefilter("ignore")
+        statuses = []
+        def fork_and_return():
+            if pid := os.fork():
+                statuses.append(os.waitpid(pid, 0)[1])
+        with laptime.record("run.lap", profile=True):
+            thread = threading.Thread(target=fork_and_return)
+            thread.start(), thread.join()
+            if (pid := ctypes.PyDLL(None).fork()) == 0:
+                sys.exit()
+            statuses.append(os.waitpid(pid, 0)[1])
+        answer(statuses)
+    """)
+    assert (result.stdout, result.stderr) == ("[0, 0]\n", "")
+
+
+def test_a_profile_inside_a_profile_is_named_in_it():
+    result, _ = profiled("""
+        with laptime.record("inner.lap", profile=True):
+            compute(0.3)
+        compute(0.31)
+    """)
+    assert line_with(result, "compute(0.31)") and line_with(report("inner.lap"), "compute(0.3)")
+    assert any("inner.lap" in note["remedy"] for note in result["notes"])
+
+
 def test_the_rate_is_chosen_and_checked():
     record("compute(0.5)", "--profile", "--profile-rate", "1000")
     result = report()
@@ -303,7 +351,7 @@ def test_the_cell_magic_shows_the_cells_own_lines(start_kernel):
     assert "run_cell_magic" not in shown["text/html"]
     assert "IPython" not in shown["text/html"] and "asyncio" not in shown["text/html"]
     assert kernel.value("result") == 5
-    assert kernel.report()["profile"]["threads"] == 1
+    assert kernel.report()["profile"]["waiting_s"] < kernel.report()["laps"][2]["wall_s"]
 
     kernel.run("%laptime profile on")
     assert "being profiled already" in kernel.run("%laptime profile on")

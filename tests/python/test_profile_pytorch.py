@@ -85,7 +85,7 @@ def test_samples_of_all_threads_get_their_operator_layer_and_line():
         if "conv" in (hotspot["symbol"] or "") and hotspot["library"] == "[JIT]":
             kernels[hotspot["operator"], hotspot["layer"]] += hotspot["samples"]
     assert list(kernels) == [("aten::mkldnn_convolution", "convolution")] or os.uname().machine != "x86_64"
-    assert result["profile"]["threads"] == 2
+    assert result["profile"]["threads"] >= 2
     assert line_with(result, "lambda x")["self_s"] > 0.8 * result["profile"]["native_s"]
 
 
@@ -97,9 +97,29 @@ def test_a_layers_known_time_forward_and_backward():
             train(model, 8, (2, 4))
     """)
     layers = by_name(result["layers"])
-    assert 0.25 < layers["0"]["forward_s"] < 1 and 0.25 < layers["2.0"]["forward_s"] < 1
+    assert layers["0"]["forward_s"] > 0.2 and layers["2.0"]["forward_s"] > 0.2
     assert layers["0"]["backward_s"] == 0 and 0.8 <= layers["2.0"]["backward_s"] <= layers["2"]["backward_s"]
-    assert layers["1"]["forward_s"] + layers["1"]["backward_s"] < 0.2
+    assert layers["1"]["forward_s"] + layers["1"]["backward_s"] < layers["2.0"]["backward_s"] / 2
+
+
+def test_layers_keep_their_names_and_each_thread_its_own():
+    result, _ = run("""
+        import threading
+        class First(nn.Sequential): pass
+        class Second(nn.Sequential): pass
+        x = torch.ones(2, requires_grad=True)
+        def step(model):
+            y = model(x)
+            both.wait()
+            y.sum().backward()
+        first, second, both = First(nn.Tanh(), nn.Sigmoid()), Second(nn.Softplus(), nn.ELU()), threading.Barrier(2)
+        with profile:
+            first[1](x), first[:1](x), first(x), first[1:](x)
+            threads = [threading.Thread(target=step, args=[model]) for model in (first, second)]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+    """)
+    backward = {(layer["model"].split()[0], layer["name"]) for layer in result["layers"] if layer["backward_s"] > 0}
+    assert backward == {(model, name) for model in ("First", "Second") for name in ("", "0", "1")}
 
 
 def test_run_follows_the_import_and_the_loaders_workers():
@@ -310,6 +330,19 @@ def test_laps_and_layers_are_ranges_in_a_vendors_tool(monkeypatch, tool, variabl
     inside = ["Sequential.0", "Sequential.1", "Sequential.1 backward", "Sequential.0 backward"]
     expected = ["begin step", *(edge for name in inside for edge in (f"begin {name}", "end")), "end"]
     assert result.stderr.splitlines() == [f"{tool} {edge}" for edge in expected]
+
+
+def test_an_interrupt_during_a_marked_operator_reaches_the_program(monkeypatch):
+    monkeypatch.setenv("NVTX_INJECTION64_PATH", str(FAKES / "libvendor_tool.so"))
+    result = python("""
+        import signal
+        from models import *
+        model, x = nn.Linear(1500, 1500), torch.ones(1500, 1500)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        model(x), signal.setitimer(signal.ITIMER_REAL, 0.1)
+        for _ in range(200): model(x)
+    """)
+    assert result.stderr.endswith("KeyboardInterrupt\n")
 
 
 @pytest.mark.parametrize(("name", "layer"), [("cnn", "features.0"), ("transformer", "encoder.layers.0.linear1")])

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 def follow(jax: Any, frameworks: Frameworks) -> None:
+    owners = [jax.profiler, importlib.import_module(jax.profiler.stop_trace.__module__)]
+    frameworks.give_way_to("jax", [(owner, "start_trace") for owner in owners])
     bridge = importlib.import_module("jax._src.xla_bridge")
     if bridge.backends_are_initialized():
         _start_profiler(jax, frameworks)
@@ -41,5 +43,4 @@ def _start_profiler(jax: Any, frameworks: Frameworks) -> None:
         jax.profiler.stop_trace()
         return str(max(Path(folder).glob("plugins/profile/*/*.xplane.pb")))
 
-    owners = [jax.profiler, importlib.import_module(jax.profiler.stop_trace.__module__)]
-    frameworks.keep_session("jax", write, [(owner, "start_trace") for owner in owners])
+    frameworks.keep_session("jax", write)

@@ -54,11 +54,14 @@ def _start_profiler(torch: Any, frameworks: Frameworks, *, only_devices: bool) -
     with warnings.catch_warnings(action="ignore"):
         profiler.start()
 
+    path = os.path.join(frameworks.folder, "torch.json")
+
     def write() -> str:
-        path = os.path.join(frameworks.folder, "torch.json")
         profiler.stop()
         profiler.export_chrome_trace(path)
         return path
 
-    rivals = [(torch.autograd.profiler.profile, "_prepare_trace"), (torch.autograd.profiler.emit_nvtx, "__enter__")]
-    frameworks.keep_session("torch", write, rivals, only_devices=only_devices)
+    frameworks.keep_session("torch", write, only_devices=only_devices)
+    theirs = torch.autograd.profiler
+    rivals = [(theirs.profile, "_prepare_trace"), (theirs.emit_nvtx, "__enter__"), (theirs.emit_itt, "__enter__")]
+    frameworks.give_way_to("torch", rivals)

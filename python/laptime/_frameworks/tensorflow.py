@@ -27,6 +27,6 @@ def follow(tensorflow: Any, frameworks: Frameworks) -> None:
         profiler.stop()
         return max(glob.glob(os.path.join(glob.escape(folder), "plugins/profile/*/*.xplane.pb")))
 
-    frameworks.keep_session(
-        "tensorflow", write, [(profiler, "start"), (importlib.import_module(profiler.stop.__module__), "start")]
-    )
+    frameworks.keep_session("tensorflow", write)
+    owners = [profiler, importlib.import_module(profiler.stop.__module__)]
+    frameworks.give_way_to("tensorflow", [(owner, "start") for owner in owners])

@@ -7,6 +7,7 @@ import functools
 import importlib
 import os
 import sys
+from contextlib import ExitStack
 
 from laptime._hooks import before_call, when_imported
 from laptime._session import say
@@ -34,7 +35,8 @@ class Frameworks:
         self.is_forked = is_forked
         self._pid = os.getpid()
         self._is_watching = False
-        self._endings: list[Callable[[], None]] = []
+        self._endings = ExitStack()
+        self._sessions: dict[str, Callable[[], None]] = {}
 
     @property
     def is_running(self) -> bool:
@@ -67,36 +69,32 @@ class Frameworks:
         self.process.note(detail, remedy)
         say(f"{detail}; {remedy}")
 
-    def keep_session(
-        self, name: str, write: Callable[[], str], rivals: Iterable[tuple[object, str]], *, only_devices: bool = False
-    ) -> None:
-        """For a framework's own profiler, which has started. `write` stops it, and gives its file in `folder`.
-
-        A process has one such profiler at a time, so ours ends when the program calls one of the `rivals`.
-        """
-        undoings: list[Callable[[], None]] = []
-
-        def end() -> None:
-            if not undoings or os.getpid() != self._pid:
-                return
-            while undoings:
-                undoings.pop()()
-            self.attempt(name, lambda: self.process.add_trace(write(), only_devices))
+    def give_way_to(self, name: str, rivals: Iterable[tuple[object, str]]) -> None:
+        """A process has one of a framework's profilers at a time, so ours ends when the program calls a rival."""
 
         def give_way() -> None:
-            if undoings and os.getpid() == self._pid:
-                end()
+            if self.is_running and name in self._sessions:
+                self._end_session(name)
                 self.tell(
                     f"the program has started {name}'s profiler, so ours has ended", "import its trace for the rest"
                 )
 
+        for owner, function in rivals:
+            if hasattr(owner, function):
+                self.at_stop(before_call(owner, function, give_way))
+
+    def keep_session(self, name: str, write: Callable[[], str], *, only_devices: bool = False) -> None:
+        """For a framework's own profiler, which has started. `write` stops it, and gives its file in `folder`."""
+        self._sessions[name] = lambda: self.process.add_trace(write(), only_devices)
+        end = functools.partial(self._end_session, name)
         # Before the framework's own, which may take the profiler away.
         atexit.register(end)
-        undoings.append(lambda: atexit.unregister(end))
+        self.at_stop(lambda: atexit.unregister(end))
         self.at_stop(end)
-        undoings.extend(
-            before_call(owner, function, give_way) for owner, function in rivals if hasattr(owner, function)
-        )
+
+    def _end_session(self, name: str) -> None:
+        if os.getpid() == self._pid and (take_trace := self._sessions.pop(name, None)) is not None:
+            self.attempt(name, take_trace)
 
     @functools.cached_property
     def folder(self) -> str:
@@ -104,13 +102,13 @@ class Frameworks:
         import tempfile
 
         folder = tempfile.mkdtemp(prefix="laptime-")
-        self._endings.insert(0, lambda: shutil.rmtree(folder, ignore_errors=True))
+        self.at_stop(lambda: shutil.rmtree(folder, ignore_errors=True))
         return folder
 
     def at_stop(self, action: Callable[[], None]) -> None:
-        self._endings.append(action)
+        self._endings.callback(action)
 
     def stop(self) -> None:
         self._is_watching = False
-        while self._endings:
-            self._endings.pop()()
+        if os.getpid() == self._pid:
+            self._endings.close()

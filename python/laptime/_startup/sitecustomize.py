@@ -34,7 +34,7 @@ def _join(folder):  # type: (str) -> None
     except ImportError:
         return
     if "from multiprocessing.forkserver import" in command:
-        _profiling.follow_into_forks()
+        _profiling.follow_into_forks(serves_forks=True)
         _tracing.follow_into_forks()
     else:
         _profiling.follow()
