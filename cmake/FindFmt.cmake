@@ -1,4 +1,3 @@
-# Header-only, so that the wheel needs no libfmt at run time.
+# Only its headers, which src/base compiles, so that the wheel needs no libfmt at run time.
 include(HeaderLibrary)
 find_header_library(Fmt fmt/format.h Fmt::Fmt)
-target_compile_definitions(Fmt::Fmt INTERFACE FMT_HEADER_ONLY)
