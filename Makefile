@@ -6,6 +6,8 @@ OTHER_PYTHONS := 3.12 3.15
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
+# The two files that need AMD's headers are built only where those are found.
+BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.json | grep -v site-packages)
 LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
 
@@ -44,7 +46,7 @@ lint: build
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	@echo clang-tidy
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
+	@printf '%s\n' $(BUILT_FILES) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
 
 format: $(VENV)/ready
 	@$(VENV)/bin/clang-format -i $(CXX_FILES)
@@ -57,6 +59,8 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/isolating.py
 	$(VENV)/bin/python benchmarks/importing.py
 	$(VENV)/bin/python benchmarks/profiling.py
+	$(VENV)/bin/python benchmarks/counting.py
+	$(VENV)/bin/python benchmarks/tuning.py
 
 # Needs uv.
 lock:

@@ -11,14 +11,21 @@ endfunction()
 laptime_fake(fake_nvml libnvidia-ml.so.1)
 laptime_fake(fake_amd_smi libamd_smi.so)
 laptime_fake(fake_vendor_tool libvendor_tool.so)
+laptime_fake(fake_pmu libfake_pmu.so)
 target_link_libraries(fake_nvml PRIVATE Nvml::Header)
+if(TARGET laptime-rocm)
+  find_package(RocprofilerSdk MODULE REQUIRED)
+  laptime_fake(fake_rocprofiler librocprofiler-sdk.so.1)
+  target_link_libraries(fake_rocprofiler PRIVATE RocprofilerSdk::Headers)
+endif()
 
 add_executable(laptime_tests
   cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/marshal_test.cpp
-  cpp/nvidia_test.cpp cpp/profiler_test.cpp
+  cpp/counters_test.cpp cpp/gpu_counters_test.cpp cpp/nvidia_test.cpp cpp/precision_test.cpp cpp/profiler_test.cpp
   cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp cpp/tracer_test.cpp
   cpp/views_test.cpp)
-target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_marshal laptime_monitor GTest::gmock_main)
+target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_gpu_tool laptime_marshal laptime_monitor
+                                            laptime_precision GTest::gmock_main)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
                                                  LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from laptime import _core, _ranges  # noqa: F401
+from laptime._counters import Counters
 from laptime._laps import lap, record
 from laptime._recording import Recording, open
 
@@ -10,8 +11,23 @@ TYPE_CHECKING = False  # importing typing would double the time that `import lap
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-__all__ = ["Recording", "lap", "open", "record"]
+    from laptime._precision import tune_precision
+    from laptime._precision.plan import PrecisionPlan
+
+__all__ = ["Counters", "PrecisionPlan", "Recording", "lap", "open", "record", "tune_precision"]
 __version__ = _core.version
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("PrecisionPlan", "tune_precision"):
+        raise AttributeError(f"module 'laptime' has no attribute {name!r}")
+    from laptime import _precision
+
+    return getattr(_precision, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:

@@ -68,7 +68,7 @@ def _read_path(path: str) -> list[NamedBytes]:
     else:
         files = [read_file(path)]
     if not files:
-        raise ValueError(f"{path} is no session of JUmPER and holds no trace of Score-P, PyTorch, TensorFlow or JAX")
+        raise ValueError(f"{path} is no session of JUmPER and holds no trace of Score-P, rocprof or an ML framework")
     return files
 
 
@@ -86,10 +86,10 @@ def _otf2_anchor(path: str) -> str | None:
 
 
 def _framework_traces(path: str) -> list[str]:
-    """A profiler's log folder has them at its top, or in plugins/profile/RUN."""
+    """A profiler's log folder has them at its top, in plugins/profile/RUN, or in a folder for the host."""
     if not os.path.isdir(path):
         return [path] if os.path.isfile(path) and _core.is_framework_trace(path) else []
-    for pattern in ("*.xplane.pb", "plugins/profile/*/*.xplane.pb", "*.json*"):
+    for pattern in ("*.xplane.pb", "plugins/profile/*/*.xplane.pb", "*.json*", "*.csv", "*/*.csv"):
         files = sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(path), pattern))))
         if found := list(filter(_core.is_framework_trace, files)):
             if len(runs := {os.path.dirname(file) for file in found}) > 1:
@@ -109,7 +109,7 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
     traces = {path: _framework_traces(path) for path in paths}
     if any(traces.values()):
         if others := [path for path, found in traces.items() if not found]:
-            cause = "is no trace of PyTorch, TensorFlow or JAX, as the other files are"
+            cause = "is no trace of PyTorch, TensorFlow, JAX or rocprof, as the other files are"
             raise ValueError(f"{others[0]} {cause if os.path.exists(others[0]) else 'does not exist'}; leave it out")
         files_once = {os.path.realpath(file): file for found in traces.values() for file in found}
         title = title if len(paths) == 1 else f"{len(files_once)} traces"

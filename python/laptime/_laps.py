@@ -7,6 +7,7 @@ import os
 import sys
 
 from laptime import _core
+from laptime._counters import admit_gpu_tool, checked_counters
 from laptime._profiling import Profile
 from laptime._session import Session, say
 from laptime._tracing import Trace, trace_options
@@ -28,6 +29,7 @@ class record:
     `c_calls` those of C functions.
     `profile` samples lines and native code, `profile_rate` times a second, and times the operators of PyTorch,
     TensorFlow and JAX.
+    `counters` names events to count for each lap, and in a profile for each of PyTorch's operators.
     Afterwards `.path` is where the recording went, or None if it could not be written.
     """
 
@@ -43,6 +45,7 @@ class record:
         c_calls: bool = False,
         profile: bool = False,
         profile_rate: float | None = None,
+        counters: str | Iterable[str] = (),
     ) -> None:
         if not trace and (include or exclude or depth is not None or c_calls):
             raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
@@ -52,6 +55,7 @@ class record:
             raise ValueError("profile_rate is that of a profile; add profile=True")
         self._profile_rate = _core.profile_rate(profile_rate) if profile else None
         self._profiles: list[Profile] = []
+        self._counters = checked_counters(counters) if counters else ""
         if interval is not None:
             _core.check_interval(interval)
         self.path: str | None = None
@@ -60,15 +64,17 @@ class record:
         self._sessions: list[Session] = []
 
     def __enter__(self) -> Self:
+        if self._counters:
+            admit_gpu_tool()
         taken = self._wanted is not None and os.path.lexists(self._wanted)
         title = os.path.basename(sys.argv[0]) if sys.argv and not sys.argv[0].startswith("-") else ""
-        self._sessions.append(Session(self._wanted, title or "python", self._interval))
+        self._sessions.append(Session(self._wanted, title or "python", self._interval, counters=self._counters))
         self.path = self._sessions[-1].path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
         try:
             if self._profile_rate is not None:
-                self._profiles.append(Profile(self.path, self._profile_rate))
+                self._profiles.append(Profile(self.path, self._profile_rate, self._counters))
             if self._trace_options is not None:
                 self._traces.append(Trace(self.path, self._trace_options))
         except BaseException as error:

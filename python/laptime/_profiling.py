@@ -132,7 +132,7 @@ def flush() -> None:
 class Profile:
     """Begins at once. If it can't, it says why and the program runs on."""
 
-    def __init__(self, recording: str | None, rate: int) -> None:
+    def __init__(self, recording: str | None, rate: int, counters: str = "") -> None:
         self.is_recorded = False
         self._owned: str | None = None
         self._pid = os.getpid()
@@ -140,7 +140,7 @@ class Profile:
         if recording is None:
             return
         try:
-            if _core.begin_profile(recording, rate):
+            if _core.begin_profile(recording, rate, counters):
                 self._owned = recording
                 self._dismiss = admit_new_interpreters()
             self.is_recorded = follow()

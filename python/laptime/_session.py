@@ -46,10 +46,11 @@ class Session:
         interval: float | None = None,
         notebook: str | None = None,
         only_reaps: bool = False,
+        counters: str = "",
     ) -> None:
         self.path: str | None = None
         try:
-            self.path, self._invitation = _core.start(MONITOR, path, title, interval, notebook, only_reaps)
+            self.path, self._invitation = _core.start(MONITOR, path, title, interval, notebook, only_reaps, counters)
         except OSError as error:
             say(f"running without recording: {error}")
         else:

@@ -37,6 +37,9 @@ std::string estimated_keys(const Lap& lap) {
   for (const MeasureInfo& info : kMeasures) {
     if (lap.measures.is_estimate(info.measure)) keys.append(keys.empty() ? "" : " ").append(info.key);
   }
+  for (const Count& count : lap.measures.counts().counts) {
+    if (count.total.is_estimate) keys.append(keys.empty() ? "" : " ").append(count.name);
+  }
   return keys;
 }
 
@@ -104,6 +107,16 @@ Frame laps_frame(const Summary& summary) {
   frame.push_back(numbers("start_s", laps, [](const Lap& lap) { return lap.start_s; }));
   for (const MeasureInfo& info : kMeasures) {
     frame.push_back(numbers(info.key, laps, [&](const Lap& lap) { return lap.measures[info.measure]; }));
+  }
+  for (const Lap& counted : laps) {
+    for (const Count& first : counted.measures.counts().counts) {
+      if (std::ranges::count(frame, first.name, &FrameColumn::name) > 0) continue;
+      frame.push_back(numbers(first.name, laps, [&](const Lap& lap) {
+        const std::vector<Count>& counts = lap.measures.counts().counts;
+        const auto count = std::ranges::find(counts, first.name, &Count::name);
+        return count != counts.end() ? count->total.value() : std::nullopt;
+      }));
+    }
   }
   frame.push_back(labels("estimated", laps, estimated_keys));
   return frame;

@@ -19,10 +19,8 @@ class StreamLaps {
   void read() {
     for_each_row(*stream_, tables::lap_begins(), [this](const Row& row) { read_begin(row); });
     for_each_row(*stream_, tables::lap_ends(), [this](const Row& row) { read_end(row); });
-    for_each_row(*stream_, tables::lap_counters(), [this](const Row& row) {
-      if (const auto value = row.integer("value"))
-        lap_with_id(row).measures.add_counter({row.text("name").value_or(""), *value});
-    });
+    for_each_row(*stream_, tables::lap_cores(), [this](const Row& row) { read_core_type(row); });
+    for_each_row(*stream_, tables::lap_counters(), [this](const Row& row) { read_counter(row); });
     find_last_sign_of_life();
     // Inner laps first, so that an outer one that never ended gets their peaks.
     for (std::size_t index = laps_->size(); index-- > first_;) {
@@ -72,13 +70,40 @@ class StreamLaps {
     lap.end = row.time();
     lap.start = lap.end - wall;
     const bool sampled = row.flag("from_samples");
-    lap.measures.set(Measure::kWall, to_seconds(wall));
+    lap.measures.set(Measure::kWall, row.integer("wall_ns") ? Figure(to_seconds(wall)) : std::nullopt);
     lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9), sampled);
     lap.measures.set(Measure::kPeakMemory, row.number("peak_memory_bytes"), sampled || row.flag("peak_is_estimate"));
     lap.measures.set(Measure::kRead, row.number("read_bytes"), sampled);
     lap.measures.set(Measure::kWrite, row.number("write_bytes"), sampled);
     lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"));
     lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"));
+  }
+
+  // A later row takes the place of one that was written while the lap ran.
+  template <typename Entry>
+  static Entry& named(std::vector<Entry>& entries, const Row& row) {
+    const std::string_view name = row.text("name").value_or("");
+    const auto found = std::ranges::find(entries, name, &Entry::name);
+    return found != entries.end() ? *found : entries.emplace_back(Entry{std::string(name)});
+  }
+
+  void read_core_type(const Row& row) {
+    CoreUse& use = named(lap_with_id(row).measures.counts().cores, row);
+    use = {use.name, row.string("cpus"), row.number("cpu_ns", 1e-9), row.number("instructions")};
+  }
+
+  void read_counter(const Row& row) {
+    Counts& counts = lap_with_id(row).measures.counts();
+    Count& count = named(counts.counts, row);
+    const Amount amount{row.number("value", row.flag("in_millionths") ? 1e-6 : 1), row.number("per"),
+                        row.flag("is_estimate")};
+    const auto type = row.integer("core_type");
+    if (!type) {
+      count = {count.name, amount, {}, row.string("reason"), row.string("remedy")};
+    } else if (*type >= 0 && *type < std::ssize(counts.cores)) {
+      count.by_core_type.resize(counts.cores.size());
+      count.by_core_type[static_cast<std::size_t>(*type)] = amount;
+    }
   }
 
   // When the monitor saw the process go; failing that, the last thing that either wrote.

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "counters/counts.h"
+
 namespace laptime {
 
 enum class Measure : std::uint8_t {
@@ -49,11 +51,6 @@ inline constexpr auto kMeasures = std::to_array<MeasureInfo>({
 
 using Figure = std::optional<double>;
 
-struct Counter {
-  std::string_view name;
-  std::int64_t value = 0;
-};
-
 // What a lap used. Each figure is unknown, exact or an estimate.
 class Measures {
  public:
@@ -67,8 +64,8 @@ class Measures {
   }
   void estimate(Measure measure, Figure value) { set(measure, value, true); }
 
-  const std::vector<Counter>& counters() const { return counters_; }
-  void add_counter(Counter counter) { counters_.push_back(counter); }
+  const Counts& counts() const { return counts_; }
+  Counts& counts() { return counts_; }
 
   // For two runs of the same lap: totals add up, and are unknown if either is.
   void add(const Measures& other) {
@@ -79,6 +76,7 @@ class Measures {
       set(info.measure, info.is_peak() ? std::max(a, b) : sum,
           is_estimate(info.measure) || other.is_estimate(info.measure));
     }
+    laptime::add(counts_, other.counts_);
   }
 
  private:
@@ -87,7 +85,7 @@ class Measures {
   std::array<double, kMeasures.size()> values_{};
   std::bitset<kMeasures.size()> known_;
   std::bitset<kMeasures.size()> estimated_;
-  std::vector<Counter> counters_;
+  Counts counts_;
 };
 
 }  // namespace laptime

@@ -21,6 +21,8 @@ void add(OperatorFigures& to, const OperatorFigures& more) {
   to.total += more.total;
   to.device += more.device;
   to.device_total += more.device_total;
+  add(to.self_counts, more.self_counts);
+  add(to.total_counts, more.total_counts);
 }
 
 Interval on_clock_of(const Recording& recording, const Stream& stream, const Window& window) {
@@ -65,6 +67,7 @@ class ModelTally {
       for (const auto figure :
            {&LayerUse::forward, &LayerUse::backward, &LayerUse::device_forward, &LayerUse::device_backward})
         outer.*figure += summary_.layers[layer].*figure;
+      add(outer.counts, summary_.layers[layer].counts);
     }
     list_operators();
     summary_.has_compiled_code = std::ranges::any_of(summary_.operators, [](const OperatorUse& use) {
@@ -87,7 +90,18 @@ class ModelTally {
     return index;
   }
 
+  OperatorCounts counts_of(const OperatorLog& log, const Attribution& places) {
+    std::vector<TextId> names;
+    names.reserve(summary_.counter_names.size());
+    for (const std::string_view name : summary_.counter_names) names.push_back(log.texts.find(name).value_or(0));
+    OperatorCounts counts(log, places, names);
+    for (const TextId name : std::span(names).subspan(summary_.counter_names.size()))
+      summary_.counter_names.push_back(summary_.texts[ids_[name]]);
+    return counts;
+  }
+
   void add_spans(const OperatorLog& log, const Attribution& places) {
+    const OperatorCounts counts = counts_of(log, places);
     for (SpanIndex index = 0; index < log.spans.size(); ++index) {
       const HostSpan& span = log.spans[index];
       const SpanPlace& place = places.spans[index];
@@ -107,10 +121,13 @@ class ModelTally {
       const SpanIndex counted = counted_span(log, places, index);
       OperatorFigures& figures = figures_of(span.name, log.spans[counted].inputs);
       figures.self += place.self;
+      counts.add_self(index, place.self, figures.self_counts);
+      counts.add_self(index, place.self, summary_.layers[place.layer].counts);
       if (counted != index) continue;
       ++use.calls;
       ++figures.calls;
       figures.total += place.end - span.start;
+      counts.add_total(index, place.end - span.start, figures.total_counts);
     }
   }
 
@@ -199,6 +216,20 @@ class ModelTally {
 };
 
 }  // namespace
+
+GpuFigures KernelUse::figures() const {
+  GpuFigures all;
+  for (const auto& [counter, use] : counters) {
+    const auto readings = static_cast<double>(use.readings);
+    all.emplace(counter, adds_up(counter) ? use.sum * (static_cast<double>(calls) / readings) : use.sum / readings);
+  }
+  add_derived_gpu_figures(all);
+  return all;
+}
+
+bool KernelUse::took_turns() const {
+  return std::ranges::any_of(counters, [&](const auto& entry) { return entry.second.readings < calls; });
+}
 
 OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window) {
   const auto [from, to] = on_clock_of(recording, stream, window);

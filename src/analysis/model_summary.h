@@ -9,8 +9,10 @@
 
 #include "analysis/device_use.h"
 #include "analysis/operator_cost.h"
+#include "analysis/operator_counts.h"
 #include "analysis/sample_summary.h"
 #include "analysis/window.h"
+#include "counters/gpu_formulas.h"
 #include "recording/reader.h"
 
 namespace laptime {
@@ -22,6 +24,8 @@ struct OperatorFigures {
   Nanos device = 0;        // of the work that it launched itself
   Nanos device_total = 0;  // with that of the operators inside it
   std::optional<OperatorCost> cost;
+  CountTallies self_counts;
+  CountTallies total_counts;
 
   // What its cost is divided by, to give a rate.
   Nanos working_time() const { return device_total > 0 ? device_total : total; }
@@ -39,6 +43,7 @@ struct LayerUse {
   Nanos backward = 0;
   Nanos device_forward = 0;
   Nanos device_backward = 0;
+  CountTallies counts;  // of its operators, forward and backward
 };
 
 struct PlaceUse {
@@ -61,6 +66,11 @@ struct KernelUse {
   Nanos time = 0;
   std::optional<std::int64_t> bytes;
   std::map<std::string_view, CounterUse> counters;
+
+  // Counts are of all calls, and shares are their mean. With what can be derived from them.
+  GpuFigures figures() const;
+  // Whether some counter was read in only some calls, and so is an estimate.
+  bool took_turns() const;
 };
 
 struct ModelSummary {
@@ -74,6 +84,7 @@ struct ModelSummary {
   std::vector<DeviceUse> devices;
   std::vector<StepUse> steps;
   SampleSummary samples;
+  std::vector<std::string_view> counter_names;  // of the tallies
   bool has_compiled_code = false;
 
   bool empty() const { return operators.empty() && kernels.empty() && steps.empty(); }

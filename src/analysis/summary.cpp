@@ -45,6 +45,15 @@ void read_total(Summary& summary) {
   whole->measures = summary.total;
 }
 
+void note_unknown_counters(Summary& summary) {
+  for (const Lap& lap : summary.laps) {
+    for (const auto& [reason, remedy] : obstacles_in(lap.measures.counts())) {
+      if (std::ranges::count(summary.notes, reason, &RecordedNote::detail) == 0)
+        summary.notes.push_back({"counters", reason, remedy});
+    }
+  }
+}
+
 void remove_total_laps(std::vector<Lap>& laps) {
   std::vector<std::optional<std::size_t>> position(laps.size());
   std::size_t kept = 0;
@@ -78,6 +87,7 @@ Summary summarize(const Recording& recording) {
   std::ranges::copy_if(summary.laps, std::back_inserter(summary.ranks),
                        [](const Lap& lap) { return lap.kind == lap_kind::kTotal && lap.stream->writer().rank; });
   std::ranges::stable_sort(summary.ranks, {}, [](const Lap& lap) { return lap.stream->writer().rank; });
+  note_unknown_counters(summary);
   remove_total_laps(summary.laps);
   return summary;
 }

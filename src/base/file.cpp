@@ -84,6 +84,14 @@ void hand_over_own_traffic() {
     handed_over[i] += std::exchange(own_traffic.*kTrafficCounters[i], 0);
 }
 
+ssize_t read_own(int descriptor, void* buffer, std::size_t bytes) {
+  const ssize_t count = read(descriptor, buffer, bytes);
+  OwnTraffic& traffic = own_traffic;
+  ++traffic.read_calls;
+  traffic.read_bytes += std::max<ssize_t>(count, 0);
+  return count;
+}
+
 int write_all(int descriptor, std::string_view bytes) {
   if (descriptor < 0) return EBADF;
   while (!bytes.empty()) {

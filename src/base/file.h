@@ -65,6 +65,8 @@ OwnTraffic take_own_traffic();
 // For a thread of ours, which begins no laps.
 void hand_over_own_traffic();
 
+// One call of read().
+ssize_t read_own(int descriptor, void* buffer, std::size_t bytes);
 // Returns 0 or an errno.
 int write_all(int descriptor, std::string_view bytes);
 

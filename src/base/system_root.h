@@ -18,6 +18,8 @@ class SystemRoot {
 
   std::string proc(std::string_view name = {}) const;
   std::string proc(pid_t pid, std::string_view name) const;
+  // It describes devices, so it lies with them where they have one.
+  std::string cpu_info() const;
   // A path that /proc gave, such as a mount point.
   std::string mounted(std::string_view path) const { return processes_ + std::string(path); }
   std::string sys(std::string_view name) const { return devices_ + "/sys/" + std::string(name); }

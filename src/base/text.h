@@ -10,6 +10,11 @@ namespace laptime {
 
 std::string_view trim(std::string_view text);
 
+// Of ASCII letters.
+std::string lower_case(std::string_view text);
+// A C++ symbol as it is written; any other as it is.
+std::string demangled(const std::string& symbol);
+
 // The whole text, apart from space around it, must be the number.
 std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
 

@@ -13,6 +13,7 @@
 #include "recording/folder.h"
 #include "views/calls_view.h"
 #include "views/catalog.h"
+#include "views/counts_view.h"
 #include "views/diff_view.h"
 #include "views/model_json.h"
 #include "views/model_view.h"
@@ -143,6 +144,7 @@ void bind_recording(nb::module_& module) {
              return to_dict(
                  history_text(self.summary, choose_cells(self.summary, {cells, std::nullopt}), /*by_number=*/false));
            })
+      .def("counters", [](const OpenRecording& self) { return to_list(lap_count_tables(self.summary), to_dict); })
       .def("cells_stretch", cells_stretch)
       .def("clock_stretch", clock_stretch)
       .def("calls", calls_view, "stretch"_a = nb::none())

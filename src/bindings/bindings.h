@@ -14,6 +14,7 @@ void bind_region(nb::module_& module);
 void bind_analysis(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_profiling(nb::module_& module);
+void bind_counters(nb::module_& module);
 void bind_marshal(nb::module_& module);
 void bind_identity(nb::module_& module);
 void bind_jumper(nb::module_& module);

@@ -11,10 +11,11 @@ namespace {
 using nb::literals::operator""_a;
 
 nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::optional<double> interval,
-                nb::handle notebook, bool only_reaps) {
+                nb::handle notebook, bool only_reaps, const nb::str& counters) {
   SessionOptions options{.if_taken = IfTaken::kNumber,
                          .title = from_python_text(title),
                          .monitor_program = from_python_path(monitor),
+                         .counters = from_python_text(counters),
                          .only_reaps = only_reaps};
   if (!path.is_none()) options.path = from_python_path(path);
   if (interval) options.interval = checked_interval(*interval);
@@ -64,7 +65,7 @@ void bind_laps(nb::module_& module) {
   module.attr("INVITATION_VARIABLE") = kInvitationVariable;
   module.def("check_interval", [](double seconds) { checked_interval(seconds); });
   module.def("start", start, "monitor"_a, "path"_a.none(), "title"_a, "interval"_a.none(), "notebook"_a.none(),
-             "only_reaps"_a);
+             "only_reaps"_a, "counters"_a);
   module.def("stop", stop);
   module.def("stop_all", [] {
     without_gil([] { Recorder::instance().stop_all(); });

@@ -66,6 +66,7 @@ NB_MODULE(_core, module) {
   laptime::bind_analysis(module);
   laptime::bind_tracing(module);
   laptime::bind_profiling(module);
+  laptime::bind_counters(module);
   laptime::bind_marshal(module);
   laptime::bind_identity(module);
   laptime::bind_jumper(module);

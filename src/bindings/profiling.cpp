@@ -30,7 +30,9 @@ class ProfiledProcess {
  public:
   ProfiledProcess(const std::shared_ptr<Channel>& channel, CodeFolders folders, std::vector<std::string> jit_maps,
                   bool is_forked)
-      : recording_(channel->recording()), reads_frames_(frames_are_as_expected()) {
+      : recording_(channel->recording()),
+        counter_names_(channel->page().profiling.counters.data()),
+        reads_frames_(frames_are_as_expected()) {
     const auto at_end = [](bool was_asked) {
       torch::stop_recording_operators();
       if (!was_asked) tell_main_thread();
@@ -64,9 +66,11 @@ class ProfiledProcess {
   void record_operators(const torch::Abi& abi, nb::handle module_call) {
     if (!is_sampling()) return;
     names_->set_call(module_call.inc_ref().ptr());
-    torch::record_operators(abi, profile_->sink(), [names = names_, reads_frames = reads_frames_] {
-      return reads_frames ? names->of_this_thread() : nullptr;
-    });
+    if (!counter_names_.empty() && !counters_) open_counters();
+    torch::record_operators(
+        abi, profile_->sink(),
+        [names = names_, reads_frames = reads_frames_] { return reads_frames ? names->of_this_thread() : nullptr; },
+        counters_);
   }
 
   nb::list finish() {
@@ -76,11 +80,23 @@ class ProfiledProcess {
       torch::stop_recording_operators();
     });
     if (pid_ == getpid()) names_->close();
+    counters_.reset();
     return to_list(messages, to_python_text);
   }
 
  private:
+  void open_counters() {
+    try {
+      counters_ = std::make_shared<CounterSet>(counter_names_, CounterOptions{.reach = Reach::kProcess});
+      counters_->start();
+    } catch (const Error& error) {
+      profile_->add_note("the operators have no counters", error.what());
+    }
+  }
+
   std::string recording_;
+  std::string counter_names_;
+  std::shared_ptr<CounterSet> counters_;
   bool reads_frames_;
   pid_t pid_ = getpid();
   std::shared_ptr<ModuleNames> names_ = std::make_shared<ModuleNames>();
@@ -95,11 +111,11 @@ std::shared_ptr<Channel> channel_of(nb::handle path) {
 }
 
 // False if the recording has a profile already.
-bool begin_profile(nb::handle path, std::int64_t rate) {
+bool begin_profile(nb::handle path, std::int64_t rate, const nb::str& counters) {
   const auto channel = channel_of(path);
   ProfileBoard& board = channel->page().profiling;
   if (board.current != 0) return false;
-  board.begin(rate, trace_limit_bytes());
+  board.begin(rate, trace_limit_bytes(), from_python_text(counters));
   return true;
 }
 

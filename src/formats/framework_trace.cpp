@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/imported.h"
+#include "formats/rocprof_import.h"
 #include "recording/folder.h"
 #include "recording/tables.h"
 
@@ -39,8 +40,7 @@ Extent move_to_base_time(FrameworkTrace& trace) {
   move(trace.log.spans);
   move(trace.log.work);
   if (trace.log.spans.empty() && trace.log.work.empty()) {
-    throw invalid(trace.is_cut ? "it is cut off before its first event"
-                               : "it holds no operator or kernel of PyTorch, TensorFlow or JAX");
+    throw invalid(trace.is_cut ? "it is cut off before its first event" : "it holds no operator or kernel");
   }
   if (extent.start < 0 || extent.end > kLatestTime) throw invalid("its times lie before 1970 or after 2040");
   return extent;
@@ -51,31 +51,45 @@ WriterInfo writer_info(std::string_view role, const std::string& host, Nanos sta
       .role = std::string(role), .process = {.host = host}, .monotonic_anchor = start, .wall_anchor = start - origin};
 }
 
+bool is_rocprof_table(const std::string& path) {
+  InputStream input(path);
+  input.read_more();
+  return !looks_like_kineto(input.window()) && !looks_like_xplane(input.window()) && looks_like_rocprof(input.window());
+}
+
 class Import {
  public:
   Import(std::string folder, std::string title) : result_{std::move(folder), {}}, title_(std::move(title)) {}
 
   void add(const std::string& file) {
     InputStream input(file);
+    naming(file, [&] { write(file, read_framework_trace(input)); });
+  }
+
+  void add_rocprof(const std::vector<std::string>& files) {
+    FrameworkTrace trace = read_rocprof(files);
+    naming(files.front(), [&] { write(files.front(), std::move(trace)); });
+  }
+
+  ImportResult finish() && {
+    Writer owner(result_.recording, writer_info(role::kOwner, host_, all_.start, has_dates_ ? 0 : all_.start));
+    owner.add_row(tables::start(), all_.start, {title_, std::nullopt});
+    write_total_lap(owner, title_, all_.start, all_.end, {totals_.begin(), totals_.end()});
+    finish_import(owner, all_.end);
+    return std::move(result_);
+  }
+
+ private:
+  static void naming(const std::string& file, const auto& work) {
     try {
-      FrameworkTrace trace = read_framework_trace(input);
-      write(file, trace);
+      work();
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kInvalid) throw;
       throw invalid(fmt::format("cannot import {}: {}", file, error.what()));
     }
   }
 
-  ImportResult finish() && {
-    Writer owner(result_.recording, writer_info(role::kOwner, host_, all_.start, has_dates_ ? 0 : all_.start));
-    owner.add_row(tables::start(), all_.start, {title_, std::nullopt});
-    write_total_lap(owner, title_, all_.start, all_.end);
-    finish_import(owner, all_.end);
-    return std::move(result_);
-  }
-
- private:
-  void write(const std::string& file, FrameworkTrace& trace) {
+  void write(const std::string& file, FrameworkTrace trace) {
     const auto [start, end] = move_to_base_time(trace);
     if (all_.start == INT64_MAX) {
       host_ = trace.host;
@@ -84,6 +98,8 @@ class Import {
     if (has_dates_ != (start >= kEarliestDate))
       throw invalid("only some of the files say when they were made; import them apart");
     all_.include(start, end);
+    for (const auto& [name, value] : trace.totals) totals_[name] += value;
+    std::ranges::copy(trace.warnings, back_inserter(result_.warnings));
     WriterInfo info = writer_info(role::kProfiler, trace.host, start, has_dates_ ? 0 : start);
     info.rank = trace.rank;
     if (!trace.log.threads.empty()) info.process.pid = static_cast<pid_t>(trace.log.threads.front().pid);
@@ -112,6 +128,7 @@ class Import {
   std::string title_;
   std::string host_;
   Extent all_;
+  GpuFigures totals_;
   bool has_dates_ = false;
 };
 
@@ -144,7 +161,7 @@ FrameworkTrace read_framework_trace(InputStream& input) {
 bool is_framework_trace(const std::string& path) {
   InputStream input(path);
   input.read_more();
-  return looks_like_kineto(input.window()) || looks_like_xplane(input.window());
+  return looks_like_kineto(input.window()) || looks_like_xplane(input.window()) || looks_like_rocprof(input.window());
 }
 
 ImportResult import_framework_traces(const std::vector<std::string>& files, const std::string& title,
@@ -152,7 +169,9 @@ ImportResult import_framework_traces(const std::vector<std::string>& files, cons
   const std::string folder = path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title);
   try {
     Import import(folder, title);
-    for (const std::string& file : files) import.add(file);
+    std::vector<std::string> tables;
+    for (const std::string& file : files) is_rocprof_table(file) ? tables.push_back(file) : import.add(file);
+    for (const std::vector<std::string>& of_process : group_rocprof_files(tables)) import.add_rocprof(of_process);
     return std::move(import).finish();
   } catch (const std::exception&) {
     remove_recording(folder);

@@ -1,4 +1,4 @@
-// Readers of the files that frameworks' profilers write.
+// Readers of the files that frameworks' and AMD's profilers write.
 #pragma once
 
 #include <map>
@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "counters/gpu_formulas.h"
 #include "formats/input_stream.h"
 #include "formats/pool_work.h"
 #include "recording/operator_log.h"
@@ -23,6 +24,8 @@ struct FrameworkTrace {
   std::map<std::string, std::int64_t, std::less<>> left_out;
   std::int64_t unknown_events = 0;
   bool is_cut = false;
+  GpuFigures totals;
+  std::vector<std::string> warnings;
 
   // Long texts are cut. Both throw past their limits.
   TextId add_text(std::string_view text);

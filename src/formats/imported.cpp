@@ -11,9 +11,13 @@ void write_total_lap(Writer& writer, const std::string& title, Nanos start, Nano
   writer.add_row(tables::lap_begins(), start,
                  {1, std::nullopt, std::nullopt, true, lap_kind::kTotal, title, std::nullopt});
   writer.add_row(tables::sampled_lap_ends(), end,
-                 {1, end - start, std::nullopt, std::nullopt, std::nullopt, std::nullopt, true});
+                 {1, end > start ? std::optional(end - start) : std::nullopt, std::nullopt, std::nullopt, std::nullopt,
+                  std::nullopt, true});
   for (const auto& [name, value] : counters) {
-    if (std::abs(value) < 9e18) writer.add_row(tables::lap_counters(), end, {1, name, std::llround(value)});
+    if (std::abs(value) < 9e18)
+      writer.add_row(
+          tables::lap_counters(), end,
+          {1, name, std::llround(value), false, std::nullopt, false, std::nullopt, std::nullopt, std::nullopt});
   }
 }
 

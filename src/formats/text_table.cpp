@@ -47,9 +47,8 @@ std::string_view bare(std::string_view field) {
 }
 
 std::string column_name(std::string_view field) {
-  std::string name(bare(field));
+  std::string name = lower_case(bare(field));
   for (char& c : name) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
     if (c == ' ' || c == '-') c = '_';
   }
   return name;

@@ -13,7 +13,7 @@ GuardedDescriptor open_own(const char* name, int flags) {
   return GuardedDescriptor(FileDescriptor::open(std::string("/proc/self/") + name, flags));
 }
 
-std::string_view read_own(GuardedDescriptor& file) {
+std::string_view read_file(GuardedDescriptor& file) {
   return read_from_start(file.get(), Delivery::kAtOnce).value_or("");
 }
 
@@ -70,7 +70,7 @@ void Meter::read_usage(Edge& edge) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     reaped_ = usage_of(RUSAGE_CHILDREN);
     note_own_traffic();
-    const auto io = parse_io(read_own(io_));
+    const auto io = parse_io(read_file(io_));
     edge.io_known = io.has_value();
     edge.usage = io.value_or(Usage{}) - own_traffic_;
     edge.usage.cpu = cpu_of(reaped_);
@@ -89,12 +89,12 @@ std::int64_t Meter::read_high_water(std::int64_t resident_before) {
   const bool could_grow = std::exchange(faults_, faults) != faults;
   if (was_reset_ && !could_grow) return std::max(resident_before, resident_);
   if (rusage_floor_ && from_rusage > *rusage_floor_) return std::max({from_rusage, resident_before, resident_});
-  const auto status = parse_status(read_own(status_));
+  const auto status = parse_status(read_file(status_));
   return status ? status->high_water : from_rusage;
 }
 
 Peak Meter::own_peak(const TreeNews& news, Edge& edge) {
-  const auto resident = parse_statm(read_own(statm_));
+  const auto resident = parse_statm(read_file(statm_));
   const std::int64_t resident_before = std::exchange(resident_, resident.value_or(Resident{}).total());
   const std::int64_t high_water = read_high_water(resident_before);
   const bool is_new = std::exchange(high_water_, high_water) < high_water || was_reset_;

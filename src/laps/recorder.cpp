@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "counters/perf_event.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -65,6 +66,7 @@ Recorder::Recorder() {
 void Recorder::forget_parent() {
   for (const auto& session : sessions_) invitations_.push_back(session->invitation());
   open_.clear();
+  countings_.clear();
   sessions_.clear();
   meter_.reset();
   count_self_ = true;
@@ -115,6 +117,8 @@ void Recorder::stop_all() {
 }
 
 void Recorder::remove(Session& session, std::string_view status) {
+  write_counts_of(0, &session);
+  std::erase_if(countings_, [&](const auto& entry) { return entry.second.session == &session; });
   if (std::ranges::any_of(open_, [&](const OpenLap& lap) { return lap.goes_to(session); })) {
     const Edge edge = read_edge(Meter::Side::kEnd);
     for (OpenLap& lap : open_) {
@@ -184,6 +188,7 @@ LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
   const Reading parent_id = parent != newest_first.end() ? Reading(parent->id) : std::nullopt;
   const auto source = lap.source ? std::optional(truncate_utf8(*lap.source, kLongestLapSource)) : std::nullopt;
   for (Session* session : sessions) {
+    begin_recordings_counting(*session);
     const bool main = session->is_main_process() || lap.kind == lap_kind::kCell || in_cell();
     session->writer().add_row(
         tables::lap_begins(), monotonic_now(),
@@ -192,6 +197,9 @@ LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
   }
   const Edge start = read_edge(Meter::Side::kBegin);
   open_.push_back({id, lasting_kind(lap.kind), std::move(sessions), start, {}});
+  for (auto& [number, counting] : countings_) {
+    if (open_.back().goes_to(*counting.session)) counting.starts[id] = counting.counters.read();
+  }
   return id;
 }
 
@@ -199,6 +207,8 @@ std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, 
   const Turn turn(*this);
   const auto lap = std::ranges::lower_bound(open_, id, {}, &OpenLap::id);
   if (lap == open_.end() || lap->id != id) return std::nullopt;
+  write_counts_of(id, nullptr);
+  for (auto& [number, counting] : countings_) counting.starts.erase(id);
   const Edge edge = read_edge(Meter::Side::kEnd);
   lap->peak.include(at_least);
   const bool check_monitors = edge.time >= next_monitor_check_;
@@ -214,6 +224,59 @@ std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, 
   open_.erase(lap);
   if (was_cell && !in_cell()) sessions_.front()->announce_cell(0);
   return ended;
+}
+
+Recorder::Counting& Recorder::add_counting(Session& session, const std::string& names, Reach reach) {
+  Counting counting{&session, LapCounting(names, {reach, session.path()}), monotonic_now()};
+  if (session.is_main_process() && !may_count_kernel()) {
+    session.writer().add_row(
+        tables::notes(), counting.began,
+        {"counters", "counts are of user code only", "ask for kernel.perf_event_paranoid of 1 or less", false});
+  }
+  return countings_.emplace(++last_counting_, std::move(counting)).first->second;
+}
+
+// Not before a process's first lap, since most children have none.
+void Recorder::begin_recordings_counting(Session& session) {
+  const std::string names = session.take_counter_names();
+  if (names.empty()) return;
+  const Counting& counting = add_counting(session, names, count_self_ ? Reach::kTree : Reach::kCommand);
+  if (!session.owns()) return;
+  for (const auto& [reason, remedy] : obstacles_in(counting.counters.blank()))
+    messages_.push_back(reason + "; " + remedy);
+}
+
+CountingId Recorder::begin_counting(const std::string& path, const std::string& names, bool in_this_cell) {
+  const Turn turn(*this);
+  const auto session = std::ranges::find(sessions_, path, &Session::path);
+  if (session == sessions_.end()) return 0;
+  Counting& counting = add_counting(**session, names, count_self_ ? Reach::kTree : Reach::kDescendants);
+  const auto newest_first = open_ | std::views::reverse;
+  const auto cell = std::ranges::find(newest_first, lap_kind::kCell, &OpenLap::kind);
+  if (in_this_cell && cell != newest_first.end()) counting.cell = cell->id;
+  counting.starts[0] = counting.counters.read();
+  return last_counting_;
+}
+
+std::optional<Recorder::Counted> Recorder::end_counting(CountingId id) {
+  const Turn turn(*this);
+  auto entry = countings_.extract(id);
+  if (!entry) return std::nullopt;
+  Counting& counting = entry.mapped();
+  const Counted counted{counting.counters.between(counting.starts[0], counting.counters.read()),
+                        monotonic_now() - counting.began};
+  if (counting.cell != 0) write_counts(counted.counts, counting.cell, monotonic_now(), counting.session->writer());
+  return counted;
+}
+
+void Recorder::write_counts_of(LapId lap, const Session* session) {
+  for (auto& [number, counting] : countings_) {
+    const auto first = lap != 0 ? counting.starts.find(lap) : counting.starts.upper_bound(0);
+    if (first == counting.starts.end() || (session != nullptr && counting.session != session)) continue;
+    const Snapshot end = counting.counters.read();
+    for (const auto& [id, start] : std::ranges::subrange(first, lap != 0 ? std::next(first) : counting.starts.end()))
+      write_counts(counting.counters.between(start, end), id, monotonic_now(), counting.session->writer());
+  }
 }
 
 bool Recorder::in_cell() const { return std::ranges::count(open_, lap_kind::kCell, &OpenLap::kind) > 0; }
@@ -238,6 +301,7 @@ void Recorder::sync(const std::string& path) {
   const auto found = std::ranges::find_if(sessions_, is_meant, &Session::path);
   if (found == sessions_.end()) return;
   Session& session = **found;
+  write_counts_of(0, &session);
   const Edge edge = read_edge(Meter::Side::kEnd);
   for (const OpenLap& lap : open_) {
     if (lap.goes_to(session)) write_end(lap, session, edge, lap_status::kRunning);

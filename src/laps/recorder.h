@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,11 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include "laps/lap_counting.h"
 #include "laps/session.h"
 
 namespace laptime {
 
 using LapId = std::int64_t;  // 0 is no lap
+using CountingId = std::int64_t;
 
 inline constexpr std::size_t kLongestLapName = 1024;
 inline constexpr std::size_t kLongestLapSource = std::size_t{1} << 20;
@@ -58,6 +61,16 @@ class Recorder {
   LapId begin(const NewLap& lap);
   // `at_least` is a peak that the caller knows of.
   std::optional<Ended> end(LapId id, std::string_view status, const Peak& at_least = {});
+
+  struct Counted {
+    Counts counts;
+    Nanos wall = 0;
+  };
+  // For that recording's laps in this process from now on, and if asked for the rest of the running cell.
+  CountingId begin_counting(const std::string& path, const std::string& names, bool in_this_cell);
+  // What was counted since then. Empty if the recording has ended.
+  std::optional<Counted> end_counting(CountingId id);
+
   // Of the running or the last cell, in the first recording.
   Trail trail();
   void sample_at_least_every(Nanos interval);
@@ -71,6 +84,15 @@ class Recorder {
   Session& only_session() { return *sessions_.front(); }
 
  private:
+  struct Counting {
+    Session* session;
+    LapCounting counters;
+    Nanos began = 0;
+    LapId cell = 0;  // that it began in
+    // Each open lap's snapshot; for 0, the first of all.
+    std::map<LapId, Snapshot> starts;
+  };
+
   struct OpenLap {
     LapId id = 0;
     std::string_view kind;
@@ -90,6 +112,10 @@ class Recorder {
   bool refuse_lap();
   bool in_cell() const;
   Edge read_edge(Meter::Side side);
+  Counting& add_counting(Session& session, const std::string& names, Reach reach);
+  void begin_recordings_counting(Session& session);
+  // Of one lap, or with 0 of all that are open; in one recording, or with null in all.
+  void write_counts_of(LapId lap, const Session* session);
   static void write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status);
 
   std::mutex mutex_;
@@ -97,6 +123,8 @@ class Recorder {
   std::vector<std::unique_ptr<Session>> sessions_;
   std::optional<Meter> meter_;
   std::vector<OpenLap> open_;
+  std::map<CountingId, Counting> countings_;
+  CountingId last_counting_ = 0;
   bool count_self_ = true;
   LapId last_id_ = 0;
   Nanos next_monitor_check_ = 0;

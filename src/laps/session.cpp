@@ -74,7 +74,11 @@ std::optional<Invitation> Invitation::from_environment() {
 }
 
 Session::Session(const SessionOptions& options, Messages& messages)
-    : messages_(&messages), place_{create_folder(options), nullptr}, owns_(true), writer_(first_writer(path())) {
+    : messages_(&messages),
+      place_{create_folder(options), nullptr},
+      owns_(true),
+      writer_(first_writer(path())),
+      counter_names_(options.counters) {
   writer_.add_row(tables::start(), monotonic_now(), {options.title, options.interval.value_or(kDefaultInterval)});
   if (options.notebook) {
     write_all(FileDescriptor::open(marker_path(path()), O_WRONLY | O_CREAT, 0600).get(), *options.notebook);
@@ -91,7 +95,8 @@ Session::Session(Invitation invitation, Messages& messages)
     : messages_(&messages),
       place_(std::move(invitation)),
       owns_(false),
-      writer_(path(), WriterInfo::of_this_process(role::kProcess)) {
+      writer_(path(), WriterInfo::of_this_process(role::kProcess)),
+      counter_names_(page() != nullptr ? page()->counters.data() : "") {
   take_place();
 }
 
@@ -99,6 +104,7 @@ void Session::start_monitor(const SessionOptions& options) {
   place_.channel = Channel::create(path());
   page()->owner = getpid();
   page()->owner_only_reaps = options.only_reaps;
+  options.counters.copy(page()->counters.data(), page()->counters.size() - 1);
   page()->may_doze = options.notebook && !options.interval;
   page()->interval = options.interval.value_or(kDefaultInterval);
   take_place();

@@ -22,6 +22,7 @@ struct SessionOptions {
   std::string title;
   std::optional<Nanos> interval;
   std::string monitor_program;
+  std::string counters;  // their names, for every lap
   // Names the notebook, so that its next kernel finds this recording. A notebook's monitor dozes between cells.
   std::optional<std::string> notebook;
   // The process only starts and reaps the program, and is not measured itself.
@@ -55,6 +56,8 @@ class Session {
   // Whether the recording was made of this process, rather than of some ancestor.
   bool is_main_process() const;
   bool ended() const;
+  // Only the first call gives them.
+  std::string take_counter_names() { return std::exchange(counter_names_, {}); }
 
   Writer& writer() { return writer_; }
   void flush();
@@ -90,6 +93,7 @@ class Session {
   Invitation place_;
   bool owns_;
   Writer writer_;
+  std::string counter_names_;
   std::optional<MonitorLink> monitor_;
   LapProcess* own_place_ = nullptr;
   std::vector<std::pair<pid_t, LapProcess*>> ancestors_;

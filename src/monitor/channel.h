@@ -59,6 +59,7 @@ struct ChannelPage {
   int owners_descriptor;
   bool owner_only_reaps;
   bool may_doze;
+  std::array<char, 4096> counters;  // for every lap
 
   std::atomic<Nanos> interval;
   std::atomic<Nanos> cell_start;  // 0 between cells

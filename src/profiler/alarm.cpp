@@ -1,9 +1,7 @@
 #include "profiler/alarm.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "counters/core_types.h"
 
 namespace laptime {
 namespace {
@@ -23,38 +22,19 @@ clockid_t clock_of(pid_t thread, ThreadClock clock) {
 }
 
 FileDescriptor open_event(AlarmSource source, std::int64_t rate = 1, pid_t thread = 0) {
-  perf_event_attr event{};
-  event.size = sizeof event;
-  event.type = source == AlarmSource::kCycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE;
-  event.config =
-      source == AlarmSource::kCycles ? std::uint64_t{PERF_COUNT_HW_CPU_CYCLES} : std::uint64_t{PERF_COUNT_SW_CPU_CLOCK};
+  perf_event_attr event =
+      attributes_of(source == AlarmSource::kCycles ? PerfEvent{PERF_TYPE_HARDWARE, {PERF_COUNT_HW_CPU_CYCLES}}
+                                                   : PerfEvent{PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_CPU_CLOCK}});
   event.freq = 1;
   event.sample_freq = static_cast<std::uint64_t>(rate);
-  event.disabled = 1;
-  event.exclude_kernel = 1;
-  event.exclude_hv = 1;
-  return FileDescriptor(static_cast<int>(syscall(SYS_perf_event_open, &event, thread, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-// Some virtual machines offer the event but never count it.
-bool counts_cycles() {
-  const FileDescriptor event = open_event(AlarmSource::kCycles);
-  std::uint64_t cycles = 0;
-  if (!event || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) return false;
-  return read(event.get(), &cycles, sizeof cycles) > 0 && cycles > 0;
-}
-
-// There one event counts on one type of core only.
-bool has_hybrid_cores() {
-  const std::vector<std::string> units = list_folder("/sys/bus/event_source/devices");
-  return std::ranges::count_if(units, [](auto& name) { return name.starts_with("cpu") || name.starts_with("armv"); }) >
-         1;
+  return open_perf_event(event, thread);
 }
 
 }  // namespace
 
 AlarmChoice choose_alarm_source() {
-  if (!has_hybrid_cores() && counts_cycles()) return {AlarmSource::kCycles};
+  // On a hybrid CPU, one event counts on one type of core only.
+  if (counts_cycles() && find_core_types(SystemRoot()).size() == 1) return {AlarmSource::kCycles};
   if (open_event(AlarmSource::kCpuClock)) return {AlarmSource::kCpuClock};
   return {AlarmSource::kTimer, errno};
 }

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "counters/perf_event.h"
 
 namespace laptime {
 
@@ -29,8 +29,6 @@ struct AlarmChoice {
 AlarmChoice choose_alarm_source();
 std::string_view name_of(AlarmSource source);
 std::string describe_timer(int refusal);
-inline constexpr std::string_view kPerfRemedy =
-    "ask for kernel.perf_event_paranoid of 2 or less, or a container that allows the call";
 
 class Alarm {
  public:

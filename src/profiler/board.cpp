@@ -10,7 +10,9 @@
 
 namespace laptime {
 
-void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes) {
+void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names) {
+  counters = {};
+  counter_names.copy(counters.data(), counters.size() - 1);
   rate = sample_rate;
   limit_bytes = most_bytes;
   written_bytes = 0;

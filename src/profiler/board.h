@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <string_view>
 
 namespace laptime {
 
@@ -23,10 +24,11 @@ struct ProfileBoard {
   std::atomic<std::int64_t> limit_bytes;
   std::atomic<std::int64_t> written_bytes;
   std::atomic<std::int64_t> joined;
+  std::array<char, 4096> counters;  // for each operator
   // The processes that have yet to finish their files.
   std::array<std::atomic<pid_t>, 256> writers;
 
-  void begin(std::int64_t sample_rate, std::int64_t most_bytes);
+  void begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names);
   // Waits a second at most for the other processes to finish.
   void end();
   void enlist();

@@ -1,18 +1,16 @@
 #include "profiler/elf_symbols.h"
 
-#include <cxxabi.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <map>
-#include <memory>
 
 #include "base/file.h"
+#include "base/text.h"
 
 namespace laptime {
 namespace {
@@ -45,13 +43,6 @@ class MappedFile {
   void* start_ = nullptr;
   std::size_t size_ = 0;
 };
-
-std::string demangled(std::string name) {
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
-  if (plain) name = plain.get();
-  return name.substr(0, kLongestName);
-}
 
 std::string name_at(std::span<const char> names, std::size_t start) {
   if (start >= names.size()) return "";
@@ -105,7 +96,7 @@ std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const st
                                             : before.start + before.symbol->st_size;
     if (offsets[index] >= end) continue;
     Symbol& symbol = found[before.start];
-    if (symbol.end == 0) symbol.name = demangled(name_at(names, before.symbol->st_name));
+    if (symbol.end == 0) symbol.name = demangled(name_at(names, before.symbol->st_name)).substr(0, kLongestName);
     symbol.start = before.start;
     symbol.end = end;
   }

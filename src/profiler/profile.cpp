@@ -4,12 +4,12 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <csignal>
 #include <random>
 
 #include "base/detach.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/threads.h"
 #include "base/units.h"
 #include "recording/tables.h"
 
@@ -36,25 +36,11 @@ void take_descriptors_of_our_own() {
 
 // A child that is forked while another thread makes one of them would wait for that forever.
 void make_schemas() {
-  for (const auto make : {tables::host_spans, tables::stack_samples, tables::stack_frames, tables::profiles,
-                          tables::profile_ends, tables::texts, tables::host_threads, tables::sources, tables::notes,
-                          tables::dropped, tables::closed, tables::devices, tables::device_work, tables::work_counters})
+  for (const auto make :
+       {tables::host_spans, tables::stack_samples, tables::stack_frames, tables::profiles, tables::profile_ends,
+        tables::texts, tables::host_threads, tables::sources, tables::notes, tables::dropped, tables::closed,
+        tables::devices, tables::device_work, tables::work_counters, tables::span_counters})
     make();
-}
-
-// The thread inherits the mask, so that the program's signals never go to it.
-std::thread start_without_signals(std::function<void()> work) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread thread;
-  try {
-    thread = std::thread(std::move(work));
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the caller sees that it has not started
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return thread;
 }
 
 // A child that a thread has forked ends when that thread does, without exit(). Ours must not keep it alive.

@@ -31,7 +31,9 @@ void ProfileFile::add_span(const HostSpan& span) {
 
 void ProfileFile::add_spans() {
   taken_spans_.clear();
-  sink_->take_spans(taken_spans_);
+  std::vector<SpanCount> counts;
+  sink_->take_spans(taken_spans_, counts);
+  for (const SpanCount& count : counts) add_span_count(writer_, count);
   for (const HostSpan& span : taken_spans_) add_span(span);
 }
 

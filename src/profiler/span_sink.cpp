@@ -34,13 +34,14 @@ std::shared_ptr<SpanLane> SpanSink::add_lane() {
   return lanes_.emplace_back(std::move(lane));
 }
 
-void SpanSink::take_spans(std::vector<HostSpan>& spans) {
+void SpanSink::take_spans(std::vector<HostSpan>& spans, std::vector<SpanCount>& counts) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(lanes_, [&](const std::shared_ptr<SpanLane>& lane) {
     const bool is_abandoned = lane.use_count() == 1;
     {
       const std::scoped_lock lane_lock(lane->mutex_);
       if (!lane->spans_.empty()) lane->spans_.swap(spare_);
+      for (const SpanCount& count : std::exchange(lane->counts_, {})) counts.emplace_back(count).thread = lane->thread_;
       news_.lost_spans += std::exchange(lane->lost_, 0);
     }
     for (const HostSpan& span : spare_) spans.emplace_back(span).thread = lane->thread_;

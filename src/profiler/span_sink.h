@@ -16,10 +16,11 @@ namespace laptime {
 // Of one thread, so that its lock is all but never contended.
 class SpanLane {
  public:
-  void add(const HostSpan& span) {
+  void add(const HostSpan& span, std::span<const SpanCount> counts = {}) {
     const std::scoped_lock lock(mutex_);
     if (spans_.size() < kMostWaiting) {
       spans_.push_back(span);
+      counts_.insert(counts_.end(), counts.begin(), counts.end());
     } else {
       ++lost_;
     }
@@ -31,6 +32,7 @@ class SpanLane {
 
   std::mutex mutex_;
   std::vector<HostSpan> spans_;
+  std::vector<SpanCount> counts_;
   std::int64_t lost_ = 0;
   std::uint16_t thread_ = 0;
 };
@@ -51,8 +53,8 @@ class SpanSink {
   // For the calling thread. It is dropped when nobody else holds it.
   std::shared_ptr<SpanLane> add_lane();
 
-  // Appends to `spans`.
-  void take_spans(std::vector<HostSpan>& spans);
+  // Appends to both.
+  void take_spans(std::vector<HostSpan>& spans, std::vector<SpanCount>& counts);
   News take_news();
 
  private:

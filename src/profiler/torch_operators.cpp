@@ -4,7 +4,9 @@
 #include <fmt/ranges.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <mutex>
 #include <ranges>
 #include <unordered_map>
@@ -19,6 +21,7 @@ struct Target {
   const Abi* abi = nullptr;
   std::shared_ptr<SpanSink> sink;
   LayerFinder find_layer;
+  std::weak_ptr<const CounterSet> counters;
 };
 
 struct Watch {
@@ -65,6 +68,23 @@ class ThreadRecorder {
   const Abi& abi() const { return *target_.abi; }
   SpanLane& lane() const { return *lane_; }
 
+  void read_counters(Snapshot& snapshot) const {
+    if (const auto counters = counts_.counts.empty() ? nullptr : target_.counters.lock()) counters->read(snapshot);
+  }
+
+  std::span<const SpanCount> counts_since(const Snapshot& start, const HostSpan& span) {
+    const auto counters = start.empty() ? nullptr : target_.counters.lock();
+    if (!counters) return {};
+    counters->read(now_);
+    counters->evaluate(start, now_, counts_);
+    const auto stored = [](std::optional<double> value) { return value ? std::llround(*value) : kNull; };
+    for (std::size_t index = 0; SpanCount& row : rows_) {
+      const Amount& amount = counts_.counts[index++].total;
+      row = {span.start, stored(amount.count), stored(amount.per), row.name, 0, amount.is_estimate};
+    }
+    return rows_;
+  }
+
   HostSpan describe(const RecordFunction& call, Scope scope) {
     const Abi& abi = *target_.abi;
     const std::string_view name = abi.name_of(call);
@@ -110,6 +130,9 @@ class ThreadRecorder {
     if (!own->target_.sink) return own;
     own->lane_ = own->target_.sink->add_lane();
     own->calls_.resize(kRememberedCalls / Calls().size());
+    if (const auto counters = own->target_.counters.lock()) own->counts_ = counters->blank();
+    for (const Count& count : own->counts_.counts)
+      own->rows_.push_back({.name = own->target_.sink->add_text(count.name)});
     return own;
   }
 
@@ -193,12 +216,16 @@ class ThreadRecorder {
   std::unordered_map<const std::string*, TextId> scopes_;
   const std::string* last_layer_ = nullptr;
   TextId last_scope_ = 0;
+  Snapshot now_;
+  Counts counts_;
+  std::vector<SpanCount> rows_;
 };
 
 // A collective ends on another thread than it began on.
 struct OpenSpan final : Context {
   HostSpan span;
   std::uint32_t epoch = 0;
+  Snapshot counters;
 };
 
 template <Scope kScope>
@@ -209,6 +236,7 @@ std::unique_ptr<Context> start(const RecordFunction& call) {
   auto open = std::make_unique<OpenSpan>();
   open->epoch = recorder->valid_for();
   open->span = recorder->describe(call, kScope);
+  if (kScope != Scope::kUser) recorder->read_counters(open->counters);
   open->span.start = monotonic_now();
   return open;
 }
@@ -218,7 +246,8 @@ void end(const RecordFunction& /*call*/, Context* context) {
   auto& open = *static_cast<OpenSpan*>(context);
   open.span.length = monotonic_now() - open.span.start;
   ThreadRecorder* recorder = ThreadRecorder::get();
-  if (recorder != nullptr && recorder->valid_for() == open.epoch) recorder->lane().add(open.span);
+  if (recorder != nullptr && recorder->valid_for() == open.epoch)
+    recorder->lane().add(open.span, recorder->counts_since(open.counters, open.span));
 }
 
 struct Lesson {
@@ -252,9 +281,10 @@ bool learn_from(Abi& abi, const KnownOperator& known, const std::function<void()
   return own.passed;
 }
 
-void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer) {
+void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer,
+                      std::weak_ptr<const CounterSet> counters) {
   const std::scoped_lock lock(watch->mutex);
-  watch->target = {&abi, std::move(sink), std::move(find_layer)};
+  watch->target = {&abi, std::move(sink), std::move(find_layer), std::move(counters)};
   ++epoch;
   if (!watch->handles.empty()) return;
   // One for each kind of scope, so that we need not find where a call keeps its own.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "counters/counter_set.h"
 #include "profiler/span_sink.h"
 #include "profiler/torch_abi.h"
 
@@ -16,8 +17,9 @@ using LayerFinder = std::function<const std::string*()>;
 // Has `abi` learn from the operator that `run` makes on the calling thread. False if that fails.
 bool learn_from(Abi& abi, const KnownOperator& known, const std::function<void()>& run);
 
-// Takes the place of the sink before, if any. `abi` must last for good.
-void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer);
+// Takes the place of the sink before, if any. `abi` must last for good. Any counters are read at each operator's ends.
+void record_operators(const Abi& abi, std::shared_ptr<SpanSink> sink, LayerFinder find_layer,
+                      std::weak_ptr<const CounterSet> counters);
 // From any thread. A forked child has stopped.
 void stop_recording_operators();
 

@@ -12,7 +12,7 @@
 namespace laptime {
 namespace {
 
-constexpr double kCounterScale = 1e-3;
+constexpr double kThousandths = 1000;
 constexpr Nanos kLongestSpan = Nanos{1} << 56;
 constexpr Nanos kHeaviestSample = Nanos{1} << 46;
 constexpr std::size_t kRowsPerBlock = 8192;
@@ -98,6 +98,10 @@ class LogReader {
       log_.spans.push_back({start, length_of(length), link, text(name), text(inputs), text(scope), thread_at(thread),
                             static_cast<SpanKind>(kind), pass_of(pass)});
     });
+    for_each_long_row<5>(*stream_, tables::span_counters(), from_, to_, [&](Nanos start, const auto& values) {
+      const auto [thread, name, count, per, is_estimate] = values;
+      log_.span_counts.push_back({start, count, per, text(name), thread_at(thread), is_estimate == 1});
+    });
     for_each_long_row<11>(*stream_, tables::device_work(), from_, to_, [&](Nanos start, const auto& values) {
       const auto [length, device, queue, kind, name, op, scope, collective, link, bytes, pass] = values;
       if (!is_known(kind, WorkKind::kCountedKernel)) return;
@@ -107,7 +111,7 @@ class LogReader {
     });
     for_each_long_row<3>(*stream_, tables::work_counters(), INT64_MIN, INT64_MAX, [&](Nanos, const auto& values) {
       const auto [link, name, value] = values;
-      if (value != kNull) log_.counters.push_back({link, text(name), static_cast<double>(value) * kCounterScale});
+      if (value != kNull) log_.counters.push_back({link, text(name), static_cast<double>(value) / kThousandths});
     });
   }
 
@@ -176,20 +180,30 @@ void add_host_span(BlockBuilder& table, const HostSpan& span) {
                                             span.inputs, span.scope, span.link, static_cast<int>(span.pass)});
 }
 
+void add_span_count(Writer& writer, const SpanCount& count) {
+  writer.add_row(tables::span_counters(), count.start,
+                 {count.thread, count.name, count.count, count.per, count.is_estimate});
+}
+
+void add_device_work(Writer& writer, const DeviceWork& work) {
+  writer.add_row(tables::device_work(), work.start,
+                 {work.length, work.device, work.stream, static_cast<int>(work.kind), work.name, work.operator_name,
+                  work.scope, work.collective, work.link, work.bytes, static_cast<int>(work.pass)});
+}
+
+void add_work_counter(Writer& writer, Nanos now, const WorkCounter& counter) {
+  const double stored = counter.value * kThousandths;
+  writer.add_row(tables::work_counters(), now,
+                 {counter.link, counter.name, std::abs(stored) < 9e18 ? std::llround(stored) : kNull});
+}
+
 void write_device_work(const OperatorLog& log, std::span<const TextId> ids, Writer& writer, Nanos now) {
   for (const auto& [device, name] : log.device_names) writer.add_row(tables::devices(), now, {device, log.texts[name]});
-  BlockBuilder& work = writer.add_table(tables::device_work());
-  for (const DeviceWork& one : log.work) {
-    work.add_row(one.start,
-                 {one.length, one.device, one.stream, static_cast<int>(one.kind), ids[one.name], ids[one.operator_name],
-                  ids[one.scope], ids[one.collective], one.link, one.bytes, static_cast<int>(one.pass)});
-    flush_if_full(writer, work);
+  for (DeviceWork work : log.work) {
+    for (TextId* text : {&work.name, &work.operator_name, &work.scope, &work.collective}) *text = ids[*text];
+    add_device_work(writer, work);
   }
-  for (const auto& [link, name, value] : log.counters) {
-    const double stored = value / kCounterScale;
-    writer.add_row(tables::work_counters(), now,
-                   {link, ids[name], std::abs(stored) < 9e18 ? std::llround(stored) : kNull});
-  }
+  for (const auto& [link, name, value] : log.counters) add_work_counter(writer, now, {link, ids[name], value});
 }
 
 }  // namespace laptime

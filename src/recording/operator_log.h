@@ -35,6 +35,16 @@ struct HostSpan {
   Nanos end() const { return start + length; }
 };
 
+// What a counter grew by in the operator that began on that thread at that time.
+struct SpanCount {
+  Nanos start = 0;
+  std::int64_t count = kNull;
+  std::int64_t per = kNull;  // of a ratio
+  TextId name = 0;
+  std::uint16_t thread = 0;
+  bool is_estimate = false;
+};
+
 // A counted kernel was run again and again to read its counters, so its time says nothing.
 struct DeviceWork {
   Nanos start = 0;
@@ -72,6 +82,7 @@ struct OperatorLog {
   // Deques, since a vector takes thrice its size as it grows.
   std::deque<HostSpan> spans;
   std::deque<DeviceWork> work;
+  std::deque<SpanCount> span_counts;
   std::vector<WorkCounter> counters;
   std::vector<StackFrame> frames{{}};
   std::vector<StackSample> samples;
@@ -89,6 +100,9 @@ void write_operator_log(const OperatorLog& log, Writer& writer, Nanos now);
 
 // For a file that is written bit by bit. `ids` gives the file's number for each of the log's texts.
 void add_host_span(BlockBuilder& table, const HostSpan& span);
+void add_span_count(Writer& writer, const SpanCount& count);
+void add_device_work(Writer& writer, const DeviceWork& work);
+void add_work_counter(Writer& writer, Nanos now, const WorkCounter& counter);
 void write_device_work(const OperatorLog& log, std::span<const TextId> ids, Writer& writer, Nanos now);
 
 }  // namespace laptime

@@ -55,7 +55,21 @@ const Schema& sampled_lap_ends() {
 }
 
 const Schema& lap_counters() {
-  static const Schema& schema = keep({"lap_counters", {{"id"}, text("name"), {"value"}}});
+  static const Schema& schema = keep({"lap_counters",
+                                      {{"id"},
+                                       text("name"),
+                                       {"value"},
+                                       {"in_millionths"},
+                                       {"per"},
+                                       {"is_estimate"},
+                                       {"core_type"},
+                                       text("reason"),
+                                       text("remedy")}});
+  return schema;
+}
+
+const Schema& lap_cores() {
+  static const Schema& schema = keep({"lap_cores", {{"id"}, text("name"), text("cpus"), {"cpu_ns"}, {"instructions"}}});
   return schema;
 }
 
@@ -103,6 +117,11 @@ const Schema& host_threads() {
 const Schema& host_spans() {
   static const Schema& schema =
       keep({"host_spans", {{"length_ns"}, {"thread"}, {"kind"}, {"name"}, {"inputs"}, {"scope"}, {"link"}, {"pass"}}});
+  return schema;
+}
+
+const Schema& span_counters() {
+  static const Schema& schema = keep({"span_counters", {{"thread"}, {"name"}, {"value"}, {"per"}, {"is_estimate"}}});
   return schema;
 }
 

@@ -19,6 +19,7 @@ const Schema& lap_ends();
 // For imported laps, whose figures come from samples.
 const Schema& sampled_lap_ends();
 const Schema& lap_counters();
+const Schema& lap_cores();
 // Describes the columns of imported samples.
 const Schema& metrics();
 const Schema& traces();
@@ -29,6 +30,7 @@ const Schema& calls();
 const Schema& texts();
 const Schema& host_threads();
 const Schema& host_spans();
+const Schema& span_counters();
 const Schema& devices();
 const Schema& device_work();
 const Schema& work_counters();

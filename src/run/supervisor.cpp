@@ -10,8 +10,10 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/text.h"
+#include "counters/gpu_board.h"
 #include "laps/recorder.h"
 #include "recording/tables.h"
 #include "run/signal_relay.h"
@@ -156,15 +158,18 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   }
   say_messages();
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
+  const std::filesystem::path gpu_tool = std::filesystem::path(options.monitor_program).replace_filename(kGpuToolFile);
+  for (const auto& [name, value] : GpuBoard::prepare(gpu_tool)) setenv(name.c_str(), value.c_str(), 1);
   Session& session = recorder.only_session();
   const auto traced = modes.trace_options.empty() ? nullptr : begin_trace(started.path, modes.trace_options);
   const auto profiled = modes.profile_rate > 0 ? session.invitation().channel : nullptr;
-  if (profiled) profiled->page().profiling.begin(modes.profile_rate, trace_limit_bytes());
+  if (profiled) profiled->page().profiling.begin(modes.profile_rate, trace_limit_bytes(), options.counters);
 
   SignalRelay relay;
   // Orphans stay in the tree, so that their usage counts.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const LapId lap = recorder.begin({.kind = lap_kind::kCommand, .name = options.title, .source = command_line});
+  say_messages();
   const pid_t target = fork();
   if (target == 0) {
     relay.restore();

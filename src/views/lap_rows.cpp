@@ -1,10 +1,13 @@
 #include "views/lap_rows.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "analysis/cells.h"
+#include "base/text.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -44,6 +47,19 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
     waiting.insert(waiting.end(), inside[row].rbegin(), inside[row].rend());
   }
   return ordered;
+}
+
+std::string label_of(const LapRow& row) {
+  constexpr std::size_t kDeepestIndent = 6;
+  const Lap& lap = *row.first;
+  std::string label(2 * std::min(row.depth, kDeepestIndent), ' ');
+  label += lap.name ? printable(*lap.name) : "(name lost)";
+  if (row.runs > 1) label += fmt::format(" ×{}", row.runs);
+  for (const auto& [status, count] : row.other_statuses) {
+    label += row.runs > 1 ? fmt::format(" [{} {}]", count, printable(status)) : fmt::format(" [{}]", printable(status));
+  }
+  if (lap.kind == lap_kind::kCell) label += "  " + first_line_of(lap.source.value_or(""));
+  return label;
 }
 
 std::size_t keep_longest(std::vector<LapRow>& rows, std::size_t count) {

@@ -20,6 +20,9 @@ struct LapRow {
 // only ask laptime something.
 std::vector<LapRow> group_laps(const std::vector<Lap>& laps);
 
+// Indented, with its runs, its status and a cell's first line.
+std::string label_of(const LapRow& row);
+
 // Keeps the order, and prefers rows that didn't end well. Returns how many were removed.
 std::size_t keep_longest(std::vector<LapRow>& rows, std::size_t count);
 

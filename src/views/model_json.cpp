@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/measures.h"
+#include "views/counts_view.h"
 #include "views/model_view.h"
 
 namespace laptime {
@@ -28,9 +29,24 @@ void add_figures(Json& object, const OperatorFigures& figures, bool has_devices)
                  {"bytes", whole_or_null(figures.cost ? Figure(figures.cost->bytes) : std::nullopt)}});
 }
 
-Json operator_json(const OperatorUse& use, bool has_devices) {
+void add_counts(Json& object, const char* key, const CountTallies& tallies, const ModelSummary& model) {
+  object[key] = Json::object();
+  if (!object.contains("estimated")) object["estimated"] = Json::array();
+  for (std::size_t index = 0; const std::string_view name : model.counter_names) {
+    const Amount amount = index < tallies.size() ? tallies[index].amount() : Amount{};
+    object[key][name] = amount_json(amount);
+    if (amount.is_estimate && std::ranges::count(object["estimated"], Json(name)) == 0)
+      object["estimated"].push_back(name);
+    ++index;
+  }
+}
+
+Json operator_json(const OperatorUse& use, const ModelSummary& model) {
+  const bool has_devices = !model.devices.empty();
   Json object{{"name", use.name}};
   add_figures(object, use.figures, has_devices);
+  add_counts(object, "counters", use.figures.self_counts, model);
+  add_counts(object, "total_counters", use.figures.total_counts, model);
   object["shapes"] = Json::array();
   for (const auto& [inputs, figures] : use.by_inputs) {
     object["shapes"].push_back({{"inputs", inputs}});
@@ -42,8 +58,7 @@ Json operator_json(const OperatorUse& use, bool has_devices) {
 Json kernel_json(const KernelUse& kernel, const ModelSummary& model) {
   constexpr std::array kKinds{"kernel", "copy", "memset", "kernel"};
   Json counters = Json::object();
-  for (const auto& [name, use] : kernel.counters)
-    counters[name] = name.ends_with(".sum") ? use.sum : use.sum / static_cast<double>(use.readings);
+  for (const auto& [name, value] : kernel.figures()) counters[name] = amount_json({value});
   return {{"name", kernel.name},
           {"kind", kKinds.at(static_cast<std::size_t>(kernel.kind))},
           {"operator", text_or_null(model.texts[kernel.place.operator_name])},
@@ -53,7 +68,8 @@ Json kernel_json(const KernelUse& kernel, const ModelSummary& model) {
           {"time_s", seconds_if(kernel.kind != WorkKind::kCountedKernel, kernel.time)},
           {"bytes", or_null(kernel.bytes)},
           {"collective", text_or_null(kernel.collective)},
-          {"counters", counters}};
+          {"counters", counters},
+          {"counters_are_estimates", kernel.took_turns()}};
 }
 
 Json device_json(const DeviceUse& device) {
@@ -132,6 +148,19 @@ std::variant<Numbers, Labels> column_of(const Json& rows, const std::string& key
   return labels;
 }
 
+void add_counter_columns(const Json& rows, Frame& frame) {
+  if (!rows.front().contains("counters")) return;
+  const std::size_t first = frame.size();
+  std::map<std::string, std::size_t> places;
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    for (const auto& [name, value] : rows[index].at("counters").items()) {
+      const auto [place, is_new] = places.try_emplace(name, first + places.size());
+      if (is_new) frame.push_back({name, Numbers(rows.size(), std::nan(""))});
+      if (value.is_number()) std::get<Numbers>(frame[place->second].data)[index] = value.get<double>();
+    }
+  }
+}
+
 Json profile_json(const SampleSummary& profile) {
   if (profile.sources.empty()) return nullptr;
   Json object{{"sources", profile.sources},
@@ -157,8 +186,9 @@ void add_model(Json& report, const ModelSummary& model) {
                                 {"backward_s", to_seconds(use.backward)},
                                 {"device_forward_s", seconds_if(has_devices, use.device_forward)},
                                 {"device_backward_s", seconds_if(has_devices, use.device_backward)}});
+    add_counts(report["layers"].back(), "counters", use.counts, model);
   }
-  for (const OperatorUse& use : model.operators) report["operators"].push_back(operator_json(use, has_devices));
+  for (const OperatorUse& use : model.operators) report["operators"].push_back(operator_json(use, model));
   for (const KernelUse& kernel : model.kernels) report["kernels"].push_back(kernel_json(kernel, model));
   for (const DeviceUse& device : model.devices) report["devices"].push_back(device_json(device));
   for (const StepUse& step : model.steps) report["steps"].push_back(step_json(step, has_devices));
@@ -179,9 +209,10 @@ std::map<std::string, Frame> model_frames(const ModelSummary& model) {
   for (const auto& [list, rows] : report.items()) {
     if (!rows.is_array() || list == "notes") continue;
     for (const auto& [key, first] : rows.front().items()) {
-      if (first.is_structured()) continue;
-      frames[list].push_back({key, column_of(rows, key)});
+      if (!first.is_structured() && key != "counters_are_estimates")
+        frames[list].push_back({key, column_of(rows, key)});
     }
+    add_counter_columns(rows, frames[list]);
   }
   return frames;
 }

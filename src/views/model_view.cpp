@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "views/calls_view.h"
+#include "views/counts_view.h"
 #include "views/named_tree.h"
 #include "views/symbol_names.h"
 
@@ -222,6 +223,7 @@ std::vector<ReportText> model_tables(const ModelSummary& model) {
   if (has_devices) tables.push_back(devices_text(model.devices));
   if (!model.steps.empty()) tables.push_back(steps_text(model.steps, has_devices));
   if (!model.operators.empty()) tables.push_back(operators_text(model.operators, has_devices));
+  std::ranges::move(model_count_tables(model), back_inserter(tables));
   return tables;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "views/counts_view.h"
 #include "views/model_json.h"
 
 namespace laptime {
@@ -17,7 +18,11 @@ void add_measures(Json& object, const Measures& measures) {
     if (measures.is_estimate(info.measure)) estimated.push_back(info.key);
   }
   object["counters"] = Json::object();
-  for (const auto& [name, value] : measures.counters()) object["counters"][name] = value;
+  for (const Count& count : measures.counts().counts) {
+    object["counters"][count.name] = amount_json(count.total);
+    if (count.total.is_estimate) estimated.push_back(count.name);
+  }
+  object["hybrid"] = hybrid_json(measures.counts(), measures[Measure::kWall].value_or(0));
   object["estimated"] = std::move(estimated);
 }
 

@@ -18,7 +18,6 @@ namespace {
 
 constexpr std::size_t kMostRowsShown = 100;
 constexpr std::size_t kLongestCode = 1000;
-constexpr std::size_t kDeepestIndent = 6;
 
 using Format = std::string (*)(Figure);
 
@@ -59,18 +58,6 @@ std::vector<TextColumn> choose_columns(const Summary& summary) {
   return columns;
 }
 
-std::string label_of(const LapRow& row) {
-  const Lap& lap = *row.first;
-  std::string label(2 * std::min(row.depth, kDeepestIndent), ' ');
-  label += lap.name ? printable(*lap.name) : "(name lost)";
-  if (row.runs > 1) label += fmt::format(" ×{}", row.runs);
-  for (const auto& [status, count] : row.other_statuses) {
-    label += row.runs > 1 ? fmt::format(" [{} {}]", count, printable(status)) : fmt::format(" [{}]", printable(status));
-  }
-  if (lap.kind == lap_kind::kCell) label += "  " + first_line_of(lap.source.value_or(""));
-  return label;
-}
-
 std::string describe_ending(const Summary& summary) {
   if (summary.exit_signal) {
     return fmt::format("ended by signal {} ({})", *summary.exit_signal,
@@ -94,8 +81,6 @@ std::vector<std::string> heading_of(const Summary& summary) {
                                 printable(summary.memory_source)));
   }
   if (summary.ranks.size() > 1) lines.push_back(count_of(std::ssize(summary.ranks), "rank"));
-  for (const auto& [name, value] : summary.total.counters())
-    lines.push_back(fmt::format("{}: {}", printable(name), format_count(value)));
   for (const RecordedGpu& gpu : summary.gpus) {
     lines.push_back(fmt::format("gpu{}: {}, {}", gpu.index, printable(gpu.name), format_bytes(gpu.memory_bytes)));
   }

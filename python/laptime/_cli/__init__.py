@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import Sequence
 
 from laptime import _core
-from laptime._cli import kernel, recordings, run, views
+from laptime._cli import counters, kernel, recordings, run, views
 from laptime._cli.parser import CommandError, Parser
 from laptime._session import say
 
@@ -18,10 +19,17 @@ def _parser() -> Parser:
         example="laptime run -o train.lap train.py --epochs 3\nlaptime report train.lap",
     )
     parser.add_argument("--version", action="version", version=f"laptime {_core.version}")
+    parser.add_argument(
+        "--cmake-dir",
+        action="version",
+        version=os.path.join(os.path.dirname(_core.__file__), "lib/cmake/laptime").replace("%", "%%"),
+        help="show the folder that CMake's find_package(laptime) needs as laptime_DIR, and exit",
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     run.add_command(commands)
     recordings.add_commands(commands)
     views.add_commands(commands)
+    counters.add_command(commands)
     kernel.add_command_group(commands)
     return parser
 

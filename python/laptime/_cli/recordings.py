@@ -56,7 +56,13 @@ def _report(options: argparse.Namespace) -> None:
         calls, model = recording.calls(), recording.model()
         profile = profile_tables(model["profile"]) if model["profile"] is not None else []
         layers = [text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]]
-        for table in [*(calls[:1] if calls is not None else ()), *profile, *layers, *model["tables"]]:
+        for table in [
+            *recording.counters(),
+            *(calls[:1] if calls is not None else ()),
+            *profile,
+            *layers,
+            *model["tables"],
+        ]:
             print()
             print_report(table)
 

@@ -12,7 +12,14 @@ from laptime import _core
 from laptime._children import admit_new_interpreters
 from laptime._cli import parser
 from laptime._cli.parser import CommandError
-from laptime._cli.trace_filters import add_profile_rate, add_trace_filters, has_trace_filters, trace_options_of
+from laptime._cli.trace_filters import (
+    add_counters,
+    add_profile_rate,
+    add_trace_filters,
+    counters_of,
+    has_trace_filters,
+    trace_options_of,
+)
 from laptime._session import MONITOR, SUPERVISOR
 
 
@@ -22,12 +29,14 @@ def add_command(commands: parser.Commands) -> None:
         "run",
         _run,
         "record a script, module, notebook or any command, and exit as it does",
-        usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--profile] [--] TARGET [ARG ...]",
+        usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--profile] [--counters A,B]\n"
+        "                   [--] TARGET [ARG ...]",
         example="laptime run -o train.lap train.py --epochs 3\n"
         "laptime run -m pytest -q\n"
         "laptime run analysis.ipynb\n"
         "laptime run --trace --exclude numpy,pandas train.py\n"
         "laptime run --profile train.py\n"
+        "laptime run --counters ipc,flops,page-faults train.py\n"
         "laptime run --interval 0.01 -- make -j8",
     )
     command.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
@@ -40,6 +49,7 @@ def add_command(commands: parser.Commands) -> None:
         "--profile", action="store_true", help="sample lines and native code, and time a model's operators"
     )
     add_profile_rate(command, "--profile-rate")
+    add_counters(command, "each lap, and each operator of a profile")
     command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     command.add_argument(
         "target", metavar="TARGET", nargs=argparse.REMAINDER, help="script.py, notebook.ipynb or a command"
@@ -105,6 +115,7 @@ def _run(options: argparse.Namespace) -> None:
         if not options.profile and options.profile_rate is not None:
             raise ValueError("--profile-rate is that of a profile; add --profile")
         profiling = str(_core.profile_rate(options.profile_rate)) if options.profile else ""
+        counters = counters_of(options)
         command = _command_for(target)
     except ValueError as error:
         raise CommandError(str(error)) from None
@@ -113,7 +124,7 @@ def _run(options: argparse.Namespace) -> None:
     interval = "" if options.interval is None else repr(options.interval)
     # The kernel refuses a single argument over 128 KiB.
     command_line = shlex.join(target)[:30_000]
-    settings = [MONITOR, options.output or "", interval, title, command_line, tracing, profiling]
+    settings = [MONITOR, options.output or "", interval, title, command_line, tracing, profiling, counters]
     if options.trace or options.profile:
         admit_new_interpreters()
     os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given())

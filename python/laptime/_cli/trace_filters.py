@@ -1,9 +1,10 @@
-"""The flags that choose what is traced, for the command line and the magics."""
+"""The flags that choose what is traced, sampled and counted, for the command line and the magics."""
 
 from __future__ import annotations
 
 import argparse
 
+from laptime._counters import checked_counters
 from laptime._tracing import trace_options
 
 
@@ -26,3 +27,13 @@ def trace_options_of(options: argparse.Namespace) -> str:
 
 def add_profile_rate(parser: argparse.ArgumentParser, flag: str) -> None:
     parser.add_argument(flag, metavar="HZ", type=float, help="samples a second, from 50 to 5000 (default: 101)")
+
+
+def add_counters(parser: argparse.ArgumentParser, for_what: str) -> None:
+    parser.add_argument(
+        "--counters", action="append", metavar="A,B", help=f"events to count for {for_what}; see `laptime counters`"
+    )
+
+
+def counters_of(options: argparse.Namespace) -> str:
+    return "" if options.counters is None else checked_counters(options.counters)

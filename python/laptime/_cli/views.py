@@ -56,7 +56,7 @@ def add_commands(commands: Commands) -> None:
         commands,
         "import",
         _import,
-        "make a recording of the traces of PyTorch, TensorFlow, JAX or Score-P, or of JUmPER's exports",
+        "make a recording of the traces of PyTorch, TensorFlow, JAX, rocprof or Score-P, or of JUmPER's exports",
         example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap\n"
         "laptime import logs/*.pt.trace.json.gz -o train.lap",
     )

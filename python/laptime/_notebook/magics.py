@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
-from laptime._cli.trace_filters import add_profile_rate, add_trace_filters, trace_options_of
+from laptime._cli.trace_filters import add_counters, add_profile_rate, add_trace_filters, counters_of, trace_options_of
 from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
+from laptime._notebook.counting import CellsCount, add_counter_names, counter_names_of
 from laptime._notebook.notebook import NOTICEABLE_S, Notebook
 
 if TYPE_CHECKING:
@@ -27,12 +28,12 @@ class LaptimeMagics(Magics):
         super().__init__(shell)
         self._shell = shell
         self._notebook = notebook
-        self._under_way: dict[str, CellsTrace] = {}  # by kind
+        self._under_way: dict[str, CellsTrace | CellsCount] = {}  # by kind
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | profile | export | on | off, and
-        %%laptime trace | profile | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | count | export | on | off, and
+        %%laptime trace | profile | count | isolate. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -84,9 +85,14 @@ class LaptimeMagics(Magics):
         profile = add("profile", self._profile, "profile several cells as one, or show what was profiled")
         profile.add_argument("switch", nargs="?", choices=["on", "off"])
         add_profile_rate(profile, "--rate")
+        add_counters(profile, "each operator and layer")
         profile.add_argument(
             "--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last"
         )
+
+        count = add("count", self._count, "count events for each of the next cells")
+        count.add_argument("switch", choices=["on", "off"])
+        add_counter_names(count)
 
         calls = add("calls", self._calls, "the traced calls as a table, a tree and a flame graph")
         calls.add_argument("recording", nargs="?", metavar="REC", help="another recording")
@@ -123,31 +129,39 @@ class LaptimeMagics(Magics):
             text = recording.text()
             text["footnotes"].append(f"Recorded in {options.recording or self._notebook.path}")
             self._notebook.show_table(text)
+            for table in recording.counters():
+                self._notebook.show_table(table)
             self._notebook.show_calls(recording)
             self._notebook.show_model(recording)
 
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
 
-    def _switch(self, kind: str, switch: str, options: str | int) -> None:
-        if self._notebook.wrap_kernel is not None:
-            raise ValueError(f"a wrapped kernel can't be {kind}d; use a Python kernel with %load_ext laptime")
+    def _switch(self, kind: str, switch: str, begin: Callable[[], CellsTrace | CellsCount]) -> None:
+        done = f"{kind.removesuffix('e')}ed"
+        if self._notebook.wrap_kernel is not None and kind != "count":
+            raise ValueError(f"a wrapped kernel can't be {done}; use a Python kernel with %load_ext laptime")
         if switch == "on":
             if kind in self._under_way:
-                raise ValueError(f"cells are being {kind}d already; end that with %laptime {kind} off")
-            self._under_way[kind] = CellsTrace(self._notebook, options)
+                raise ValueError(f"cells are being {done} already; end that with %laptime {kind} off")
+            self._under_way[kind] = begin()
         elif (run := self._under_way.pop(kind, None)) is None:
-            raise ValueError(f"no cells are being {kind}d; begin with %laptime {kind} on")
+            raise ValueError(f"no cells are being {done}; begin with %laptime {kind} on")
         else:
             run.end()
             run.show()
 
     def _switch_trace(self, options: argparse.Namespace) -> None:
-        self._switch("trace", options.switch, trace_options_of(options))
+        self._switch("trace", options.switch, lambda: CellsTrace(self._notebook, trace_options_of(options)))
+
+    def _count(self, options: argparse.Namespace) -> None:
+        names = counter_names_of(options)
+        self._switch("count", options.switch, lambda: CellsCount(self._notebook, names, in_this_cell=False))
 
     def _profile(self, options: argparse.Namespace) -> None:
         if options.switch is not None:
-            self._switch("profile", options.switch, _core.profile_rate(options.rate))
+            rate, counters = _core.profile_rate(options.rate), counters_of(options)
+            self._switch("profile", options.switch, lambda: CellsTrace(self._notebook, rate, counters))
             return
         recording = self._notebook.open()
         if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from laptime import _core, _profiling, _ranges
+from laptime._counters import admit_gpu_tool
 from laptime._notebook.library import LibraryKeeper
 from laptime._session import Session, say
 
@@ -52,6 +53,7 @@ class Notebook:
         self.cells_begun = 0
         self.noticeable_s = NOTICEABLE_S
         self.wrap_kernel: Callable[[str], None] | None = None
+        admit_gpu_tool()
         self.path = (None if wraps else _core.joined()) or self._start(wraps)
 
     def _start(self, wraps: bool) -> str | None:

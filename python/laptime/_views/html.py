@@ -67,6 +67,7 @@ def page(recording: _core.Recording) -> str:
             alerts=laps["alerts"],
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
+            counters=recording.counters(),
             calls=recording.calls(),
             model=recording.model(),
             timelines=[timeline for timeline, _ in drawn],

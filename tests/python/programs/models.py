@@ -39,6 +39,26 @@ class Net(nn.Module):
         return self.head(nn.Tanh()(self.blocks[0](x)).mean(1))
 
 
+class Shifted(nn.Module):
+    """Its layer's results lie far from zero, where a short mantissa loses them."""
+
+    def __init__(self, width, shift=500.0):
+        super().__init__()
+        self.sensitive, self.shift = nn.Linear(width, width), shift
+        self.sensitive.bias.data += shift
+
+    def forward(self, x):
+        return self.sensitive(x) - self.shift
+
+
+def with_planted_layers(depth, planted, width=64):
+    layers = [Shifted(width) if index in planted else nn.Linear(width, width) for index in range(depth)]
+    for weight in nn.Sequential(*layers).parameters():
+        if weight.dim() == 2:
+            nn.init.orthogonal_(weight)
+    return nn.Sequential(*(part for layer in layers for part in (layer, nn.Tanh())))
+
+
 def train(model, steps, shape=(16, 3, 32, 32), **loading):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for batch in torch.utils.data.DataLoader(torch.ones(steps, *shape), batch_size=None, **loading):

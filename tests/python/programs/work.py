@@ -27,6 +27,13 @@ def touch(memory):
         memory[offset] = 1
 
 
+def fault(pages):
+    """Makes exactly so many page faults, and a few."""
+    memory = mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    touch(memory)
+
+
 def resident():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * mmap.PAGESIZE

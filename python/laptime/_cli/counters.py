@@ -1,0 +1,26 @@
+"""`laptime counters`."""
+
+from __future__ import annotations
+
+import argparse
+
+from laptime import _core
+from laptime._cli import parser
+from laptime._counters import admit_gpu_tool
+
+
+def add_command(commands: parser.Commands) -> None:
+    command = parser.add_command(
+        commands,
+        "counters",
+        _list,
+        "list the counters that really count here, and why the others don't",
+        example="laptime counters --all | grep -i l2",
+    )
+    command.add_argument("--all", action="store_true", help="also the CPU's native events and PAPI's components")
+    command.add_argument("--json", action="store_true", help="print one JSON value")
+
+
+def _list(options: argparse.Namespace) -> None:
+    admit_gpu_tool()
+    parser.print_json(_core.survey_counters(options.all, options.json))

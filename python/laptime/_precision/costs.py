@@ -1,0 +1,192 @@
+"""What each layer costs in each precision, with the casts of its inputs and its output."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+from torch.utils.flop_counter import FlopCounterMode
+
+from laptime import _core
+from laptime._precision.accuracy import Task
+from laptime._precision.batches import Batch
+from laptime._precision.casting import InPrecision, float_tensors
+from laptime._precision.plan import check_precisions
+
+Work: TypeAlias = Callable[[], object]
+
+_ROUNDS = 5
+_SHORTEST_ROUND_S = 5e-4
+# Energy sensors move every 20 to 100 ms.
+_ENERGY_STRETCH_S = 0.3
+_COUNTED_PRECISIONS = ("fp64", "fp32", "fp16", "bf16")
+
+
+@dataclass
+class Cost:
+    time_s: float = 0
+    energy_j: float | None = None
+    flops: float | None = None
+    flops_from: str | None = None
+
+    def add(self, other: Cost) -> None:
+        self.time_s += other.time_s
+        if other.energy_j is not None:
+            self.energy_j = (self.energy_j or 0) + other.energy_j
+        if other.flops is not None:
+            self.flops, self.flops_from = (self.flops or 0) + other.flops, other.flops_from
+
+
+class Meter:
+    def __init__(self, device: torch.device, *, with_energy: bool) -> None:
+        self._device = device
+        self._energy = _core.EnergyMeter() if with_energy else None
+        if self._energy is not None and self._energy.joules() is None:
+            raise ValueError('no energy sensor can be read here; `laptime doctor` says why. Use objective="time"')
+        self._prefix = "flops." if device.type == "cpu" else "gpu-flops."
+        self._counters: dict[str, _core.Counters | None] = {}
+
+    def _seconds(self, work: Work, repeats: int = 1) -> float:
+        self._wait()
+        began = time.perf_counter()
+        for _ in range(repeats):
+            work()
+        self._wait()
+        return (time.perf_counter() - began) / repeats
+
+    def _wait(self) -> None:
+        if self._device.type != "cpu":
+            torch.accelerator.synchronize(self._device)
+
+    def _joules(self, work: Work, seconds: float) -> float | None:
+        if self._energy is None:
+            return None
+        repeats, runs = math.ceil(0.01 / seconds), 0
+        before, deadline = self._energy.joules(), time.perf_counter() + _ENERGY_STRETCH_S
+        while runs == 0 or time.perf_counter() < deadline:
+            self._seconds(work, repeats)
+            runs += repeats
+            after = self._energy.joules()
+        return None if before is None or after is None else (after - before) / runs
+
+    def compare(self, works: Mapping[str, Work]) -> dict[str, Cost]:
+        """The least of some rounds, in which they take turns. The first run of each only warms it up."""
+        for work in works.values():
+            work()
+        least = {name: self._seconds(work) for name, work in works.items()}
+        for _ in range(_ROUNDS):
+            for name, work in works.items():
+                # What is far behind need not be known exactly.
+                if least[name] < max(4 * min(least.values()), 10 * _SHORTEST_ROUND_S):
+                    least[name] = min(least[name], self._seconds(work, math.ceil(_SHORTEST_ROUND_S / least[name])))
+        return {name: Cost(least[name], self._joules(work, least[name])) for name, work in works.items()}
+
+    def counted_flops(self, work: Work, precision: str) -> float | None:
+        """Of every width that the chip counts, since it may do narrow arithmetic in wider units."""
+        if precision not in _COUNTED_PRECISIONS or not self._can_count(precision):
+            return None
+        total = 0.0
+        for width in {"fp32", precision}:
+            if (counters := self._can_count(width)) is None:
+                return None
+            counters.start()
+            try:
+                self._seconds(work)
+            finally:
+                (value,) = counters.stop().values()
+            if value is None:
+                return None
+            total += value
+        return total or None
+
+    def _can_count(self, precision: str) -> _core.Counters | None:
+        if precision not in self._counters:
+            self._counters[precision] = None
+            with contextlib.suppress(OSError):
+                counters = _core.Counters(self._prefix + precision, False)
+                self._counters[precision] = None if counters._obstacles() else counters
+        return self._counters[precision]
+
+
+def _flops_from_shapes(work: Work) -> float | None:
+    """Of matrix products, convolutions and attention."""
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops() or None
+
+
+def _layer_work(layer: InPrecision, args: Any, kwargs: Any, *, training: bool) -> Work:
+    if not training:
+        return lambda: layer(*args, **kwargs)
+    args, kwargs = tree_map_only(
+        torch.Tensor, lambda tensor: tensor.detach().requires_grad_(tensor.requires_grad), (args, kwargs)
+    )
+    leaves = [one for one in [*float_tensors((args, kwargs)), *layer.module.parameters()] if one.requires_grad]
+
+    def forward_and_backward() -> None:
+        if outputs := [output for output in float_tensors(layer(*args, **kwargs)) if output.requires_grad]:
+            torch.autograd.grad(outputs, leaves, [output.detach() for output in outputs], allow_unused=True)
+
+    return forward_and_backward
+
+
+def measure_layers(
+    model: nn.Module,
+    options: Mapping[str, Sequence[str]],
+    task: Task,
+    batch: Batch,
+    meter: Meter,
+    *,
+    with_times: bool,
+) -> dict[tuple[str, str], Cost]:
+    """In the middle of one run of the model, so that no layer's inputs need to be kept."""
+    costs: dict[tuple[str, str], Cost] = defaultdict(Cost)
+
+    def measure(name: str) -> Callable[..., None]:
+        def before_forward(module: nn.Module, args: Any, kwargs: Any) -> None:
+            works = {
+                precision: _layer_work(InPrecision(module, precision), args, kwargs, training=task.training)
+                for precision in options[name]
+            }
+            from_shapes = _flops_from_shapes(works["fp32"])
+            measured = meter.compare(works) if with_times else {precision: Cost() for precision in works}
+            for precision, cost in measured.items():
+                counted = meter.counted_flops(works[precision], precision)
+                cost.flops, cost.flops_from = counted or from_shapes, "counters" if counted else "shapes"
+                costs[name, precision].add(cost)
+
+        return before_forward
+
+    with contextlib.ExitStack() as hooks:
+        for name in options:
+            hooks.enter_context(model.get_submodule(name).register_forward_pre_hook(measure(name), with_kwargs=True))
+        task.run(model, batch)
+    return costs
+
+
+def supplied_costs(
+    costs: Mapping[str, Any], layers: Mapping[str, nn.Module], measured: Mapping[tuple[str, str], Cost]
+) -> dict[tuple[str, str], float]:
+    """A layer without a formula for its FLOPs counts one for each weight."""
+    if not any(isinstance(value, Mapping) for value in costs.values()):
+        sizes = {
+            name: measured[name, "fp32"].flops or sum(parameter.numel() for parameter in module.parameters())
+            for name, module in layers.items()
+        }
+        costs = {name: {precision: each * size for precision, each in costs.items()} for name, size in sizes.items()}
+    for name, own in costs.items():
+        if name not in layers:
+            raise ValueError(f"costs names '{name}', which is no layer; the layers are {', '.join(list(layers)[:8])}")
+        if not isinstance(own, Mapping) or "fp32" not in own or not all(0 <= cost < math.inf for cost in own.values()):
+            raise ValueError(f"the costs of '{name}' must be numbers from 0 up by precision, with one for fp32")
+        check_precisions(own)
+    given = {(name, precision): float(cost) for name, own in costs.items() for precision, cost in own.items()}
+    return {(name, "fp32"): 0.0 for name in layers} | given

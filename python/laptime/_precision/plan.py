@@ -1,0 +1,149 @@
+"""A precision for each layer, with what was measured to choose it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from laptime import _core
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+Model = TypeVar("Model")
+
+PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
+_FORMAT_KEY = "laptime_precision_plan"
+_FORMAT = 1
+_LARGEST_FILE = 64 << 20
+
+
+def check_precisions(names: Iterable[str]) -> None:
+    if unknown := [name for name in names if name not in PRECISIONS]:
+        raise ValueError(f"there is no precision {unknown[0]!r}; they are {', '.join(PRECISIONS)}")
+
+
+@dataclass
+class Measurement:
+    """One layer in one precision. The error is the model's, with only this layer changed."""
+
+    layer: str
+    type: str
+    precision: str
+    cost: float | None = None
+    error: float | None = None
+    time_s: float | None = None
+    energy_j: float | None = None
+    flops: float | None = None
+    flops_from: str | None = None
+    flags: list[str] = field(default_factory=list)
+
+
+def _known_fields(kind: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
+    return {entry.name: stored[entry.name] for entry in dataclasses.fields(kind) if entry.name in stored}
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no word for infinity."""
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(repr=False)
+class PrecisionPlan:
+    """`layers` maps each layer's name, as in `named_modules()`, to its precision."""
+
+    layers: dict[str, str]
+    tolerance: float = math.inf
+    objective: str = "time"
+    device: str = "cpu"
+    costs_supplied: bool = False
+    cost: float = 0
+    error: float = 0
+    checked_error: float | None = None
+    speedup: float | None = None
+    evaluations: int = 0
+    autocast_errors: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    rows: list[Measurement] = field(default_factory=list)
+    trials: list[list[float]] = field(default_factory=list)
+
+    @property
+    def fp32_cost(self) -> float:
+        return sum(row.cost or 0 for row in self.rows if row.precision == "fp32")
+
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """A row for each layer and precision."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=[entry.name for entry in dataclasses.fields(Measurement)])
+
+    def apply(self, model: Model) -> Model:
+        """Has the model run by this plan, and returns it. Its weights and its `state_dict` stay in float32."""
+        from laptime._precision import casting
+
+        check_precisions(self.layers.values())
+        casting.apply(model, self.layers)  # type: ignore[arg-type]
+        return model
+
+    def remove(self, model: Model) -> Model:
+        from laptime._precision import casting
+
+        casting.remove(model)  # type: ignore[arg-type]
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As JSON."""
+        content = _for_json({_FORMAT_KEY: _FORMAT, **dataclasses.asdict(self)})
+        _core.write_file(path, json.dumps(content, indent=1).encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> PrecisionPlan:
+        name = os.fsdecode(path)
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise ValueError(f"{name} holds more than {_LARGEST_FILE >> 20} MiB, so it is no precision plan")
+        try:
+            stored = json.loads(content)
+            is_later = stored[_FORMAT_KEY] > _FORMAT
+            plan = cls(**_known_fields(cls, stored))
+            plan.layers = dict(plan.layers)
+            plan.rows = [Measurement(**_known_fields(Measurement, row)) for row in stored.get("rows", [])]
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise ValueError(f"{name} is no precision plan ({type(error).__name__}: {error}); save it again") from None
+        if is_later:
+            raise ValueError(f"{name} is from a later laptime; update laptime")
+        check_precisions(plan.layers.values())
+        return plan
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """The cost and the error of each plan that was tried. `path` may end in .png, .svg or .pdf."""
+        from laptime._precision.views import draw
+
+        figure = draw(self)
+        if path is not None:
+            figure.savefig(path, dpi=144)
+        return figure
+
+    def __repr__(self) -> str:
+        from laptime._precision.views import as_table
+        from laptime._terminal import report_as_text
+
+        return report_as_text(as_table(self))
+
+    def _repr_html_(self) -> str:
+        from laptime._precision.views import as_table
+        from laptime._views import html
+
+        return html.table(as_table(self))

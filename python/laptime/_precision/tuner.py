@@ -1,0 +1,234 @@
+"""Measures a copy of the model, has the search choose, and checks the choice."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from laptime import _core
+from laptime._precision import casting
+from laptime._precision.accuracy import Judge, Task, find_range_faults
+from laptime._precision.batches import Batch, as_batches, hold_back
+from laptime._precision.costs import Cost, Meter, measure_layers, supplied_costs
+from laptime._precision.plan import PRECISIONS, Measurement, PrecisionPlan, check_precisions
+
+# Less than this is within the noise of measuring.
+_LEAST_GAIN = 0.95
+_MOST_TIGHTENINGS = 4
+
+
+def _working_copy(model: Any, task: Task) -> nn.Module:
+    """Without dropout, so that two runs can be compared."""
+    model = getattr(model, "_orig_mod", model)
+    if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
+        raise TypeError(f"the model must be a torch.nn.Module that is not scripted, not {type(model).__name__}")
+    types = {parameter.dtype for parameter in model.parameters() if parameter.is_floating_point()}
+    if types != {torch.float32}:
+        found = ", ".join(sorted(map(str, types))) or "absent"
+        raise ValueError(f"the model's weights are {found}, but tuning starts from float32; pass model.float()")
+    if task.training and not any(parameter.requires_grad for parameter in model.parameters()):
+        raise ValueError("no weight of the model requires a gradient; leave out training=True")
+    try:
+        own = copy.deepcopy(model)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"the model can't be copied, and only a copy is ever changed: {error}") from error
+    casting.remove(own)
+    own.eval()
+    for module, original in zip(own.modules(), model.modules(), strict=True):
+        if task.training and isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.training = original.training
+        if task.training and isinstance(module, nn.RNNBase):  # cuDNN has no backward pass otherwise
+            module.training, module.dropout = True, 0.0
+    return own
+
+
+def _find_layers(model: nn.Module, task: Task, batch: Batch) -> dict[str, nn.Module]:
+    """The innermost modules with weights that are called."""
+    called: set[nn.Module] = set()
+    with contextlib.ExitStack() as hooks:
+        for module in model.modules():
+            if any(parameter.is_floating_point() for parameter in module.parameters()):
+                hooks.enter_context(module.register_forward_pre_hook(lambda module, _: called.add(module)))
+        task.run(model, batch)
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if called.intersection(module.modules()) == {module} and not casting.has_foreign_forward(module)
+    }
+
+
+def _lower_precisions(wanted: Iterable[str] | None, device: torch.device, notes: list[str]) -> list[str]:
+    names = list(PRECISIONS) if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    check_precisions(names)
+    if "tf32" in names and not (device.type == "cuda" and torch.cuda.is_tf32_supported()):
+        names.remove("tf32")
+        notes += [] if wanted is None else [f"This device ({device}) has no tf32."]
+    return [name for name in PRECISIONS[1:] if name in names]
+
+
+class _Tuning:
+    def __init__(self, model: nn.Module, task: Task, batches: list[Batch], checks: list[Batch] | None) -> None:
+        self.model, self.task, self.whole_batch = model, task, batches[0]
+        self.device = next(model.parameters()).device
+        self.layers = _find_layers(model, task, self.whole_batch)
+        searched, checked = hold_back(batches) if checks is None else (batches, checks)
+        if checks is None and len(batches) == 1 and not self._runs(checked + searched):
+            searched, checked = batches, []
+        self.judge = Judge(model, task, searched)
+        self.checker = Judge(model, task, checked) if checked else None
+        self.notes: list[str] = []
+
+    def _runs(self, batches: list[Batch]) -> bool:
+        """A batch's first dimension need not be that of its samples."""
+        try:
+            for batch in batches:
+                self.task.run(self.model, batch)
+        except (RuntimeError, ValueError, AssertionError, IndexError):
+            return False
+        return True
+
+    def measure_errors(self, precisions: list[str]) -> list[Measurement]:
+        batches = self.judge.batches + (self.checker.batches if self.checker else [])
+        faults = find_range_faults(self.model, self.layers, self.task, batches)
+        rows = []
+        for name, module in self.layers.items():
+            for precision in ["fp32", *precisions]:
+                row = Measurement(name, type(module).__name__, precision, flags=sorted(faults[name, precision]))
+                try:
+                    row.error = self.judge.error_of({name: precision})
+                except (RuntimeError, TypeError, ValueError) as error:
+                    if isinstance(error, torch.OutOfMemoryError):
+                        raise
+                    row.flags.append(f"does not run: {str(error).splitlines()[0][:100]}")
+                if row.error == math.inf and not any(flag.startswith("overflow") for flag in row.flags):
+                    row.flags.append("overflow inside")
+                rows.append(row)
+        return rows
+
+    def measure_costs(self, rows: list[Measurement], meter: Meter, objective: str, given: Any) -> None:
+        runnable: dict[str, list[str]] = {name: [] for name in self.layers}
+        for row in rows:
+            runnable[row.layer] += [] if row.error is None else [row.precision]
+        costs = measure_layers(self.model, runnable, self.task, self.whole_batch, meter, with_times=given is None)
+        supplied = None if given is None else supplied_costs(given, self.layers, costs)
+        for row in rows:
+            if (cost := costs.get((row.layer, row.precision))) is not None:
+                row.flops, row.flops_from = cost.flops, cost.flops_from
+                if supplied is None:
+                    row.time_s, row.energy_j, row.cost = cost.time_s, cost.energy_j, _cost_in(cost, objective)
+                else:
+                    row.cost = supplied.get((row.layer, row.precision))
+
+    def search(self, plan: PrecisionPlan, least_gain: float) -> None:
+        """If the inputs that were kept back show a larger error, it searches again with that much in reserve."""
+        options = _options_by_layer(plan.rows, least_gain)
+
+        def named(choice: list[int]) -> dict[str, str]:
+            return {name: rows[index].precision for (name, rows), index in zip(options.items(), choice, strict=True)}
+
+        figures = [[(row.cost or 0, row.error or 0) for row in rows] for rows in options.values()]
+        aim = plan.tolerance
+        for attempt in range(_MOST_TIGHTENINGS + 1):
+            aim = aim if attempt < _MOST_TIGHTENINGS else 0
+            best, trials = _core.search_precisions(figures, aim, lambda choice: self.judge.error_of(named(choice)))
+            plan.trials += [[cost, error] for _, cost, error in trials if [cost, error] not in plan.trials]
+            self.adopt(plan, named(best[0]))
+            if not any(best[0]) or plan.checked_error is None or plan.checked_error <= plan.tolerance:
+                return
+            aim = 0.98 * plan.error * min(max(plan.tolerance / plan.checked_error, 0.5), 1)
+
+    def adopt(self, plan: PrecisionPlan, layers: Mapping[str, str]) -> None:
+        plan.layers = dict(layers)
+        plan.cost = sum(row.cost or 0 for row in plan.rows if layers[row.layer] == row.precision)
+        plan.error = self.judge.error_of(layers)
+        plan.checked_error = None if self.checker is None else self.checker.error_of(layers)
+
+    def measure_gain(self, plan: PrecisionPlan, meter: Meter) -> None:
+        """Layers that were measured one by one had the caches to themselves."""
+        planned = copy.deepcopy(self.model)
+        casting.apply(planned, plan.layers)
+        models = {"fp32": self.model, "plan": planned}
+        whole = meter.compare({name: lambda m=m: self.task.run(m, self.whole_batch) for name, m in models.items()})
+        before, after = (_cost_in(whole[name], plan.objective) for name in models)
+        if before and after and after < before:
+            plan.speedup = before / after
+        else:
+            self.notes.append("Some layers gained by themselves, but the whole model did not, so all stay in fp32.")
+            self.adopt(plan, dict.fromkeys(self.layers, "fp32"))
+
+    def autocast_errors(self, precisions: list[str]) -> dict[str, float]:
+        errors = {}
+        for precision in (name for name in precisions if name in casting.TYPES):
+            with contextlib.suppress(RuntimeError), torch.autocast(self.device.type, casting.TYPES[precision]):
+                errors[precision] = self.judge.error_as_it_is()
+        return errors
+
+
+def _cost_in(cost: Cost, objective: str) -> float | None:
+    return cost.time_s if objective == "time" else cost.energy_j
+
+
+def _options_by_layer(rows: list[Measurement], least_gain: float) -> dict[str, list[Measurement]]:
+    options = {row.layer: [row] for row in rows if row.precision == "fp32"}
+    for row in rows:
+        is_cheaper = row.cost is not None and row.cost < least_gain * (options[row.layer][0].cost or 0)
+        # A layer whose gradients vanish stops learning, however small its share of the error.
+        is_unsafe = any(flag.startswith(("overflow", "underflow in gradients")) for flag in row.flags)
+        if is_cheaper and row.error is not None and not is_unsafe:
+            options[row.layer].append(row)
+    return options
+
+
+def _remarks(plan: PrecisionPlan, precisions: list[str]) -> list[str]:
+    notes = []
+    in_fp32 = {row.layer: row.cost or 0 for row in plan.rows if row.precision == "fp32"}
+    word = "slower" if plan.objective == "time" else "dearer"
+    for precision in precisions if not plan.costs_supplied else []:
+        rows = [row for row in plan.rows if row.precision == precision and row.cost is not None]
+        ours, theirs = sum(row.cost or 0 for row in rows), sum(in_fp32[row.layer] for row in rows)
+        if theirs > 0 and ours > _LEAST_GAIN * theirs:
+            used = "only the layers that gain use it" if precision in plan.layers.values() else "no layer uses it"
+            verdict = f"{word} than" if ours > theirs / _LEAST_GAIN else "no better than"
+            notes.append(f"On this device {precision} is {verdict} fp32 ({ours / theirs:.2g} times), so {used}.")
+    if plan.error > plan.tolerance:
+        notes.append(f"Even fp32 has an error of {plan.error:.2g}, above the tolerance.")
+    if plan.checked_error is None:
+        notes.append("The plan is not checked on other inputs; give two batches, or check_inputs.")
+    return notes
+
+
+def tune(
+    model: Any,
+    inputs: Any,
+    check_inputs: Any,
+    task: Task,
+    tolerance: float,
+    objective: str,
+    wanted: Iterable[str] | None,
+    costs: Mapping[str, Any] | None,
+) -> PrecisionPlan:
+    with torch.inference_mode(False):
+        own = _working_copy(model, task)
+        device = next(own.parameters()).device
+        gpus = [device.index] if device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), torch.autocast(device.type, enabled=False):
+            meter = Meter(device, with_energy=objective == "energy" and costs is None)
+            checks = None if check_inputs is None else as_batches(check_inputs)
+            tuning = _Tuning(own, task, as_batches(inputs), checks)
+            precisions = _lower_precisions(wanted, device, tuning.notes)
+            plan = PrecisionPlan({}, tolerance, objective, str(device), costs_supplied=costs is not None)
+            plan.rows = tuning.measure_errors(precisions)
+            tuning.measure_costs(plan.rows, meter, objective, costs)
+            tuning.search(plan, _LEAST_GAIN if costs is None else 1)
+            if costs is None and set(plan.layers.values()) - {"fp32"}:
+                tuning.measure_gain(plan, meter)
+            plan.autocast_errors = tuning.autocast_errors(precisions)
+    plan.evaluations = tuning.judge.evaluations
+    plan.notes = tuning.notes + _remarks(plan, precisions)
+    return plan

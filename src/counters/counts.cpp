@@ -1,0 +1,108 @@
+#include "counters/counts.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "counters/core_types.h"
+
+namespace laptime {
+namespace {
+
+void add(std::optional<double>& to, std::optional<double> more) {
+  to = to && more ? std::optional(*to + *more) : std::nullopt;
+}
+
+void add(Count& to, const Count& more) {
+  if (to.total.count && !more.total.count) set_unknown(to, {more.reason, more.remedy});
+  add(to.total, more.total);
+  if (to.by_core_type.size() != more.by_core_type.size()) to.by_core_type.clear();
+  for (std::size_t type = 0; type < to.by_core_type.size(); ++type) add(to.by_core_type[type], more.by_core_type[type]);
+}
+
+}  // namespace
+
+void set_unknown(Count& count, const Obstacle& obstacle) {
+  count.total = {};
+  count.reason = obstacle.reason;
+  count.remedy = obstacle.remedy;
+}
+
+void add(Amount& to, const Amount& more) {
+  add(to.count, more.count);
+  add(to.per, more.per);
+  to.is_estimate = to.count && (to.is_estimate || more.is_estimate);
+}
+
+void add(Counts& to, const Counts& more) {
+  if (to.counts.empty() && more.counts.empty()) return;
+  const Count absent{.reason = "only some runs of the lap were counted", .remedy = "see each run with --json"};
+  for (const Count& count : more.counts) {
+    if (std::ranges::count(to.counts, count.name, &Count::name) > 0) continue;
+    to.counts.push_back(absent);
+    to.counts.back().name = count.name;
+  }
+  for (Count& count : to.counts) {
+    const auto other = std::ranges::find(more.counts, count.name, &Count::name);
+    add(count, other != more.counts.end() ? *other : absent);
+  }
+  if (to.cores.size() != more.cores.size()) to.cores.clear();
+  for (std::size_t type = 0; type < to.cores.size(); ++type) {
+    add(to.cores[type].seconds, more.cores[type].seconds);
+    add(to.cores[type].instructions, more.cores[type].instructions);
+  }
+}
+
+std::vector<Obstacle> obstacles_in(const Counts& counts) {
+  std::vector<Obstacle> obstacles;
+  std::vector<std::string_view> told;
+  for (const Count& first : counts.counts) {
+    if (first.reason.empty() || std::ranges::count(told, first.reason) > 0) continue;
+    told.push_back(first.reason);
+    std::vector<std::string_view> names;
+    for (const Count& count : counts.counts) {
+      if (count.reason == first.reason) names.push_back(count.name);
+    }
+    obstacles.push_back({printable(fmt::format("{} {} unknown: {}", fmt::join(names, ", "),
+                                               names.size() > 1 ? "are" : "is", first.reason)),
+                         printable(first.remedy)});
+  }
+  return obstacles;
+}
+
+std::optional<double> share_of_time(const CoreUse& type, std::span<const CoreUse> all) {
+  std::optional<double> whole = 0;
+  for (const CoreUse& one : all) add(whole, one.seconds);
+  return whole && *whole > 0 ? std::optional(type.seconds.value_or(0) / *whole) : std::nullopt;
+}
+
+std::optional<std::string> pinning_hint(std::span<const CoreUse> cores, double wall_seconds) {
+  constexpr double kShortestSeconds = 0.01;
+  constexpr double kClearlyFaster = 1.25;
+  constexpr double kShareWorthMoving = 0.1;
+  const auto pace = [=](const CoreUse& type) {
+    return type.seconds >= kShortestSeconds ? type.instructions.value_or(0) / type.seconds.value_or(1) : 0;
+  };
+  if (cores.empty() || !share_of_time(cores.front(), cores)) return std::nullopt;
+  const CoreUse& fastest = *std::ranges::max_element(cores, {}, pace);
+  double other_seconds = 0;
+  double other_instructions = 0;
+  for (const CoreUse& type : cores) {
+    if (&type == &fastest || pace(type) == 0) continue;
+    other_seconds += type.seconds.value_or(0);
+    other_instructions += type.instructions.value_or(0);
+  }
+  const double seconds = other_seconds + fastest.seconds.value_or(0);
+  if (other_instructions == 0 || other_seconds < kShareWorthMoving * seconds) return std::nullopt;
+  const double gain = pace(fastest) * other_seconds / other_instructions;
+  const auto room = static_cast<double>(parse_cpu_list(fastest.cpus).size()) * wall_seconds;
+  if (gain < kClearlyFaster || seconds > 1.05 * room) return std::nullopt;
+  return fmt::format(
+      "This work ran {:.1f} times as fast on {} cores, but spent {:.0f}% of its time on others. Pin it with "
+      "`taskset -c {}`.",
+      gain, fastest.name, 100 * other_seconds / seconds, fastest.cpus);
+}
+
+}  // namespace laptime

@@ -1,0 +1,29 @@
+// Working with counts, wherever they come from.
+#pragma once
+
+#include <laptime/counters.h>
+
+#include <span>
+
+namespace laptime {
+
+// Why something can't be counted.
+struct Obstacle {
+  std::string reason;
+  std::string remedy;
+};
+
+void set_unknown(Count& count, const Obstacle& obstacle);
+// One line for each reason, with the names that it concerns.
+std::vector<Obstacle> obstacles_in(const Counts& counts);
+
+// A sum is unknown if any part of it is.
+void add(Amount& to, const Amount& more);
+void add(Counts& to, const Counts& more);
+
+// Empty where the time on any type is unknown, or there was none.
+std::optional<double> share_of_time(const CoreUse& type, std::span<const CoreUse> all);
+// Advice to pin the work to one type of core, if that was clearly the faster one and has room for the work.
+std::optional<std::string> pinning_hint(std::span<const CoreUse> cores, double wall_seconds);
+
+}  // namespace laptime

@@ -1,0 +1,28 @@
+// Derived figures and PAPI's presets, as sums and ratios of the events that each chip has.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "counters/perf_names.h"
+
+namespace laptime {
+
+struct FormulaTerm {
+  std::string_view event;
+  double factor = 1;
+  bool divides = false;
+};
+
+// Of words such as "2*r04c7", "+", "-" and one "/".
+std::vector<FormulaTerm> parse_formula(std::string_view formula);
+
+// Empty if the chip can't tell. The terms are events in perf's spelling.
+std::optional<std::vector<FormulaTerm>> formula_for(std::string_view name, const Chip& chip);
+
+std::vector<KnownName> derived_names();
+// All of PAPI's, also those without a formula here.
+std::vector<std::string> preset_names();
+
+}  // namespace laptime

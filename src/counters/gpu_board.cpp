@@ -1,0 +1,114 @@
+#include "counters/gpu_board.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/file.h"
+#include "base/identity.h"
+#include "base/text.h"
+
+namespace laptime {
+namespace {
+
+constexpr const char* kBoardVariable = "LAPTIME_GPU_BOARD";
+constexpr const char* kToolsVariable = "ROCP_TOOL_LIBRARIES";
+
+GpuBoard* map_board(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0 || status.st_size != sizeof(GpuBoard)) return nullptr;
+  void* memory = mmap(nullptr, sizeof(GpuBoard), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  return memory != MAP_FAILED ? static_cast<GpuBoard*>(memory) : nullptr;
+}
+
+// The owner may have ended, and its number be another's.
+bool leads_to_board(const std::string& link) {
+  std::array<char, 64> target{};
+  return readlink(link.c_str(), target.data(), target.size() - 1) > 0 &&
+         std::string_view(target.data()).starts_with("/memfd:laptime-gpu");
+}
+
+pid_t parent_of(pid_t pid) {
+  const std::string status = read_text(fmt::format("/proc/{}/status", pid)).value_or("");
+  return static_cast<pid_t>(keyed_integer(status, "PPid:").value_or(0));
+}
+
+}  // namespace
+
+bool GpuBoard::Process::lies_within(pid_t top) const {
+  return pid == top || (pid != 0 && std::ranges::count(ancestors, top) > 0);
+}
+
+GpuBoard* GpuBoard::find() {
+  static std::atomic<GpuBoard*> known = nullptr;
+  if (known != nullptr) return known;
+  const std::string link = environment(kBoardVariable).value_or("");
+  GpuBoard* board = leads_to_board(link) ? map_board(FileDescriptor::open(link, O_RDWR).get()) : nullptr;
+  if (board != nullptr && std::string_view(board->version.data()) == LAPTIME_VERSION) known = board;
+  return known;
+}
+
+std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::string& tool) {
+  if (environment("LAPTIME_ROCM") == "0" || !path_exists(tool) || find() != nullptr) return {};
+  FileDescriptor file(memfd_create("laptime-gpu", MFD_CLOEXEC));
+  GpuBoard* board = file && ftruncate(file.get(), sizeof(GpuBoard)) == 0 ? map_board(file.get()) : nullptr;
+  if (board == nullptr) return {};
+  std::string_view(LAPTIME_VERSION).copy(board->version.data(), board->version.size() - 1);
+  munmap(board, sizeof(GpuBoard));
+  // Of several tools, the runtime loads only those that a colon follows.
+  std::string tools = environment(kToolsVariable).value_or("");
+  if (!tools.empty() && !tools.ends_with(':')) tools += ':';
+  if (tools.find(tool) == std::string::npos) tools += tools.empty() ? tool : tool + ':';
+  return {{kBoardVariable, fmt::format("/proc/{}/fd/{}", getpid(), file.release())}, {kToolsVariable, tools}};
+}
+
+std::optional<std::size_t> GpuBoard::add_name(std::string_view name) {
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (names[index].is_ready && name == names[index].text.data()) return index;
+  }
+  if (name.size() >= names[0].text.size() || names_used >= names.size()) return std::nullopt;
+  const std::size_t index = names_used++;
+  if (index >= names.size()) return std::nullopt;
+  name.copy(names[index].text.data(), name.size());
+  names[index].is_ready = true;
+  return index;
+}
+
+GpuBoard::Wish* GpuBoard::claim_wish() {
+  for (Wish& wish : wishes) {
+    pid_t seen = wish.pid;
+    if (seen != 0 && process_exists(seen)) continue;
+    if (!wish.pid.compare_exchange_strong(seen, getpid())) continue;
+    wish.is_active = false;
+    return &wish;
+  }
+  return nullptr;
+}
+
+GpuBoard::Process* GpuBoard::claim_process() {
+  const std::size_t index = processes_used++;
+  if (index >= processes.size()) return nullptr;
+  Process& process = processes[index];
+  for (pid_t pid = getpid(); pid_t& ancestor : process.ancestors) ancestor = pid = pid > 0 ? parent_of(pid) : 0;
+  process.pid = getpid();
+  return &process;
+}
+
+void GpuBoard::announce_wishes() {
+  ++generation;
+  syscall(SYS_futex, &generation, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void GpuBoard::wait_for_wishes(std::uint32_t seen, std::optional<Nanos> patience) {
+  const timespec timeout = to_timespec(patience.value_or(0));
+  syscall(SYS_futex, &generation, FUTEX_WAIT, seen, patience ? &timeout : nullptr, nullptr, 0);
+}
+
+}  // namespace laptime

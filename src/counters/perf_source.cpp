@@ -1,0 +1,218 @@
+#include "counters/perf_source.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "counters/perf_plan.h"
+#include "counters/threads.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::int64_t kSpareDescriptors = 16;  // for the program
+constexpr std::size_t kLargestGroup = 128;
+constexpr int kMostAttempts = 5;
+
+std::int64_t descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+}
+
+std::int64_t free_descriptors() {
+  return descriptor_limit() - std::ssize(list_folder("/proc/self/fd")) - kSpareDescriptors;
+}
+
+PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach) {
+  PerfPlan::Kernel kernel{.try_group = try_group,
+                          .has_watchdog = read_integer(machine.root.proc("sys/kernel/nmi_watchdog")) == 1};
+  const bool has_pmu = machine.types.front().pmu_type.has_value();
+  const auto needs_cores = [](const Recipe& recipe) { return !recipe.parts.empty() && recipe.parts.front().core_type; };
+  if (!has_pmu && std::ranges::any_of(recipes, needs_cores)) {
+    kernel.dead_cores = explain_refusal(ENOENT, {PERF_TYPE_HARDWARE}, has_pmu);
+  } else if (const PerfEvent cycles{PERF_TYPE_HARDWARE, {PERF_COUNT_HW_CPU_CYCLES}}; has_pmu && !machine.is_hybrid()) {
+    // Once, and before any of our own events are in the way.
+    static const bool is_dead = try_group({&cycles, 1}) == 0 && !counts_cycles() && !counts_cycles();
+    if (is_dead) kernel.dead_cores = {"this machine's hardware counters open, but never count", "ask its provider"};
+  }
+  if (!machine.is_hybrid()) return kernel;
+  std::int64_t places = 0;
+  for (const CoreType& type : machine.types) places += std::ssize(type.cpus);
+  places *= std::max<std::int64_t>(std::ssize(threads_within(reach)), 1);
+  kernel.room_to_split = static_cast<std::size_t>(std::max<std::int64_t>(free_descriptors() / 2 / places, 0));
+  return kernel;
+}
+
+// The program may close a descriptor and get its number again. An event's id tells.
+class OpenEvent {
+ public:
+  explicit OpenEvent(FileDescriptor descriptor) : descriptor_(std::move(descriptor)), id_(id_now()) {}
+  OpenEvent(OpenEvent&&) noexcept = default;
+  OpenEvent& operator=(OpenEvent&&) = delete;
+  ~OpenEvent() {
+    if (descriptor_ && !is_ours()) descriptor_.release();
+  }
+
+  int get() const { return descriptor_.get(); }
+  bool is_ours() const { return id_now() == id_; }
+
+ private:
+  std::uint64_t id_now() const {
+    std::uint64_t id = 0;
+    return ioctl(descriptor_.get(), PERF_EVENT_IOC_ID, &id) == 0 ? id : 0;
+  }
+
+  FileDescriptor descriptor_;
+  std::uint64_t id_;
+};
+
+struct OpenGroup {
+  std::vector<OpenEvent> events;
+  std::size_t offset = 0;
+};
+
+class PerfSource final : public Source {
+ public:
+  PerfSource(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach)
+      : plan_(machine, recipes, this_kernel(machine, recipes, reach)), types_(machine.types), reach_(reach) {
+    if (plan_.groups().empty()) return;
+    // A thread that begins meanwhile may or may not have inherited the events, so all is done again.
+    std::vector<pid_t> threads = threads_within(reach);
+    for (int attempt = 1;; ++attempt) {
+      open_.clear();
+      check_descriptors(std::ssize(threads));
+      for (const pid_t thread : threads) open_on(thread);
+      const std::vector<pid_t> before = std::exchange(threads, threads_within(reach));
+      if (attempt == kMostAttempts || std::ranges::includes(before, threads)) break;
+    }
+  }
+
+  std::size_t width() const override { return plan_.width(); }
+
+  void start() override {
+    if (reach_ != Reach::kCommand) switch_groups(PERF_EVENT_IOC_ENABLE);
+  }
+  void stop() override { switch_groups(PERF_EVENT_IOC_DISABLE); }
+
+  void read(std::span<double> raw) const override {
+    for (const OpenGroup& group : open_) read_group(group, raw.subspan(group.offset));
+  }
+
+  void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
+    plan_.evaluate(before, after, counts);
+    if (!counts_children_too_) return;
+    for (Count& count : counts.counts) count.total.is_estimate = count.total.count.has_value();
+  }
+
+  bool is_intact() const override {
+    return std::ranges::all_of(open_, [](const OpenGroup& group) { return group.events.front().is_ours(); });
+  }
+
+ private:
+  void check_descriptors(std::int64_t threads) const {
+    std::int64_t events = 0;
+    for (const PerfGroup& group : plan_.groups()) events += std::ssize(group.events);
+    if (events * threads <= free_descriptors()) return;
+    throw Error(
+        Error::Kind::kSystem,
+        fmt::format("counting {} on {} takes {}, and the limit of {} leaves too few; raise `ulimit -n`, or count "
+                    "fewer events",
+                    count_of(events, "event"), count_of(threads, "thread"),
+                    count_of(events * threads, "file descriptor"), descriptor_limit()));
+  }
+
+  void open_on(pid_t thread) {
+    for (const PerfGroup& group : plan_.groups()) {
+      if (!group.is_split) open_group(group, thread, -1, group.offset);
+      for (std::size_t type = 0; group.is_split && type < types_.size(); ++type) {
+        for (const int cpu : types_[type].cpus) open_group(group, thread, cpu, group.offset + type * group.width());
+      }
+    }
+  }
+
+  FileDescriptor open_member(const PerfGroup& group, const PerfEvent& event, pid_t thread, int cpu, int leader) {
+    constexpr std::size_t kFlagsOffset = offsetof(perf_event_attr, read_format) + sizeof(std::uint64_t);
+    constexpr std::uint64_t kInheritThread = std::uint64_t{1} << 35;  // which older headers lack
+    perf_event_attr attributes = attributes_of(event, leader);
+    attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    if (group.events.size() > 1) attributes.read_format |= PERF_FORMAT_GROUP;
+    attributes.inherit = reach_ != Reach::kThread ? 1 : 0;
+    attributes.pinned = group.is_pace ? 1 : 0;
+    attributes.enable_on_exec = reach_ == Reach::kCommand && leader < 0 ? 1 : 0;
+    if (reach_ != Reach::kProcess || counts_children_too_) return open_perf_event(attributes, thread, cpu, leader);
+    perf_event_attr threads_only = attributes;
+    *reinterpret_cast<std::uint64_t*>(reinterpret_cast<char*>(&threads_only) + kFlagsOffset) |= kInheritThread;
+    FileDescriptor descriptor = open_perf_event(threads_only, thread, cpu, leader);
+    counts_children_too_ = !descriptor && errno == EINVAL && open_.empty() && leader < 0;  // before Linux 5.13
+    return counts_children_too_ ? open_perf_event(attributes, thread, cpu, leader) : std::move(descriptor);
+  }
+
+  void open_group(const PerfGroup& group, pid_t thread, int cpu, std::size_t offset) {
+    OpenGroup opened{.offset = offset};
+    for (const PerfEvent& event : group.events) {
+      const int leader = opened.events.empty() ? -1 : opened.events.front().get();
+      FileDescriptor descriptor = open_member(group, event, thread, cpu, leader);
+      const int error = errno;
+      if (descriptor) {
+        opened.events.emplace_back(std::move(descriptor));
+        continue;
+      }
+      // The thread has ended, or is a privileged program's. Or the CPU is not there. Or a new thread has the group
+      // already, and there will be another attempt.
+      const bool is_no_cpu = cpu >= 0 && (error == EINVAL || error == ENODEV);
+      if (error == ESRCH || error == EACCES || error == EPERM || is_no_cpu || (leader >= 0 && error == EINVAL)) return;
+      throw Error(Error::Kind::kSystem, fmt::format("cannot count on thread {} ({}); count fewer events, or raise "
+                                                    "`ulimit -n`",
+                                                    thread, describe_errno(error)));
+    }
+    open_.push_back(std::move(opened));
+  }
+
+  void switch_groups(unsigned long request) const {
+    for (const OpenGroup& group : open_) ioctl(group.events.front().get(), request, 0);
+  }
+
+  // A group gives its size, its times and its counts. A single event, which is quicker, its count and its times.
+  static void read_group(const OpenGroup& group, std::span<double> raw) {
+    constexpr int kMostReads = 1000;
+    const std::size_t events = group.events.size();
+    std::array<std::uint64_t, 3 + kLargestGroup> words;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const std::size_t bytes = std::min(events > 1 ? 3 + events : 3, words.size()) * sizeof words[0];
+    ssize_t size = read_own(group.events.front().get(), words.data(), bytes);
+    // While a thread that has inherited the group begins or ends.
+    for (int attempt = 0; size < 0 && errno == ECHILD && attempt < kMostReads; ++attempt) {
+      sched_yield();
+      size = read_own(group.events.front().get(), words.data(), bytes);
+    }
+    if (size != static_cast<ssize_t>(bytes)) {
+      std::ranges::fill(raw.first(PerfGroup::kTimes + events), std::nan(""));
+      return;
+    }
+    raw[0] += static_cast<double>(words[1]);
+    raw[1] += static_cast<double>(words[2]);
+    for (std::size_t event = 0; event < events; ++event)
+      raw[PerfGroup::kTimes + event] += static_cast<double>(words[events > 1 ? 3 + event : 0]);
+  }
+
+  PerfPlan plan_;
+  std::vector<CoreType> types_;
+  Reach reach_;
+  std::vector<OpenGroup> open_;
+  bool counts_children_too_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_perf_source(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach) {
+  return std::make_unique<PerfSource>(machine, recipes, reach);
+}
+
+}  // namespace laptime

@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "counters/perf_source.h"
+#include "counters/threads.h"
+
+namespace laptime {
+namespace {
+
+std::int64_t switches_in_usage(int who) {
+  rusage usage{};
+  getrusage(who, &usage);
+  return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+std::int64_t switches_of_thread(pid_t thread) {
+  const std::string status = read_text(fmt::format("/proc/{0}/task/{0}/status", thread)).value_or("");
+  return keyed_integer(status, "voluntary_ctxt_switches:").value_or(0) +
+         keyed_integer(status, "nonvoluntary_ctxt_switches:").value_or(0);
+}
+
+class UsageSource final : public Source {
+ public:
+  UsageSource(std::span<const Recipe> recipes, Reach reach) : reach_(reach) {
+    for (std::size_t index = 0; index < recipes.size(); ++index) {
+      if (recipes[index].route == Recipe::Route::kUsage) indices_.push_back(index);
+    }
+  }
+
+  std::size_t width() const override { return 2; }
+
+  void read(std::span<double> raw) const override {
+    std::int64_t switches = reach_ == Reach::kThread ? switches_of_thread(thread_) : 0;
+    if (reach_ == Reach::kTree || reach_ == Reach::kProcess) switches += switches_in_usage(RUSAGE_SELF);
+    if (reach_ != Reach::kThread && reach_ != Reach::kProcess) {
+      const std::vector<pid_t> below = threads_within(Reach::kDescendants);
+      for (const pid_t thread : below) switches += switches_of_thread(thread);
+      switches += switches_in_usage(RUSAGE_CHILDREN);
+      raw[1] = static_cast<double>(below.size());
+    }
+    raw[0] = static_cast<double>(switches);
+  }
+
+  // A child's threads that have ended show only when the child is reaped.
+  void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
+    for (const std::size_t index : indices_)
+      counts.counts[index].total = {std::max(after[0] - before[0], 0.0), std::nullopt, before[1] + after[1] > 0};
+  }
+
+ private:
+  Reach reach_;
+  pid_t thread_ = static_cast<pid_t>(syscall(SYS_gettid));
+  std::vector<std::size_t> indices_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_usage_source(std::span<const Recipe> recipes, Reach reach) {
+  return std::make_unique<UsageSource>(recipes, reach);
+}
+
+}  // namespace laptime

@@ -1,0 +1,1 @@
+laptime_part(precision SOURCES search.cpp)

@@ -1,0 +1,11 @@
+laptime_part(gpu_tool SOURCES dispatch_file.cpp gpu_tool.cpp USES laptime_counting laptime_recording)
+
+find_package(RocprofilerSdk MODULE)
+if(RocprofilerSdk_FOUND)
+  add_library(laptime-rocm MODULE sdk_tool.cpp)
+  target_link_libraries(laptime-rocm PRIVATE laptime_gpu_tool RocprofilerSdk::Headers)
+  target_link_options(laptime-rocm PRIVATE LINKER:--exclude-libs,ALL)
+  if(LAPTIME_PYTHON)
+    install(TARGETS laptime-rocm LIBRARY DESTINATION laptime)
+  endif()
+endif()
