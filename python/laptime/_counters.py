@@ -29,9 +29,9 @@ def checked_counters(names: str | Iterable[str]) -> str:
     return listed
 
 
-def admit_gpu_tool() -> None:
+def admit_gpu_tool(names: str = "") -> None:
     """Has AMD's GPU runtime load our tool library, here and in children. It does nothing once that has started."""
-    os.environ.update(_core.prepare_gpu_counting(os.path.dirname(_core.__file__)))
+    os.environ.update(_core.prepare_gpu_counting(os.path.dirname(_core.__file__), names))
 
 
 class Counters(_core.Counters):
@@ -42,8 +42,9 @@ class Counters(_core.Counters):
     """
 
     def __init__(self, names: str | Iterable[str] = DEFAULT_COUNTERS, *, this_thread: bool = False) -> None:
-        admit_gpu_tool()
-        super().__init__(_listed(names), this_thread)
+        if _core.names_gpu_counter(listed := _listed(names)):
+            admit_gpu_tool(listed)
+        super().__init__(listed, this_thread)
         for line in self._obstacles():
             say(line)
 

@@ -64,8 +64,8 @@ class record:
         self._sessions: list[Session] = []
 
     def __enter__(self) -> Self:
-        if self._counters:
-            admit_gpu_tool()
+        if _core.names_gpu_counter(self._counters):
+            admit_gpu_tool(self._counters)
         taken = self._wanted is not None and os.path.lexists(self._wanted)
         title = os.path.basename(sys.argv[0]) if sys.argv and not sys.argv[0].startswith("-") else ""
         self._sessions.append(Session(self._wanted, title or "python", self._interval, counters=self._counters))

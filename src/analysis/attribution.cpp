@@ -37,7 +37,8 @@ class LinkIndex {
   SpanIndex find(std::int64_t link, Nanos time, const auto& fits) const {
     constexpr std::ptrdiff_t kFarthest = 64;
     const auto after = std::ranges::upper_bound(entries_, Entry{link, time, kNoSpan});
-    for (auto entry = after; entry != entries_.begin() && after - entry < kFarthest && (--entry)->link == link;) {
+    for (auto entry = after; entry != entries_.begin() && after - entry < kFarthest;) {
+      if ((--entry)->link != link) break;
       if (fits(entry->span)) return entry->span;
     }
     return after != entries_.begin() && std::prev(after)->link == link ? std::prev(after)->span : kNoSpan;

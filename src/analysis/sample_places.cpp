@@ -12,7 +12,7 @@ namespace {
 class SpanFinder {
  public:
   SpanFinder(const OperatorLog& log, const Attribution& places)
-      : log_(&log), places_(&places), starts_(log.threads.size()), has_own_spans_(log.threads.size()) {
+      : places_(&places), starts_(log.threads.size()), has_own_spans_(log.threads.size()) {
     for (SpanIndex index = 0; const HostSpan& span : log.spans) {
       if (span.kind != SpanKind::kLaunch) starts_[span.thread].emplace_back(span.start, index);
       if (span.kind == SpanKind::kOperator && (callers_.empty() || callers_.back() != span.thread))
@@ -42,7 +42,6 @@ class SpanFinder {
   }
 
  private:
-  const OperatorLog* log_;
   const Attribution* places_;
   std::vector<std::vector<std::pair<Nanos, SpanIndex>>> starts_;  // by thread
   std::vector<bool> has_own_spans_;

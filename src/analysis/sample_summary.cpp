@@ -14,6 +14,11 @@ bool only_calls_module(std::string_view function, std::string_view file) {
   return file.ends_with("/torch/nn/modules/module.py") && function.find("_call_impl") != std::string_view::npos;
 }
 
+ThreadGroup group_of(const HostThread& thread, bool is_main_process) {
+  if (!is_main_process) return ThreadGroup::kOtherProcesses;
+  return thread.id == thread.pid ? ThreadGroup::kMain : ThreadGroup::kOtherThreads;
+}
+
 }  // namespace
 
 Nanos sum_of(const StateTimes& times) { return std::accumulate(times.begin(), times.end(), Nanos{0}); }
@@ -51,8 +56,7 @@ void SampleTally::add(const OperatorLog& log, std::span<const SamplePlace> place
   for (std::size_t index = 0; const StackSample& sample : log.samples) {
     const SamplePlace& place = places[index++];
     const HostThread& caller = log.threads[place.caller];
-    ThreadGroup group = caller.id == caller.pid ? ThreadGroup::kMain : ThreadGroup::kOtherThreads;
-    if (!is_main_process) group = ThreadGroup::kOtherProcesses;
+    const ThreadGroup group = group_of(caller, is_main_process);
     const Place where{place.phase, place.layer, place.op != kNoSpan ? ids[log.spans[place.op].name] : 0};
     SampleCount& count = summary_.leaves[{node_of(static_cast<std::uint32_t>(group), place.stack),
                                           {where, sample.state, ids[sample.symbol], ids[sample.library]}}];

@@ -115,9 +115,11 @@ void bind_lap_counting(nb::module_& module) {
     const Survey survey = survey_counters(with_native);
     return to_python_text(as_json ? survey_json(survey) : survey_text(survey, with_native));
   });
-  module.def("prepare_gpu_counting", [](nb::handle folder) {
+  module.def("names_gpu_counter", [](const nb::str& names) { return names_gpu_counter(from_python_text(names)); });
+  module.def("prepare_gpu_counting", [](nb::handle folder, const nb::str& names) {
     nb::dict variables;
-    for (const auto& [name, value] : GpuBoard::prepare(from_python_path(folder) + "/" + kGpuToolFile))
+    for (const auto& [name, value] :
+         GpuBoard::prepare(from_python_path(folder) + "/" + kGpuToolFile, from_python_text(names)))
       variables[name.c_str()] = to_python_path(value);
     return variables;
   });
@@ -127,14 +129,15 @@ nb::tuple to_tuple(const PrecisionTrial& trial) { return nb::make_tuple(trial.ch
 
 void bind_precision(nb::module_& module) {
   module.def("search_precisions", [](const std::vector<std::vector<std::pair<double, double>>>& costs_and_errors,
-                                     double tolerance, const nb::callable& measure) {
+                                     double tolerance, std::size_t most_trials, const nb::callable& measure) {
     std::vector<LayerOptions> layers;
     for (const auto& options : costs_and_errors) {
       layers.emplace_back();
       for (const auto& [cost, error] : options) layers.back().push_back({cost, error});
     }
-    const PrecisionSearch search = search_precisions(
-        layers, tolerance, [&](const PrecisionChoice& choice) { return nb::cast<double>(measure(choice)); });
+    const PrecisionSearch search =
+        search_precisions(layers, tolerance, most_trials,
+                          [&](const PrecisionChoice& choice) { return nb::cast<double>(measure(choice)); });
     return nb::make_tuple(to_tuple(search.best), to_list(search.trials, to_tuple));
   });
   nb::class_<EnergyMeter>(module, "EnergyMeter")

@@ -75,15 +75,16 @@ std::string arm_name(const Chip& chip) {
 }
 
 std::vector<CoreType> types_by_pmu(const SystemRoot& root) {
+  const std::map<std::string, std::string> intels_names{{"cpu_core", "P"}, {"cpu_atom", "E"}, {"cpu_lowpower", "LP-E"}};
   std::vector<CoreType> types;
   for (const std::string& pmu : list_folder(pmu_folder(root, ""))) {
-    const bool is_intels = pmu == "cpu_core" || pmu == "cpu_atom" || pmu == "cpu_lowpower";
+    const bool is_intels = intels_names.contains(pmu);
     if (pmu != "cpu" && !is_intels && !pmu.starts_with("armv") && !pmu.starts_with("apple_")) continue;
     const auto number = read_integer(pmu_folder(root, pmu) + "/type");
     const auto cpus = read_line(pmu_folder(root, pmu) + "/cpus");
     if (!number || (cpus && cpus->empty())) continue;
     types.push_back({.cpus = parse_cpu_list(cpus.value_or("")), .pmu = pmu, .pmu_type = *number});
-    if (is_intels) types.back().name = pmu == "cpu_core" ? "P" : (pmu == "cpu_atom" ? "E" : "LP-E");
+    if (is_intels) types.back().name = intels_names.at(pmu);
   }
   return types;
 }

@@ -29,6 +29,11 @@ struct Counters::State {
   void check_owner() const {
     if (made_after_forks != forks) throw invalid("these counters are the parent process's; make new ones in the child");
   }
+  // Not at each read, whose cost it would double.
+  void check_descriptors() const {
+    check_owner();
+    if (!set.is_intact()) throw invalid("the program has closed the counters' descriptors; make new counters");
+  }
   void check_started() const {
     check_owner();
     if (!has_run) throw invalid("the counters have not been started; call start()");
@@ -43,9 +48,11 @@ Counters& Counters::operator=(Counters&& other) noexcept = default;
 Counters::~Counters() = default;
 
 void Counters::start() {
-  state_->check_owner();
+  state_->check_descriptors();
   if (state_->is_running) throw invalid("the counters are running already; call stop() or reset()");
   state_->set.start();
+  state_->accumulated.reset();
+  state_->latest = &state_->counts;
   state_->is_running = state_->has_run = true;
   reset();
 }
@@ -60,6 +67,7 @@ const Counts& Counters::read() {
 }
 
 const Counts& Counters::stop() {
+  state_->check_descriptors();
   const Counts& counts = read();
   if (std::exchange(state_->is_running, false)) state_->set.stop();
   return counts;
@@ -75,12 +83,12 @@ const Counts& Counters::accumulate() {
 }
 
 void Counters::reset() {
-  state_->check_owner();
+  state_->check_descriptors();
   if (state_->is_running) state_->set.read(state_->now);
   state_->base = state_->now;
 }
 
-bool Counters::is_running() const { return state_->is_running; }
+bool Counters::is_running() const { return state_->is_running && state_->made_after_forks == forks; }
 
 const Counts& Counters::latest() const { return *state_->latest; }
 

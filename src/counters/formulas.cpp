@@ -34,7 +34,9 @@ bool has(const Chip& chip, Trait trait) {
       is_intel && !chip.is_efficiency_core &&
       is_among(chip.model, {61,  71,  78,  79,  85,  86,  94,  102, 106, 108, 125, 126, 140, 141, 142, 143, 151,
                             154, 158, 165, 166, 167, 170, 172, 173, 174, 181, 183, 186, 189, 191, 197, 198, 207});
-  const bool is_zen = chip.vendor == Chip::Vendor::kAmd && is_among(chip.family, {0x17, 0x19, 0x1a});
+  const bool is_zen =
+      chip.vendor == Chip::Vendor::kAmd &&
+      (is_among(chip.family, {0x17, 0x19}) || (chip.family == 0x1a && is_among(chip.model >> 4, {0, 1, 2, 4, 6, 7})));
   const bool is_arm = chip.vendor == Chip::Vendor::kArm && chip.family != 0x61;  // Apple numbers its own
   const bool is_a64fx = is_arm && chip.family == 0x46 && chip.model == 1;
   switch (trait) {

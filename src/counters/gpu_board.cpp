@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/identity.h"
 #include "base/text.h"
+#include "counters/gpu_formulas.h"
 
 namespace laptime {
 namespace {
@@ -33,6 +34,14 @@ bool leads_to_board(const std::string& link) {
   std::array<char, 64> target{};
   return readlink(link.c_str(), target.data(), target.size() - 1) > 0 &&
          std::string_view(target.data()).starts_with("/memfd:laptime-gpu");
+}
+
+bool loader_finds_sdk() {
+  constexpr std::string_view kSdk = "librocprofiler-sdk.so";
+  const std::string folders = environment("LD_LIBRARY_PATH").value_or("");
+  const auto has_sdk = [&](std::string_view folder) { return path_exists(fmt::format("{}/{}", folder, kSdk)); };
+  return std::ranges::any_of(split(folders, ':'), has_sdk) ||
+         read_text("/etc/ld.so.cache").value_or("").find(kSdk) != std::string::npos;
 }
 
 pid_t parent_of(pid_t pid) {
@@ -55,8 +64,10 @@ GpuBoard* GpuBoard::find() {
   return known;
 }
 
-std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::string& tool) {
+std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::string& tool,
+                                                                   std::string_view counter_names) {
   if (environment("LAPTIME_ROCM") == "0" || !path_exists(tool) || find() != nullptr) return {};
+  if (!names_gpu_counter(counter_names) && !loader_finds_sdk()) return {};
   FileDescriptor file(memfd_create("laptime-gpu", MFD_CLOEXEC));
   GpuBoard* board = file && ftruncate(file.get(), sizeof(GpuBoard)) == 0 ? map_board(file.get()) : nullptr;
   if (board == nullptr) return {};

@@ -51,6 +51,7 @@ struct GpuBoard {
     // Of the answers that the runtime owes.
     std::atomic<std::int64_t> asked;
     std::atomic<std::int64_t> answered;
+    std::atomic<std::int64_t> given_up;
     std::atomic<std::int64_t> kernels;
     std::atomic<Nanos> kernel_time;
     std::array<Total, kMostCounters> totals;
@@ -69,7 +70,9 @@ struct GpuBoard {
   // That of the environment, mapped for good. Null if there is none.
   static GpuBoard* find();
   // Makes one, unless an ancestor has. Returns the variables that make the runtime load `tool` and find the board.
-  static std::vector<std::pair<std::string, std::string>> prepare(const std::string& tool);
+  // Unless a GPU's counter is named, it does so only where the runtime will find the SDK, without which it would abort.
+  static std::vector<std::pair<std::string, std::string>> prepare(const std::string& tool,
+                                                                  std::string_view counter_names);
 
   // Empty or null if there is no room.
   std::optional<std::size_t> add_name(std::string_view name);

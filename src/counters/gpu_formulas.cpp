@@ -68,6 +68,10 @@ bool is_gpu_counter(std::string_view name) {
   return std::ranges::count(figures(), lower_case(name), &Figure::name) > 0;
 }
 
+bool names_gpu_counter(std::string_view names) {
+  return lower_case(names).find("gpu-") != std::string::npos || names.find(kRawPrefix) != std::string_view::npos;
+}
+
 std::vector<FormulaTerm> gpu_formula(std::string_view name) {
   if (name.starts_with(kRawPrefix)) return {{name.substr(kRawPrefix.size())}};
   const Figure& figure = *std::ranges::find(figures(), lower_case(name), &Figure::name);
@@ -86,7 +90,9 @@ void add_derived_gpu_figures(GpuFigures& figures_of_kernel) {
 bool adds_up(std::string_view counter) {
   if (counter.ends_with(".sum") || counter.ends_with("_sum") || counter.starts_with("gpu-")) return true;
   const auto has = [&](std::string_view part) { return counter.find(part) != std::string_view::npos; };
-  return std::ranges::none_of(counter, [](char c) { return c >= 'a' && c <= 'z'; }) && !has("UTIL") && !has("OCCUP");
+  if (has("MfmaFlops") || counter == "FetchSize" || counter == "WriteSize" || counter == "MemWrites32B") return true;
+  return std::ranges::none_of(counter, [](char c) { return c >= 'a' && c <= 'z'; }) &&
+         std::ranges::none_of(std::array{"UTIL", "OCCUP", "BANDWIDTH", "_PER_", "_NUM"}, has);
 }
 
 }  // namespace laptime

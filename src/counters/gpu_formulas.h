@@ -16,6 +16,8 @@ using GpuFigures = std::map<std::string, double, std::less<>>;
 std::vector<KnownName> gpu_names();
 // One of those, or "amd:" and a counter of the GPU's own.
 bool is_gpu_counter(std::string_view name);
+// In a list of names.
+bool names_gpu_counter(std::string_view names);
 // In the GPU's own counters. The terms may point into `name`.
 std::vector<FormulaTerm> gpu_formula(std::string_view name);
 

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <thread>
 
-#include "base/identity.h"
 #include "counters/gpu_board.h"
 #include "counters/gpu_formulas.h"
 
@@ -17,13 +16,18 @@ namespace {
 constexpr Nanos kPatience = 5 * kSecond;
 
 // The raw figures: these, and then four for each of the GPU's counters.
-enum Head : std::uint8_t { kProcesses, kIsLate, kKernels, kKernelTime, kHeadWidth };
+enum Head : std::uint8_t { kProcesses, kGivenUp, kIsPartial, kKernels, kKernelTime, kHeadWidth };
 enum Column : std::uint8_t { kSum, kDue, kCounted, kFault, kColumns };
+
+bool is_running(pid_t pid) {
+  const auto status = read_text(fmt::format("/proc/{}/status", pid));
+  return status && status->find("\nState:\tZ") == std::string::npos;
+}
 
 bool wait_until(const GpuBoard::Process& process, const auto& done) {
   const Nanos deadline = monotonic_now() + kPatience;
   while (!done()) {
-    if (!process_exists(process.pid) || monotonic_now() > deadline) return false;
+    if (!is_running(process.pid) || monotonic_now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
   return true;
@@ -58,9 +62,13 @@ class GpuSource final : public Source {
 
   // A kernel's counters may come after the program has seen it end, so this waits for all that were launched.
   void read(std::span<double> raw) const override {
-    for_each_process([&](const GpuBoard::Process& process) {
-      if (!wait_until(process, [&, asked = process.asked.load()] { return process.answered >= asked; }))
-        raw[kIsLate] = 1;
+    for_each_process([&](GpuBoard::Process& process) {
+      if (const std::int64_t asked = process.asked; !wait_until(process, [&] { return process.answered >= asked; })) {
+        // The runtime never answers for some kernels, and the next read shall not wait for them again.
+        process.answered = asked;
+        ++process.given_up;
+      }
+      raw[kGivenUp] += static_cast<double>(process.given_up);
       ++raw[kProcesses];
       raw[kKernels] += static_cast<double>(process.kernels);
       raw[kKernelTime] += static_cast<double>(process.kernel_time);
@@ -73,7 +81,7 @@ class GpuSource final : public Source {
         row[kFault] = std::max(row[kFault], static_cast<double>(total.fault.load()));
       }
     });
-    if (board_ != nullptr && board_->processes_used > board_->processes.size()) raw[kIsLate] = 1;
+    if (board_ != nullptr && board_->processes_used > board_->processes.size()) raw[kIsPartial] = 1;
     // So that what is known before counting is not taken for this.
     if (raw[kProcesses] == 0) raw[kProcesses] = -1;
   }
@@ -133,7 +141,7 @@ class GpuSource final : public Source {
     if (wish_ == nullptr) return;
     const bool is_own_only = reach_ == Reach::kProcess || reach_ == Reach::kThread;
     const std::size_t used = std::min<std::size_t>(board_->processes_used, board_->processes.size());
-    for (const GpuBoard::Process& process : std::span(board_->processes).first(used)) {
+    for (GpuBoard::Process& process : std::span(board_->processes).first(used)) {
       if (is_own_only ? process.pid == pid_ : process.lies_within(pid_)) visit(process);
     }
   }
@@ -141,14 +149,16 @@ class GpuSource final : public Source {
   void announce(bool is_active) {
     if (wish_ == nullptr || wish_->is_active.exchange(is_active) == is_active) return;
     board_->announce_wishes();
-    for_each_process([generation = board_->generation.load()](const GpuBoard::Process& process) {
-      wait_until(process, [&] { return process.generation_seen >= generation; });
+    for_each_process([generation = board_->generation.load()](GpuBoard::Process& process) {
+      // It may have become another program.
+      if (!wait_until(process, [&] { return process.generation_seen >= generation; }))
+        process.generation_seen = UINT32_MAX;
     });
   }
 
   // Counters that don't fit the hardware together take turns, and are scaled by the kernels' time.
   static void set(const Counter& counter, std::span<const double> before, std::span<const double> after, Count& count) {
-    Amount amount{.count = 0, .is_estimate = before[kIsLate] + after[kIsLate] > 0};
+    Amount amount{.count = 0, .is_estimate = after[kGivenUp] > before[kGivenUp] || after[kIsPartial] > 0};
     for (const auto& [name, offset, factor] : counter.terms) {
       const auto grown = [&, start = offset](Column column) { return after[start + column] - before[start + column]; };
       double value = grown(kSum);

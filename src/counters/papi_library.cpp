@@ -61,9 +61,9 @@ std::vector<Component> components() {
     const bool has_events = papi.call("PAPI_enum_cmp_event", &code, 1, index) == 0;
     const auto* info = papi.call<const ComponentInfo*>("PAPI_get_component_info", index);
     if (info == nullptr) continue;
-    const std::string reason(trim(info->disabled_reason.data()));
-    found.push_back({info->name.data(), info->description.data(),
-                     has_events ? "" : (reason.empty() ? "it has no events" : reason)});
+    std::string reason(trim(info->disabled_reason.data()));
+    if (reason.empty()) reason = "it has no events";
+    found.push_back({info->name.data(), info->description.data(), has_events ? "" : reason});
   }
   return found;
 }

@@ -43,7 +43,10 @@ int try_group(std::span<const PerfEvent> events) {
   std::vector<FileDescriptor> opened;
   for (const PerfEvent& event : events) {
     const int leader = opened.empty() ? -1 : opened.front().get();
-    FileDescriptor descriptor = open_perf_event(attributes_of(event, leader), 0, -1, leader);
+    perf_event_attr attributes = attributes_of(event, leader);
+    // Else Arm's driver leaves a disabled leader out when it checks that the group fits.
+    attributes.enable_on_exec = attributes.disabled;
+    FileDescriptor descriptor = open_perf_event(attributes, 0, -1, leader);
     if (!descriptor) return errno;
     opened.push_back(std::move(descriptor));
   }
@@ -52,11 +55,17 @@ int try_group(std::span<const PerfEvent> events) {
 
 bool may_count_kernel() { return try_one({kUserClock.type, kUserClock.config, {.kernel = true}}) == 0; }
 
-bool counts_cycles() {
-  const FileDescriptor event = open_perf_event(attributes_of({PERF_TYPE_HARDWARE, {PERF_COUNT_HW_CPU_CYCLES}}));
-  if (!event || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) return false;
-  std::uint64_t cycles = 0;
-  return read_own(event.get(), &cycles, sizeof cycles) > 0 && cycles > 0;
+UnitState try_counting_cycles() {
+  perf_event_attr attributes = attributes_of({PERF_TYPE_HARDWARE, {PERF_COUNT_HW_CPU_CYCLES}});
+  attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  const FileDescriptor event = open_perf_event(attributes);
+  std::array<std::uint64_t, 3> words{};
+  if (!event || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0 ||
+      read_own(event.get(), words.data(), sizeof words) <= 0)
+    return UnitState::kAbsent;
+  const auto [cycles, enabled, running] = words;
+  if (cycles > 0) return UnitState::kCounting;
+  return running < enabled ? UnitState::kBusy : UnitState::kDead;
 }
 
 Obstacle explain_refusal(int error, const PerfEvent& event, bool has_pmu) {

@@ -38,8 +38,10 @@ FileDescriptor open_perf_event(const perf_event_attr& attributes, pid_t thread =
 // 0 if they open as one group, else the errno.
 int try_group(std::span<const PerfEvent> events);
 bool may_count_kernel();
-// Some virtual machines offer hardware events but never count them.
-bool counts_cycles();
+
+// Some virtual machines offer hardware events but never count them. A unit is busy while other events fill it.
+enum class UnitState : std::uint8_t { kAbsent, kBusy, kDead, kCounting };
+UnitState try_counting_cycles();
 
 inline constexpr std::string_view kPerfRemedy =
     "ask for kernel.perf_event_paranoid of 2 or less, or a container that allows the call";

@@ -16,7 +16,7 @@ struct Generic {
   std::string_view names;  // the first is the usual one
   std::uint64_t config;
   std::string_view description;
-  std::uint64_t on_arm = 0;
+  std::uint64_t on_arm = 0;  // where all of its cores have the event
 };
 
 constexpr auto kSoftware = std::to_array<Generic>({
@@ -36,8 +36,8 @@ constexpr auto kHardware = std::to_array<Generic>({
     {"instructions", PERF_COUNT_HW_INSTRUCTIONS, "instructions completed", 0x08},
     {"ref-cycles", PERF_COUNT_HW_REF_CPU_CYCLES, "cycles at the nominal frequency"},
     {"bus-cycles", PERF_COUNT_HW_BUS_CYCLES, "cycles of the bus"},
-    {"branches branch-instructions", PERF_COUNT_HW_BRANCH_INSTRUCTIONS, "branches", 0x21},
-    {"branch-misses", PERF_COUNT_HW_BRANCH_MISSES, "branches that were mispredicted", 0x22},
+    {"branches branch-instructions", PERF_COUNT_HW_BRANCH_INSTRUCTIONS, "branches"},
+    {"branch-misses", PERF_COUNT_HW_BRANCH_MISSES, "branches that were mispredicted"},
     {"cache-references", PERF_COUNT_HW_CACHE_REFERENCES, "accesses to L3 on Intel, L2 on AMD, L1 on Arm", 0x04},
     {"cache-misses", PERF_COUNT_HW_CACHE_MISSES, "those of them that missed", 0x03},
     {"stalled-cycles-frontend idle-cycles-frontend", PERF_COUNT_HW_STALLED_CYCLES_FRONTEND,

@@ -184,6 +184,9 @@ class PerfPlan::Reading {
       include(part, part.core_type.value_or(0));
     count.total = total.value_or(Amount{});
     if (!total) explain(counter, first, count);
+    if (count.total.per != 0 || before_.data() == after_.data()) return;
+    count.reason = "what it is divided by was 0";
+    count.remedy = "count a longer stretch";
   }
 
  private:
@@ -211,7 +214,7 @@ class PerfPlan::Reading {
     double due = at(index, 0);
     if (group.core_type && plan_->machine_.is_hybrid()) {
       due = time_on(*group.core_type);
-      if (!takes_turns && running(index) >= 0.99 * due - kSkewOfReads) return 0;
+      if (!takes_turns && running(index) >= 0.99 * due - std::min(kSkewOfReads, 0.1 * due)) return 0;
     } else if (takes_turns && plan_->software_group_ && running(index) < due) {
       due = std::max(due, running(*plan_->software_group_));
     }

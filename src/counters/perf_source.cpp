@@ -1,9 +1,11 @@
 #include "counters/perf_source.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -17,7 +19,6 @@
 namespace laptime {
 namespace {
 
-constexpr std::int64_t kSpareDescriptors = 16;  // for the program
 constexpr std::size_t kLargestGroup = 128;
 constexpr int kMostAttempts = 5;
 
@@ -27,9 +28,8 @@ std::int64_t descriptor_limit() {
   return static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
 }
 
-std::int64_t free_descriptors() {
-  return descriptor_limit() - std::ssize(list_folder("/proc/self/fd")) - kSpareDescriptors;
-}
+// A quarter stays for the program.
+std::int64_t free_descriptors() { return descriptor_limit() * 3 / 4 - std::ssize(list_folder("/proc/self/fd")); }
 
 PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach) {
   PerfPlan::Kernel kernel{.try_group = try_group,
@@ -38,10 +38,8 @@ PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Rec
   const auto needs_cores = [](const Recipe& recipe) { return !recipe.parts.empty() && recipe.parts.front().core_type; };
   if (!has_pmu && std::ranges::any_of(recipes, needs_cores)) {
     kernel.dead_cores = explain_refusal(ENOENT, {PERF_TYPE_HARDWARE}, has_pmu);
-  } else if (const PerfEvent cycles{PERF_TYPE_HARDWARE, {PERF_COUNT_HW_CPU_CYCLES}}; has_pmu && !machine.is_hybrid()) {
-    // Once, and before any of our own events are in the way.
-    static const bool is_dead = try_group({&cycles, 1}) == 0 && !counts_cycles() && !counts_cycles();
-    if (is_dead) kernel.dead_cores = {"this machine's hardware counters open, but never count", "ask its provider"};
+  } else if (has_pmu && !machine.is_hybrid() && try_counting_cycles() == UnitState::kDead) {
+    kernel.dead_cores = {"this machine's hardware counters open, but never count", "ask its provider"};
   }
   if (!machine.is_hybrid()) return kernel;
   std::int64_t places = 0;
@@ -49,6 +47,12 @@ PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Rec
   places *= std::max<std::int64_t>(std::ssize(threads_within(reach)), 1);
   kernel.room_to_split = static_cast<std::size_t>(std::max<std::int64_t>(free_descriptors() / 2 / places, 0));
   return kernel;
+}
+
+// The low numbers are those that select() can take, and that a program closes and gets again.
+FileDescriptor out_of_the_way(FileDescriptor descriptor) {
+  FileDescriptor high(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, FD_SETSIZE));
+  return high ? std::move(high) : std::move(descriptor);
 }
 
 // The program may close a descriptor and get its number again. An event's id tells.
@@ -88,10 +92,15 @@ class PerfSource final : public Source {
     std::vector<pid_t> threads = threads_within(reach);
     for (int attempt = 1;; ++attempt) {
       open_.clear();
+      broken_.clear();
       check_descriptors(std::ssize(threads));
       for (const pid_t thread : threads) open_on(thread);
       const std::vector<pid_t> before = std::exchange(threads, threads_within(reach));
-      if (attempt == kMostAttempts || std::ranges::includes(before, threads)) break;
+      if (attempt == kMostAttempts || (std::ranges::includes(before, threads) && broken_.empty())) break;
+    }
+    for (const PerfGroup& group : plan_.groups()) {
+      if (!group.is_split && std::ranges::count(open_, group.offset, &OpenGroup::offset) == 0)
+        broken_.push_back(&group);
     }
   }
 
@@ -104,6 +113,7 @@ class PerfSource final : public Source {
 
   void read(std::span<double> raw) const override {
     for (const OpenGroup& group : open_) read_group(group, raw.subspan(group.offset));
+    for (const PerfGroup* group : broken_) std::ranges::fill(raw.subspan(group->offset, group->width()), std::nan(""));
   }
 
   void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
@@ -162,13 +172,15 @@ class PerfSource final : public Source {
       FileDescriptor descriptor = open_member(group, event, thread, cpu, leader);
       const int error = errno;
       if (descriptor) {
-        opened.events.emplace_back(std::move(descriptor));
+        opened.events.emplace_back(out_of_the_way(std::move(descriptor)));
         continue;
       }
-      // The thread has ended, or is a privileged program's. Or the CPU is not there. Or a new thread has the group
-      // already, and there will be another attempt.
+      // A new thread may have the half-made group, and then there is another attempt.
+      const bool is_broken = leader >= 0 && error == EINVAL;
+      if (is_broken) broken_.push_back(&group);
+      // Or the thread has ended, or is a privileged program's, or the CPU is not there.
       const bool is_no_cpu = cpu >= 0 && (error == EINVAL || error == ENODEV);
-      if (error == ESRCH || error == EACCES || error == EPERM || is_no_cpu || (leader >= 0 && error == EINVAL)) return;
+      if (is_broken || error == ESRCH || error == EACCES || error == EPERM || is_no_cpu) return;
       throw Error(Error::Kind::kSystem, fmt::format("cannot count on thread {} ({}); count fewer events, or raise "
                                                     "`ulimit -n`",
                                                     thread, describe_errno(error)));
@@ -177,7 +189,9 @@ class PerfSource final : public Source {
   }
 
   void switch_groups(unsigned long request) const {
-    for (const OpenGroup& group : open_) ioctl(group.events.front().get(), request, 0);
+    for (const OpenGroup& group : open_) {
+      if (group.events.front().is_ours()) ioctl(group.events.front().get(), request, 0);
+    }
   }
 
   // A group gives its size, its times and its counts. A single event, which is quicker, its count and its times.
@@ -192,7 +206,7 @@ class PerfSource final : public Source {
       sched_yield();
       size = read_own(group.events.front().get(), words.data(), bytes);
     }
-    if (size != static_cast<ssize_t>(bytes)) {
+    if (std::cmp_not_equal(size, bytes)) {
       std::ranges::fill(raw.first(PerfGroup::kTimes + events), std::nan(""));
       return;
     }
@@ -206,6 +220,7 @@ class PerfSource final : public Source {
   std::vector<CoreType> types_;
   Reach reach_;
   std::vector<OpenGroup> open_;
+  std::vector<const PerfGroup*> broken_;
   bool counts_children_too_ = false;
 };
 

@@ -15,6 +15,17 @@
 namespace laptime {
 namespace {
 
+void add_name(const std::string& name, std::size_t group, std::vector<Recipe>& recipes) {
+  const auto known = std::ranges::find(recipes, name, &Recipe::name);
+  if (known == recipes.end()) {
+    if (!name.empty()) recipes.push_back({.name = name, .group = group});
+  } else if (known->group == 0) {
+    known->group = group;
+  } else if (group != 0 && group != known->group) {
+    throw invalid(fmt::format("{} is in two pairs of braces; leave it out of one", printable(name)));
+  }
+}
+
 // Takes perf's modifier off the name.
 std::optional<Rings> take_rings(std::string_view& name) {
   const std::size_t mark = name.find_last_of(":/");
@@ -44,6 +55,9 @@ class RecipeMaker {
     } else if (!try_software() && !try_formula() && !try_unit() && !try_cores(name_) && !try_native()) {
       throw unknown_counter(recipe_->name, *machine_);
     }
+    for (Part& part : recipe_->parts) {
+      for (Term& term : part.terms) include_kernel_where_needed(term.event);
+    }
   }
 
  private:
@@ -65,15 +79,18 @@ class RecipeMaker {
   }
 
   bool try_software() {
-    auto event = software_event(name_);
+    const auto event = software_event(name_);
     if (!event) return false;
-    event = with_rings(*event);
-    // These happen in the kernel, so without it they would read 0.
-    const bool is_switches = event->config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES;
-    if (is_switches || event->config[0] == PERF_COUNT_SW_CPU_MIGRATIONS) event->rings = {.kernel = true};
-    if (is_switches && !machine_->counts_kernel) recipe_->route = Recipe::Route::kUsage;
-    recipe_->parts.push_back({std::nullopt, {{*event}}});
+    recipe_->parts.push_back({std::nullopt, {{with_rings(*event)}}});
     return true;
+  }
+
+  // These happen in the kernel, so without it they would read 0.
+  void include_kernel_where_needed(PerfEvent& event) {
+    const bool is_switches = event.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES;
+    if (!event.is_software() || !(is_switches || event.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS)) return;
+    event.rings = {.kernel = true};
+    if (is_switches && !machine_->counts_kernel) recipe_->route = Recipe::Route::kUsage;
   }
 
   bool try_formula() {
@@ -173,11 +190,7 @@ std::vector<Recipe> split_counter_names(std::string_view text) {
   bool in_group = false;
   bool in_unit = false;
   std::string name;
-  const auto finish = [&] {
-    const std::string whole(trim(std::exchange(name, "")));
-    if (!whole.empty() && std::ranges::count(recipes, whole, &Recipe::name) == 0)
-      recipes.push_back({.name = whole, .group = in_group ? groups : 0});
-  };
+  const auto finish = [&] { add_name(std::string(trim(std::exchange(name, ""))), in_group ? groups : 0, recipes); };
   for (const char c : text) {
     if (c == '/' && name.find(':') == std::string::npos) in_unit = !in_unit;
     if (in_unit || (c != ',' && c != '{' && c != '}')) {

@@ -74,7 +74,11 @@ class Import {
   ImportResult finish() && {
     Writer owner(result_.recording, writer_info(role::kOwner, host_, all_.start, has_dates_ ? 0 : all_.start));
     owner.add_row(tables::start(), all_.start, {title_, std::nullopt});
-    write_total_lap(owner, title_, all_.start, all_.end, {totals_.begin(), totals_.end()});
+    Totals of_all_kernels;
+    for (const auto& [name, use] : totals_) {
+      if (use.readings == kernels_) of_all_kernels[name] = use.sum;
+    }
+    write_total_lap(owner, title_, all_.start, all_.end, of_all_kernels);
     finish_import(owner, all_.end);
     return std::move(result_);
   }
@@ -98,7 +102,10 @@ class Import {
     if (has_dates_ != (start >= kEarliestDate))
       throw invalid("only some of the files say when they were made; import them apart");
     all_.include(start, end);
-    for (const auto& [name, value] : trace.totals) totals_[name] += value;
+    for (const auto& [name, use] : trace.totals)
+      totals_[name] = {totals_[name].sum + use.sum, totals_[name].readings + use.readings};
+    kernels_ +=
+        std::ranges::count_if(trace.log.work, [](const DeviceWork& work) { return work.kind != WorkKind::kCopy; });
     std::ranges::copy(trace.warnings, back_inserter(result_.warnings));
     WriterInfo info = writer_info(role::kProfiler, trace.host, start, has_dates_ ? 0 : start);
     info.rank = trace.rank;
@@ -128,7 +135,8 @@ class Import {
   std::string title_;
   std::string host_;
   Extent all_;
-  GpuFigures totals_;
+  std::map<std::string, CounterUse> totals_;
+  std::int64_t kernels_ = 0;
   bool has_dates_ = false;
 };
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "counters/gpu_formulas.h"
+#include "analysis/model_summary.h"
 #include "formats/input_stream.h"
 #include "formats/pool_work.h"
 #include "recording/operator_log.h"
@@ -24,7 +24,7 @@ struct FrameworkTrace {
   std::map<std::string, std::int64_t, std::less<>> left_out;
   std::int64_t unknown_events = 0;
   bool is_cut = false;
-  GpuFigures totals;
+  std::map<std::string, CounterUse> totals;  // of the figures that are derived for each kernel
   std::vector<std::string> warnings;
 
   // Long texts are cut. Both throw past their limits.

@@ -194,6 +194,7 @@ class PerfettoWriter {
       write_slices(lane, offset);
     }
     std::vector<std::string> labels;
+    labels.reserve(layers.layers().size());
     for (LayerId layer = 0; layer < layers.layers().size(); ++layer) labels.push_back(layers.label(layer));
     std::vector<bool> launched(log.spans.size());
     for (const WorkPlace& place : places.work) {

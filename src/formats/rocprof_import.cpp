@@ -41,6 +41,16 @@ std::int64_t last_number(std::string_view text) {
   return parse_integer(text.substr(text.find_last_not_of("0123456789") + 1)).value_or(0);
 }
 
+std::vector<std::string> names_in(const TextTable& table, std::string_view column) {
+  std::vector<std::string> names = table.texts(column);
+  for (std::size_t row = 0; row < names.size(); ++row) {
+    names[row] = std::string(trim(names[row]));
+    if (names[row].empty())
+      throw invalid(fmt::format("{}: {} is empty; mend or remove the line", table.place(row), column));
+  }
+  return names;
+}
+
 // Columns that a table may lack read as zeros.
 class Rows {
  public:
@@ -73,7 +83,7 @@ class Rows {
  private:
   std::vector<Nanos> times(std::string_view column) const {
     for (std::size_t row = 0; const double time : table_->has(column) ? table_->numbers(column) : Numbers()) {
-      if (!(time >= 0 && time < kLatestTime))
+      if (std::isnan(time) || time < 0 || time >= kLatestTime)
         throw invalid(
             fmt::format("{}: {} is no time in nanoseconds; mend or remove the line", table_->place(row), column));
       ++row;
@@ -97,14 +107,26 @@ bool describes_dispatch(std::string_view column) {
   return column.empty() || column.starts_with("unnamed") || std::ranges::count(split(kColumns, ' '), stem) > 0;
 }
 
-// As AMD spells it, whatever has happened to the header's case.
-std::string counter_name(std::string_view column) {
-  std::string name(column.substr(0, column.find('[')));
-  const bool is_instance = name.size() < column.size();
-  const bool has_reduction = name.ends_with("_sum") || name.ends_with("_avr") || name.ends_with("_max");
-  std::transform(name.begin(), name.end() - (has_reduction ? 4 : 0), name.begin(),
-                 [](char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c; });
-  return is_instance ? name + "_sum" : name;
+// A header that has lost its capitals is taken for a count's.
+std::string counter_name(std::string_view title) {
+  std::string name(title.substr(0, title.find('[')));
+  const bool is_instance = name.size() < title.size();
+  const std::string lower = lower_case(name);
+  const bool has_reduction = lower.ends_with("_sum") || lower.ends_with("_avr") || lower.ends_with("_max");
+  const std::size_t stem = name.size() - (has_reduction ? 4 : 0);
+  if (name == lower) {
+    for (char& c : name) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  }
+  return name.substr(0, stem) + lower.substr(stem) + (is_instance ? "_sum" : "");
+}
+
+// What stands before the kind of table in a file's name, such as a process's number.
+std::string prefix_of(const std::string& name) {
+  for (const char* kind : {"counter_collection", "kernel_trace", "memory_copy_trace", "marker_api_trace",
+                           "hip_api_trace", "hsa_api_trace", "rccl_api_trace", "agent_info"}) {
+    if (const std::size_t place = name.rfind(kind); place != std::string::npos) return name.substr(0, place);
+  }
+  return name;
 }
 
 class RocprofReader {
@@ -123,8 +145,6 @@ class RocprofReader {
 
   FrameworkTrace finish() && {
     std::set<std::int64_t> links;
-    std::map<std::string, std::size_t, std::less<>> kernels_with;
-    std::size_t counted = 0;
     for (auto& [key, kernel] : kernels_) {
       // The kernels of a graph share their launch's number.
       if (!kernel.counters.empty() && !links.insert(kernel.work.link).second)
@@ -133,15 +153,12 @@ class RocprofReader {
       trace_.log.device_names.try_emplace(kernel.work.device, trace_.add_text(any_device_));
       for (const auto& [name, value] : kernel.counters)
         trace_.log.counters.push_back({kernel.work.link, trace_.add_text(name), value});
-      counted += kernel.counters.empty() ? 0 : 1;
       add_derived_gpu_figures(kernel.counters);
       for (const auto& [name, value] : kernel.counters) {
-        if (!name.starts_with("gpu-")) continue;
-        trace_.totals[name] += value;
-        ++kernels_with[name];
+        if (name.starts_with("gpu-"))
+          trace_.totals[name] = {trace_.totals[name].sum + value, trace_.totals[name].readings + 1};
       }
     }
-    std::erase_if(trace_.totals, [&](const auto& total) { return kernels_with[total.first] < counted; });
     return std::move(trace_);
   }
 
@@ -162,15 +179,15 @@ class RocprofReader {
   }
 
   void add_kernels(const TextTable& table) {
-    if (!table.has("dispatch_id")) table.numbers("dispatch_id");
+    names_in(table, "dispatch_id");
     const Rows rows(table);
     const auto dispatches = rows.ids({"dispatch_id"});
     const auto devices = rows.ids({"agent_id", "gpu_id"});
     const auto queues = rows.ids({"queue_id"});
     const auto launches = rows.ids({"correlation_id"});
     std::vector<Kernel*> kernels;
-    for (std::size_t row = 0; const std::string& full_name : table.texts("kernel_name")) {
-      std::string_view name = trim(full_name);
+    for (std::size_t row = 0; const std::string& full_name : names_in(table, "kernel_name")) {
+      std::string_view name = full_name;
       for (const std::string_view suffix : {" (.kd)", " [clone .kd]", ".kd"})
         name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
       const DeviceWork work{.start = rows.start(row),
@@ -193,8 +210,8 @@ class RocprofReader {
 
   static void add_long_counters(const TextTable& table, std::span<Kernel*> kernels) {
     const Numbers values = table.numbers("counter_value");
-    for (std::size_t row = 0; const std::string& name : table.texts("counter_name")) {
-      if (!std::isnan(values[row])) kernels[row]->counters[std::string(trim(name))] += values[row];
+    for (std::size_t row = 0; const std::string& name : names_in(table, "counter_name")) {
+      if (!std::isnan(values[row])) kernels[row]->counters[name] += values[row];
       ++row;
     }
   }
@@ -202,9 +219,13 @@ class RocprofReader {
   // A counter's instances, such as TCC_HIT[3], add up to its sum, unless that has a column.
   static void add_wide_counters(const TextTable& table, std::span<Kernel*> kernels) {
     const std::set<std::string> columns(table.columns().begin(), table.columns().end());
-    for (const std::string& column : table.columns()) {
-      const std::string name = counter_name(column);
+    for (std::size_t place = 0; const std::string& column : table.columns()) {
+      const std::string name = counter_name(table.titles()[place++]);
       if (describes_dispatch(column) || (column.ends_with(']') && columns.contains(lower_case(name)))) continue;
+      const auto has_digit = [](const std::string& field) {
+        return field.find_first_of("0123456789") != std::string::npos;
+      };
+      if (std::ranges::none_of(table.texts(column), has_digit)) continue;
       for (std::size_t row = 0; const double value : table.numbers(column)) {
         if (!std::isnan(value)) kernels[row]->counters[name] += value;
         ++row;
@@ -214,17 +235,18 @@ class RocprofReader {
 
   void add_copies(const TextTable& table) {
     const Rows rows(table);
+    for (const char* required : {"source_agent_id", "destination_agent_id"}) names_in(table, required);
     const auto sources = rows.ids({"source_agent_id"});
     const auto destinations = rows.ids({"destination_agent_id"});
     const auto launches = rows.ids({"correlation_id"});
-    for (std::size_t row = 0; const std::string& direction : table.texts("direction")) {
+    for (std::size_t row = 0; const std::string& direction : names_in(table, "direction")) {
       const bool from_host = direction.find("HOST_TO") != std::string::npos;
       if (!rows.is_timed()) ++trace_.left_out["copies without exact times"];
       if (rows.is_timed()) {
         trace_.log.work.push_back({.start = rows.start(row),
                                    .length = rows.length(row),
                                    .link = launches[row],
-                                   .name = trace_.add_text(trim(direction)),
+                                   .name = trace_.add_text(direction),
                                    .stream = -1,
                                    .device = static_cast<std::int16_t>((from_host ? destinations : sources)[row]),
                                    .kind = WorkKind::kCopy});
@@ -239,14 +261,14 @@ class RocprofReader {
     const auto threads = rows.ids({"thread_id"});
     const auto launches = rows.ids({"correlation_id"});
     const std::vector<std::string> domains = table.texts("domain");
-    for (std::size_t row = 0; const std::string& name : table.texts("function")) {
+    for (std::size_t row = 0; const std::string& name : names_in(table, "function")) {
       const bool is_marker = trim(domains[row]).starts_with("MARKER");
       if (!rows.is_timed()) ++trace_.left_out["calls without exact times"];
       if (rows.is_timed()) {
         trace_.log.spans.push_back({.start = rows.start(row),
                                     .length = rows.length(row),
                                     .link = is_marker ? kNull : launches[row],
-                                    .name = trace_.add_text(trim(name)),
+                                    .name = trace_.add_text(name),
                                     .thread = trace_.thread_index(processes[row], threads[row]),
                                     .kind = is_marker ? SpanKind::kAnnotation : SpanKind::kLaunch});
       }
@@ -278,7 +300,7 @@ bool looks_like_rocprof(std::string_view start) {
   return false;
 }
 
-// rocprofv3 puts the process's number in front of each name. Of rocprofiler-compute's tables, one joins all the others.
+// Of rocprofiler-compute's tables, one joins all the others.
 std::vector<std::vector<std::string>> group_rocprof_files(const std::vector<std::string>& files) {
   std::set<fs::path> joined_folders;
   for (const fs::path file : files) {
@@ -289,7 +311,7 @@ std::vector<std::vector<std::string>> group_rocprof_files(const std::vector<std:
     const fs::path folder = fs::absolute(file).parent_path();
     const std::string name = file.filename();
     if (joined_folders.contains(folder) && name != "pmc_perf.csv") continue;
-    std::vector<std::string>& group = groups[{folder, name.substr(0, name.find_first_not_of("0123456789"))}];
+    std::vector<std::string>& group = groups[{folder, prefix_of(name)}];
     group.push_back(file);
     if (name == "pmc_perf.csv" && path_exists(folder / "sysinfo.csv")) group.push_back(folder / "sysinfo.csv");
   }

@@ -209,6 +209,7 @@ void TextTable::adopt(std::vector<Line> lines, std::size_t header) {
     const std::string name = column_name(field);
     if (!name.empty() && has(name)) throw invalid(fmt::format("{} has two columns called {}; remove one", file_, name));
     columns_.push_back(name);
+    titles_.emplace_back(bare(field));
   }
   while (columns_.back().empty()) columns_.pop_back();
   for (Line& line : std::span(lines).subspan(header + 1)) {

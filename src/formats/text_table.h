@@ -27,6 +27,8 @@ class TextTable {
   const std::string& file() const { return file_; }
   // In lower case, with underscores for spaces.
   const std::vector<std::string>& columns() const { return columns_; }
+  // As the file spells them.
+  const std::vector<std::string>& titles() const { return titles_; }
   bool has(std::string_view column) const;
   std::size_t rows() const { return rows_.size(); }
 
@@ -50,6 +52,7 @@ class TextTable {
 
   std::string file_;
   std::vector<std::string> columns_;
+  std::vector<std::string> titles_;
   std::vector<Line> rows_;
   char decimal_mark_ = '.';
   bool is_json_ = false;

@@ -54,11 +54,10 @@ void call(PyObject* function, const char* label) {
   const PyGILState_STATE state = PyGILState_Ensure();
   {
     const Undisturbed undisturbed;
-    if (PyErr_CheckSignals() != 0)
-      raise_later();
-    else if (!Owned<>(PyObject_CallFunction(function, label != nullptr ? "s" : nullptr, label)) &&
-             PyErr_ExceptionMatches(PyExc_Exception) == 0)
-      raise_later();
+    const bool is_interrupted = PyErr_CheckSignals() != 0 ||
+                                (!Owned<>(PyObject_CallFunction(function, label != nullptr ? "s" : nullptr, label)) &&
+                                 PyErr_ExceptionMatches(PyExc_Exception) == 0);
+    if (is_interrupted) raise_later();
   }
   PyGILState_Release(state);
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <tuple>
+#include <utility>
 
 #include "interpreter/frames.h"
 #include "interpreter/python.h"
@@ -49,7 +50,8 @@ std::optional<std::string> read_string(const PyObject* object) {
 
 std::optional<std::string> read_bytes(const PyObject* object) {
   const auto head = read_own<PyVarObject>(address_of(object));
-  if (!head || head->ob_base.ob_type != &PyBytes_Type || static_cast<std::size_t>(head->ob_size) > kLongestLineTable)
+  if (!head || head->ob_base.ob_type != &PyBytes_Type || head->ob_size < 0 ||
+      std::cmp_greater(head->ob_size, kLongestLineTable))
     return std::nullopt;
   std::string bytes(static_cast<std::size_t>(head->ob_size), '\0');
   if (!read_own_memory(address_of(object) + offsetof(PyBytesObject, ob_sval), bytes.data(), bytes.size()))

@@ -243,7 +243,7 @@ void Recorder::begin_recordings_counting(Session& session) {
   const Counting& counting = add_counting(session, names, count_self_ ? Reach::kTree : Reach::kCommand);
   if (!session.owns()) return;
   for (const auto& [reason, remedy] : obstacles_in(counting.counters.blank()))
-    messages_.push_back(reason + "; " + remedy);
+    messages_.push_back(fmt::format("{}; {}", reason, remedy));
 }
 
 CountingId Recorder::begin_counting(const std::string& path, const std::string& names, bool in_this_cell) {
@@ -260,11 +260,11 @@ CountingId Recorder::begin_counting(const std::string& path, const std::string& 
 
 std::optional<Recorder::Counted> Recorder::end_counting(CountingId id) {
   const Turn turn(*this);
-  auto entry = countings_.extract(id);
+  const auto entry = countings_.extract(id);
   if (!entry) return std::nullopt;
   Counting& counting = entry.mapped();
-  const Counted counted{counting.counters.between(counting.starts[0], counting.counters.read()),
-                        monotonic_now() - counting.began};
+  Counted counted{counting.counters.between(counting.starts[0], counting.counters.read()),
+                  monotonic_now() - counting.began};
   if (counting.cell != 0) write_counts(counted.counts, counting.cell, monotonic_now(), counting.session->writer());
   return counted;
 }

@@ -12,8 +12,6 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kMostPartialPlans = 16'384;
-constexpr std::size_t kTrialsPerLayer = 3;
-constexpr std::size_t kMoreTrials = 40;
 constexpr double kLeastPromise = 1e-5;
 // A layer that misses the tolerance by more, all by itself, is not tried.
 constexpr double kLargestMiss = 1.5;
@@ -54,12 +52,9 @@ std::vector<Partial> thinned(const std::vector<Partial>& plans) {
 
 class Search {
  public:
-  Search(std::span<const LayerOptions> layers, double tolerance,
+  Search(std::span<const LayerOptions> layers, double tolerance, std::size_t most_trials,
          const std::function<double(const PrecisionChoice&)>& measure)
-      : layers_(layers),
-        tolerance_(tolerance),
-        measure_(&measure),
-        budget_(kTrialsPerLayer * layers.size() + kMoreTrials) {
+      : layers_(layers), tolerance_(tolerance), measure_(&measure), budget_(most_trials) {
     result_.best.choice.resize(layers.size());
     for (const LayerOptions& options : layers) result_.best.cost += options.front().cost;
     if (!layers.empty()) result_.best.error = layers.front().front().error;
@@ -76,13 +71,14 @@ class Search {
 
  private:
   void enumerate() {
-    const std::size_t depth = std::clamp<std::size_t>(1024 / layers_.size(), 4, budget_);
+    const std::size_t depth = std::max<std::size_t>(std::min(1024 / layers_.size(), budget_), 4);
     stages_.push_back({Partial{}});
     for (const LayerOptions& options : layers_) {
       std::vector<Partial> longer;
       for (std::size_t option = 0; option < options.size(); ++option) {
         const auto [cost, error] = options[option];
-        if (option > 0 && !(cost < options.front().cost && error <= kLargestMiss * tolerance_)) continue;
+        const bool is_candidate = cost < options.front().cost && error <= kLargestMiss * tolerance_;
+        if (option > 0 && !is_candidate) continue;
         const double variance = option > 0 ? std::max(error * error - base_variance_, 0.0) : 0;
         for (std::uint32_t before = 0; const Partial& plan : stages_.back())
           longer.push_back({plan.cost + cost, plan.variance + variance, before++, static_cast<std::uint8_t>(option)});
@@ -147,9 +143,9 @@ class Search {
 
 }  // namespace
 
-PrecisionSearch search_precisions(std::span<const LayerOptions> layers, double tolerance,
+PrecisionSearch search_precisions(std::span<const LayerOptions> layers, double tolerance, std::size_t most_trials,
                                   const std::function<double(const PrecisionChoice&)>& measure_error) {
-  return Search(layers, tolerance, measure_error).run();
+  return Search(layers, tolerance, most_trials, measure_error).run();
 }
 
 }  // namespace laptime

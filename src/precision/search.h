@@ -29,8 +29,8 @@ struct PrecisionSearch {
   std::vector<PrecisionTrial> trials;
 };
 
-// It calls `measure_error` at most 3 times for each layer and 40 times more.
-PrecisionSearch search_precisions(std::span<const LayerOptions> layers, double tolerance,
+// It calls `measure_error` at most `most_trials` times, or the 16 times that it may need at the least.
+PrecisionSearch search_precisions(std::span<const LayerOptions> layers, double tolerance, std::size_t most_trials,
                                   const std::function<double(const PrecisionChoice&)>& measure_error);
 
 }  // namespace laptime

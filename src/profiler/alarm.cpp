@@ -34,7 +34,8 @@ FileDescriptor open_event(AlarmSource source, std::int64_t rate = 1, pid_t threa
 
 AlarmChoice choose_alarm_source() {
   // On a hybrid CPU, one event counts on one type of core only.
-  if (counts_cycles() && find_core_types(SystemRoot()).size() == 1) return {AlarmSource::kCycles};
+  if (try_counting_cycles() == UnitState::kCounting && find_core_types(SystemRoot()).size() == 1)
+    return {AlarmSource::kCycles};
   if (open_event(AlarmSource::kCpuClock)) return {AlarmSource::kCpuClock};
   return {AlarmSource::kTimer, errno};
 }

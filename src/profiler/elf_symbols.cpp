@@ -54,6 +54,30 @@ const Elf64_Shdr* section_of(std::span<const Elf64_Shdr> sections, Elf64_Word ty
   return found != sections.end() && found->sh_link < sections.size() ? &*found : nullptr;
 }
 
+struct Nearest {
+  std::uint64_t start = 0;
+  const Elf64_Sym* symbol = nullptr;
+};
+
+// For each offset, the last function that starts after the offset before it.
+std::vector<Nearest> nearest_symbols(std::span<const Elf64_Sym> symbols, std::span<const Elf64_Shdr> sections,
+                                     std::span<const std::uint64_t> offsets) {
+  std::vector<Nearest> nearest(offsets.size());
+  for (const Elf64_Sym& symbol : symbols) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= sections.size())
+      continue;
+    const Elf64_Shdr& section = sections[symbol.st_shndx];
+    const std::uint64_t start = symbol.st_value - section.sh_addr + section.sh_offset;
+    const auto next = static_cast<std::size_t>(std::ranges::lower_bound(offsets, start) - offsets.begin());
+    if (next == offsets.size()) continue;
+    Nearest& best = nearest[next];
+    // Of several names for one function, the exported one is the best known.
+    const bool is_better_alias = start == best.start && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL;
+    if (best.symbol == nullptr || start > best.start || is_better_alias) best = {start, &symbol};
+  }
+  return nearest;
+}
+
 }  // namespace
 
 std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const std::uint64_t> offsets) {
@@ -66,30 +90,14 @@ std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const st
   if (table == nullptr) return {};
   const auto names = file.array<char>(sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
 
-  // Assembly kernels often lack a size. They then reach to the next symbol.
-  struct Nearest {
-    std::uint64_t start = 0;
-    const Elf64_Sym* symbol = nullptr;
-  };
-  std::vector<Nearest> nearest(offsets.size());
-  for (const Elf64_Sym& symbol : file.array<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
-    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= sections.size())
-      continue;
-    const Elf64_Shdr& section = sections[symbol.st_shndx];
-    const std::uint64_t start = symbol.st_value - section.sh_addr + section.sh_offset;
-    const auto next = static_cast<std::size_t>(std::ranges::lower_bound(offsets, start) - offsets.begin());
-    if (next == offsets.size()) continue;
-    Nearest& best = nearest[next];
-    // Of several names for one function, the exported one is the best known.
-    const bool is_better_alias = start == best.start && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL;
-    if (best.symbol == nullptr || start > best.start || is_better_alias) best = {start, &symbol};
-  }
-
+  const std::vector<Nearest> nearest =
+      nearest_symbols(file.array<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym)), sections, offsets);
   std::map<std::uint64_t, Symbol> found;
   Nearest before;
   for (std::size_t index = 0; index < offsets.size(); ++index) {
     if (nearest[index].symbol != nullptr) before = nearest[index];
     if (before.symbol == nullptr) continue;
+    // Assembly kernels often lack a size. They then reach to the next symbol.
     const bool is_open_ended = before.symbol->st_size == 0 && table->sh_type == SHT_SYMTAB;
     const Elf64_Shdr& section = sections[before.symbol->st_shndx];
     const std::uint64_t end = is_open_ended ? std::min(offsets[index] + 1, section.sh_offset + section.sh_size)

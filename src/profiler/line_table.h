@@ -8,7 +8,10 @@ namespace laptime {
 // The line of a code unit, from a code object's `co_linetable` of Python 3.11 or later. Code without a line of its
 // own gets the one before.
 inline std::int64_t line_at(std::string_view table, std::int64_t first_line, std::int64_t unit) {
-  constexpr unsigned kSameLine = 10, kTwoLinesOn = 12, kNoColumns = 13, kLongForm = 14;
+  constexpr unsigned kSameLine = 10;
+  constexpr unsigned kTwoLinesOn = 12;
+  constexpr unsigned kNoColumns = 13;
+  constexpr unsigned kLongForm = 14;
   std::int64_t line = first_line;
   for (std::size_t place = 0; place < table.size() && unit >= 0; ++place) {
     // Only the first byte of an entry has its high bit set.

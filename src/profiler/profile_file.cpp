@@ -13,6 +13,12 @@ constexpr off_t kLargestSource = 1 << 20;
 
 pid_t short_id(std::integral auto id) { return static_cast<pid_t>(id & INT32_MAX); }
 
+SampleState state_of(const TakenSample& taken, const NativePlace& place, std::string_view interpreter) {
+  // A pool's idle thread also spins through sched_yield. Any other has left its last instruction long ago.
+  if (is_spinning(place) && (taken.state != SampleState::kSystem || taken.stack == 0)) return SampleState::kSpin;
+  return taken.state == SampleState::kNative && place.library == interpreter ? SampleState::kPython : taken.state;
+}
+
 }  // namespace
 
 ProfileFile::ProfileFile(const std::string& recording, const WriterInfo& identity, SpanSink& sink,
@@ -51,10 +57,7 @@ void ProfileFile::add_samples(const std::vector<TakenSample>& samples, StackTabl
     if (taken.state != SampleState::kWaiting) {
       sampled_cpu_ += taken.weight;
       const NativePlace place = symbolizer_.find(taken.instruction);
-      // A pool's idle thread also spins through sched_yield. Any other has left its last instruction long ago.
-      if (is_spinning(place) && (taken.state != SampleState::kSystem || taken.stack == 0))
-        sample.state = SampleState::kSpin;
-      if (sample.state == SampleState::kNative && place.library == interpreter) sample.state = SampleState::kPython;
+      sample.state = state_of(taken, place, interpreter);
       if (sample.state != SampleState::kSystem) {
         sample.symbol = sink_->add_text(place.symbol);
         sample.library = sink_->add_text(place.library == own_library ? "laptime" : place.library);

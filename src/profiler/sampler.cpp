@@ -136,18 +136,18 @@ void Sampler::read_place(Thread& thread, Address script_thread, Nanos now) {
 }
 
 void Sampler::pay_system(Thread& thread, Nanos now) {
-  const Nanos time = std::min(thread.system_owed, thread.cpu_owed);
-  if (time <= 0) return;
-  thread.system_owed -= time;
-  thread.cpu_owed -= time;
-  add(thread, now, time, SampleState::kSystem);
+  const Nanos weight = std::min(thread.system_owed, thread.cpu_owed);
+  if (weight <= 0) return;
+  thread.system_owed -= weight;
+  thread.cpu_owed -= weight;
+  add(thread, now, weight, SampleState::kSystem);
 }
 
 // A pool's idle threads hold nobody up.
 void Sampler::pay_waiting(Thread& thread, Nanos now) {
   if (thread.waiting_owed <= 0) return;
-  const Nanos time = std::exchange(thread.waiting_owed, 0);
-  if (counts_waiting_ && thread.place.is_awaited) add(thread, now, time, SampleState::kWaiting);
+  const Nanos weight = std::exchange(thread.waiting_owed, 0);
+  if (counts_waiting_ && thread.place.is_awaited) add(thread, now, weight, SampleState::kWaiting);
 }
 
 void Sampler::add(const Thread& thread, Nanos time, Nanos weight, SampleState state) {

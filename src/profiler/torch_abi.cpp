@@ -70,7 +70,7 @@ std::optional<Abi::Layout> Abi::find_layout(Address call, const KnownOperator& k
   const auto elements_at = find_offset(inputs[1].payload, [&](std::size_t /*offset*/, Address start, Address end) {
     return end - start == sizeof elements && read_own_memory(start, elements.data(), sizeof elements) &&
            std::ranges::equal(elements, known.dimensions, {},
-                              [](const Value& one) { return std::int64_t(one.payload); });
+                              [](const Value& one) { return static_cast<std::int64_t>(one.payload); });
   });
   if (!rank_at || !elements_at) return std::nullopt;
   return Layout{*inputs_at, *rank_at, *elements_at, inputs[0].tag, inputs[1].tag, elements[0].tag, inputs[2].tag};

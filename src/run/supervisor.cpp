@@ -159,7 +159,8 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   say_messages();
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
   const std::filesystem::path gpu_tool = std::filesystem::path(options.monitor_program).replace_filename(kGpuToolFile);
-  for (const auto& [name, value] : GpuBoard::prepare(gpu_tool)) setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : GpuBoard::prepare(gpu_tool, options.counters))
+    setenv(name.c_str(), value.c_str(), 1);
   Session& session = recorder.only_session();
   const auto traced = modes.trace_options.empty() ? nullptr : begin_trace(started.path, modes.trace_options);
   const auto profiled = modes.profile_rate > 0 ? session.invitation().channel : nullptr;

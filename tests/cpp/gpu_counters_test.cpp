@@ -41,7 +41,8 @@ class FakeRuntime final : public GpuRuntime {
 class GpuCounters : public testing::Test {
  protected:
   GpuCounters() {
-    for (const auto& [name, value] : GpuBoard::prepare("/dev/null")) setenv(name.c_str(), value.c_str(), 1);
+    for (const auto& [name, value] : GpuBoard::prepare("/dev/null", "gpu-kernels"))
+      setenv(name.c_str(), value.c_str(), 1);
     unsetenv("ROCP_TOOL_LIBRARIES");
   }
   ~GpuCounters() override { completions.clear(); }

@@ -57,7 +57,7 @@ TEST(PrecisionSearch, ComesWithinTwoPercentOfTheBestOfAllPlans) {
     const MadeUpModel model(7, random);
     const double tolerance = 0.2 + 0.1 * round;
     const PrecisionTrial best =
-        search_precisions(model.layers, tolerance, [&](auto& choice) { return model.error_of(choice); }).best;
+        search_precisions(model.layers, tolerance, 64, [&](auto& choice) { return model.error_of(choice); }).best;
     EXPECT_LE(model.error_of(best.choice), tolerance);
     EXPECT_LE(best.cost, 1.02 * model.least_cost(tolerance)) << round;
   }
@@ -67,11 +67,11 @@ TEST(PrecisionSearch, MeasuresALinearNumberOfPlansAndTakesOnlyOneThatHeld) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   const MadeUpModel model(150, random);
   const PrecisionSearch search =
-      search_precisions(model.layers, 3, [&](auto& choice) { return model.error_of(choice); });
-  EXPECT_LE(search.trials.size(), 3 * 150 + 40);
+      search_precisions(model.layers, 3, 350, [&](auto& choice) { return model.error_of(choice); });
+  EXPECT_LE(search.trials.size(), 350);
   EXPECT_THAT(search.best.error, testing::AllOf(testing::Le(3), testing::Gt(2.5)));
   const MadeUpModel small(5, random);
-  EXPECT_EQ(search_precisions(small.layers, 3, [](auto&) { return NAN; }).best.choice, PrecisionChoice(5));
+  EXPECT_EQ(search_precisions(small.layers, 3, 350, [](auto&) { return NAN; }).best.choice, PrecisionChoice(5));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 // FAKE_PMU_CPUS=P,E makes a hybrid of these two CPUs, with the types 4 and 10. FAKE_PMU_FAULT is "dead" for a unit that
 // never counts, and "denied" for a kernel that refuses the whole call.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -124,6 +125,17 @@ extern "C" ssize_t read(int descriptor, void* buffer, std::size_t bytes) {
   for (std::size_t event = 0; event < group->size; ++event)
     words[group->size > 1 ? 3 + event : 0] = static_cast<std::uint64_t>(running * group->rates.at(event));
   return size;
+}
+
+extern "C" int fcntl(int descriptor, int command, ...) {
+  va_list list;
+  va_start(list, command);
+  const int result = real<decltype(fcntl)>("fcntl")(descriptor, command, va_arg(list, long));
+  va_end(list);
+  const Group* group = group_of(descriptor);
+  if (group != nullptr && command == F_DUPFD_CLOEXEC && result >= 0)
+    groups.at(static_cast<std::size_t>(result)) = *group;
+  return result;
 }
 
 extern "C" int close(int descriptor) {

@@ -73,6 +73,15 @@ def test_flops_are_derived_for_each_precision_and_one_dispatch_in_two_files_is_o
     assert kernel["counters"]["MemUnitBusy"] == 40
 
 
+def test_ranks_stay_apart_shares_are_averaged_and_a_total_needs_every_kernel():
+    head = "Dispatch_ID,Kernel_Name,Start_Timestamp,End_Timestamp,FETCH_SIZE,VALUBusy"
+    Path("rank0_counter_collection.csv").write_text(f"{head}\n1,k,10,20,1,60\n")
+    Path("rank1_counter_collection.csv").write_text(f"{head}\n1,k,10,20,1,40\n2,uncounted,30,90,,\n")
+    result = imported(".")
+    assert result["kernels"][1]["counters"] == {"FETCH_SIZE": 2, "VALUBusy": 50, "gpu-read-bytes": 2048}
+    assert result["total"]["counters"] == {}
+
+
 @pytest.mark.parametrize(
     ("rows", "words"),
     [("1,k,5,9,A,many", "line 2: counter_value is 'many'"), ("1,k,-5,9,A,1", "line 2: start"), ("", "no operator")],
@@ -116,7 +125,7 @@ def test_laptime_run_loads_the_tool_into_every_process_and_laps_get_its_counts()
 
 @needs_the_tool
 @USES_TCP_PORTS
-def test_counters_need_the_tool_before_the_runtime_starts_and_our_kernel_sees_to_that(start_kernel):
+def test_counters_need_the_tool_before_the_runtime_starts_and_our_kernel_sees_to_that(start_kernel, monkeypatch):
     counting = """
     with laptime.Counters("gpu-read-bytes") as counters:
         launch(1024)
@@ -125,6 +134,9 @@ def test_counters_need_the_tool_before_the_runtime_starts_and_our_kernel_sees_to
     late = json.loads(python(f"{GPU}\n    sdk.fake_gpu_start(){counting}").stdout)
     assert late[0] is None
     assert "restart under `laptime run`" in late[1]["gpu-read-bytes"]
+    assert cli("run", "--", "printenv", "ROCP_TOOL_LIBRARIES").stdout == "", "a runtime without the SDK would abort"
+    Path("librocprofiler-sdk.so").symlink_to(SDK)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path.cwd()))
     assert cli("kernel", "install").returncode == 0
     kernel = start_kernel(name="laptime")
     kernel.run(f"{GPU}\n    import json, laptime\n    sdk.fake_gpu_start()")

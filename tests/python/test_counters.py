@@ -225,7 +225,7 @@ def test_too_few_descriptors_closed_ones_and_a_fork_are_explained():
             fault(1000)
         print(counters["page-faults"] > 1000)
         with laptime.record("closed.lap", counters="page-faults"):
-            taken = [fd for fd in range(3, 64) if "perf_event" in os.path.realpath(f"/proc/self/fd/{fd}")][-1]
+            taken = [fd for fd in range(3, 1100) if "perf_event" in os.path.realpath(f"/proc/self/fd/{fd}")][-1]
             os.dup2(os.open(__file__, os.O_RDONLY), taken)
         print(os.read(taken, 6))
         for _ in range(30):

@@ -1,6 +1,7 @@
 """Most tests supply the costs, since lower precision is slower on most CPUs."""
 
 import copy
+import dataclasses
 import importlib
 import itertools
 import json
@@ -51,8 +52,8 @@ def test_exactly_the_planted_layers_stay_in_fp32_where_autocast_fails():
     model = models.with_planted_layers(8, planted={2, 5})
     plan = laptime.tune_precision(model, torch.randn(64, 64), tolerance=0.02, costs=HALF)
     assert [name for name, precision in plan.layers.items() if precision == "fp32"] == ["4.sensitive", "10.sensitive"]
-    assert max(plan.error, plan.checked_error) <= 0.02 < min(plan.autocast_errors.values())
-    assert plan.evaluations <= 5 * 8 + 41
+    assert max(plan.error, plan.checked_error) <= 0.02 < min(plan.autocast_errors["bf16"], plan.autocast_errors["fp16"])
+    assert plan.evaluations <= 4 * 8 + 100
     fresh = torch.randn(64, 64)
     assert error_of(model, fresh) < 1e-3
     assert 1e-3 < error_of(plan.apply(model), fresh) <= 0.02
@@ -154,7 +155,7 @@ def test_the_model_is_left_as_it_was_whenever_tuning_ends(fault):
     model = nn.Sequential(Fails(), nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 8))
     x = torch.randn(16, 8)
     before = state_of(model), x.tolist()
-    for limit in (0, 5, 11, 15) if fault else [None]:
+    for limit in (0, 5, 11, 18) if fault else [None]:
         calls = itertools.count()
         try:
             assert laptime.tune_precision(model, x, training=True).error < 0.01
@@ -209,8 +210,48 @@ def test_layers_with_state_integers_and_keywords_are_tuned():
     assert all((row.error is None) == any("does not run" in flag for flag in row.flags) for row in plan.rows)
 
 
+def test_a_loader_with_targets_a_stock_encoder_and_code_that_names_float32_are_tuned():
+    @dataclasses.dataclass
+    class Scores:
+        logits: torch.Tensor
+
+    class Classifier(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+            self.head = nn.utils.parametrizations.weight_norm(nn.Linear(8, 3))
+
+        def forward(self, pixels):
+            padding = (torch.arange(5) > 3).expand(len(pixels), 5)
+            self.states = self.encoder(pixels.float() / 255 + torch.zeros(8), src_key_padding_mask=padding)
+            return Scores(self.head(self.states[:, 0]).masked_fill(torch.arange(3) == 2, -1e9))
+
+    pixels, labels = torch.randint(256, (12, 5, 8), dtype=torch.uint8), torch.randint(2, (12,))
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(pixels, labels), batch_size=6)
+    options = {"training": True, "loss": lambda out, y: nn.functional.cross_entropy(out.logits, y)}
+    for plan in (
+        laptime.tune_precision(Classifier(), loader, 0.2, costs=HALF, **options),
+        laptime.tune_precision(Classifier(), pixels, 0.2, costs=HALF),
+    ):
+        assert plan.layers["head"] == "bf16"
+        assert 1e-4 < plan.checked_error <= 0.2
+    with pytest.raises(ValueError, match="ends with a target only for a loss"):
+        laptime.tune_precision(Classifier(), loader)
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_a_layer_that_changes_its_own_state_stays_in_fp32():
+    model = nn.Sequential(nn.utils.parametrizations.spectral_norm(nn.Linear(8, 8)), nn.Linear(8, 8), nn.BatchNorm1d(8))
+    plan = laptime.tune_precision(model, torch.randn(32, 8), 0.2, costs=HALF, training=True)
+    assert plan.layers == {"0": "fp32", "1": "bf16", "2": "bf16"}
+    assert "changes its own state" in repr(plan)
+    plan.layers["extra"] = "bf16"
+    assert "was edited" in repr(plan)
+
+
 def test_bad_requests_and_files_are_refused_by_name():
-    layer, x = nn.Linear(4, 4), torch.randn(4, 4)
+    layer, hooked, x = nn.Linear(4, 4), nn.Linear(4, 4), torch.randn(4, 4)
+    hooked.register_forward_hook(lambda *_: setattr(hooked, "seen", True))
     for options, words in [
         ({"tolerance": 0}, "tolerance is 0"),
         ({"objective": "speed"}, "objective is 'speed'"),
@@ -218,6 +259,9 @@ def test_bad_requests_and_files_are_refused_by_name():
         ({"costs": {"head": HALF}}, "'head', which is no layer"),
         ({"costs": {"": {"bf16": 1}}}, "one for fp32"),
         ({"costs": {"fp32": 1, "bfloat16": 1}}, "no precision 'bfloat16'"),
+        ({"inputs": x * float("nan")}, "gives NaN"),
+        ({"model": nn.Sequential(layer, nn.RReLU()), "training": True}, "two runs of the model differ"),
+        ({"model": hooked}, "a hook on '' refers to the model"),
         ({"inputs": []}, "from 1 to 64 batches"),
         ({"model": nn.Linear(4, 4).half()}, "starts from float32"),
     ]:

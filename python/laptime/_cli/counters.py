@@ -22,5 +22,5 @@ def add_command(commands: parser.Commands) -> None:
 
 
 def _list(options: argparse.Namespace) -> None:
-    admit_gpu_tool()
+    admit_gpu_tool("gpu-kernels")
     parser.print_json(_core.survey_counters(options.all, options.json))

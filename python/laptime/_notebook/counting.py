@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from laptime import _core
 from laptime._cli.trace_filters import add_counters
-from laptime._counters import DEFAULT_COUNTERS, checked_counters
+from laptime._counters import DEFAULT_COUNTERS, admit_gpu_tool, checked_counters
 from laptime._session import say
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ class CellsCount:
         if notebook.path is None:
             say("running without counting: nothing is being recorded")
         self._began_ns = self._ended_ns = time.monotonic_ns()
-        self._has_gpu = "gpu-" in names or "amd:" in names
+        self._has_gpu = _core.names_gpu_counter(names)
+        if self._has_gpu:
+            admit_gpu_tool(names)
         self._id = 0 if notebook.path is None else _core.begin_counting(notebook.path, names, in_this_cell)
 
     def end(self) -> None:

@@ -17,7 +17,7 @@ def tune_precision(
     check_inputs: Any = None,
     precisions: Iterable[str] | None = None,
     training: bool = False,
-    loss: Callable[[Any], Any] | None = None,
+    loss: Callable[..., Any] | None = None,
     error: Callable[[Any, Any], float] | None = None,
     costs: Mapping[str, Any] | None = None,
 ) -> PrecisionPlan:
@@ -25,8 +25,9 @@ def tune_precision(
 
     `inputs` is one batch (a tensor, a tuple of arguments or a dict of keywords) or a list of batches. Part of it is
     kept back to check the plan, unless there are `check_inputs`. The error is relative to the same model in float64,
-    or `error(output, reference)`. With `training`, the gradients of `loss(output)` count too. `costs` takes the place
-    of measuring: `{layer: {precision: cost}}`, or `{precision: cost per FLOP}`.
+    or `error(output, reference)`. With `training`, the gradients of `loss(output)` count too; a
+    `loss(output, target)` gets each batch's last part. `costs` takes the place of
+    measuring: `{layer: {precision: cost}}`, or `{precision: cost per FLOP}`.
 
     It works on a copy. Use the result's `apply(model)`.
     """

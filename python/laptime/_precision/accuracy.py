@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import copy
+import inspect
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from laptime._precision import casting
 from laptime._precision.batches import Batch
-from laptime._precision.casting import TYPES, float_tensors
+from laptime._precision.casting import TYPES
+from laptime._precision.models import copy_of
+from laptime._precision.tensors import cast, float_tensors, map_tensors
 
 # Of a tensor's values that are not zero.
 _SHARE_THAT_MAY_VANISH = 0.01
@@ -28,42 +31,93 @@ class Outcome:
 
 
 def _relative_error(tensors: Iterable[torch.Tensor], references: Iterable[torch.Tensor]) -> float:
-    """Of them all as one vector. A masked score is infinite in both, and is left out."""
+    """Of them all as one vector. A masked score is huge in both, and is left out."""
     distance = size = 0.0
-    for tensor, reference in zip(tensors, references, strict=True):
-        if tensor.shape != reference.shape:
+    for narrow, reference in zip(tensors, references, strict=True):
+        if narrow.shape != reference.shape:
             return math.inf
-        finite = reference.isfinite()
-        distance += (tensor.detach().double() - reference.detach()).where(finite, 0).square().sum().item()
-        size += reference.detach().where(finite, 0).square().sum().item()
+        tensor = narrow.double()
+        is_extreme = (reference.abs() > 1e30) & (tensor * reference.sign() > 1e30)
+        counts = ~(is_extreme | ((tensor == reference) & (reference.abs() >= 1e4)))
+        distance += (tensor - reference).where(counts, 0).square().sum().item()
+        size += reference.where(counts, 0).square().sum().item()
     return math.sqrt(distance / size if size > 0 else distance)
 
 
 def _any_loss(output: Any) -> torch.Tensor:
     """A model's own loss, or else the mean of its outputs with fixed random signs."""
-    if isinstance(own := getattr(output, "loss", None), torch.Tensor):
+    own = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", None)
+    if isinstance(own, torch.Tensor):
         return own
-    first = float_tensors(output)[0]
-    signs = torch.randint(2, first.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
-    return (first * signs.to(first)).mean()
+    chance = torch.Generator().manual_seed(0)
+    tensors = float_tensors(output)
+    signs = [torch.randint(2, tensor.shape, generator=chance, device="cpu").to(tensor) * 2 - 1 for tensor in tensors]
+    return torch.stack([(tensor * sign).mean() for tensor, sign in zip(tensors, signs, strict=True)]).sum()
+
+
+class _AllInDouble(TorchFunctionMode):
+    """For code that asks for float32 by name."""
+
+    def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widen(value: Any) -> Any:
+            return torch.float64 if value is torch.float32 else value
+
+        func = torch.Tensor.double if func is torch.Tensor.float else func
+        return func(*map(widen, args), **{name: widen(value) for name, value in (kwargs or {}).items()})
+
+
+@contextlib.contextmanager
+def _in_double() -> Iterator[None]:
+    before = torch.get_default_dtype()
+    try:
+        torch.set_default_dtype(torch.float64)
+        with _AllInDouble():
+            yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 @dataclass
 class Task:
     training: bool
-    loss: Callable[[Any], Any] | None
+    loss: Callable[..., Any] | None
     error: Callable[[Any, Any], float] | None
 
+    @property
+    def has_target(self) -> bool:
+        try:
+            inspect.signature(getattr(self.loss, "forward", self.loss) or _any_loss).bind(None)
+        except TypeError:
+            return True
+        except ValueError:  # a built-in function
+            pass
+        return False
+
     def run(self, model: nn.Module, batch: Batch) -> Outcome:
+        gradients = []
         with torch.set_grad_enabled(self.training):
             output = batch.give_to(model)
             if not float_tensors(output) and (self.error is None or (self.training and self.loss is None)):
                 raise ValueError("the model gives no floating-point tensor; pass error=, or tune the part that does")
-            if not self.training:
-                return Outcome(output, [])
-            parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-            found = torch.autograd.grad((self.loss or _any_loss)(output), parameters, materialize_grads=True)
-        return Outcome(output, [gradient.to_dense() for gradient in found])
+            if self.training:
+                parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+                loss = self.loss(output, *batch.targets) if self.loss else _any_loss(output)
+                gradients = [one.to_dense() for one in torch.autograd.grad(loss, parameters, materialize_grads=True)]
+        return Outcome(map_tensors(torch.Tensor.detach, output), gradients)
+
+    def check(self, model: nn.Module, batch: Batch) -> None:
+        """Raises unless the model runs, and gives the same numbers twice."""
+        try:
+            first, second = self.run(model, batch), self.run(model, batch)
+        except (RuntimeError, TypeError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            hint = "a batch is the model's arguments, and ends with a target only for a loss(output, target)"
+            raise ValueError(f"the model does not run on these inputs ({error}); {hint}") from error
+        if any(tensor.isnan().any() for tensor in float_tensors(first)):
+            raise ValueError("the model gives NaN for these inputs even in float32, so no error can be measured")
+        if _relative_error(float_tensors(first.output), [one.double() for one in float_tensors(second.output)]) > 0.01:
+            raise ValueError("two runs of the model differ; switch off its random parts, or what it learns as it runs")
 
     def compare(self, outcome: Outcome, reference: Outcome) -> float:
         if self.error is not None:
@@ -80,13 +134,13 @@ class Judge:
 
     def __init__(self, model: nn.Module, task: Task, batches: list[Batch]) -> None:
         self._model, self._task, self.batches = model, task, batches
-        exact = copy.deepcopy(model).double()
+        exact = copy_of(model).double()
         try:
-            self._references = [
-                task.run(exact, batch.changed(lambda tensor: casting.cast(tensor, torch.float32, torch.float64)))
-                for batch in batches
-            ]
+            with _in_double():
+                self._references = [task.run(exact, cast(batch, torch.float32, torch.float64)) for batch in batches]
         except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
             raise ValueError(f"the model does not run in float64, which is the reference: {error}") from error
         self._known: dict[frozenset[tuple[str, str]], float] = {}
 

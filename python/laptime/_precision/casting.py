@@ -3,68 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+
+from laptime._precision.tensors import cast
 
 TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def float_tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor) and leaf.is_floating_point()]
-
-
-def cast(value: Any, old: torch.dtype, new: torch.dtype) -> Any:
-    """A tensor that comes twice is cast once, since attention asks whether its inputs are the same."""
-    if isinstance(value, torch.Tensor):
-        return value.to(new) if value.dtype == old else value
-    done: list[tuple[torch.Tensor, torch.Tensor]] = []
-
-    def cast_once(tensor: torch.Tensor) -> torch.Tensor:
-        for before, after in done:
-            if before is tensor:
-                return after
-        done.append((tensor, cast(tensor, old, new)))
-        return done[-1][1]
-
-    return tree_map_only(torch.Tensor, cast_once, value)
-
-
-def _twin(module: nn.Module, dtype: torch.dtype) -> nn.Module:
+def _twin(module: nn.Module, narrow: Callable[[torch.Tensor], torch.Tensor]) -> nn.Module:
     """Shares all but its tensors. Running statistics must be updated in place, and their kernels take mixed types."""
     if "running_mean" in module._buffers:
         return module
 
-    def with_cast(entries: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: cast(value, torch.float32, dtype) if isinstance(value, torch.Tensor) else value
-            for name, value in entries.items()
-        }
+    def narrowed(entries: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: narrow(value) if isinstance(value, torch.Tensor) else value for name, value in entries.items()}
 
     twin = object.__new__(type(module))
     vars(twin).update(
-        with_cast(vars(module)),
-        _parameters=with_cast(module._parameters),
-        _buffers=with_cast(module._buffers),
-        _modules={name: child if child is None else _twin(child, dtype) for name, child in module._modules.items()},
+        narrowed(vars(module)),
+        _parameters=narrowed(module._parameters),
+        _buffers=narrowed(module._buffers),
+        _modules={name: child if child is None else _twin(child, narrow) for name, child in module._modules.items()},
     )
     return twin
 
 
 @contextlib.contextmanager
 def _tensor_float() -> Iterator[None]:
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
-    before = [backend.allow_tf32 for backend in backends]
+    cudnn: Any = torch.backends.cudnn
+    # PyTorch 2.9 has new switches, and raises if a program mixes them with the old.
+    backends = [torch.backends.cuda.matmul, *([cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else [cudnn])]
+    switch, on = ("fp32_precision", "tf32") if hasattr(cudnn, "conv") else ("allow_tf32", True)
+    before = [getattr(backend, switch) for backend in backends]
     try:
         for backend in backends:
-            backend.allow_tf32 = True
+            setattr(backend, switch, on)
         yield
     finally:
-        for backend, allowed in zip(backends, before, strict=True):
-            backend.allow_tf32 = allowed
+        for backend, value in zip(backends, before, strict=True):
+            setattr(backend, switch, value)
 
 
 class InPrecision:
@@ -73,23 +54,24 @@ class InPrecision:
     def __init__(self, module: nn.Module, precision: str) -> None:
         self.module = module
         self.precision = precision
-        self._kept: tuple[object, nn.Module] | None = None
+        self._kept: dict[torch.Tensor, tuple[object, torch.Tensor]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": None}
+        return vars(self) | {"_kept": {}}
 
-    def _weights(self, dtype: torch.dtype) -> nn.Module:
-        """Without gradients, the cast weights are kept until they change."""
-        module = self.module
-        if torch.compiler.is_compiling():
-            return _twin(module, dtype)
-        if torch.is_grad_enabled():
-            self._kept = None
-            return _twin(module, dtype)
-        tensors = [*module.parameters(), *module.buffers()]
-        state = module.training, [(one.data_ptr(), one.is_inference() or one._version) for one in tensors]
-        if (kept := self._kept) is None or kept[0] != state:
-            kept = self._kept = state, _twin(module, dtype)
+    def _narrow(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Outside training, a cast weight is kept until it changes. A fused optimizer's step would not show."""
+        dtype = TYPES[self.precision]
+        if tensor.dtype != torch.float32:
+            return tensor
+        if torch.compiler.is_compiling() or not isinstance(tensor, nn.Parameter):
+            return tensor.to(dtype)
+        if torch.is_grad_enabled() or tensor.grad is not None or tensor.is_inference():
+            self._kept.pop(tensor, None)
+            return tensor.to(dtype)
+        state = tensor.data_ptr(), tensor._version
+        if (kept := self._kept.get(tensor)) is None or kept[0] != state:
+            kept = self._kept[tensor] = state, tensor.to(dtype)
         return kept[1]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -102,7 +84,7 @@ class InPrecision:
             args = (cast(args[0], torch.float32, dtype),)
         else:
             args, kwargs = cast((args, kwargs), torch.float32, dtype)
-        return cast(forward(self._weights(dtype), *args, **kwargs), dtype, torch.float32)
+        return cast(forward(_twin(self.module, self._narrow), *args, **kwargs), dtype, torch.float32)
 
 
 def _keep_unfused(_module: nn.Module, _args: object) -> None:
@@ -125,6 +107,10 @@ def remove(model: nn.Module) -> None:
 def apply(model: nn.Module, precisions: Mapping[str, str]) -> None:
     """All or nothing. It takes the place of any plan before."""
     modules = dict(getattr(model, "_orig_mod", model).named_modules())
+    if any(isinstance(module, nn.DataParallel) for module in modules.values()):
+        raise ValueError(
+            "the replicas of DataParallel can't follow a plan; use its .module, or DistributedDataParallel"
+        )
     if missing := [name for name in precisions if name not in modules]:
         raise ValueError(f"the model has no layer '{missing[0]}'; apply the plan to the model that it was made for")
     changed = {name: precision for name, precision in precisions.items() if precision != "fp32"}

@@ -12,14 +12,15 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_map_only
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from laptime import _core
 from laptime._precision.accuracy import Task
 from laptime._precision.batches import Batch
-from laptime._precision.casting import InPrecision, float_tensors
+from laptime._precision.casting import InPrecision
 from laptime._precision.plan import check_precisions
+from laptime._precision.tensors import float_tensors, map_tensors
 
 Work: TypeAlias = Callable[[], object]
 
@@ -116,23 +117,41 @@ class Meter:
         return self._counters[precision]
 
 
+class _FlopsFromShapes(TorchDispatchMode):
+    """Of matrix products, convolutions and attention. PyTorch's own mode hooks into modules, and fails on some."""
+
+    total = 0
+
+    def __torch_dispatch__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if (formula := flop_registry.get(func._overloadpacket)) is not None:
+            self.total += formula(*args, **(kwargs or {}), out_val=result)
+        return result
+
+
 def _flops_from_shapes(work: Work) -> float | None:
-    """Of matrix products, convolutions and attention."""
-    with FlopCounterMode(display=False) as counter:
+    with (counter := _FlopsFromShapes()):
         work()
-    return counter.get_total_flops() or None
+    return counter.total or None
 
 
 def _layer_work(layer: InPrecision, args: Any, kwargs: Any, *, training: bool) -> Work:
     if not training:
         return lambda: layer(*args, **kwargs)
-    args, kwargs = tree_map_only(
-        torch.Tensor, lambda tensor: tensor.detach().requires_grad_(tensor.requires_grad), (args, kwargs)
-    )
+    args, kwargs = map_tensors(lambda tensor: tensor.detach().requires_grad_(tensor.requires_grad), (args, kwargs))
     leaves = [one for one in [*float_tensors((args, kwargs)), *layer.module.parameters()] if one.requires_grad]
 
+    trial = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
+    with torch.no_grad():
+        layer(*trial[0], **trial[1])
+    changes_inputs = any(tensor._version > 0 for tensor in float_tensors(trial))
+
     def forward_and_backward() -> None:
-        if outputs := [output for output in float_tensors(layer(*args, **kwargs)) if output.requires_grad]:
+        own_args, own_kwargs = map_tensors(torch.Tensor.clone, (args, kwargs)) if changes_inputs else (args, kwargs)
+        # So that a checkpoint around the layer does not see this.
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda tensor: tensor):
+            result = layer(*own_args, **own_kwargs)
+        if outputs := [output for output in float_tensors(result) if output.requires_grad]:
             torch.autograd.grad(outputs, leaves, [output.detach() for output in outputs], allow_unused=True)
 
     return forward_and_backward

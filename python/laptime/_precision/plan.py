@@ -6,6 +6,7 @@ import dataclasses
 import json
 import math
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -55,7 +56,11 @@ def _for_json(value: Any) -> Any:
         return {key: _for_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_for_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return min(value, sys.float_info.max) if isinstance(value, float) else value
+
+
+def _from_json(number: str) -> float:
+    return math.inf if float(number) >= sys.float_info.max else float(number)
 
 
 @dataclass(repr=False)
@@ -74,6 +79,7 @@ class PrecisionPlan:
     evaluations: int = 0
     autocast_errors: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    measured_layers: dict[str, str] = field(default_factory=dict)  # those that the figures are of
     rows: list[Measurement] = field(default_factory=list)
     trials: list[list[float]] = field(default_factory=list)
 
@@ -109,18 +115,22 @@ class PrecisionPlan:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> PrecisionPlan:
+        from laptime._precision.views import as_table
+
         name = os.fsdecode(path)
         with open(path, "rb") as file:
             content = file.read(_LARGEST_FILE + 1)
         if len(content) > _LARGEST_FILE:
             raise ValueError(f"{name} holds more than {_LARGEST_FILE >> 20} MiB, so it is no precision plan")
         try:
-            stored = json.loads(content)
+            stored = json.loads(content, parse_float=_from_json)
             is_later = stored[_FORMAT_KEY] > _FORMAT
             plan = cls(**_known_fields(cls, stored))
             plan.layers = dict(plan.layers)
             plan.rows = [Measurement(**_known_fields(Measurement, row)) for row in stored.get("rows", [])]
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            plan.trials = [[float(cost), float(error)] for cost, error in plan.trials]
+            as_table(plan)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError(f"{name} is no precision plan ({type(error).__name__}: {error}); save it again") from None
         if is_later:
             raise ValueError(f"{name} is from a later laptime; update laptime")

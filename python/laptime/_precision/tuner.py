@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,55 +12,16 @@ import torch
 from torch import nn
 
 from laptime import _core
-from laptime._precision import casting
+from laptime._precision import casting, models
 from laptime._precision.accuracy import Judge, Task, find_range_faults
-from laptime._precision.batches import Batch, as_batches, hold_back
+from laptime._precision.batches import Batch, as_batches
 from laptime._precision.costs import Cost, Meter, measure_layers, supplied_costs
 from laptime._precision.plan import PRECISIONS, Measurement, PrecisionPlan, check_precisions
 
 # Less than this is within the noise of measuring.
 _LEAST_GAIN = 0.95
 _MOST_TIGHTENINGS = 4
-
-
-def _working_copy(model: Any, task: Task) -> nn.Module:
-    """Without dropout, so that two runs can be compared."""
-    model = getattr(model, "_orig_mod", model)
-    if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(f"the model must be a torch.nn.Module that is not scripted, not {type(model).__name__}")
-    types = {parameter.dtype for parameter in model.parameters() if parameter.is_floating_point()}
-    if types != {torch.float32}:
-        found = ", ".join(sorted(map(str, types))) or "absent"
-        raise ValueError(f"the model's weights are {found}, but tuning starts from float32; pass model.float()")
-    if task.training and not any(parameter.requires_grad for parameter in model.parameters()):
-        raise ValueError("no weight of the model requires a gradient; leave out training=True")
-    try:
-        own = copy.deepcopy(model)
-    except (RuntimeError, TypeError) as error:
-        raise ValueError(f"the model can't be copied, and only a copy is ever changed: {error}") from error
-    casting.remove(own)
-    own.eval()
-    for module, original in zip(own.modules(), model.modules(), strict=True):
-        if task.training and isinstance(module, nn.modules.batchnorm._BatchNorm):
-            module.training = original.training
-        if task.training and isinstance(module, nn.RNNBase):  # cuDNN has no backward pass otherwise
-            module.training, module.dropout = True, 0.0
-    return own
-
-
-def _find_layers(model: nn.Module, task: Task, batch: Batch) -> dict[str, nn.Module]:
-    """The innermost modules with weights that are called."""
-    called: set[nn.Module] = set()
-    with contextlib.ExitStack() as hooks:
-        for module in model.modules():
-            if any(parameter.is_floating_point() for parameter in module.parameters()):
-                hooks.enter_context(module.register_forward_pre_hook(lambda module, _: called.add(module)))
-        task.run(model, batch)
-    return {
-        name: module
-        for name, module in model.named_modules()
-        if called.intersection(module.modules()) == {module} and not casting.has_foreign_forward(module)
-    }
+_TRIALS_PER_LAYER, _MORE_TRIALS, _TRIALS_WHEN_TIGHTENING = 2, 50, 16
 
 
 def _lower_precisions(wanted: Iterable[str] | None, device: torch.device, notes: list[str]) -> list[str]:
@@ -76,32 +37,41 @@ class _Tuning:
     def __init__(self, model: nn.Module, task: Task, batches: list[Batch], checks: list[Batch] | None) -> None:
         self.model, self.task, self.whole_batch = model, task, batches[0]
         self.device = next(model.parameters()).device
-        self.layers = _find_layers(model, task, self.whole_batch)
-        searched, checked = hold_back(batches) if checks is None else (batches, checks)
-        if checks is None and len(batches) == 1 and not self._runs(checked + searched):
-            searched, checked = batches, []
+        for batch in batches + (checks or []):
+            task.check(model, batch)
+        searched, checked = self._hold_back(batches) if checks is None else (batches, checks)
+        self.layers = models.find_layers(model, task, searched)
         self.judge = Judge(model, task, searched)
         self.checker = Judge(model, task, checked) if checked else None
         self.notes: list[str] = []
 
-    def _runs(self, batches: list[Batch]) -> bool:
-        """A batch's first dimension need not be that of its samples."""
+    def _hold_back(self, batches: list[Batch]) -> tuple[list[Batch], list[Batch]]:
+        """Gives those to search on and those to check on, of which there may be none."""
+        if len(batches) > 1:
+            kept = max(len(batches) // 3, 1)
+            return batches[:-kept], batches[-kept:]
+        if models.may_index_by_sample(self.model) or (halves := batches[0].halves()) is None:
+            return batches, []
         try:
-            for batch in batches:
-                self.task.run(self.model, batch)
-        except (RuntimeError, ValueError, AssertionError, IndexError):
-            return False
-        return True
+            for half in halves:
+                self.task.check(self.model, half)
+        except (ValueError, AssertionError, IndexError):  # the first dimension is not that of the samples
+            return batches, []
+        return [halves[0]], [halves[1]]
 
     def measure_errors(self, precisions: list[str]) -> list[Measurement]:
         batches = self.judge.batches + (self.checker.batches if self.checker else [])
         faults = find_range_faults(self.model, self.layers, self.task, batches)
+        with_state = models.layers_with_state(self.model, self.layers, self.task, batches[0])
         rows = []
         for name, module in self.layers.items():
             for precision in ["fp32", *precisions]:
                 row = Measurement(name, type(module).__name__, precision, flags=sorted(faults[name, precision]))
                 try:
-                    row.error = self.judge.error_of({name: precision})
+                    if name in with_state and precision in casting.TYPES:
+                        row.flags.append("changes its own state")
+                    else:
+                        row.error = self.judge.error_of({name: precision})
                 except (RuntimeError, TypeError, ValueError) as error:
                     if isinstance(error, torch.OutOfMemoryError):
                         raise
@@ -133,10 +103,14 @@ class _Tuning:
             return {name: rows[index].precision for (name, rows), index in zip(options.items(), choice, strict=True)}
 
         figures = [[(row.cost or 0, row.error or 0) for row in rows] for rows in options.values()]
-        aim = plan.tolerance
+        aim, budget = plan.tolerance, _TRIALS_PER_LAYER * len(figures) + _MORE_TRIALS
         for attempt in range(_MOST_TIGHTENINGS + 1):
-            aim = aim if attempt < _MOST_TIGHTENINGS else 0
-            best, trials = _core.search_precisions(figures, aim, lambda choice: self.judge.error_of(named(choice)))
+            best, trials = _core.search_precisions(
+                figures,
+                aim if attempt < _MOST_TIGHTENINGS else -1,
+                _TRIALS_WHEN_TIGHTENING if attempt else budget,
+                lambda choice: self.judge.error_of(named(choice)),
+            )
             plan.trials += [[cost, error] for _, cost, error in trials if [cost, error] not in plan.trials]
             self.adopt(plan, named(best[0]))
             if not any(best[0]) or plan.checked_error is None or plan.checked_error <= plan.tolerance:
@@ -144,18 +118,18 @@ class _Tuning:
             aim = 0.98 * plan.error * min(max(plan.tolerance / plan.checked_error, 0.5), 1)
 
     def adopt(self, plan: PrecisionPlan, layers: Mapping[str, str]) -> None:
-        plan.layers = dict(layers)
+        plan.layers, plan.measured_layers = dict(layers), dict(layers)
         plan.cost = sum(row.cost or 0 for row in plan.rows if layers[row.layer] == row.precision)
         plan.error = self.judge.error_of(layers)
         plan.checked_error = None if self.checker is None else self.checker.error_of(layers)
 
     def measure_gain(self, plan: PrecisionPlan, meter: Meter) -> None:
         """Layers that were measured one by one had the caches to themselves."""
-        planned = copy.deepcopy(self.model)
+        planned = models.copy_of(self.model)
         casting.apply(planned, plan.layers)
-        models = {"fp32": self.model, "plan": planned}
-        whole = meter.compare({name: lambda m=m: self.task.run(m, self.whole_batch) for name, m in models.items()})
-        before, after = (_cost_in(whole[name], plan.objective) for name in models)
+        both = {"fp32": self.model, "plan": planned}
+        whole = meter.compare({name: lambda m=m: self.task.run(m, self.whole_batch) for name, m in both.items()})
+        before, after = (_cost_in(whole[name], plan.objective) for name in both)
         if before and after and after < before:
             plan.speedup = before / after
         else:
@@ -165,7 +139,10 @@ class _Tuning:
     def autocast_errors(self, precisions: list[str]) -> dict[str, float]:
         errors = {}
         for precision in (name for name in precisions if name in casting.TYPES):
-            with contextlib.suppress(RuntimeError), torch.autocast(self.device.type, casting.TYPES[precision]):
+            with (
+                contextlib.suppress(RuntimeError),
+                torch.autocast(self.device.type, casting.TYPES[precision], cache_enabled=False),
+            ):
                 errors[precision] = self.judge.error_as_it_is()
         return errors
 
@@ -196,8 +173,8 @@ def _remarks(plan: PrecisionPlan, precisions: list[str]) -> list[str]:
             used = "only the layers that gain use it" if precision in plan.layers.values() else "no layer uses it"
             verdict = f"{word} than" if ours > theirs / _LEAST_GAIN else "no better than"
             notes.append(f"On this device {precision} is {verdict} fp32 ({ours / theirs:.2g} times), so {used}.")
-    if plan.error > plan.tolerance:
-        notes.append(f"Even fp32 has an error of {plan.error:.2g}, above the tolerance.")
+    if (worst := max(plan.error, plan.checked_error or 0)) > plan.tolerance:
+        notes.append(f"Even fp32 has an error of {worst:.2g}, above the tolerance.")
     if plan.checked_error is None:
         notes.append("The plan is not checked on other inputs; give two batches, or check_inputs.")
     return notes
@@ -213,14 +190,15 @@ def tune(
     wanted: Iterable[str] | None,
     costs: Mapping[str, Any] | None,
 ) -> PrecisionPlan:
-    with torch.inference_mode(False):
-        own = _working_copy(model, task)
+    eager = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()
+    with eager, torch.inference_mode(False):
+        own = models.working_copy(model, training=task.training)
         device = next(own.parameters()).device
         gpus = [device.index] if device.type == "cuda" else []
         with torch.random.fork_rng(gpus), torch.autocast(device.type, enabled=False):
             meter = Meter(device, with_energy=objective == "energy" and costs is None)
-            checks = None if check_inputs is None else as_batches(check_inputs)
-            tuning = _Tuning(own, task, as_batches(inputs), checks)
+            checks = None if check_inputs is None else as_batches(check_inputs, has_target=task.has_target)
+            tuning = _Tuning(own, task, as_batches(inputs, has_target=task.has_target), checks)
             precisions = _lower_precisions(wanted, device, tuning.notes)
             plan = PrecisionPlan({}, tolerance, objective, str(device), costs_supplied=costs is not None)
             plan.rows = tuning.measure_errors(precisions)

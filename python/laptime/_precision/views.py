@@ -27,6 +27,8 @@ def _heading(plan: PrecisionPlan) -> list[str]:
     lines = [", ".join(f"{counts[name]} in {name}" for name in PRECISIONS if counts[name]) or "No layers"]
     if not plan.rows:
         return lines
+    if plan.layers != plan.measured_layers:
+        return [*lines, "The plan was edited, so its error and its cost are not known."]
     checked = "" if plan.checked_error is None else f", and {_error_text(plan.checked_error)} on other inputs"
     lines.append(f"Error {_error_text(plan.error)}{checked}; the tolerance is {_error_text(plan.tolerance)}.")
     if plan.cost < plan.fp32_cost:
@@ -46,10 +48,11 @@ def as_table(plan: PrecisionPlan) -> _core._ReportText:
     def cells(name: str) -> list[str]:
         rows, shown = by_layer[name], [name or "(model)", plan.layers[name]]
         for precision in lower:
-            cost, before = rows[precision].cost, rows["fp32"].cost
+            own, in_fp32 = (rows.get(one, Measurement(name, "", one)) for one in (precision, "fp32"))
+            cost, before = own.cost, in_fp32.cost
             shown += [
                 f"{cost / before:.2f}×" if cost is not None and before else "–",
-                _error_text(rows[precision].error),
+                _error_text(own.error),
             ]
         return shown
 

@@ -63,7 +63,7 @@ class __attribute__((visibility("default"))) Counters {
   // These three give an object that the next call changes.
   const Counts& read();
   const Counts& stop();
-  // Adds the counts to a running total, which it returns, and resets them.
+  // Adds the counts to their total since start(), which it returns, and resets them.
   const Counts& accumulate();
   void reset();
 
