@@ -11,7 +11,7 @@ BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.
 LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
 
-.PHONY: demo test test-full other-pythons lint format bench lock build clean
+.PHONY: demo test test-full other-pythons lint format bench lock build system-packages clean
 
 demo: $(VENV)/ready
 	$(INSTALL)
@@ -21,8 +21,11 @@ demo: $(VENV)/ready
 	@$(VENV)/bin/laptime report build/demo.lap
 	@$(VENV)/bin/laptime report build/demo.lap --html build/demo.html
 
-build: $(VENV)/frameworks-ready
+system-packages:
 	@tests/install-system-packages
+
+build:
+	@$(MAKE) --no-print-directory --jobs 2 $(VENV)/frameworks-ready system-packages
 	$(INSTALL) -Ccmake.define.LAPTIME_DEVELOPER=ON
 
 test: build

@@ -15,11 +15,12 @@ extern "C" [[gnu::visibility("default")]] double nanoseconds_for_a_read(int even
   for (const auto config : std::span(kEvents).first(static_cast<std::size_t>(events))) {
     const int leader = group.empty() ? -1 : group.front().get();
     perf_event_attr attributes = attributes_of({PERF_TYPE_SOFTWARE, {config}}, leader);
-    attributes.read_format = events > 1 ? PERF_FORMAT_GROUP : 0;
+    attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    if (events > 1) attributes.read_format |= PERF_FORMAT_GROUP;
     group.push_back(open_perf_event(attributes, 0, -1, leader));
   }
   ioctl(group.front().get(), PERF_EVENT_IOC_ENABLE, 0);
-  std::array<std::uint64_t, 1 + kEvents.size()> values{};
+  std::array<std::uint64_t, 3 + kEvents.size()> values{};
   const Nanos start = monotonic_now();
   for (int done = 0; done < reads; ++done) {
     if (read(group.front().get(), values.data(), sizeof values) <= 0) return -1;

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import importlib.util
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -98,6 +99,8 @@ def disagreements(program, names):
 
 
 def main():
+    # cyPAPI imports NumPy. Its threads would each cost laptime a read, and cyPAPI does not count them.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     row("A read from Python, in ns", "laptime", "cyPAPI", "Bare system call", "Ratios", "Targets")
     print("|---|---:|---:|---:|---:|---:|")
     for size in (1, 4):

@@ -5,3 +5,5 @@ target_link_libraries(_core PRIVATE laptime_interpreter laptime_formats laptime_
 # Our zlib must not stand in for the one that other extensions use.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS _core LIBRARY DESTINATION laptime)
+# nanobind asks for small code, but a read of counters is timed in nanoseconds.
+set_source_files_properties(counters.cpp PROPERTIES COMPILE_OPTIONS -O2)

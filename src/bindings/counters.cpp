@@ -29,10 +29,7 @@ class PythonCounters {
  public:
   PythonCounters(const nb::str& names, bool this_thread)
       : counters_({from_python_text(names)}, this_thread ? Counters::Scope::kThread : Counters::Scope::kTree) {
-    for (const Count& count : counters_.latest().counts) {
-      names_.push_back(to_python_text(count.name));
-      blank_[names_.back()] = nb::none();
-    }
+    for (const Count& count : counters_.latest().counts) names_.push_back(to_python_text(count.name));
   }
 
   void start() {
@@ -53,17 +50,21 @@ class PythonCounters {
   const Counters& counters() const { return counters_; }
   double wall_seconds() const { return to_seconds((counters_.is_running() ? monotonic_now() : ended_) - began_); }
 
-  nb::object to_values(const Counts& counts) const {
-    nb::object values = nb::steal(PyDict_Copy(blank_.ptr()));
-    for (std::size_t index = 0; values.is_valid() && index < names_.size(); ++index)
-      PyDict_SetItem(values.ptr(), names_[index].ptr(), to_number(counts.counts[index].total).ptr());
-    return values;
+  // The last dictionary is used again if the caller has let go of it, as Python's zip does with its tuple.
+  nb::object to_values(const Counts& counts) {
+    if (Py_REFCNT(values_.ptr()) > 1 || values_.size() != names_.size()) values_ = nb::dict();
+    for (std::size_t index = 0; index < names_.size(); ++index) {
+      const nb::object value = to_number(counts.counts[index].total);
+      if (!value.is_valid() || PyDict_SetItem(values_.ptr(), names_[index].ptr(), value.ptr()) != 0)
+        throw nb::python_error();
+    }
+    return values_;
   }
 
  private:
   Counters counters_;
   std::vector<nb::str> names_;
-  nb::dict blank_;
+  nb::dict values_;
   Nanos began_ = 0;
   Nanos ended_ = 0;
 };
@@ -93,7 +94,7 @@ void bind_counter_class(nb::module_& module) {
       .def("reset", &PythonCounters::reset, "Sets the counts to zero.")
       .def("accumulate", &PythonCounters::accumulate, "Adds the counts to a total, which it gives, and resets them.")
       .def_prop_ro("running", [](const PythonCounters& self) { return self.counters().is_running(); })
-      .def_prop_ro("values", [](const PythonCounters& self) { return self.to_values(self.counters().latest()); })
+      .def_prop_ro("values", [](PythonCounters& self) { return self.to_values(self.counters().latest()); })
       .def("_details", details_of)
       .def("_obstacles", [](const PythonCounters& self) { return obstacle_lines(self.counters().latest()); })
       .def("_text", [](const PythonCounters& self) {

@@ -67,6 +67,12 @@ void PerfPlan::lay_out() {
     group.offset = width_;
     width_ += group.width() * (group.is_split ? machine_.types.size() : 1);
   }
+  for (Counter& counter : counters_) {
+    const std::vector<PlacedTerm>& terms = counter.parts.front().terms;
+    if (machine_.is_hybrid() || terms.size() != 1 || terms.front().factor != 1) continue;
+    const std::size_t offset = groups_[terms.front().group].offset;
+    counter.plain = {offset, offset + PerfGroup::kTimes + terms.front().position};
+  }
 }
 
 // The kernel checks a group against an empty unit. But the watchdog and the pace each hold a counter, and a group that
@@ -263,7 +269,16 @@ class PerfPlan::Reading {
 void PerfPlan::evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const {
   const Reading reading(*this, before, after);
   reading.set_cores(counts.cores);
-  for (const Counter& counter : counters_) reading.set(counter, counts.counts[counter.index]);
+  const auto grown = [&](std::size_t index) { return after[index] - before[index]; };
+  for (const Counter& counter : counters_) {
+    Count& count = counts.counts[counter.index];
+    // A short cut for the usual read, whose system call takes only a microsecond.
+    if (counter.plain && count.reason.empty() && grown(counter.plain->first + 1) >= grown(counter.plain->first)) {
+      count.total = {grown(counter.plain->second)};
+    } else {
+      reading.set(counter, count);
+    }
+  }
 }
 
 }  // namespace laptime

@@ -56,6 +56,8 @@ class PerfPlan {
   struct Counter {
     std::size_t index = 0;  // among the recipes
     std::vector<PlacedPart> parts;
+    // Where its group's figures and its own count are, if it is one event on one type of core.
+    std::optional<std::pair<std::size_t, std::size_t>> plain;
   };
   class Reading;
 

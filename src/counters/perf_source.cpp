@@ -195,7 +195,8 @@ class PerfSource final : public Source {
   }
 
   // A group gives its size, its times and its counts. A single event, which is quicker, its count and its times.
-  static void read_group(const OpenGroup& group, std::span<double> raw) {
+  // Inlined, since each return after a system call is mispredicted.
+  [[gnu::always_inline]] static void read_group(const OpenGroup& group, std::span<double> raw) {
     constexpr int kMostReads = 1000;
     const std::size_t events = group.events.size();
     std::array<std::uint64_t, 3 + kLargestGroup> words;  // NOLINT(cppcoreguidelines-pro-type-member-init)

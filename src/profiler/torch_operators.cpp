@@ -143,7 +143,7 @@ class ThreadRecorder {
     Calls& near = calls_[print % calls_.size()];
     if (const auto* known = std::ranges::find(near, print, &Call::fingerprint); known != near.end()) [[likely]]
       return *known;
-    std::shift_right(near.begin(), near.end(), 1);
+    std::ranges::rotate(near, near.end() - 1);
     const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
     const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
     const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");

@@ -41,15 +41,15 @@ std::string describe_obstacles(const Survey& survey) {
   std::vector<std::string_view> told;
   for (const SurveyedCounter& first : survey.counters) {
     if (!first.obstacle || std::ranges::count(told, first.obstacle->reason) > 0) continue;
-    told.push_back(first.obstacle->reason);
+    const auto& [reason, remedy] = *first.obstacle;
+    told.push_back(reason);
     std::vector<std::string_view> names;
     for (const SurveyedCounter& other : survey.counters) {
       if (other.obstacle && other.obstacle->reason == told.back()) names.push_back(other.name);
     }
     const std::size_t more = names.size() - std::min(names.size(), kNamesForAReason);
     text += fmt::format("\nNot here: {}{}\n  {}; {}\n", fmt::join(names | std::views::take(kNamesForAReason), ", "),
-                        more > 0 ? fmt::format(" and {} more", more) : "", printable(told.back()),
-                        printable(first.obstacle->remedy));
+                        more > 0 ? fmt::format(" and {} more", more) : "", printable(told.back()), printable(remedy));
   }
   return text;
 }

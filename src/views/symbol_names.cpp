@@ -25,16 +25,7 @@ std::string_view kernel_in(std::string_view mangled) {
   return mangled;
 }
 
-}  // namespace
-
-std::string short_symbol(std::string_view symbol) {
-  if (symbol.starts_with("_Z")) return std::string(kernel_in(symbol));
-  // Compilers and oneDNN number their copies of a function.
-  if (const std::size_t dot = symbol.find_last_not_of("0123456789");
-      dot > 0 && dot < symbol.size() && symbol[dot] == '.')
-    symbol = symbol.substr(0, dot);
-  if (symbol.find_first_of("(<") == std::string_view::npos) return std::string(symbol);
-  const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
+std::string function_in(std::string_view text) {
   // The name that is being read at each depth of brackets.
   std::vector<std::string> names(1);
   std::string outermost;
@@ -50,16 +41,29 @@ std::string short_symbol(std::string_view symbol) {
       names.emplace_back();
     } else if (c == ')' || c == '>') {
       if (names.size() > 1) names.pop_back();
-    } else if (c == ',' || (c == ' ' && !text.substr(place, 7).starts_with(" const:"))) {
-      if (names.size() > 1 || outermost.empty()) names.back().clear();
-    } else if (c == ' ') {
+    } else if (text.substr(place).starts_with(" const:")) {
       place += 5;
+    } else if (c == ',' || c == ' ') {
+      names.back().clear();
     } else {
       names.back() += c;
     }
   }
-  if (outermost.empty()) outermost = names[0];
-  return outermost.empty() ? std::string(symbol) : outermost;
+  return outermost.empty() ? names[0] : outermost;
+}
+
+}  // namespace
+
+std::string short_symbol(std::string_view symbol) {
+  if (symbol.starts_with("_Z")) return std::string(kernel_in(symbol));
+  // Compilers and oneDNN number their copies of a function.
+  if (const std::size_t dot = symbol.find_last_not_of("0123456789");
+      dot > 0 && dot < symbol.size() && symbol[dot] == '.')
+    symbol = symbol.substr(0, dot);
+  if (symbol.find_first_of("(<") == std::string_view::npos) return std::string(symbol);
+  const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
+  const std::string name = function_in(text);
+  return name.empty() ? std::string(symbol) : name;
 }
 
 std::string label_of(const Hotspot& hotspot, const TextPool& texts) {

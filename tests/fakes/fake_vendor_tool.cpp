@@ -57,7 +57,12 @@ void __itt_task_begin(IttDomain* /*domain*/, IttId /*task*/, IttId /*parent*/, c
 void __itt_task_end(IttDomain* /*domain*/) { say("itt", nullptr); }
 
 int InitializeInjectionNvtx2(const void* (*export_table)(std::uint32_t)) {
-  constexpr int kCallbacks = 1, kDomainsModule = 5, kPush = 4, kPop = 5, kRegisterString = 10, kCreateDomain = 12;
+  constexpr int kCallbacks = 1;
+  constexpr int kDomainsModule = 5;
+  constexpr int kPush = 4;
+  constexpr int kPop = 5;
+  constexpr int kRegisterString = 10;
+  constexpr int kCreateDomain = 12;
   void*** table = nullptr;
   unsigned count = 0;
   static_cast<const NvtxCallbacks*>(export_table(kCallbacks))->functions_of_module(kDomainsModule, &table, &count);

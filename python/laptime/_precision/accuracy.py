@@ -56,10 +56,12 @@ def _any_loss(output: Any) -> torch.Tensor:
 
 
 class _AllInDouble(TorchFunctionMode):
-    """For code that asks for float32 by name."""
+    """For code that asks for float32 by name, or brings such tensors of its own."""
 
     def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         def widen(value: Any) -> Any:
+            if isinstance(value, torch.Tensor) and value.dtype == torch.float32 and args and value is not args[0]:
+                return value.double()
             return torch.float64 if value is torch.float32 else value
 
         func = torch.Tensor.double if func is torch.Tensor.float else func

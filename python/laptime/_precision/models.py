@@ -39,7 +39,7 @@ def _check_hooks(model: nn.Module) -> None:
     """A copy shares its functions with the model."""
     parts = set(map(id, model.modules()))
     for name, module in model.named_modules():
-        for hook in [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]:
+        for hook in [*module._forward_pre_hooks.values(), *module._forward_hooks.values(), vars(module).get("forward")]:
             if parts.intersection(map(id, _reached_by(hook))):
                 raise ValueError(
                     f"a hook on '{name}' refers to the model, so a copy would use and change the original; "

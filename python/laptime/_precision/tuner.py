@@ -20,6 +20,7 @@ from laptime._precision.plan import PRECISIONS, Measurement, PrecisionPlan, chec
 
 # Less than this is within the noise of measuring.
 _LEAST_GAIN = 0.95
+_LEAST_WHOLE_GAIN = 0.98
 _MOST_TIGHTENINGS = 4
 _TRIALS_PER_LAYER, _MORE_TRIALS, _TRIALS_WHEN_TIGHTENING = 2, 50, 16
 
@@ -130,7 +131,7 @@ class _Tuning:
         both = {"fp32": self.model, "plan": planned}
         whole = meter.compare({name: lambda m=m: self.task.run(m, self.whole_batch) for name, m in both.items()})
         before, after = (_cost_in(whole[name], plan.objective) for name in both)
-        if before and after and after < before:
+        if before and after and after < _LEAST_WHOLE_GAIN * before:
             plan.speedup = before / after
         else:
             self.notes.append("Some layers gained by themselves, but the whole model did not, so all stay in fp32.")
