@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "counters/counter_set.h"
 #include "monitor/sensor_set.h"
 #include "profiler/alarm.h"
 #include "recording/folder.h"
@@ -46,6 +47,13 @@ void check_profiler(Inventory& inventory) {
   }
 }
 
+void check_counters(Inventory& inventory) {
+  constexpr const char* kTopic = "hardware counters";
+  const Count count = CounterSet("instructions", {.reach = Reach::kThread}).blank().counts.front();
+  count.reason.empty() ? inventory.available(kTopic, "`laptime counters` lists them")
+                       : inventory.missing(kTopic, count.reason, count.remedy);
+}
+
 void check_folder(Inventory& inventory) {
   constexpr const char* kTopic = "recordings";
   const std::string folder = default_folder();
@@ -77,6 +85,7 @@ std::string diagnose() {
   check_exact_peak(inventory);
   check_limits(sensors.limits(), inventory);
   check_profiler(inventory);
+  check_counters(inventory);
   check_folder(inventory);
 
   std::vector<Note> notes = inventory.take_notes();

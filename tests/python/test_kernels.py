@@ -45,6 +45,14 @@ def test_installing_refuses_what_makes_no_sense():
         assert (result.returncode, cause in result.stderr) == (2, True)
 
 
+def test_r_cells_are_counted(wrapped):
+    kernel = wrapped("ir")
+    kernel.run("%laptime count on task-clock")
+    kernel.run("start <- sum(proc.time()[1:2]); while (sum(proc.time()[1:2]) < start + 0.3) {}")
+    (counted,) = [cell for cell in cells(kernel) if cell["counters"]]
+    assert 0.29e9 < counted["counters"]["task-clock"] < 1e9 * (counted["wall_s"] + 0.2)
+
+
 def test_r_cells_are_measured(wrapped):
     kernel = wrapped("ir")
     kernel.run("invisible(gc())")

@@ -130,7 +130,8 @@ class _FlopsFromShapes(TorchDispatchMode):
 
 
 def _flops_from_shapes(work: Work) -> float | None:
-    with (counter := _FlopsFromShapes()):
+    counter = _FlopsFromShapes()  # type: ignore[no-untyped-call]
+    with counter:
         work()
     return counter.total or None
 
