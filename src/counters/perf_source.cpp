@@ -20,7 +20,7 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kLargestGroup = 128;
-constexpr int kMostAttempts = 5;
+constexpr int kMostAttempts = 10;
 
 std::int64_t descriptor_limit() {
   rlimit limit{};
@@ -90,13 +90,13 @@ class PerfSource final : public Source {
     if (plan_.groups().empty()) return;
     // A thread that begins meanwhile may or may not have inherited the events, so all is done again.
     std::vector<pid_t> threads = threads_within(reach);
-    for (int attempt = 1;; ++attempt) {
+    for (int attempt = 0; attempt < kMostAttempts && !has_all_threads_; ++attempt) {
       open_.clear();
       broken_.clear();
       check_descriptors(std::ssize(threads));
       for (const pid_t thread : threads) open_on(thread);
       const std::vector<pid_t> before = std::exchange(threads, threads_within(reach));
-      if (attempt == kMostAttempts || (std::ranges::includes(before, threads) && broken_.empty())) break;
+      has_all_threads_ = std::ranges::includes(before, threads) && broken_.empty();
     }
     for (const PerfGroup& group : plan_.groups()) {
       if (!group.is_split && std::ranges::count(open_, group.offset, &OpenGroup::offset) == 0)
@@ -118,7 +118,7 @@ class PerfSource final : public Source {
 
   void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
     plan_.evaluate(before, after, counts);
-    if (!counts_children_too_) return;
+    if (open_.empty() || (has_all_threads_ && !counts_children_too_)) return;
     for (Count& count : counts.counts) count.total.is_estimate = count.total.count.has_value();
   }
 
@@ -222,6 +222,7 @@ class PerfSource final : public Source {
   Reach reach_;
   std::vector<OpenGroup> open_;
   std::vector<const PerfGroup*> broken_;
+  bool has_all_threads_ = false;
   bool counts_children_too_ = false;
 };
 

@@ -88,7 +88,7 @@ class RecipeMaker {
   // These happen in the kernel, so without it they would read 0.
   void include_kernel_where_needed(PerfEvent& event) {
     const bool is_switches = event.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES;
-    if (!event.is_software() || !(is_switches || event.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS)) return;
+    if (!event.is_software() || (!is_switches && event.config[0] != PERF_COUNT_SW_CPU_MIGRATIONS)) return;
     event.rings = {.kernel = true};
     if (is_switches && !machine_->counts_kernel) recipe_->route = Recipe::Route::kUsage;
   }
