@@ -26,8 +26,8 @@ std::vector<double> memory_curve(HostSamples& samples, const Lap& lap) {
     if (const Figure peak = samples.series("peak_memory_bytes").highest(edge(step), edge(step + 1)))
       curve.push_back(*peak);
   }
-  // The last sample comes after the kernel has freed the process's memory.
-  while (curve.size() > 1 && curve.back() < curve[curve.size() - 2] / 2) curve.pop_back();
+  // The last samples come after the kernel has freed the process's memory.
+  while (curve.size() > 1 && curve.back() <= curve[curve.size() - 2] / 2) curve.pop_back();
   // The kernel's own mark, where a parent got it, is later than any sample.
   if (const Figure exact = lap.measures[Measure::kPeakMemory];
       exact && !curve.empty() && *exact > std::ranges::max(curve)) {

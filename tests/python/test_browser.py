@@ -142,6 +142,7 @@ def test_the_example_in_jupyterlab(page, lab):
     assert page.outside == []
 
 
+@pytest.mark.slow
 def test_the_library_is_stored_once_and_plots_come_back_with_the_notebook(page, lab):
     book = write_notebook(
         "%load_ext laptime\nimport time", HOSTILE, "%laptime plot", "%laptime plot --metrics cpu", "%laptime history"

@@ -291,6 +291,7 @@ def test_an_xplane_with_known_answers_whole_cut_and_damaged():
     Path("logs/plugins/profile/run").mkdir(parents=True)
     Path("logs/plugins/profile/run/node7.xplane.pb").write_bytes(content)
     result = imported("logs")
+    assert (result["layers"][1].pop("counters"), result["layers"][1].pop("estimated")) == ({}, [])
     assert result["layers"][1] == pytest.approx(
         {
             "name": "model.dense",
