@@ -259,7 +259,9 @@ def test_closed_descriptors_exec_and_a_trace_beside_it():
     """)  # fmt: skip
     assert (result.returncode, complaints(result.stderr)) == (0, [])
     recording = report()
-    assert recording["profile"]["python_s"] > 0.4
+    # What was not yet written at the exec is lost, and counted.
+    assert sum(recording["profile"][f"{state}_s"] for state in ("python", "native", "system")) > 0.3
+    assert recording["lost"] == {"profile_ends": 1}
     assert next(one["calls"] for one in recording["functions"] if one["name"] == "compute") == 2
 
 
