@@ -75,6 +75,11 @@ def lab(tmp_path):
             yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}"
         finally:
             server.terminate()
+            # On a busy machine it sometimes never finishes shutting down.
+            try:
+                server.wait(15)
+            except subprocess.TimeoutExpired:
+                server.kill()
 
 
 def command(page, name, **arguments):
