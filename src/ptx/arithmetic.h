@@ -1,0 +1,15 @@
+// The results of instructions on affine values.
+#pragma once
+
+#include "ptx/splitter.h"
+
+namespace laptime::ptx {
+
+using Inputs = std::array<Value, 4>;
+
+// For "setp" and "set", whether the comparison holds. Inputs that the instruction lacks are constants.
+Value compute(Splitter& splitter, const Opcode& opcode, const Inputs& inputs);
+// Of Op::kAnd, kOr or kXor.
+Value bitwise(Splitter& splitter, Op op, int bits, Value left, Value right);
+
+}  // namespace laptime::ptx

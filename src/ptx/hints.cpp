@@ -1,0 +1,175 @@
+#include "ptx/hints.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "base/text.h"
+#include "ptx/loop_shape.h"
+
+namespace laptime::ptx {
+namespace {
+
+constexpr double kUsualTrips = 8;
+constexpr double kUsualShare = 0.5;
+constexpr double kMostTrips = 1e12;
+
+Choice toward(const Block& block, int way) {
+  return {way, way == block.successors.front() ? block.successors.back() : block.successors.front()};
+}
+
+}  // namespace
+
+Hints::Hints(const Module& module, const std::vector<std::string>& hints) : module_(module) {
+  for (const std::string& text : hints) hints_.push_back(parse(text));
+}
+
+Hints::Hint Hints::parse(const std::string& text) {
+  std::string_view value = text;
+  std::string_view place = trim(take_until(value, '='));
+  Hint hint{text};
+  if (const std::size_t colon = place.rfind(':'); colon != std::string_view::npos) {
+    const std::string_view path = place.substr(0, colon);
+    hint.file = path.substr(path.find_last_of("/\\") + 1);
+    place.remove_prefix(colon + 1);
+  }
+  hint.line = parse_integer(place).value_or(0);
+  value = trim(value);
+  hint.is_share = value.ends_with('%');
+  if (hint.is_share) value = trim(value.substr(0, value.size() - 1));
+  const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), hint.value);
+  if (hint.line <= 0 || error != std::errc{} || stop != value.data() + value.size() || std::isnan(hint.value))
+    throw invalid(
+        fmt::format("{} is not a hint; write LINE=TRIPS for a loop or LINE=SHARE% for a branch, as in "
+                    "spmv.cu:12=30 or 87=5%",
+                    quoted(text)));
+  if (hint.value < 0 || hint.value > (hint.is_share ? 100 : kMostTrips))
+    throw invalid(fmt::format("the hint {} is out of range; give {}", quoted(text),
+                              hint.is_share ? "0% to 100%" : "0 to 1e12 trips"));
+  if (hint.is_share) hint.value /= 100;
+  return hint;
+}
+
+const Hints::Hint* Hints::find(const Instruction& instruction, bool is_share) {
+  const std::string source = module_.source_of(instruction);
+  // A line of the PTX is the more exact, and so comes first.
+  for (const bool by_source : {false, true}) {
+    for (Hint& hint : hints_) {
+      const bool matches = by_source ? fmt::format("{}:{}", hint.file, hint.line) == source
+                                     : hint.file.empty() && hint.line == instruction.line;
+      if (!matches || hint.is_share != is_share) continue;
+      hint.used = true;
+      return &hint;
+    }
+  }
+  return nullptr;
+}
+
+std::string Hints::name_of(const Instruction& instruction) const {
+  const std::string source = module_.source_of(instruction);
+  return source.empty() ? std::to_string(instruction.line) : source;
+}
+
+void Hints::assume(const Instruction& instruction, const std::string& text) {
+  assumptions_.try_emplace(name_of(instruction) + text, instruction.line,
+                           fmt::format("{}: {}", module_.place_of(instruction), text));
+}
+
+void Hints::note(const Instruction& instruction, std::string_view text) {
+  if (noted_.insert(&instruction).second) assume(instruction, std::string(text));
+}
+
+double Hints::share_of(const Instruction& instruction) {
+  const auto [found, is_new] = shares_.try_emplace(&instruction, kUsualShare);
+  if (!is_new) return found->second;
+  if (const Hint* hint = find(instruction, true)) {
+    found->second = hint->value;
+    assume(instruction, fmt::format("the condition holds for {:g}% of the threads, as hinted", 100 * hint->value));
+  } else {
+    wanted_.push_back(name_of(instruction) + "=SHARE%");
+    assume(instruction,
+           fmt::format("a condition depends on data; assumed that {:g}% of the threads run what it guards; "
+                       "the hint {} replaces that",
+                       100 * kUsualShare, wanted_.back()));
+  }
+  return found->second;
+}
+
+double Hints::trips_of(const Routine& routine, int loop) {
+  const Instruction& test = test_of(routine, loop);
+  const Hint* hint = find(test, false);
+  for (const int exit : routine.flow.loops[loop].exits)
+    if (hint == nullptr) hint = find(routine.last_of(exit), false);
+  if (hint != nullptr) {
+    assume(test, fmt::format("the loop makes {:g} trips on average, as hinted", hint->value));
+    return hint->value;
+  }
+  const bool is_bounded = has_known_bound(routine, loop);
+  wanted_.push_back(name_of(test) + "=TRIPS");
+  assume(test,
+         fmt::format("a loop's end depends on data; assumed {}; the hint {} replaces that",
+                     is_bounded ? "that it never ends early" : fmt::format("{} trips", kUsualTrips), wanted_.back()));
+  return is_bounded ? 2 * kMostTrips : kUsualTrips;
+}
+
+Choice Hints::choose_at_exit(const Routine& routine, int block) {
+  const Block& at = routine.flow.blocks[block];
+  const bool stays_by_jump = routine.flow.is_inside(at.successors.front(), at.loop);
+  Choice choice = toward(at, stays_by_jump ? at.successors.front() : at.successors.back());
+  choice.ends_loop = true;
+  const int unrolling = unrolling_of(routine, at.loop);
+  const double mean = unrolling == 0 ? 0 : trips_of(routine, at.loop) / unrolling;
+  const double whole = std::max(std::ceil(mean), 1.0);
+  choice.scale = mean / whole;
+  choice.trips = static_cast<std::int64_t>(whole) - (leads_to_header(routine, choice.way, at.loop) ? 1 : 0);
+  return choice;
+}
+
+Choice Hints::choose(const Routine& routine, int block) {
+  const Flow& flow = routine.flow;
+  const Block& at = flow.blocks[block];
+  if (const int way = way_into_loop(routine, block); way != kNone) return toward(at, way);
+  if (at.loop != kNone && std::ranges::count(flow.loops[at.loop].exits, block) > 0)
+    return choose_at_exit(routine, block);
+  // The guarded code follows the branch, unless only a jump away does.
+  const int next = at.successors.back();
+  const int target = at.successors.front();
+  const bool is_reversed = past_jumps(routine, next) != next && past_jumps(routine, next) > target;
+  Choice choice = toward(at, is_reversed ? target : next);
+  choice.share = share_of(routine.last_of(block));
+  choice.join = flow.join_after(block);
+  return choice;
+}
+
+const Choice& Hints::choice_at(const Routine& routine, int block, std::int64_t& steps) {
+  const auto [found, is_new] = choices_.try_emplace(&routine.last_of(block));
+  if (is_new) {
+    found->second = choose(routine, block);
+    steps += static_cast<std::int64_t>(routine.flow.blocks.size() / 8);
+  }
+  return found->second;
+}
+
+std::vector<std::string> Hints::assumptions() const {
+  if (const auto unused = std::ranges::find(hints_, false, &Hint::used); unused != hints_.end()) {
+    std::vector<std::string> wanted = wanted_;
+    std::ranges::sort(wanted);
+    wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+    wanted.resize(std::min<std::size_t>(wanted.size(), 8));
+    throw invalid(
+        fmt::format("the hint {} is a repeat, or this launch reaches no {} on that line that depends on "
+                    "data; {}{}",
+                    quoted(unused->text), unused->is_share ? "condition" : "loop",
+                    wanted.empty() ? "leave it out" : "it could use ", fmt::join(wanted, ", ")));
+  }
+  std::multimap<std::uint32_t, std::string> by_line;
+  for (const auto& [key, assumption] : assumptions_) by_line.insert(assumption);
+  std::vector<std::string> lines;
+  lines.reserve(by_line.size());
+  for (const auto& [line, text] : by_line) lines.push_back(text);
+  return lines;
+}
+
+}  // namespace laptime::ptx

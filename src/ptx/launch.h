@@ -1,0 +1,14 @@
+// Checks a launch against the kernel, and sets up its threads.
+#pragma once
+
+#include "ptx/analyse.h"
+#include "ptx/state.h"
+
+namespace laptime::ptx {
+
+const Function& find_kernel(const Module& module, std::string_view name);
+void check_shape(const Function& kernel, const Launch& launch);
+// With the arguments in place, but no threads yet.
+State state_at_entry(const Program& program, const Launch& launch);
+
+}  // namespace laptime::ptx

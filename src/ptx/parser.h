@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ptx/module.h"
+
+namespace laptime::ptx {
+
+// Checks the syntax and resolves all names. What the opcodes mean is left to decode().
+Module parse(const std::string& file, std::string_view text);
+
+}  // namespace laptime::ptx

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ptx/program.h"
+
+namespace laptime::ptx {
+
+// Sets each routine's `needs` and `from_data`, and returns what each of its instructions is needed for. The order of
+// the instructions plays no part, and all local memory counts as one variable.
+std::vector<std::vector<Need>> slice(Program& program);
+
+}  // namespace laptime::ptx
