@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
 OTHER_PYTHONS := 3.12 3.15
+TIMINGS ?= ../shared/data/gpu-timings
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
@@ -11,7 +12,7 @@ BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.
 LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
 
-.PHONY: demo test test-full other-pythons lint format bench lock build system-packages clean
+.PHONY: demo test test-full other-pythons lint format bench models lock build system-packages clean
 
 demo: $(VENV)/ready
 	$(INSTALL)
@@ -64,6 +65,10 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/profiling.py
 	$(VENV)/bin/python benchmarks/counting.py
 	$(VENV)/bin/python benchmarks/tuning.py
+	$(VENV)/bin/python benchmarks/predicting.py $(TIMINGS)
+
+models: build
+	$(VENV)/bin/python models/rebuild.py $(TIMINGS)
 
 # Needs uv.
 lock:
@@ -81,8 +86,9 @@ $(VENV)/ready: requirements/dev.txt
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
 
-$(VENV)/frameworks-ready: requirements/frameworks.txt $(VENV)/ready
+$(VENV)/frameworks-ready: requirements/frameworks.txt requirements/nvcc.txt $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --requirement $<
+	tests/install-nvcc $(VENV)
 	touch $@
 
 $(VENV)/slow-ready: requirements/slow.txt $(VENV)/ready

@@ -13,17 +13,21 @@ if TYPE_CHECKING:
 
     from laptime._precision import tune_precision
     from laptime._precision.plan import PrecisionPlan
+    from laptime._predict import predict
+    from laptime._predict.prediction import Prediction
 
-__all__ = ["Counters", "PrecisionPlan", "Recording", "lap", "open", "record", "tune_precision"]
+__all__ = ["Counters", "PrecisionPlan", "Prediction", "Recording", "lap", "open", "predict", "record", "tune_precision"]
 __version__ = _core.version
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("PrecisionPlan", "tune_precision"):
+    if name not in __all__:
         raise AttributeError(f"module 'laptime' has no attribute {name!r}")
-    from laptime import _precision
+    from importlib import import_module
 
-    return getattr(_precision, name)
+    return getattr(
+        import_module("laptime._predict" if name.lower().startswith("predict") else "laptime._precision"), name
+    )
 
 
 def __dir__() -> list[str]:

@@ -86,6 +86,16 @@ def report_as_text(text: _core._ReportText, *, with_code: bool = False) -> str:
     return file.getvalue().rstrip()
 
 
+def print_prediction(prediction: _core.Prediction) -> None:
+    console = _console()
+    _print_report(console, prediction.text())
+    if chart := prediction.chart():
+        console.print(Text("\n" + chart["text/plain"]), soft_wrap=True)
+    for table in prediction.details():
+        console.print()
+        _print_report(console, table)
+
+
 def print_recordings(heading: str, rows: Sequence[Sequence[str]]) -> None:
     console = _console()
     console.print(Text(heading), soft_wrap=True)

@@ -1,6 +1,6 @@
 laptime_part(analysis
   SOURCES attribution.cpp device_use.cpp intervals.cpp model_summary.cpp operator_cost.cpp operator_counts.cpp
-          sample_places.cpp sample_summary.cpp steps.cpp
+          operator_inputs.cpp sample_places.cpp sample_summary.cpp steps.cpp
           call_log.cpp call_summary.cpp lap_lanes.cpp readings.cpp
           cells.cpp death.cpp decimation.cpp diff.cpp frames.cpp host_samples.cpp laps.cpp metrics.cpp series.cpp
           summary.cpp time_axis.cpp timeline.cpp

@@ -3,73 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <span>
 #include <vector>
 
+#include "analysis/operator_inputs.h"
 #include "base/text.h"
 
 namespace laptime {
 namespace {
 
-using Numbers = std::vector<double>;
-
-double product(std::span<const double> numbers) {
-  return std::accumulate(numbers.begin(), numbers.end(), 1.0, std::multiplies());
-}
-
-struct Input {
-  double element_bytes = 0;  // 0 unless it is a tensor of a type that we know
-  Numbers numbers;           // a tensor's sizes, or a scalar's or list's values
-
-  double elements() const { return product(numbers); }
-  double bytes() const { return element_bytes * elements(); }
-  bool is_tensor(std::size_t least_rank = 0) const { return element_bytes > 0 && numbers.size() >= least_rank; }
-  double from_end(std::size_t place) const { return numbers[numbers.size() - place]; }
-  // A list may give one value for all dimensions.
-  double at(std::size_t place) const { return numbers[std::min(place, numbers.size() - 1)]; }
-};
-
-double bytes_of_type(std::string_view type) {
-  constexpr auto kSizes = std::to_array<std::pair<std::string_view, double>>({{"float", 4},
-                                                                              {"double", 8},
-                                                                              {"c10::Half", 2},
-                                                                              {"half", 2},
-                                                                              {"c10::BFloat16", 2},
-                                                                              {"bfloat16", 2},
-                                                                              {"long int", 8},
-                                                                              {"int64", 8},
-                                                                              {"int", 4},
-                                                                              {"int32", 4},
-                                                                              {"short int", 2},
-                                                                              {"signed char", 1},
-                                                                              {"unsigned char", 1},
-                                                                              {"bool", 1}});
-  const auto* found = std::ranges::find(kSizes, type, [](const auto& entry) { return entry.first; });
-  if (found != kSizes.end()) return found->second;
-  return type.starts_with("c10::Float8") ? 1 : 0;
-}
-
-std::vector<Input> parse_inputs(std::string_view text) {
-  std::vector<Input> inputs;
-  for (std::string_view entry : split(text, ';')) {
-    Input& input = inputs.emplace_back();
-    if (entry.ends_with(']')) {
-      input.element_bytes = bytes_of_type(take_until(entry, '['));
-      entry.remove_suffix(entry.empty() ? 0 : 1);
-    }
-    while (!entry.empty()) {
-      const std::string_view word = trim(take_until(entry, ','));
-      const auto number =
-          word == "True" || word == "False" ? std::optional<std::int64_t>(word == "True") : parse_integer(word);
-      if (number) input.numbers.push_back(static_cast<double>(*number));
-    }
-  }
-  // So that a formula may look at any input that it expects.
-  inputs.resize(std::max<std::size_t>(inputs.size(), 12));
-  return inputs;
-}
-
+using Input = OperatorInput;
 using Inputs = std::span<const Input>;
 using Cost = std::optional<OperatorCost>;
 
@@ -97,25 +40,16 @@ Cost either_way_product(Inputs in) {
   return found;
 }
 
-// input, weight, bias, stride, padding, dilation, transposed, output padding, groups
 Cost convolution(Inputs in) {
+  const std::optional<double> places = convolution_places(in);
+  if (!places) return std::nullopt;
   const Input& input = in[0];
   const Input& weight = in[1];
-  const bool has_settings =
-      std::ranges::none_of(in.subspan(3, 6), [](const Input& one) { return one.numbers.empty(); });
-  if (!input.is_tensor(3) || weight.numbers.size() != input.numbers.size() || !has_settings) return std::nullopt;
   const bool transposed = in[6].at(0) != 0;
-  double places = input.numbers[0];
-  for (std::size_t axis = 0; axis + 2 < input.numbers.size(); ++axis) {
-    const double reach = in[5].at(axis) * (weight.numbers[axis + 2] - 1) + 1 - 2 * in[4].at(axis);
-    const double size = input.numbers[axis + 2];
-    const double stride = std::max(in[3].at(axis), 1.0);
-    places *= transposed ? (size - 1) * stride + reach + in[7].at(axis) : std::floor((size - reach) / stride) + 1;
-  }
   const double channels = transposed ? weight.numbers[1] * in[8].at(0) : weight.numbers[0];
-  const double uses = transposed ? input.elements() / std::max(input.numbers[1], 1.0) : places;
+  const double uses = transposed ? input.elements() / std::max(input.numbers[1], 1.0) : *places;
   return OperatorCost{2 * uses * weight.elements(),
-                      input.bytes() + weight.bytes() + in[2].bytes() + places * channels * input.element_bytes};
+                      input.bytes() + weight.bytes() + in[2].bytes() + *places * channels * input.element_bytes};
 }
 
 // gradient, input, weight, bias sizes, stride, padding, dilation, transposed, output padding, groups, which gradients
@@ -141,14 +75,8 @@ Cost attention(Inputs in, const Input& causal, double passes) {
 
 Cost element_wise(Inputs in) {
   if (!in[0].is_tensor()) return std::nullopt;
-  const Numbers other = in[1].is_tensor() ? in[1].numbers : Numbers();
-  Numbers sizes(std::max(in[0].numbers.size(), other.size()), 1);
-  for (const Numbers& shape : {in[0].numbers, other}) {
-    for (std::size_t place = 1; place <= shape.size(); ++place) {
-      if (shape[shape.size() - place] != 1) sizes[sizes.size() - place] = shape[shape.size() - place];
-    }
-  }
-  return OperatorCost{product(sizes), in[0].bytes() + in[1].bytes() + product(sizes) * in[0].element_bytes};
+  const double elements = broadcast_elements(in.first(2));
+  return OperatorCost{elements, in[0].bytes() + in[1].bytes() + elements * in[0].element_bytes};
 }
 
 struct Formula {
@@ -178,7 +106,7 @@ constexpr auto kFormulas = std::to_array<Formula>({
 std::optional<OperatorCost> cost_of(std::string_view name, std::string_view inputs) {
   if (name.starts_with("aten::")) name.remove_prefix(6);
   for (const Formula& formula : kFormulas) {
-    if (std::ranges::count(split(formula.names, ' '), name) > 0) return formula.cost(parse_inputs(inputs));
+    if (lists(formula.names, name)) return formula.cost(parse_inputs(inputs));
   }
   return std::nullopt;
 }

@@ -15,6 +15,8 @@ Json or_null(const std::optional<Type>& value) {
   return value ? Json(*value) : Json();
 }
 
+inline Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
 inline Json whole_or_null(std::optional<double> value) {
   return value && std::abs(*value) < 9e18 ? Json(std::llround(*value)) : Json();
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <vector>
 
@@ -30,6 +31,16 @@ auto in_parallel(std::size_t parts, const Work& work) {
   results.push_back(work(0));
   for (auto& other : others) results.push_back(other.get());
   return results;
+}
+
+// Calls work(0) to work(count - 1), each on whichever thread is free. With 0 threads it chooses how many.
+template <typename Work>
+void for_each_in_parallel(std::size_t count, std::size_t threads, const Work& work) {
+  std::atomic<std::size_t> next = 0;
+  in_parallel(threads > 0 ? threads : threads_for(count), [&](std::size_t /*part*/) {
+    for (std::size_t index = next++; index < count; index = next++) work(index);
+    return true;
+  });
 }
 
 }  // namespace laptime

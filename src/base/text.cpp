@@ -68,6 +68,13 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return pieces;
 }
 
+bool lists(std::string_view words, std::string_view word) {
+  while (!words.empty()) {
+    if (take_until(words, ' ') == word) return true;
+  }
+  return false;
+}
+
 std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key) {
   for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
     std::string_view rest = text.substr(at + key.size());
@@ -98,6 +105,8 @@ std::string printable(std::string_view text) {
   }
   return result;
 }
+
+std::string in_quotes(std::string_view text) { return "'" + printable(truncate_utf8(text, 100)) + "'"; }
 
 std::string shell_quoted(std::string_view text) {
   if (text.find_first_of(" \t\n!\"#$&'()*;<>?[\\]`{|}~") == std::string_view::npos) return std::string(text);

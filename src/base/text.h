@@ -26,6 +26,8 @@ inline std::optional<std::int64_t> take_integer(std::string_view& text) { return
 void skip_words(std::string_view& text, int count);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
+// Whether `word` is one of `words`, which have spaces between them.
+bool lists(std::string_view words, std::string_view word);
 
 // The number after `key` on the line that starts with it, as in "VmRSS:  12 kB" or "oom_kill 3".
 std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key);
@@ -36,6 +38,8 @@ std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_v
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
 // With control characters replaced, so that it can't steer a terminal or break a line.
 std::string printable(std::string_view text);
+// A user's word as a message shows it: printable, cut short if it is long, and in single quotes.
+std::string in_quotes(std::string_view text);
 
 // As one word of a shell command.
 std::string shell_quoted(std::string_view text);

@@ -42,10 +42,6 @@ Frame table_of(const OpenRecording& self, const std::string& table) {
   });
 }
 
-using Stretch = std::optional<std::pair<Nanos, Nanos>>;
-
-Window window_of(const Stretch& stretch) { return stretch ? Window{stretch->first, stretch->second} : Window{}; }
-
 Stretch cells_stretch(const OpenRecording& self, const std::string& cells) {
   const Window window = window_of_cells(self.recording, self.summary, cells);
   return cells.empty() ? Stretch() : std::pair(window.from, window.to);

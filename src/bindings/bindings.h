@@ -15,6 +15,8 @@ void bind_analysis(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_profiling(nb::module_& module);
 void bind_counters(nb::module_& module);
+void bind_predict(nb::module_& module);
+void bind_learning(nb::module_& module);
 void bind_marshal(nb::module_& module);
 void bind_identity(nb::module_& module);
 void bind_jumper(nb::module_& module);

@@ -31,6 +31,10 @@ class OpenRecording {
   mutable CallSummary calls_;
 };
 
+using Stretch = std::optional<std::pair<Nanos, Nanos>>;
+
+inline Window window_of(const Stretch& stretch) { return stretch ? Window{stretch->first, stretch->second} : Window{}; }
+
 nb::list to_texts(const std::vector<std::string>& texts);
 // Numbers become NumPy arrays, and labels a list of texts with an array of indices.
 nb::dict to_columns(Frame frame);

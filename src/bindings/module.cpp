@@ -67,6 +67,8 @@ NB_MODULE(_core, module) {
   laptime::bind_tracing(module);
   laptime::bind_profiling(module);
   laptime::bind_counters(module);
+  laptime::bind_predict(module);
+  laptime::bind_learning(module);
   laptime::bind_marshal(module);
   laptime::bind_identity(module);
   laptime::bind_jumper(module);

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/error.h"
+#include "base/near_names.h"
 #include "base/text.h"
-#include "counters/near_names.h"
 #include "counters/papi.h"
 
 namespace laptime::papi {

@@ -9,8 +9,8 @@
 #include "counters/formulas.h"
 #include "counters/gpu_formulas.h"
 #include "counters/libpfm.h"
-#include "counters/near_names.h"
 #include "counters/papi.h"
+#include "counters/unknown_counter.h"
 
 namespace laptime {
 namespace {

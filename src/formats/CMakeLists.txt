@@ -4,4 +4,5 @@ laptime_part(formats
           live_trace.cpp pool_work.cpp rocprof_import.cpp xplane_import.cpp
           otf2_definitions.cpp otf2_export.cpp otf2_import.cpp otf2_library.cpp otf2_metrics.cpp output_file.cpp
           perfetto_export.cpp speedscope_export.cpp tensorboard_export.cpp text_table.cpp
+          gpu_table.cpp model_file.cpp operation_table.cpp
   USES laptime_views)

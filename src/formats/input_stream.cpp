@@ -1,6 +1,7 @@
 #include "formats/input_stream.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -32,6 +33,20 @@ bool InputStream::read_more() {
   gzerror(file_.get(), &error);
   is_damaged_ |= error != Z_OK;
   return read > 0;
+}
+
+std::string read_whole(const std::string& path) {
+  constexpr std::size_t kLargestFile = std::size_t{256} << 20;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 && errno == ENOENT)
+    throw Error(Error::Kind::kNotFound, fmt::format("there is no file {}", path));
+  if (S_ISDIR(status.st_mode)) throw invalid(fmt::format("{} is a folder, where a file is needed", path));
+  InputStream input(path);
+  while (input.read_more()) {
+    if (input.window().size() > kLargestFile) throw invalid(fmt::format("{} holds more than 256 MiB; split it", path));
+  }
+  if (input.is_damaged()) throw invalid(fmt::format("{} is cut off or damaged; copy it again", path));
+  return std::string(input.window());
 }
 
 }  // namespace laptime

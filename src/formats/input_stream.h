@@ -35,4 +35,7 @@ class InputStream {
   bool is_damaged_ = false;
 };
 
+// Unpacked. Throws if the file is missing, damaged or larger than 256 MiB.
+std::string read_whole(const std::string& path);
+
 }  // namespace laptime

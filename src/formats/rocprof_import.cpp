@@ -16,16 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kLargestFile = std::size_t{256} << 20;
 constexpr double kLatestTime = 2e18;
 
 TextTable read_table(const std::string& file) {
-  InputStream input(file);
-  while (input.read_more()) {
-    if (input.window().size() > kLargestFile) throw invalid(fmt::format("{} holds more than 256 MiB; split it", file));
-  }
-  if (input.is_damaged()) throw invalid(fmt::format("{} is cut off or damaged; copy it again", file));
-  auto table = TextTable::from_csv(file, to_utf8(input.window()),
+  auto table = TextTable::from_csv(file, to_utf8(read_whole(file)),
                                    {"kernel_name", "start_timestamp", "workload_name", "product_name"});
   if (!table) throw invalid(fmt::format("{} has no header of rocprofv3 or rocprofiler-compute", file));
   return std::move(*table);

@@ -33,19 +33,6 @@ std::optional<std::string> convert(std::string_view bytes, const char* from) {
   return input_left == 0 ? std::optional(std::move(out)) : std::nullopt;
 }
 
-// Without the spaces that spreadsheets and web pages leave around a value.
-std::string_view bare(std::string_view field) {
-  for (std::size_t before = 0; before != field.size();) {
-    before = field.size();
-    field = trim(field);
-    for (const std::string_view space : {"\u00A0", "\u202F", "\u200B", "\uFEFF"}) {
-      if (field.starts_with(space)) field.remove_prefix(space.size());
-      if (field.ends_with(space)) field.remove_suffix(space.size());
-    }
-  }
-  return field;
-}
-
 std::string column_name(std::string_view field) {
   std::string name = lower_case(bare(field));
   for (char& c : name) {
@@ -101,6 +88,18 @@ bool take_quoted(std::string_view& text, std::string& field, std::size_t& line) 
 }
 
 }  // namespace
+
+std::string_view bare(std::string_view field) {
+  for (std::size_t before = 0; before != field.size();) {
+    before = field.size();
+    field = trim(field);
+    for (const std::string_view space : {"\u00A0", "\u202F", "\u200B", "\uFEFF"}) {
+      if (field.starts_with(space)) field.remove_prefix(space.size());
+      if (field.ends_with(space)) field.remove_suffix(space.size());
+    }
+  }
+  return field;
+}
 
 std::string to_utf8(std::string_view bytes) {
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
@@ -205,6 +204,7 @@ std::optional<TextTable> TextTable::from_csv(const std::string& file, std::strin
 }
 
 void TextTable::adopt(std::vector<Line> lines, std::size_t header) {
+  header_line_ = lines[header].number;
   for (const std::string& field : lines[header].fields) {
     const std::string name = column_name(field);
     if (!name.empty() && has(name)) throw invalid(fmt::format("{} has two columns called {}; remove one", file_, name));
@@ -277,6 +277,8 @@ std::size_t TextTable::index_of(std::string_view column) const {
 std::string TextTable::place(std::size_t row) const {
   return fmt::format("{}, {} {}", file_, is_json_ ? "record" : "line", rows_[row].number);
 }
+
+std::string TextTable::place_of_header() const { return fmt::format("{}, line {}", file_, header_line_); }
 
 Numbers TextTable::numbers(std::string_view column) const {
   const std::size_t index = index_of(column);

@@ -7,12 +7,16 @@
 #include <vector>
 
 #include "analysis/frames.h"
+#include "base/error.h"
 #include "base/json.h"
 
 namespace laptime {
 
 // From UTF-8 with or without a mark, UTF-16 or Windows-1252.
 std::string to_utf8(std::string_view bytes);
+
+// Without the spaces that spreadsheets and web pages leave around a value.
+std::string_view bare(std::string_view field);
 
 // Throws, naming the file, if it is broken or nested more than 16 deep.
 Json parse_json(const std::string& file, std::string_view text);
@@ -37,6 +41,16 @@ class TextTable {
   std::vector<std::string> texts(std::string_view column) const;
   // Where a row is, for a message.
   std::string place(std::size_t row) const;
+  std::string place_of_header() const;
+  // Puts the row's place in front of what `work` throws.
+  template <typename Work>
+  void at_row(std::size_t row, const Work& work) const {
+    try {
+      work();
+    } catch (const Error& error) {
+      throw invalid(place(row) + ": " + error.what());
+    }
+  }
 
  private:
   struct Line {
@@ -54,6 +68,7 @@ class TextTable {
   std::vector<std::string> columns_;
   std::vector<std::string> titles_;
   std::vector<Line> rows_;
+  std::size_t header_line_ = 1;
   char decimal_mark_ = '.';
   bool is_json_ = false;
 };

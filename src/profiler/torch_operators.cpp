@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cmath>
 #include <mutex>
+#include <numeric>
 #include <ranges>
 #include <unordered_map>
 
@@ -152,7 +153,7 @@ class ThreadRecorder {
                       target_.sink->add_text(spell(inputs, with_settings)),
                       scope == Scope::kUser ? other : SpanKind::kOperator,
                       is_backward ? Pass::kBackward : Pass::kUnsaid,
-                      has("conv") || has("attention")};
+                      has("conv") || has("attention") || name == "aten::cat"};
   }
 
   std::uint64_t fingerprint(std::uint64_t seed, std::span<const Value> inputs, bool with_settings) const {
@@ -164,22 +165,44 @@ class ThreadRecorder {
         print.add(abi.is_flag(value) ? value.payload & 0xFF : value.payload);
       print.add(value.tag);
     };
+    const auto add_tensor = [&](const Value& tensor) {
+      for (const std::int64_t size : abi.sizes_of(tensor)) print.add(size);
+      print.add(-2 - abi.type_of(tensor));
+    };
     for (const Value& input : inputs) {
       if (abi.is_tensor(input)) {
-        for (const std::int64_t size : abi.sizes_of(input)) print.add(size);
-        print.add(-2 - abi.type_of(input));
+        add_tensor(input);
         continue;
       }
       print.add(-1);
       if (!with_settings) continue;
       add_setting(input);
       for (const Value& element : abi.elements_of(input) | std::views::take(kLongestList)) add_setting(element);
+      for (const Value& element : abi.elements_of(input)) {
+        if (abi.is_tensor(element)) add_tensor(element);
+      }
     }
     return print.value();
   }
 
+  // A long list is given as one flat tensor of all its elements.
+  std::string spell_tensors(std::span<const Value> tensors) const {
+    const Abi& abi = *target_.abi;
+    std::vector<std::string> shapes;
+    std::int64_t elements = 0;
+    for (const Value& tensor : tensors) {
+      if (!abi.is_tensor(tensor)) return "";
+      const std::span<const std::int64_t> sizes = abi.sizes_of(tensor);
+      elements += std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
+      if (tensors.size() <= kLongestList) shapes.push_back(fmt::format("[{}]", fmt::join(sizes, ",")));
+    }
+    if (shapes.empty()) shapes.push_back(fmt::format("[{}]", elements));
+    return fmt::format("{}[{}]", name_of_type(abi.type_of(tensors[0])), fmt::join(shapes, ","));
+  }
+
   std::string spell_setting(const Value& value) const {
     const Abi& abi = *target_.abi;
+    if (const auto list = abi.elements_of(value); !list.empty() && abi.is_tensor(list[0])) return spell_tensors(list);
     if (abi.is_flag(value)) return Abi::flag_of(value) ? "True" : "False";
     if (abi.is_integer(value)) return std::to_string(static_cast<std::int64_t>(value.payload));
     std::vector<std::string> parts;

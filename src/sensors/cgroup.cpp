@@ -21,7 +21,9 @@ struct Mount {
   std::string options;
 };
 
-bool lists(std::string_view commas, std::string_view name) { return std::ranges::count(split(commas, ','), name) > 0; }
+bool lists_with_commas(std::string_view commas, std::string_view name) {
+  return std::ranges::count(split(commas, ','), name) > 0;
+}
 
 // The kernel writes a space in a path as \040.
 std::string unescape(std::string_view text) {
@@ -40,7 +42,7 @@ std::optional<Membership> find_membership(const SystemRoot& root, std::string_vi
   for (std::string_view line : split(text, '\n')) {
     take_until(line, ':');
     const std::string_view controllers = take_until(line, ':');
-    if (lists(controllers, controller)) return Membership{1, std::string(line)};
+    if (lists_with_commas(controllers, controller)) return Membership{1, std::string(line)};
     if (controllers.empty()) unified = Membership{2, std::string(line)};
   }
   if (!unified && controller == "cpuset") {
@@ -76,7 +78,7 @@ CgroupChain find_cgroups(const SystemRoot& root, std::string_view controller) {
   if (!membership) return {};
   CgroupChain chain{.version = membership->version};
   for (const Mount& mount : read_mounts(root)) {
-    const bool fits = chain.version == 2 ? mount.type == "cgroup2" : lists(mount.options, controller);
+    const bool fits = chain.version == 2 ? mount.type == "cgroup2" : lists_with_commas(mount.options, controller);
     const std::string shown = mount.shown_root == "/" ? "" : mount.shown_root;
     if (!fits || !(membership->path + "/").starts_with(shown + "/")) continue;
     std::string below = membership->path == "/" ? "" : membership->path.substr(shown.size());

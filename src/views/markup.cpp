@@ -6,12 +6,11 @@
 #include <cmath>
 
 namespace laptime {
-namespace {
 
-std::string percent_encoded(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    if (std::string_view("<>#% ").find(c) == std::string_view::npos) {
+std::string svg_address(std::string_view svg) {
+  std::string result = "data:image/svg+xml,";
+  for (const char c : svg) {
+    if (std::string_view("<>#% \"&$").find(c) == std::string_view::npos) {
       result += c;
     } else {
       result += fmt::format("%{:02X}", static_cast<int>(c));
@@ -19,8 +18,6 @@ std::string percent_encoded(std::string_view text) {
   }
   return result;
 }
-
-}  // namespace
 
 std::string escape_html(std::string_view text) {
   std::string result;
@@ -63,9 +60,9 @@ std::string sparkline_image(std::span<const double> values, double top, int widt
       "<path d='{2}' fill='none' stroke='{3}' vector-effect='non-scaling-stroke'/></svg>",
       std::max<std::size_t>(values.size(), 1), kSteps + 4, outline, colour);
   return fmt::format(
-      R"(<img src="data:image/svg+xml,{0}" alt="{1}" title="{1}" width="{2}" height="{3}" )"
+      R"(<img src="{0}" alt="{1}" title="{1}" width="{2}" height="{3}" )"
       R"(style="display:inline;width:{2}px;height:{3}px;margin:0;vertical-align:middle;background:none">)",
-      percent_encoded(svg), description, width, height);
+      svg_address(svg), description, width, height);
 }
 
 }  // namespace laptime

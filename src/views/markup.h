@@ -13,8 +13,10 @@ inline constexpr std::string_view kMemoryColour = "#d9822b";
 std::string escape_html(std::string_view text);
 std::string for_script(const std::string& json);
 
-// An image of an area chart over values at equal steps. It is an <img>, because Jupyter strips inline SVG from a
-// notebook that isn't trusted.
+// For an <img>, because Jupyter strips inline SVG from a notebook that isn't trusted.
+std::string svg_address(std::string_view svg);
+
+// An image of an area chart over values at equal steps.
 std::string sparkline_image(std::span<const double> values, double top, int width, int height, std::string_view colour,
                             std::string_view description);
 

@@ -14,8 +14,6 @@ constexpr auto kPhaseKeys =
     std::to_array<std::string_view>({"data_loading", "optimizer", "backward", "communication", "forward", "other"});
 
 Json seconds_if(bool known, Nanos time) { return known ? Json(to_seconds(time)) : Json(); }
-Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
-
 Json layer_json(LayerId layer, const ModelSummary& model) { return layer != 0 ? Json(model.tree.path(layer)) : Json(); }
 
 void add_figures(Json& object, const OperatorFigures& figures, bool has_devices) {

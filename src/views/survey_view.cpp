@@ -62,7 +62,6 @@ std::string survey_json(const Survey& survey) {
             {"libpfm", libpfm::is_present()},
             {"papi", nullptr},
             {"counters", Json::array()}};
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   for (const CoreType& type : survey.machine.types) {
     json["core_types"].push_back(
         {{"name", text_or_null(type.name)}, {"cpus", format_cpu_list(type.cpus)}, {"pmu", text_or_null(type.pmu)}});

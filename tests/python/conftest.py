@@ -20,7 +20,7 @@ def private_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "programs"))
     for name in list(os.environ):
-        if name.startswith(("SLURM_", "JPY_", "LAPTIME_RECORDING", "LAPTIME_GPU_BOARD", "ROCP_")):
+        if name.startswith(("SLURM_", "JPY_", "LAPTIME_RECORDING", "LAPTIME_GPU", "ROCP_")):
             monkeypatch.delenv(name)
 
 

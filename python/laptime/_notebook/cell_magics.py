@@ -60,6 +60,8 @@ class CellsTrace:
             self._count.end()
         self._run.end()
         self._ended_ns = time.monotonic_ns()
+        if self._kind == "profile":
+            self._notebook.last_profile_ns = (self._began_ns, self._ended_ns)
         now = _ticks_of_children()
         self._left_out = sum(now.get(pid, 0) > ticks + 1 for pid, ticks in self._older_children.items())
 

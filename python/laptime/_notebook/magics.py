@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
+from laptime._cli.gpu_options import add_gpu_options, predict_with, setting_of
 from laptime._cli.trace_filters import add_counters, add_profile_rate, add_trace_filters, counters_of, trace_options_of
 from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
@@ -32,8 +33,8 @@ class LaptimeMagics(Magics):
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | profile | count | export | on | off, and
-        %%laptime trace | profile | count | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | export | on |
+        off, and %%laptime trace | profile | count | isolate. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -97,6 +98,10 @@ class LaptimeMagics(Magics):
         calls = add("calls", self._calls, "the traced calls as a table, a tree and a flame graph")
         calls.add_argument("recording", nargs="?", metavar="REC", help="another recording")
         calls.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
+
+        predict = add("predict", self._predict, "what a profiled cell would take on GPUs that you don't have")
+        predict.add_argument("--cells", "--cell", default="", metavar="RANGE", help="default: the last profiled one")
+        add_gpu_options(predict)
 
         export = add("export", self._export, "write the tables, the plot or the trace")
         export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
@@ -171,6 +176,19 @@ class LaptimeMagics(Magics):
         recording = self._open(options.recording)
         if not self._notebook.show_calls(recording, recording.cells_stretch(options.cells)):
             raise ValueError("no calls were traced there; begin a cell with %%laptime trace")
+
+    def _predict(self, options: argparse.Namespace) -> None:
+        setting, recording = setting_of(options), self._notebook.open()
+        stretch, title = recording.cells_stretch(options.cells), f"In[{options.cells}]"
+        if stretch is None and (last := self._notebook.last_profile_ns) is not None:
+            stretch, title = recording.clock_stretch(*last), "the last profile"
+        job = _core.Job.of_recording(recording, stretch)
+        job.retitle(title if stretch else "this notebook")
+        prediction = predict_with(options, setting, job)
+        if options.json:
+            print(prediction._native.json())
+        else:
+            self._notebook.show({"text/html": prediction._repr_html_(), "text/plain": repr(prediction)})
 
     def _plot(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)

@@ -51,6 +51,7 @@ class Notebook:
         self.after_cell: Callable[[str], None] | None = None
         self._due_after_cell: list[Callable[[], None]] = []
         self.cells_begun = 0
+        self.last_profile_ns: tuple[int, int] | None = None  # on the monotonic clock
         self.noticeable_s = NOTICEABLE_S
         self.wrap_kernel: Callable[[str], None] | None = None
         admit_gpu_tool()

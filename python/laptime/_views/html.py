@@ -52,6 +52,11 @@ def calls(text: _core._ReportText, data: str, tables: Sequence[_core._ReportText
     return template.render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data, tables=tables)
 
 
+def prediction(native: _core.Prediction, *, page: bool = False) -> str:
+    template = _templates().get_template("prediction.html")
+    return template.render(text=native.text(), chart=native.chart(), details=native.details(), page=page)
+
+
 def page(recording: _core.Recording) -> str:
     try:
         levels = recording.levels()

@@ -1,4 +1,4 @@
-#include "counters/near_names.h"
+#include "base/near_names.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,11 +6,9 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "base/text.h"
-#include "counters/formulas.h"
-#include "counters/gpu_formulas.h"
-#include "counters/libpfm.h"
 
 namespace laptime {
 namespace {
@@ -30,8 +28,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-}  // namespace
-
+// Up to three, the nearest first.
 std::vector<std::string> nearest_names(std::string_view name, const std::vector<std::string>& known) {
   const std::string wanted = lower_case(name.substr(0, kLongestName));
   const std::size_t farthest = std::max<std::size_t>(2, wanted.size() / 3);
@@ -50,27 +47,13 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
   return names;
 }
 
+}  // namespace
+
 std::string suggestion(std::string_view name, const std::vector<std::string>& known) {
   const std::vector<std::string> near = nearest_names(name, known);
   if (near.empty()) return "";
   return fmt::format("did you mean {}{}{}? ", fmt::join(near.begin(), near.end() - 1, ", "),
                      near.size() > 1 ? " or " : "", near.back());
-}
-
-Error unknown_counter(const std::string& name, const CountingMachine& machine) {
-  std::vector<std::string> known = preset_names();
-  for (const auto& list : {software_names(), generic_names(), derived_names(), gpu_names(),
-                           libpfm::masks_of(name.substr(0, name.find(':'))), libpfm::names()}) {
-    // An event that needs a mask is not its own remedy.
-    for (const KnownName& entry : list) {
-      if (lower_case(entry.name) != lower_case(name)) known.push_back(entry.name);
-    }
-  }
-  for (const CoreType& type : machine.types)
-    std::ranges::move(unit_names(type.pmu, machine.root), back_inserter(known));
-  return invalid(fmt::format("unknown counter '{}'; {}`laptime counters` lists those that count here{}",
-                             printable(truncate_utf8(name, kLongestName)), suggestion(name, known),
-                             libpfm::is_present() ? "" : ", and native names need libpfm4"));
 }
 
 }  // namespace laptime

@@ -1,0 +1,55 @@
+"""The flags that `laptime predict` and `%laptime predict` share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from laptime import _core
+    from laptime._predict.prediction import Prediction
+    from laptime._predict.setting import Setting
+
+
+def _price(text: str) -> tuple[str, float]:
+    gpu, _, price = text.rpartition("=")
+    try:
+        return gpu, float(price if gpu else "")
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like h100-sxm=2.50") from None
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--catalogue", metavar="CSV", help="your own GPUs and prices (default: LAPTIME_GPUS)")
+    parser.add_argument("--model", metavar="FILE", help="what `laptime predict train` wrote")
+    parser.add_argument("--json", action="store_true", help="print one JSON value")
+
+
+def add_gpu_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpu", required=True, action="extend", nargs="+", metavar="NAME", help="`laptime predict gpus` lists them"
+    )
+    parser.add_argument("--price", action="extend", nargs="+", default=[], type=_price, metavar="GPU=PER_HOUR")
+    parser.add_argument("--dtype", help="as if the fp32 work were in tf32, bf16, fp16 or fp8")
+    parser.add_argument("--core-mhz", type=float, metavar="MHZ", help="default: the boost clock")
+    parser.add_argument("--memory-mhz", type=float, metavar="MHZ")
+    parser.add_argument("--html", metavar="FILE", help="also write the tables and the chart as a page")
+    add_sources(parser)
+
+
+def setting_of(options: argparse.Namespace) -> Setting:
+    from laptime._predict.setting import Setting
+
+    gpus = [name for names in options.gpu for name in names.split(",") if name]
+    return Setting(gpus, options.catalogue, options.model, dict(options.price), options.dtype)
+
+
+def predict_with(options: argparse.Namespace, setting: Setting, job: _core.Job, eager: bool = False) -> Prediction:
+    prediction = setting.predict(job, options.core_mhz, options.memory_mhz, eager)
+    if options.html:
+        from laptime import _core
+        from laptime._views import html
+
+        _core.write_file(os.path.expanduser(options.html), html.prediction(prediction._native, page=True).encode())
+    return prediction

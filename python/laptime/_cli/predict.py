@@ -1,0 +1,187 @@
+"""`laptime predict`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from collections.abc import Callable
+
+from laptime import _core
+from laptime._cli.gpu_options import add_gpu_options, add_sources, predict_with, setting_of
+from laptime._cli.parser import CommandError, Commands, Parser, add_command, print_json
+
+_OPS = """
+The table has the columns op,dtype,b,m,n,k and perhaps count.
+  matmul                       b products [m,k]·[k,n]
+  attention, causal_attention  b heads in the whole batch, m queries, n keys, k wide; each also with _backward
+  conv                         b images, m places in each result, n channels out, k weights for each
+  layernorm, rmsnorm, softmax  b·m rows of n·k elements
+  add, sub, mul, div, pow, relu, gelu, silu, tanh, sigmoid, exp, log, sqrt, copy, elementwise,
+  add_scalar, mul_scalar, div_scalar, pow_scalar      b·m·n·k elements
+Types: fp64, fp32, tf32, fp16, bf16, fp8."""
+
+
+def _sizes(text: str) -> tuple[int, int, int]:
+    parts = text.split(",")
+    if len(parts) > 3 or not all(part.strip().isdecimal() and len(part) < 19 for part in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one to three whole numbers, such as 256 or 16,16")
+    x, y, z = [*map(int, parts), 1, 1][:3]
+    return x, y, z
+
+
+def _seed(text: str) -> int:
+    return int(text) % 2**64
+
+
+def add_command_group(commands: Commands) -> None:
+    group = commands.add_parser(
+        "predict",
+        help="predict time, power and energy on a GPU that you don't have",
+        description="Predicts time, power and energy on a GPU that you don't have.",
+        example="laptime run --profile -o train.lap train.py\nlaptime predict run train.lap --gpu l4 h100-sxm mi300x",
+    )
+    kinds = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, action: Callable[[argparse.Namespace], None], summary: str, example: str) -> Parser:
+        def with_usage_errors(options: argparse.Namespace) -> None:
+            try:
+                action(options)
+            except ValueError as error:
+                raise CommandError(str(error)) from None
+
+        return add_command(kinds, name, with_usage_errors, summary, example=f"laptime predict {name} {example}")
+
+    ops = add("ops", _ops, "predict a table of operators", "layers.csv --gpu h100-sxm")
+    ops.description = f"{ops.description}\n{_OPS}"
+    ops.add_argument("table", metavar="TABLE.csv")
+    ops.add_argument("--eager", action="store_true", help="as one call from Python is timed, with the host's part")
+
+    ptx = add(
+        "ptx",
+        _ptx,
+        "predict one launch of a CUDA kernel",
+        "saxpy.cu --kernel saxpy --grid 4096 --block 256 --arg 1000000 --arg 2.0 --arg ptr --arg ptr --gpu l4",
+    )
+    ptx.add_argument("file", metavar="FILE", help=".ptx, or .cu where there is nvcc")
+    ptx.add_argument("--kernel", default="", metavar="NAME", help="needed if the file has several")
+    ptx.add_argument("--grid", required=True, type=_sizes, metavar="X[,Y,Z]")
+    ptx.add_argument("--block", required=True, type=_sizes, metavar="X[,Y,Z]")
+    ptx.add_argument("--arg", action="append", default=[], metavar="VALUE|ptr", help="one for each parameter")
+    ptx.add_argument("--hint", action="append", default=[], help="for a branch or loop that depends on data")
+    ptx.add_argument("--nvcc-flags", default="", metavar="FLAGS", help="such as --nvcc-flags='-DTILE=32 -Iinclude'")
+
+    run = add("run", _run, "predict what a profile has recorded", "train.lap --gpu l4 h100-sxm --price l4=0.80")
+    run.add_argument("recording", metavar="REC")
+    run.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
+    for command in (ops, ptx, run):
+        add_gpu_options(command)
+
+    train = add("train", _train, "learn from your own measurements", "timings.csv gpu-run.lap -o ours.model")
+    train.add_argument("-o", "--output", required=True, metavar="FILE")
+    evaluate = add("evaluate", _evaluate, "show the errors on held-out measurements", "timings.csv --hold-out gpu")
+    evaluate.add_argument(
+        "--hold-out",
+        choices=["row", "shape", "kernel", "gpu", "family", "all"],
+        help="what to keep from training (default: shape); all scores the shipped model, or --model, as it is",
+    )
+    for command in (train, evaluate):
+        command.add_argument("data", nargs="+", metavar="DATA", help="tables, recordings or traces with GPU kernels")
+        command.add_argument("--gpu", metavar="NAME", help="on which it was measured, where the data doesn't say")
+        command.add_argument("--seed", type=_seed, default=0)
+    for command in (train, evaluate, add("gpus", _gpus, "list the GPUs and their data sheets", "--json")):
+        add_sources(command)
+
+
+def _show(options: argparse.Namespace, make_job: Callable[[_core.Catalogue, list[str]], _core.Job]) -> None:
+    setting = setting_of(options)
+    job = make_job(setting.catalogue, setting.gpus)
+    native = predict_with(options, setting, job, getattr(options, "eager", False))._native
+    if options.json:
+        print_json(native.json())
+    else:
+        from laptime._terminal import print_prediction
+
+        print_prediction(native)
+
+
+def _ops(options: argparse.Namespace) -> None:
+    _show(options, lambda catalogue, gpus: _core.Job.of_table(options.table, catalogue, gpus))
+
+
+def _ptx(options: argparse.Namespace) -> None:
+    def analyse(*_: object) -> _core.Job:
+        launch = (options.kernel, options.grid, options.block, options.arg, options.hint)
+        if not options.file.lower().endswith(".cu"):
+            return _core.Job.of_kernel(options.file, options.file, *launch)
+        import tempfile
+
+        from laptime._predict.nvcc import compile_to_ptx
+
+        with tempfile.TemporaryDirectory() as folder:
+            compile_to_ptx(options.file, f"{folder}/kernel.ptx", shlex.split(options.nvcc_flags))
+            return _core.Job.of_kernel(f"{folder}/kernel.ptx", f"the PTX of {options.file}", *launch)
+
+    _show(options, analyse)
+
+
+def _run(options: argparse.Namespace) -> None:
+    recording = _core.Recording(options.recording)
+    _show(options, lambda *_: _core.Job.of_recording(recording, recording.cells_stretch(options.cells)))
+
+
+def _print_listing(options: argparse.Namespace, listing: tuple[str, _core._ReportText]) -> None:
+    if options.json:
+        print_json(listing[0])
+    else:
+        from laptime._terminal import print_report
+
+        print_report(listing[1])
+
+
+def _gpus(options: argparse.Namespace) -> None:
+    from laptime._predict.setting import load_catalogue, load_model
+
+    _print_listing(options, load_model(options.model).list_gpus(load_catalogue(options.catalogue)))
+
+
+def _measurements(options: argparse.Namespace) -> _core.Measurements:
+    import tempfile
+
+    from laptime._importing import import_files
+    from laptime._predict.setting import load_catalogue
+
+    measurements = _core.Measurements(load_catalogue(options.catalogue), options.gpu)
+    for path in options.data:
+        if os.path.isdir(path):
+            measurements.add_recording(_core.Recording(path), path)
+        elif os.path.isfile(path) and _core.is_framework_trace(path):
+            with tempfile.TemporaryDirectory() as folder:
+                measurements.add_recording(_core.Recording(import_files([path], f"{folder}/trace.lap", None)), path)
+        else:
+            measurements.add_table(path)
+    return measurements
+
+
+def _train(options: argparse.Namespace) -> None:
+    from laptime._predict.setting import load_model
+
+    if any(os.path.realpath(options.output) == os.path.realpath(path) for path in options.data):
+        raise CommandError(f"{options.output} is one of the measurements; give the model a name of its own")
+    measurements = _measurements(options)
+    learned = measurements.learn(load_model(options.model), options.seed)
+    whole = _core.Model(options.model).overlaid(learned) if options.model else learned
+    whole.save(options.output)
+    _print_listing(options, measurements.describe_training(options.output, learned))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from laptime._predict.setting import load_model
+
+    held_out = options.hold_out or ("all" if options.model else "shape")
+    if held_out == "all":
+        _print_listing(options, _measurements(options).score(load_model(options.model)))
+    elif options.model:
+        raise CommandError(f"--hold-out {held_out} trains models of its own; leave out that or --model")
+    else:
+        _print_listing(options, _measurements(options).cross_validate(held_out, options.seed))

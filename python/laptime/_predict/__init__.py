@@ -1,0 +1,42 @@
+"""`predict` and `Prediction`. Neither imports PyTorch before it is used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from laptime._predict.prediction import Prediction
+from laptime._predict.setting import Setting
+
+
+def predict(
+    model: Any,
+    inputs: Any,
+    gpus: str | Iterable[str],
+    *,
+    training: bool = False,
+    loss: Callable[[Any], Any] | None = None,
+    optimizer: str | Callable[..., Any] | None = "adamw",
+    dtype: Any = None,
+    prices: Mapping[str, float] | None = None,
+    catalogue: str | os.PathLike[str] | None = None,
+    model_file: str | os.PathLike[str] | None = None,
+) -> Prediction:
+    """Predicts the time, energy and memory of one call of a PyTorch model on each of `gpus`.
+
+    `inputs` is one batch: a tensor, a tuple of arguments or a dict of keywords. Only shapes are followed, so the model
+    and its inputs may be on the meta device. The model is left as it is.
+
+    With `training` it is a whole step: forward, `loss(output)`, backward and the `optimizer`, which is "adamw", "adam",
+    "sgd", None, or a function that makes one from the parameters. `dtype` is "bf16" or "fp16" for autocast, or "tf32"
+    or "fp8" for the matrix products. `prices` are per hour, by GPU. `catalogue` is a CSV file of your own GPUs, and
+    `model_file` is what `laptime predict train` wrote.
+    """
+    if loss is not None and not training:
+        raise ValueError("a loss is used for the gradients; add training=True")
+    type_name = None if dtype is None else str(dtype)
+    setting = Setting([gpus] if isinstance(gpus, str) else list(gpus), catalogue, model_file, prices or {}, type_name)
+    from laptime._predict.dry_run import Step, dry_run
+
+    return setting.predict(dry_run(model, inputs, Step(training, loss, optimizer, setting.dtype)))

@@ -1,0 +1,58 @@
+"""A prediction as data, text and HTML."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from laptime import _core
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Prediction:
+    """What `laptime.predict` returns. A notebook shows it as a table and a chart."""
+
+    def __init__(self, native: _core.Prediction) -> None:
+        self._native = native
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What `laptime predict run --json` prints."""
+        report: dict[str, Any] = json.loads(self._native.json())
+        return report
+
+    @cached_property
+    def gpus(self) -> pd.DataFrame:
+        """A row for each GPU, indexed by its name."""
+        import pandas as pd
+
+        return pd.DataFrame(self.report["gpus"]).drop(columns=["rows", "step", "basis_shares"]).set_index("gpu")
+
+    @cached_property
+    def operators(self) -> pd.DataFrame:
+        """A row for each GPU, operator and shape."""
+        import pandas as pd
+
+        return pd.json_normalize(self.report["gpus"], "rows", "gpu")
+
+    @cached_property
+    def unmodelled(self) -> pd.DataFrame:
+        """A row for each operator that is left out, with its share."""
+        import pandas as pd
+
+        return pd.DataFrame(self.report["unmodelled"], columns=["name", "calls", "share"])
+
+    def __repr__(self) -> str:
+        from laptime._terminal import report_as_text
+
+        chart = self._native.chart()
+        parts = [report_as_text(self._native.text()), chart["text/plain"] if chart else ""]
+        return "\n\n".join(filter(None, [*parts, *map(report_as_text, self._native.details())]))
+
+    def _repr_html_(self) -> str:
+        from laptime._views import html
+
+        return html.prediction(self._native)

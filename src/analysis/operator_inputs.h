@@ -1,0 +1,36 @@
+// An operator's inputs as a recording spells them, such as "float[8,64];float[64];1".
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace laptime {
+
+struct OperatorInput {
+  std::string_view type;
+  double element_bytes = 0;  // 0 unless it is a tensor of a type that we know
+  // A tensor's sizes, or a scalar's or list's values. A list of tensors counts as one flat tensor.
+  std::vector<double> numbers;
+
+  double elements() const;
+  double bytes() const { return element_bytes * elements(); }
+  bool is_tensor(std::size_t least_rank = 0) const { return element_bytes > 0 && numbers.size() >= least_rank; }
+  double from_end(std::size_t place) const { return numbers[numbers.size() - place]; }
+  // A list may give one value for all dimensions.
+  double at(std::size_t place) const { return numbers[std::min(place, numbers.size() - 1)]; }
+};
+
+// Padded with empty ones, so that a formula may look at any input that it expects.
+std::vector<OperatorInput> parse_inputs(std::string_view text);
+
+// Of the shape that the tensors among them broadcast to.
+double broadcast_elements(std::span<const OperatorInput> inputs);
+
+// The places in all images of aten::convolution's result. Its inputs are input, weight, bias, stride, padding,
+// dilation, transposed, output padding and groups.
+std::optional<double> convolution_places(std::span<const OperatorInput> inputs);
+
+}  // namespace laptime

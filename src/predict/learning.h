@@ -1,0 +1,26 @@
+// Makes a model of measurements. Whatever is chosen on the way is chosen by holding out some of these same rows.
+#pragma once
+
+#include "predict/measurement.h"
+#include "predict/model.h"
+
+namespace laptime::predict {
+
+// With fewer, a GPU's rows teach nothing.
+inline constexpr std::size_t kFewestRows = 10;
+
+struct LearningOptions {
+  // Its predictors are kept, with the rows' corrections before their own.
+  const Model* base = nullptr;
+  std::uint64_t seed = 0;
+  // Without either, only the formula's interval is learned.
+  bool for_own_gpus = true;
+  bool for_other_gpus = true;
+};
+
+// It has predictors only for what the rows cover.
+Model learn(const Rows& rows, const LearningOptions& options);
+
+std::map<Subject, Rows> by_subject(const Rows& rows);
+
+}  // namespace laptime::predict

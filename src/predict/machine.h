@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cmath>
+
+#include "predict/formula.h"
+
+namespace laptime::predict {
+
+// A GPU at an operation's clocks, in seconds and bytes.
+struct Machine {
+  Machine(const Operation& op, const Gpu& gpu, const Constants& fitted)
+      : constants(fitted),
+        sms(gpu.sms),
+        hertz(gpu.core_mhz * 1e6 * op.conditions.core_clock),
+        peak(gpu.peak_flops(op.type) * op.conditions.core_clock),
+        reached(peak * constants.compute_share * (gpu.is_amd() ? constants.amd_share : 1)),
+        fp32_instructions(gpu.vector_fp32_tflops * 0.5e12 * op.conditions.core_clock),
+        fp64_instructions(gpu.vector_fp64_tflops * 0.5e12 * op.conditions.core_clock),
+        bandwidth(gpu.bandwidth_gb_s * 1e9 * op.conditions.memory_clock),
+        l2_bytes(gpu.l2_mb * (1 << 20)) {}
+
+  // The share of a working set that does not stay in the cache from one run to the next.
+  double missed(double bytes) const {
+    const double fill = bytes / (l2_bytes * constants.cache_share);
+    return fill * fill / (1 + fill * fill);
+  }
+  double moving(double bytes) const {
+    return bytes / (bandwidth * constants.memory_share) * std::lerp(1 / constants.cache_speedup, 1, missed(bytes));
+  }
+
+  const Constants& constants;
+  double sms;
+  double hertz;
+  double peak;
+  double reached;
+  // Per second, of all SMs.
+  double fp32_instructions;
+  double fp64_instructions;
+  double bandwidth;
+  double l2_bytes;
+};
+
+inline double tiles_in(double size, double tile) { return std::ceil(size / tile); }
+
+Bounds product_bounds(const Operation& op, const Machine& machine);
+Bounds attention_bounds(const Operation& op, const Machine& machine);
+Bounds kernel_bounds(const ptx::Features& kernel, const Gpu& gpu, const Machine& machine);
+
+}  // namespace laptime::predict

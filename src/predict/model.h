@@ -1,0 +1,73 @@
+// The formulas with what was learned from measurements.
+#pragma once
+
+#include <map>
+
+#include "forest/forest.h"
+#include "predict/features.h"
+
+namespace laptime::predict {
+
+enum class Basis : std::uint8_t { kThisGpu, kOtherGpus, kFormula };
+inline constexpr std::array<std::string_view, 3> kBasisNames{"this-gpu", "other-gpus", "formula"};
+
+// With the interval that holds 80% of measurements.
+struct Estimate {
+  double value = 0;
+  double low = 0;
+  double high = 0;
+  Basis basis = Basis::kFormula;
+};
+
+// Of the logarithm of measured over predicted, in measurements that were held out.
+struct Spread {
+  double low = -1;
+  double high = 1;
+};
+
+// The least and the most of each bounded feature that was measured.
+struct Envelope {
+  std::array<float, Features::kBounded> low{};
+  std::array<float, Features::kBounded> high{};
+};
+
+// Predicts the logarithm of measured over formula.
+struct Correction {
+  std::string gpu;  // empty for the one that all GPUs have taught
+  std::string family;
+  std::size_t rows = 0;
+  Envelope envelope;
+  Spread spread;
+  Forest forest;
+};
+
+// What one predictor is for. Operations that run alike share one.
+struct Subject {
+  Target target = Target::kTime;
+  Kind kind = Kind::kMatmul;
+  DataType type = DataType::kFp32;
+
+  static Subject of(const Operation& operation, Target target);
+  auto operator<=>(const Subject&) const = default;
+};
+
+struct Predictor {
+  Constants constants;
+  Spread formula_spread;
+  std::optional<Correction> general;
+  std::vector<Correction> own;  // the first that fits counts
+};
+
+struct Model {
+  std::map<Subject, Predictor> predictors;
+  std::vector<std::string> credits;
+
+  // The GPU must have the operation's type.
+  Estimate estimate(const Operation& operation, const Gpu& gpu, Target target) const;
+  // The one for that subject or else the one most like it, whose constants then stand in. Null if there is none.
+  const std::pair<const Subject, Predictor>* nearest(const Subject& subject) const;
+  // The other's predictors take the place of ours.
+  void overlay(Model other);
+};
+
+}  // namespace laptime::predict

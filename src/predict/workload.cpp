@@ -1,0 +1,72 @@
+#include "predict/workload.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+namespace laptime::predict {
+
+double Workload::unmodelled_share() const {
+  double share = 0;
+  for (const Unmodelled& one : unmodelled) share += one.share;
+  return share;
+}
+
+void Workload::convert(DataType type) {
+  const DataType of_activations = type == DataType::kFp8 ? DataType::kBf16 : type;
+  for (WorkItem& item : items) {
+    Operation& op = item.operation;
+    if (type == DataType::kFp8 && op.kind == Kind::kMatmul && op.type != DataType::kFp64) op.type = type;
+    if (op.type != DataType::kFp32 || item.is_optimizer) continue;
+    if (op.uses_matrix_units() || type != DataType::kTf32) op.type = op.kind == Kind::kMatmul ? type : of_activations;
+  }
+}
+
+Job job_of(const ptx::Analysis& analysis) {
+  const Operation launch{.kind = Kind::kKernel, .kernel = std::make_shared<ptx::Features>(analysis.features)};
+  return {.source = Job::Source::kKernel,
+          .title = analysis.kernel,
+          .whole = {.items = {{analysis.kernel, launch}}},
+          .assumptions = analysis.assumptions};
+}
+
+bool WorkloadBuilder::add(const Call& call) {
+  const auto lowered = lower(call.name, call.inputs, call.result);
+  if (!lowered) return false;
+  weight_ += call.weight;
+  for (const auto& [op, count] : *lowered) {
+    const bool is_merged = call.is_optimizer && op.kind == Kind::kElementwise;
+    // The count of steps, and the like, stays on the host.
+    if (is_merged && op.n == 1) continue;
+    const std::string key = fmt::format("{} {} {} {:.1f} {} {} {} {}", call.name, name_of(op.kind), name_of(op.type),
+                                        op.passes, op.causal, op.group, op.window, is_merged ? "" : shape_of(op));
+    const auto [place, is_new] = places_.try_emplace(key, items_.size());
+    if (is_new) items_.push_back({std::string(call.name), op, 0, is_merged});
+    WorkItem& item = items_[place->second];
+    item.count += count * call.count * (is_merged ? op.n : 1);
+  }
+  return true;
+}
+
+void WorkloadBuilder::add_unmodelled(std::string_view name, double count, double weight) {
+  Unmodelled& entry = unmodelled_[std::string(name)];
+  entry = {std::string(name), entry.calls + count, entry.share + weight};
+  weight_ += weight;
+}
+
+Workload WorkloadBuilder::finish(std::string_view shares_are_of, double steps, double per) && {
+  Workload workload{.items = std::move(items_), .shares_are_of = shares_are_of, .runs_in_pytorch = true};
+  for (WorkItem& item : workload.items) {
+    if (item.is_optimizer) item.operation.n = std::ceil(std::exchange(item.count, steps) / steps);
+    item.count /= per;
+  }
+  for (Unmodelled& entry : unmodelled_ | std::views::values)
+    workload.unmodelled.push_back({std::move(entry.name), entry.calls / per, weight_ > 0 ? entry.share / weight_ : 0});
+  std::ranges::stable_sort(workload.unmodelled, std::greater(), &Unmodelled::share);
+  return workload;
+}
+
+}  // namespace laptime::predict

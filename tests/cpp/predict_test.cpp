@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <set>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "formats/gpu_table.h"
+#include "formats/model_file.h"
+#include "formats/operation_table.h"
+#include "predict/evaluation.h"
+#include "predict/forecast.h"
+#include "support.h"
+
+namespace laptime::predict {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+const Gpu& gpu(std::string_view name) {
+  static const Catalogue catalogue;
+  return catalogue.at(name);
+}
+
+double size_from(Random& random, int least_power, int most_power) {
+  return std::round(std::exp2(least_power + random.share() * (most_power - least_power)));
+}
+
+// As if a GPU were slower than the formula by 1.3, and by 2 for deep products.
+std::vector<Measurement> planted(std::initializer_list<std::string_view> gpus, int rows) {
+  Random random(1);
+  std::vector<Measurement> all;
+  for (const std::string_view name : gpus) {
+    for (int row = 0; row < rows; ++row) {
+      const Operation op{.m = size_from(random, 8, 12), .n = size_from(random, 8, 12), .k = size_from(random, 8, 12)};
+      const double factor = (op.k > 1024 ? 2 : 1.3) * (0.98 + 0.04 * random.share());
+      all.push_back({op, &gpu(name), Target::kTime, physics(op, gpu(name), {}).time * factor});
+    }
+  }
+  return all;
+}
+
+Rows rows_of(const std::vector<Measurement>& all) {
+  Rows rows;
+  for (const Measurement& row : all) rows.push_back(&row);
+  return rows;
+}
+
+Operation only_launch(std::string_view name, std::string_view inputs) {
+  const std::vector<Launches> launches = lower(name, inputs).value_or(std::vector<Launches>());
+  EXPECT_EQ(launches.size(), 1) << name;
+  return launches.at(0).operation;
+}
+
+TEST(Catalogue, FindsAGpuAsPeopleAndDriversSpellIt) {
+  for (const std::string_view name : {"H100-SXM", "h100_sxm", "NVIDIA H100 80GB HBM3"})
+    EXPECT_EQ(gpu(name).name, "h100-sxm");
+  EXPECT_EQ(gpu("AMD Instinct MI300X").name, "mi300x");
+  EXPECT_THAT([] { gpu("h100-smx"); }, ThrowsMessage<Error>(HasSubstr("h100-sxm")));
+  EXPECT_THAT([] { gpu("a100"); }, ThrowsMessage<Error>(HasSubstr("a100-sxm")));
+}
+
+TEST(Catalogue, PeakRatesFitTheSmsAndClocks) {
+  for (const Gpu& one : data_sheets()) {
+    const double lanes = one.vector_fp32_tflops * 1e12 / (2 * one.sms * one.core_mhz * 1e6);
+    EXPECT_NEAR(lanes / 64, std::round(lanes / 64), 0.03) << one.name;
+    EXPECT_EQ(gpu(one.name).name, one.name);
+  }
+}
+
+TEST(Catalogue, TakesAUsersOwnEntries) {
+  Catalogue catalogue;
+  add_gpu_table("own.csv", "name,like,tdp_w,price_per_hour\nours,h100-sxm,500,\nl4,,,0.8\n", catalogue);
+  EXPECT_EQ(catalogue.at("ours").tdp_w, 500);
+  EXPECT_EQ(catalogue.at("ours").sms, 132);
+  EXPECT_EQ(catalogue.at("NVIDIA H100 80GB HBM3").name, "h100-sxm");
+  EXPECT_EQ(catalogue.at("l4").price_per_hour, 0.8);
+  EXPECT_THAT([&] { add_gpu_table("own.csv", "name,sms\nnew,10\n", catalogue); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("2"), HasSubstr("core_mhz"))));
+}
+
+TEST(FormulaProperty, NothingBeatsThePeakOrPassesThePowerLimit) {
+  const std::vector<Gpu> gpus = data_sheets();
+  Random random(1);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Gpu& one = gpus[random.below(gpus.size())];
+    const Operation op{static_cast<Kind>(random.below(7)),
+                       static_cast<DataType>(random.below(6)),
+                       size_from(random, 0, 6),
+                       size_from(random, 0, 13),
+                       size_from(random, 0, 13),
+                       size_from(random, 0, 10)};
+    if (!one.has(op.type)) continue;
+    const Physics result = physics(op, one, {});
+    ASSERT_TRUE(std::isfinite(result.time)) << shape_of(op);
+    EXPECT_GE(result.time, op.uses_matrix_units() ? op.flops() / one.peak_flops(op.type) : 0) << shape_of(op);
+    EXPECT_GE(result.time, op.bytes() / (2 * one.bandwidth_gb_s * 1e9)) << shape_of(op);
+    EXPECT_LE(result.power, one.tdp_w);
+    Operation twice = op;
+    twice.b *= 2;
+    EXPECT_GE(physics(twice, one, {}).time, result.time * 0.7) << shape_of(op);
+  }
+}
+
+TEST(Formula, EachClockSlowsWhatItBounds) {
+  const auto change = [](Operation op, Conditions slower, Target target) {
+    const double before = physics(op, gpu("a100-sxm"), {}).of(target);
+    op.conditions = slower;
+    return physics(op, gpu("a100-sxm"), {}).of(target) / before;
+  };
+  const Operation product{.m = 8192, .n = 8192, .k = 8192};
+  const Operation copy{.kind = Kind::kElementwise, .n = 1e9};
+  EXPECT_NEAR(change(product, {0.5, 1}, Target::kTime), 2, 0.05);
+  EXPECT_NEAR(change(product, {1, 0.5}, Target::kTime), 1, 0.05);
+  EXPECT_NEAR(change(copy, {1, 0.5}, Target::kTime), 2, 0.05);
+  EXPECT_NEAR(change(copy, {0.5, 1}, Target::kTime), 1, 0.05);
+  EXPECT_LT(change(product, {0.5, 1}, Target::kPower), 0.7);
+}
+
+TEST(Learning, SaysWhatAnAnswerRestsOn) {
+  const auto all = planted({"v100-sxm", "t4"}, 150);
+  const Model model = learn(rows_of(all), {});
+  const Operation op{.m = 1000, .n = 2000, .k = 3000};
+  const Estimate known = model.estimate(op, gpu("t4"), Target::kTime);
+  EXPECT_EQ(known.basis, Basis::kThisGpu);
+  EXPECT_NEAR(known.value / physics(op, gpu("t4"), {}).time, 2, 0.2);
+  EXPECT_EQ(model.estimate(op, gpu("a40"), Target::kTime).basis, Basis::kOtherGpus);
+  EXPECT_EQ(model.estimate({.m = 3, .n = 5, .k = 7}, gpu("t4"), Target::kTime).basis, Basis::kFormula);
+  EXPECT_EQ(model.estimate(op, gpu("t4"), Target::kPower).basis, Basis::kFormula);
+}
+
+TEST(Learning, IntervalsHoldAboutFourFifthsOfHeldOutRows) {
+  const auto all = planted({"t4"}, 250);
+  const Score score = cross_validate(rows_of(all), Unit::kShape, 0).back();
+  EXPECT_EQ(score.rows, 250);
+  EXPECT_NEAR(score.covered, 0.8, 0.1);
+  EXPECT_LT(score.mean_error, 0.06);
+  EXPECT_GT(score.roofline_error, 0.3);
+  EXPECT_THAT([&] { cross_validate(rows_of(all), Unit::kGpu, 0); }, ThrowsMessage<Error>(HasSubstr("only one gpu")));
+}
+
+TEST(Learning, FoldsNeverShareWhatIsHeldOut) {
+  const auto all = planted({"h100-sxm", "h200-sxm", "t4"}, 20);
+  const std::vector<Fold> folds = folds_of(rows_of(all), Unit::kFamily, 5, 0);
+  ASSERT_EQ(folds.size(), 2);
+  for (const Fold& fold : folds) {
+    EXPECT_EQ(fold.training.size() + fold.held_out.size(), 60);
+    for (const Measurement* row : fold.training) EXPECT_NE(row->gpu->family, fold.held_out[0]->gpu->family);
+  }
+}
+
+TEST(ModelFileProperty, ReadsBackWholeAndRefusesAnyDamage) {
+  const auto all = planted({"t4"}, 30);
+  const std::string bytes = encode_model(learn(rows_of(all), {}));
+  EXPECT_EQ(encode_model(decode_model("m", bytes)), bytes);
+  Random random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    std::string damaged = bytes;
+    char& byte = damaged[random.below(trial < 100 ? 30 : bytes.size())];
+    byte = static_cast<char>(static_cast<unsigned char>(byte) ^ (1U << random.below(8)));
+    EXPECT_THROW(decode_model("m", damaged), Error);
+    EXPECT_THROW(decode_model("m", bytes.substr(0, random.below(bytes.size()))), Error);
+  }
+}
+
+TEST(Lowering, CountsTheWorkOfPyTorchsOperators) {
+  EXPECT_EQ(only_launch("aten::addmm", "float[30];float[10,20];float[20,30];;").flops(), 2 * 10 * 20 * 30);
+  EXPECT_EQ(only_launch("aten::bmm", "c10::Half[4,10,20];c10::Half[4,20,30]").bytes(), 2 * 4 * (200 + 600 + 300));
+  EXPECT_EQ(
+      only_launch("aten::convolution", "float[2,3,32,32];float[8,3,3,3];;[2,2];[1,1];[1,1];False;[0,0];1").flops(),
+      2 * (2 * 16 * 16) * 8 * 27);
+  EXPECT_DOUBLE_EQ(only_launch("aten::add_", "float[100,50];float[50];").bytes(), 4 * (5000 + 50 + 5000));
+  EXPECT_FALSE(lower("aten::fft_fft", "float[8]"));
+  EXPECT_FALSE(lower("aten::mm", ""));
+  EXPECT_TRUE(is_bookkeeping("aten::view"));
+}
+
+TEST(Forecast, AddsRowsAndSaysWhatFits) {
+  const Operation op{.type = DataType::kBf16, .m = 4096, .n = 4096, .k = 4096};
+  const Workload work{.items = {{"a", op, 3}, {"b", op, 1}}, .peak_memory_bytes = 30e9};
+  Gpu priced = gpu("h100-sxm");
+  priced.price_per_hour = 3600;
+  const Forecast result = forecast(work, priced, {}, {});
+  EXPECT_DOUBLE_EQ(result.time.value, 4 * result.rows[1].time.value);
+  EXPECT_DOUBLE_EQ(result.energy.value, result.time.value * result.rows[0].power.value);
+  EXPECT_THAT(result.cost(), near(result.time.value));
+  EXPECT_EQ(result.fits, true);
+  EXPECT_EQ(forecast(work, gpu("l4"), {}, {}).fits, false);
+  EXPECT_EQ(forecast(work, gpu("t4"), {}, {}).problem, "has no bf16");
+  EXPECT_THROW(forecast(work, priced, {}, {.core_mhz = 1}), Error);
+}
+
+TEST(Forecast, TinyOperatorsWaitForTheHost) {
+  const Workload work{.items = {{"add", {.kind = Kind::kElementwise}, 1000}}, .runs_in_pytorch = true};
+  const Forecast result = forecast(work, gpu("h100-sxm"), {}, {});
+  EXPECT_DOUBLE_EQ(result.time.value, 1000 * kHostSeconds.value);
+  EXPECT_LT(result.gpu_time, result.time.value / 2);
+}
+
+TEST(OperationTable, NamesTheRowThatIsWrong) {
+  const std::array gpus{&gpu("t4")};
+  for (const auto& [row, cause] : {std::pair("matmul,bf16,1,8,8,8", "t4 has no bf16"),
+                                   {"matmul,fp32,1,0,8,8", "m is 0"},
+                                   {"matmul,fp32,1,8,8,1.5", "k is 1.5"},
+                                   {"matmul,fp32,1,8,8,", "k is empty"},
+                                   {"matmul,fp32,1,1e9,1e9,8", "TB"},
+                                   {"matmul,int3,1,8,8,8", "int3"},
+                                   {"matmull,fp32,1,8,8,8", "matmul"}}) {
+    const std::string table = fmt::format("op,dtype,b,m,n,k\nrelu,fp32,1,1,8,1\n{}\n", row);
+    EXPECT_THAT([&] { read_operations("t.csv", table, gpus); },
+                ThrowsMessage<Error>(AllOf(HasSubstr("t.csv, line 3"), HasSubstr(cause))));
+  }
+}
+
+}  // namespace
+}  // namespace laptime::predict
