@@ -7,7 +7,6 @@
 #include <optional>
 #include <random>
 
-#include "base/text.h"
 #include "ptx/launch.h"
 #include "ptx/parser.h"
 #include "ptx/walker.h"
@@ -40,7 +39,7 @@ class Counter {
       analysis.assumptions.push_back(
           fmt::format("the threads differ too much to be counted exactly in {} steps; the counts are estimated from a "
                       "sample of {} of the {} threads",
-                      budget_.exact, sampled, static_cast<double>(threads_)));
+                      budget_.exact, sampled, threads_));
     return analysis;
   }
 
@@ -116,9 +115,9 @@ Analysis analyse(const std::string& file, std::string_view ptx, const Launch& la
   const Module module = parse(file, ptx);
   const Function& kernel = find_kernel(module, launch.kernel);
   check_shape(kernel, launch);
-  const Program program(module, kernel);
+  const Program program(module, kernel, launch.block[0] % 32 == 0 || launch.block[1] * launch.block[2] == 1);
   Analysis analysis = Counter(program, launch, budget).count();
-  analysis.kernel = demangled(std::string(kernel.symbol));
+  analysis.kernel = name_of(kernel);
   Features& features = analysis.features;
   features.threads_per_cta = static_cast<double>(launch.block[0] * launch.block[1] * launch.block[2]);
   features.ctas = static_cast<double>(launch.grid[0] * launch.grid[1] * launch.grid[2]);

@@ -1,11 +1,14 @@
 #include "ptx/arithmetic.h"
 
+#include <optional>
+
 #include "ptx/scalar.h"
 
 namespace laptime::ptx {
 namespace {
 
 constexpr Wide power_of_two(int exponent) { return Wide{1} << exponent; }
+constexpr Wide kLargestDividend = power_of_two(40);
 Type unsigned_type(int bits) { return {Type::Kind::kUnsigned, bits}; }
 Value truth(bool holds) { return constant(holds ? 1 : 0); }
 
@@ -13,6 +16,28 @@ Value truth(bool holds) { return constant(holds ? 1 : 0); }
 Wide pin_either(Splitter& splitter, Value& left, Value& right) {
   if (right.axes != 0 && splitter.box().points(left.axes) < splitter.box().points(right.axes)) std::swap(left, right);
   return splitter.pin(right);
+}
+
+// Compilers divide by multiplying with a fraction of 2^64. This finds a small fraction that rounds the same way for all
+// of the value's range, among the continued fractions.
+std::optional<Value> high_product(Splitter& splitter, const Value& value, Wide factor) {
+  const Range range = splitter.box().range(value, ~splitter.box().trips);
+  if (value.axes == 0 || range.least < 0) return std::nullopt;
+  const Wide whole = power_of_two(64);
+  std::array<Wide, 2> numerators{1, 0};
+  std::array<Wide, 2> denominators{0, 1};
+  std::array<Wide, 2> errors{whole, static_cast<std::uint64_t>(factor)};
+  for (bool is_below = true; denominators[1] < power_of_two(20); is_below = !is_below) {
+    if (errors[1] == 0 || (is_below && errors[1] < whole / kLargestDividend)) {
+      if (splitter.is_negative(value) || !splitter.is_negative(value - constant(kLargestDividend))) break;
+      return splitter.quotient(value * numerators[1], denominators[1]) - (factor < 0 ? value : constant(0));
+    }
+    const Wide times = errors[0] / errors[1];
+    numerators = {numerators[1], times * numerators[1] + numerators[0]};
+    denominators = {denominators[1], times * denominators[1] + denominators[0]};
+    errors = {errors[1], errors[0] % errors[1]};
+  }
+  return std::nullopt;
 }
 
 Value product(Splitter& splitter, const Opcode& opcode, Value left, Value right) {
@@ -25,6 +50,7 @@ Value product(Splitter& splitter, const Opcode& opcode, Value left, Value right)
   const Wide factor = pin_either(splitter, left, right);
   if (opcode.half != Half::kHigh) return left * factor;
   if (type.bits == 64) {
+    if (const std::optional<Value> high = high_product(splitter, left, factor)) return *high;
     using Wrapping = unsigned __int128;
     return constant(static_cast<Wide>(static_cast<Wrapping>(splitter.pin(left)) * static_cast<Wrapping>(factor) >> 64));
   }
@@ -45,6 +71,14 @@ Value shift(Splitter& splitter, const Opcode& opcode, const Inputs& inputs) {
   const Wide factor = power_of_two(static_cast<int>(std::clamp<Wide>(asked, 0, opcode.type.bits)));
   if (opcode.op == Op::kShl) return inputs[0] * factor;
   return splitter.quotient(splitter.as_type(inputs[0], opcode.type), factor);
+}
+
+Value funnel_shift(Splitter& splitter, const Opcode& opcode, const Inputs& inputs) {
+  const Wide asked = splitter.pin(inputs[2]) & UINT32_MAX;
+  const auto by = static_cast<int>(opcode.has("clamp") ? std::min<Wide>(asked, 32) : asked & 31);
+  const int dropped = opcode.has("l") ? 32 - by : by;
+  return splitter.quotient(splitter.as_type(inputs[0], unsigned_type(32)), power_of_two(dropped)) +
+         inputs[1] * power_of_two(32 - dropped);
 }
 
 Value bit_field(Splitter& splitter, const Opcode& opcode, const Inputs& inputs) {
@@ -153,7 +187,7 @@ Value compute_known(Splitter& splitter, const Opcode& opcode, const Inputs& inpu
     case Op::kBfe:
       return bit_field(splitter, opcode, inputs);
     case Op::kBitFunction:
-      return of_constants(splitter, opcode, inputs);
+      return opcode.name == "shf" ? funnel_shift(splitter, opcode, inputs) : of_constants(splitter, opcode, inputs);
     default:
       return {};
   }

@@ -9,6 +9,7 @@ namespace laptime::ptx {
 namespace {
 
 constexpr int kMostNestedLoops = 64;
+constexpr std::size_t kMostBlocksNearby = 256;
 
 // As indices of instructions.
 std::vector<std::size_t> targets_of(const Function& function, const Opcode& opcode, std::size_t index) {
@@ -26,15 +27,7 @@ std::vector<std::size_t> targets_of(const Function& function, const Opcode& opco
 
 Flow::Flow(const Module& module, const Function& function, const std::vector<Opcode>& opcodes) {
   find_blocks(function, opcodes);
-  find_loops(rank_blocks());
-  // A loop comes before those around it.
-  std::vector<int> depths(loops.size(), 1);
-  for (std::size_t loop = loops.size(); loop-- > 0;) {
-    if (loops[loop].parent != kNone) depths[loop] += depths[loops[loop].parent];
-    if (depths[loop] > kMostNestedLoops)
-      throw module.error_at(function.instructions[blocks[loops[loop].header].first].line,
-                            fmt::format("loops nest more than {} deep; simplify the kernel", kMostNestedLoops));
-  }
+  find_loops(module, function, rank_blocks());
   for (int index = 0; index < end(); ++index) {
     const Block& block = blocks[index];
     if (block.loop != kNone &&
@@ -87,19 +80,24 @@ std::vector<int> Flow::rank_blocks() {
   return order;
 }
 
-void Flow::find_loops(const std::vector<int>& order) {
-  std::vector<std::vector<int>> predecessors(blocks.size());
+void Flow::find_loops(const Module& module, const Function& function, const std::vector<int>& order) {
+  std::vector<std::vector<int>> latches(blocks.size());
   for (const int block : order)
-    for (const int successor : blocks[block].successors) predecessors[successor].push_back(block);
+    for (const int next : blocks[block].successors)
+      (blocks[block].rank < blocks[next].rank ? blocks[next].predecessors : latches[next]).push_back(block);
+  std::vector<int> heights;
   for (const int header : order) {
-    std::vector<int> latches = predecessors[header];
-    std::erase_if(latches, [&](int block) { return blocks[block].rank < blocks[header].rank; });
-    if (!latches.empty()) collect_loop(header, std::move(latches), predecessors);
+    if (latches[header].empty()) continue;
+    heights.push_back(collect_loop(header, std::move(latches[header]), heights));
+    if (heights.back() > kMostNestedLoops)
+      throw module.error_at(function.instructions[blocks[header].first].line,
+                            fmt::format("loops nest more than {} deep; simplify the kernel", kMostNestedLoops));
   }
 }
 
 // Walks back from the latches. Inner loops are known by now, and each is passed in one step.
-void Flow::collect_loop(int header, std::vector<int> latches, const std::vector<std::vector<int>>& predecessors) {
+int Flow::collect_loop(int header, std::vector<int> latches, const std::vector<int>& heights) {
+  int height = 1;
   const auto loop = static_cast<int>(loops.size());
   loops.push_back({header});
   blocks[header].loop = loop;
@@ -116,10 +114,12 @@ void Flow::collect_loop(int header, std::vector<int> latches, const std::vector<
       blocks[block].loop = loop;
     } else {
       loops[outermost].parent = loop;
+      height = std::max(height, heights[outermost] + 1);
       block = loops[outermost].header;
     }
-    waiting.insert(waiting.end(), predecessors[block].begin(), predecessors[block].end());
+    waiting.insert(waiting.end(), blocks[block].predecessors.begin(), blocks[block].predecessors.end());
   }
+  return height;
 }
 
 bool Flow::is_inside(int block, int loop) const {
@@ -144,6 +144,21 @@ int Flow::join_after(int block) const {
     from = frontier.begin()->second;
     frontier.erase(frontier.begin());
   }
+}
+
+int Flow::fork_before(int block) const {
+  std::map<int, int, std::greater<>> frontier;  // by rank
+  for (std::size_t passed = 0; (passed += blocks[block].predecessors.size()) < kMostBlocksNearby;) {
+    for (const int from : blocks[block].predecessors) frontier[blocks[from].rank] = from;
+    if (frontier.size() <= 1) return frontier.empty() ? kNone : frontier.begin()->second;
+    block = frontier.begin()->second;
+    frontier.erase(frontier.begin());
+  }
+  return kNone;
+}
+
+int Flow::block_of(std::size_t instruction) const {
+  return static_cast<int>(std::ranges::upper_bound(blocks, instruction, {}, &Block::first) - blocks.begin()) - 1;
 }
 
 }  // namespace laptime::ptx

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "ptx/loop_shape.h"
+#include "ptx/rarity.h"
 
 namespace laptime::ptx {
 namespace {
@@ -15,6 +15,7 @@ namespace {
 constexpr double kUsualTrips = 8;
 constexpr double kUsualShare = 0.5;
 constexpr double kMostTrips = 1e12;
+constexpr std::string_view kGuarded = "run what it guards";
 
 Choice toward(const Block& block, int way) {
   return {way, way == block.successors.front() ? block.successors.back() : block.successors.front()};
@@ -52,10 +53,11 @@ Hints::Hint Hints::parse(const std::string& text) {
   return hint;
 }
 
-const Hints::Hint* Hints::find(const Instruction& instruction, bool is_share) {
+const Hints::Hint* Hints::find(const Instruction& instruction, bool is_share, bool by_source_too) {
   const std::string source = module_.source_of(instruction);
   // A line of the PTX is the more exact, and so comes first.
   for (const bool by_source : {false, true}) {
+    if (by_source && !by_source_too) break;
     for (Hint& hint : hints_) {
       const bool matches = by_source ? fmt::format("{}:{}", hint.file, hint.line) == source
                                      : hint.file.empty() && hint.line == instruction.line;
@@ -81,32 +83,58 @@ void Hints::note(const Instruction& instruction, std::string_view text) {
   if (noted_.insert(&instruction).second) assume(instruction, std::string(text));
 }
 
-double Hints::share_of(const Instruction& instruction) {
-  const auto [found, is_new] = shares_.try_emplace(&instruction, kUsualShare);
-  if (!is_new) return found->second;
-  if (const Hint* hint = find(instruction, true)) {
-    found->second = hint->value;
-    assume(instruction, fmt::format("the condition holds for {:g}% of the threads, as hinted", 100 * hint->value));
-  } else {
-    wanted_.push_back(name_of(instruction) + "=SHARE%");
-    assume(instruction,
-           fmt::format("a condition depends on data; assumed that {:g}% of the threads run what it guards; "
-                       "the hint {} replaces that",
-                       100 * kUsualShare, wanted_.back()));
+double Hints::settle_share(const Instruction& instruction, double usual, std::string_view what) {
+  // A hint for a line of the source means its own condition, not the checks in a math function that it calls.
+  const bool is_open = usual == kUsualShare;
+  if (const Hint* hint = find(instruction, true, is_open)) {
+    assume(instruction, fmt::format("{:g}% of the threads {}, as hinted", 100 * hint->value, what));
+    return hint->value;
   }
+  wanted_.push_back((is_open ? name_of(instruction) : std::to_string(instruction.line)) + "=SHARE%");
+  assume(instruction, fmt::format("{} depends on data; assumed that {:g}% of the threads {}; the hint {} replaces that",
+                                  is_open ? "a condition" : "a check for extreme values or failure", 100 * usual, what,
+                                  wanted_.back()));
+  return usual;
+}
+
+double Hints::share_of(const Instruction& instruction) {
+  const auto [found, is_new] = shares_.try_emplace(&instruction);
+  if (is_new) found->second = settle_share(instruction, kUsualShare, kGuarded);
   return found->second;
 }
 
-double Hints::trips_of(const Routine& routine, int loop) {
+// A compiler may lay out either side of a condition first, so this names a line that the share runs.
+std::string Hints::describe_way(const Routine& routine, int block, int way) const {
+  const SourceLine& branch = routine.last_of(block).source;
+  const Block& to = routine.flow.blocks[past_jumps(routine, way)];
+  for (std::size_t index = to.first; index < to.end && branch.line != 0; ++index) {
+    const Instruction& next = routine.function->instructions[index];
+    if (next.source.file == branch.file && next.source.line > branch.line) return "go on to " + name_of(next);
+  }
+  if (branch.line == 0 && to.first < to.end)
+    return fmt::format("go on to line {}", routine.function->instructions[to.first].line);
+  return std::string(kGuarded);
+}
+
+// A value can also be unknown for the way that led to it, which shows only once its branch has been met.
+bool Hints::has_known_bound(const Routine& routine, int exit) const {
+  return std::ranges::any_of(routine.flow.loops[routine.flow.blocks[exit].loop].exits, [&](int other) {
+    const Instruction& branch = routine.last_of(other);
+    return has_known_part(routine, other) || (!is_from_data(routine, branch.guard) && !choices_.contains(&branch));
+  });
+}
+
+double Hints::trips_at(const Routine& routine, int exit) {
+  const int loop = routine.flow.blocks[exit].loop;
   const Instruction& test = test_of(routine, loop);
   const Hint* hint = find(test, false);
-  for (const int exit : routine.flow.loops[loop].exits)
-    if (hint == nullptr) hint = find(routine.last_of(exit), false);
+  for (const int other : routine.flow.loops[loop].exits)
+    if (hint == nullptr) hint = find(routine.last_of(other), false);
   if (hint != nullptr) {
     assume(test, fmt::format("the loop makes {:g} trips on average, as hinted", hint->value));
     return hint->value;
   }
-  const bool is_bounded = has_known_bound(routine, loop);
+  const bool is_bounded = has_known_bound(routine, exit);
   wanted_.push_back(name_of(test) + "=TRIPS");
   assume(test,
          fmt::format("a loop's end depends on data; assumed {}; the hint {} replaces that",
@@ -114,13 +142,12 @@ double Hints::trips_of(const Routine& routine, int loop) {
   return is_bounded ? 2 * kMostTrips : kUsualTrips;
 }
 
-Choice Hints::choose_at_exit(const Routine& routine, int block) {
+Choice Hints::choose_at_exit(const Routine& routine, int block, int unrolling) {
   const Block& at = routine.flow.blocks[block];
   const bool stays_by_jump = routine.flow.is_inside(at.successors.front(), at.loop);
   Choice choice = toward(at, stays_by_jump ? at.successors.front() : at.successors.back());
   choice.ends_loop = true;
-  const int unrolling = unrolling_of(routine, at.loop);
-  const double mean = unrolling == 0 ? 0 : trips_of(routine, at.loop) / unrolling;
+  const double mean = trips_at(routine, block) / unrolling;
   const double whole = std::max(std::ceil(mean), 1.0);
   choice.scale = mean / whole;
   choice.trips = static_cast<std::int64_t>(whole) - (leads_to_header(routine, choice.way, at.loop) ? 1 : 0);
@@ -130,15 +157,19 @@ Choice Hints::choose_at_exit(const Routine& routine, int block) {
 Choice Hints::choose(const Routine& routine, int block) {
   const Flow& flow = routine.flow;
   const Block& at = flow.blocks[block];
-  if (const int way = way_into_loop(routine, block); way != kNone) return toward(at, way);
-  if (at.loop != kNone && std::ranges::count(flow.loops[at.loop].exits, block) > 0)
-    return choose_at_exit(routine, block);
+  const Survey& survey = surveys_.try_emplace(&routine, routine).first->second;
+  if (const int way = survey.loops.way_at(block); way != kNone) return toward(at, way);
+  const auto stays = [&](int way) { return flow.is_inside(way, at.loop); };
+  if (!std::ranges::all_of(at.successors, stays))
+    return choose_at_exit(routine, block, survey.loops.unrolling_of(at.loop));
   // The guarded code follows the branch, unless only a jump away does.
   const int next = at.successors.back();
   const int target = at.successors.front();
   const bool is_reversed = past_jumps(routine, next) != next && past_jumps(routine, next) > target;
   Choice choice = toward(at, is_reversed ? target : next);
-  choice.share = share_of(routine.last_of(block));
+  const int ordinary = ordinary_way(module_, routine, survey.definitions, block);
+  const double usual = ordinary == kNone ? kUsualShare : static_cast<double>(ordinary == choice.way);
+  choice.share = settle_share(routine.last_of(block), usual, describe_way(routine, block, choice.way));
   choice.join = flow.join_after(block);
   return choice;
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "ptx/program.h"
+#include "ptx/loop_shape.h"
 
 namespace laptime::ptx {
 
@@ -44,17 +44,29 @@ class Hints {
     bool used = false;
   };
 
+  struct Survey {
+    explicit Survey(const Routine& routine)
+        : definitions(*routine.function, routine.opcodes), loops(routine, definitions) {}
+    Definitions definitions;
+    LoopShapes loops;
+  };
+
   static Hint parse(const std::string& text);
-  const Hint* find(const Instruction& instruction, bool is_share);
+  const Hint* find(const Instruction& instruction, bool is_share, bool by_source_too = true);
   std::string name_of(const Instruction& instruction) const;
   // Once for all the instructions that the same hint would reach.
   void assume(const Instruction& instruction, const std::string& text);
-  double trips_of(const Routine& routine, int loop);
-  Choice choose_at_exit(const Routine& routine, int block);
+  // `what` the threads of the share do. A `usual` share of 0 or 1 is that of ordinary data.
+  double settle_share(const Instruction& instruction, double usual, std::string_view what);
+  std::string describe_way(const Routine& routine, int block, int way) const;
+  bool has_known_bound(const Routine& routine, int exit) const;
+  double trips_at(const Routine& routine, int exit);
+  Choice choose_at_exit(const Routine& routine, int block, int unrolling);
   Choice choose(const Routine& routine, int block);
 
   const Module& module_;
   std::vector<Hint> hints_;
+  std::map<const Routine*, Survey> surveys_;
   std::map<const Instruction*, Choice> choices_;
   std::map<const Instruction*, double> shares_;
   std::set<const Instruction*> noted_;

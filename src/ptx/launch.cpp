@@ -17,8 +17,6 @@ namespace {
 constexpr std::int64_t kMostThreadsInBlock = 1024;
 constexpr std::size_t kMostListed = 12;
 
-std::string name_of(const Function& kernel) { return printable(demangled(std::string(kernel.symbol))); }
-
 std::string without_spaces(std::string_view text) {
   std::string result(text);
   std::erase(result, ' ');
@@ -92,10 +90,15 @@ class Binder {
     const Name& parameter = kernel_.names[kernel_.parameters[index]];
     if (text == "?") return;
     if (parameter.is_array) {
-      bind_struct(parameter, text);
-    } else {
-      assign(state_, 0, kernel_.parameters[index], constant(bits_of(text, parameter.type)));
+      // A __half is a struct of two bytes, and no arithmetic on it is followed.
+      if (parameter.bytes != 2 || !parse_real(text)) bind_struct(parameter, text);
+      return;
     }
+    std::string_view value = text;
+    const Type type = text.find(':') == std::string_view::npos ? parameter.type : type_named(take_until(value, ':'));
+    if (type.bits != parameter.type.bits) fail(text, fmt::format("it has {} bits", parameter.type.bits));
+    if (type.kind == Type::Kind::kOtherFloat && parse_real(value)) return;
+    assign(state_, 0, kernel_.parameters[index], constant(bits_of(value, type)));
   }
 
  private:
@@ -122,32 +125,45 @@ class Binder {
     return static_cast<std::uint64_t>(*whole);
   }
 
+  // Takes a type that the field names off its front.
+  static Type type_of_field(std::string_view& field) {
+    if (field.find(':') != std::string_view::npos) return type_named(trim(take_until(field, ':')));
+    if (field == "ptr") return type_named("u64");
+    if (field == "true" || field == "false") return type_named("u8");
+    return type_named(parse_whole(field) ? "s32" : "f32");
+  }
+
   // The PTX has only a struct's size, so the fields are laid out as C does.
   void bind_struct(const Name& parameter, std::string_view text) {
     const std::string remedy = fmt::format(
         "it is a struct of {} bytes: list its fields, as in {{ptr,100,0.5,u64:7}}, or give ? if they don't matter",
         parameter.bytes);
     if (!text.starts_with('{') || !text.ends_with('}')) fail(text, remedy);
-    std::vector<std::uint32_t> words;
+    std::vector<std::optional<std::uint32_t>> words;
     std::size_t end = 0;
     std::size_t alignment = 1;
     for (std::string_view field : split(text.substr(1, text.size() - 2), ',')) {
       field = trim(field);
-      Type type = type_named(parse_whole(field) ? "s32" : "f32");
-      if (field == "ptr") type = type_named("u64");
-      if (field.find(':') != std::string_view::npos) type = type_named(take_until(field, ':'));
-      if (type.bits < 8 || type.bits > 64 || type.kind == Type::Kind::kOtherFloat) fail(text, remedy);
+      const Type type = type_of_field(field);
+      if (type.bits < 8 || type.bits > 64) fail(text, remedy);
       const auto size = static_cast<std::size_t>(type.bits / 8);
-      const std::uint64_t bits = bits_of(trim(field), type);
+      const bool is_known = trim(field) != "?" && type.kind != Type::Kind::kOtherFloat;
+      const std::uint64_t bits = is_known ? bits_of(trim(field), type) : 0;
       alignment = std::max(alignment, size);
       end = (end + size - 1) / size * size;
-      words.resize((end + size + 3) / 4);
-      for (std::size_t byte = 0; byte < size; ++byte, ++end)
-        words[end / 4] |= static_cast<std::uint32_t>(bits >> (8 * byte) & 0xff) << (8 * (end % 4));
+      words.resize((end + size + 3) / 4, 0);
+      for (std::size_t byte = 0; byte < size; ++byte, ++end) {
+        std::optional<std::uint32_t>& word = words[end / 4];
+        if (!is_known) word.reset();
+        if (word) *word |= static_cast<std::uint32_t>(bits >> (8 * byte) & 0xff) << (8 * (end % 4));
+      }
     }
     if (end > parameter.bytes || parameter.bytes - end >= std::max<std::size_t>(alignment, 4)) fail(text, remedy);
-    for (std::size_t word = 0; word < words.size(); ++word)
-      store_private(state_, address_of(0, parameter) + 4 * word, constant(words[word]), 32, Need::kControl);
+    std::uint64_t address = address_of(0, parameter);
+    for (const std::optional<std::uint32_t>& word : words) {
+      if (word) store_private(state_, address, constant(*word), 32, Need::kControl);
+      address += 4;
+    }
   }
 
   State& state_;
@@ -165,6 +181,18 @@ void check_sizes(std::string_view what, const std::array<std::int64_t, 3>& sizes
 }
 
 }  // namespace
+
+std::string name_of(const Function& kernel) {
+  // For separate compilation, nvcc puts a tag of the file, after its length, before a static kernel's symbol.
+  constexpr std::string_view kStatic = "__nv_static_";
+  std::string_view symbol = kernel.symbol;
+  if (symbol.starts_with(kStatic)) {
+    std::string_view rest = symbol.substr(kStatic.size());
+    const auto length = static_cast<std::size_t>(parse_integer(take_until(rest, '_')).value_or(INT32_MAX));
+    if (length + 1 < rest.size()) symbol = rest.substr(length + 1);
+  }
+  return printable(demangled(std::string(symbol)));
+}
 
 const Function& find_kernel(const Module& module, std::string_view name) {
   std::vector<const Function*> kernels;

@@ -6,6 +6,8 @@
 
 namespace laptime::ptx {
 
+// As in the source.
+std::string name_of(const Function& kernel);
 const Function& find_kernel(const Module& module, std::string_view name);
 void check_shape(const Function& kernel, const Launch& launch);
 // With the arguments in place, but no threads yet.

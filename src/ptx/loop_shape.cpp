@@ -1,53 +1,131 @@
 #include "ptx/loop_shape.h"
 
 #include <bit>
+#include <set>
 
 namespace laptime::ptx {
 namespace {
 
-constexpr std::uint64_t kMostUnrolling = 64;
+constexpr int kMostMaskBits = 6;
+constexpr int kMostBlocksAway = 12;
+constexpr std::size_t kMostSearched = 128;
 
-bool is_from_data(const Routine& routine, const Term& term) {
-  return term.kind == Term::Kind::kName && routine.from_data[term.value];
+bool is_branch(const Routine& routine, int block) {
+  const Block& at = routine.flow.blocks[block];
+  return at.successors.size() == 2 && routine.opcodes[at.end - 1].op == Op::kBranch;
 }
 
-// Its condition is known, or is a known one combined with another.
-bool can_leave_without_data(const Routine& routine, int exit) {
-  const Block& block = routine.flow.blocks[exit];
-  const Term& guard = routine.last_of(exit).guard;
-  if (!is_from_data(routine, guard)) return true;
-  for (std::size_t index = block.first; index < block.end; ++index) {
-    const Op op = routine.opcodes[index].op;
-    const std::vector<Operand>& operands = routine.function->instructions[index].operands;
-    if ((op == Op::kAnd || op == Op::kOr) && operands[0].terms[0].value == guard.value)
-      return !is_from_data(routine, operands[1].terms[0]) || !is_from_data(routine, operands[2].terms[0]);
+}  // namespace
+
+LoopShapes::LoopShapes(const Routine& routine, const Definitions& definitions)
+    : routine_(routine), definitions_(definitions), unrollings_(routine.flow.loops.size(), 1) {
+  for (int loop = 0; loop < static_cast<int>(unrollings_.size()); ++loop) {
+    // A compiler leaves a loop with several ways out as it is.
+    const std::size_t exits = routine.flow.loops[loop].exits.size();
+    if (exits == 1) find_remainder_after(loop);
+    if (exits > 0 && exits < kMostSearched) find_checks_before(loop);
   }
-  return false;
 }
 
-bool is_loop_of(const Routine& routine, int loop, const SourceLine& source) {
-  const std::vector<int>& exits = routine.flow.loops[loop].exits;
-  return source.line != 0 && !exits.empty() && test_of(routine, loop).source == source &&
-         is_from_data(routine, test_of(routine, loop).guard);
+int LoopShapes::way_at(int block) const {
+  const auto found = ways_.find(block);
+  return found == ways_.end() ? kNone : found->second;
 }
 
-bool is_kept_rolled(const Routine& routine, int loop) {
-  return routine.function->instructions[routine.flow.blocks[routine.flow.loops[loop].header].first].follows_nounroll;
+std::vector<std::size_t> LoopShapes::roots_of(const Term& term) const {
+  std::set<std::size_t> seen;
+  std::vector<Term> waiting{term};
+  while (!waiting.empty() && seen.size() < kMostSearched) {
+    const std::span<const std::size_t> writers = definitions_.of(waiting.back());
+    waiting.pop_back();
+    for (const std::size_t index : writers.first(std::min(writers.size(), kMostSearched))) {
+      if (!seen.insert(index).second || !routine_.opcodes[index].is_computed()) continue;
+      for (const Operand& input : std::span(routine_.function->instructions[index].operands).subspan(1))
+        waiting.push_back(input.terms[0]);
+    }
+  }
+  std::erase_if(seen, [&](std::size_t index) { return routine_.opcodes[index].is_computed(); });
+  return {seen.begin(), seen.end()};
 }
 
-// The compiler finds the remainder's trips with a mask, on the loop's line. Returns 1 without one.
-int unrolling_at(const Routine& routine, const SourceLine& source, std::size_t before) {
-  for (std::size_t index = before; index-- > 0 && source.line != 0;) {
-    const Instruction& instruction = routine.function->instructions[index];
-    if (routine.opcodes[index].op != Op::kAnd || instruction.source != source) continue;
-    const Term& mask = instruction.operands[2].terms[0];
-    if (mask.kind == Term::Kind::kInteger && mask.value < kMostUnrolling && std::has_single_bit(mask.value + 1))
-      return static_cast<int>(mask.value + 1);
+bool LoopShapes::belongs_to(int block, int loop) const {
+  if (routine_.flow.blocks[block].loop != routine_.flow.loops[loop].parent || !is_branch(routine_, block)) return false;
+  const Instruction& check = routine_.last_of(block);
+  const Instruction& test = test_of(routine_, loop);
+  const bool has_lines = check.source.line != 0 && test.source.line != 0;
+  if (has_lines && check.source != test.source) return false;
+  const std::vector<std::size_t> roots = roots_of(check.guard);
+  const std::vector<std::size_t> loop_roots = roots_of(test.guard);
+  if (!roots.empty() && std::ranges::includes(loop_roots, roots)) return true;
+  // A loop that loads what it tests has a copy of that load before it.
+  return has_lines && std::ranges::any_of(loop_roots, [&](std::size_t index) { return is_inside(index, loop); });
+}
+
+bool LoopShapes::is_inside(std::size_t instruction, int loop) const {
+  return routine_.flow.is_inside(routine_.flow.block_of(instruction), loop);
+}
+
+int LoopShapes::unrolling_at(int block, int loop) const {
+  Term value = routine_.last_of(block).guard;
+  for (int depth = 0; depth < 4; ++depth) {
+    // A remainder's counter is written again in its loop.
+    const std::span<const std::size_t> writers = definitions_.of(definitions_.copied_from(value));
+    if (writers.empty() || !routine_.opcodes[writers[0]].is_computed()) break;
+    const Opcode& opcode = routine_.opcodes[writers[0]];
+    const std::vector<Operand>& operands = routine_.function->instructions[writers[0]].operands;
+    value = operands[1].terms[0];
+    if (opcode.op == Op::kSetp || opcode.type.bits == 1) continue;
+    if (opcode.op != Op::kAnd || operands[2].terms[0].kind != Term::Kind::kInteger) break;
+    const int bits = std::popcount(operands[2].terms[0].value);
+    const std::span<const std::size_t> count_writers = definitions_.of(value);
+    const bool is_fixed = count_writers.size() < kMostSearched &&
+                          std::ranges::none_of(count_writers, [&](auto index) { return is_inside(index, loop); });
+    return is_fixed && bits <= kMostMaskBits ? 1 << bits : 1;
   }
   return 1;
 }
 
-}  // namespace
+bool LoopShapes::pass_remainder(int block, int loop) {
+  const int unrolling = unrolling_at(block, loop);
+  if (unrolling == 1) return false;
+  const int join = past_jumps(routine_, routine_.flow.join_after(block));
+  for (const int way : routine_.flow.blocks[block].successors) {
+    if (past_jumps(routine_, way) != join) continue;
+    ways_[block] = way;
+    unrollings_[loop] = unrolling;
+    return true;
+  }
+  return false;
+}
+
+void LoopShapes::find_remainder_after(int loop) {
+  const Flow& flow = routine_.flow;
+  const std::vector<int>& ways = flow.blocks[flow.loops[loop].exits[0]].successors;
+  int block = flow.is_inside(ways.front(), loop) ? ways.back() : ways.front();
+  for (int away = 0; away < kMostBlocksAway && flow.blocks[block].successors.size() == 1; ++away)
+    block = flow.blocks[block].successors[0];
+  if (belongs_to(block, loop)) pass_remainder(block, loop);
+}
+
+void LoopShapes::find_checks_before(int loop) {
+  const Flow& flow = routine_.flow;
+  int block = flow.loops[loop].header;
+  for (int away = 0; away < kMostBlocksAway; ++away) {
+    const int before = flow.fork_before(block);
+    if (before == kNone) return;
+    if (flow.blocks[before].successors.size() > 1) {
+      if (!belongs_to(before, loop)) return;
+      if (flow.blocks[block].predecessors.size() > 1) {
+        if (unrollings_[loop] > 1 || !pass_remainder(before, loop)) return;
+      } else if (unrolling_at(before, loop) > 1) {
+        return;  // this loop is the remainder
+      } else {
+        ways_.try_emplace(before, block);
+      }
+    }
+    block = before;
+  }
+}
 
 const Instruction& test_of(const Routine& routine, int loop) {
   const std::vector<int>& exits = routine.flow.loops[loop].exits;
@@ -56,18 +134,20 @@ const Instruction& test_of(const Routine& routine, int loop) {
   return routine.last_of(last == exits.rend() ? exits.back() : *last);
 }
 
-bool has_known_bound(const Routine& routine, int loop) {
-  return std::ranges::any_of(routine.flow.loops[loop].exits,
-                             [&](int exit) { return can_leave_without_data(routine, exit); });
+bool has_known_part(const Routine& routine, int exit) {
+  const Block& block = routine.flow.blocks[exit];
+  const Term& guard = routine.last_of(exit).guard;
+  for (std::size_t index = block.first; index < block.end; ++index) {
+    const Op op = routine.opcodes[index].op;
+    const std::vector<Operand>& operands = routine.function->instructions[index].operands;
+    if ((op == Op::kAnd || op == Op::kOr) && operands[0].terms[0].value == guard.value)
+      return is_from_data(routine, operands[1].terms[0]) != is_from_data(routine, operands[2].terms[0]);
+  }
+  return false;
 }
 
-int unrolling_of(const Routine& routine, int loop) {
-  const SourceLine& source = test_of(routine, loop).source;
-  const int factor = unrolling_at(routine, source, routine.flow.blocks[routine.flow.loops[loop].header].first);
-  if (!is_kept_rolled(routine, loop)) return factor;
-  for (int other = 0; factor > 1 && other < static_cast<int>(routine.flow.loops.size()); ++other)
-    if (is_loop_of(routine, other, source) && !is_kept_rolled(routine, other)) return 0;
-  return 1;
+bool is_from_data(const Routine& routine, const Term& term) {
+  return term.kind == Term::Kind::kName && routine.from_data[term.value];
 }
 
 int past_jumps(const Routine& routine, int block) {
@@ -81,31 +161,6 @@ int past_jumps(const Routine& routine, int block) {
 
 bool leads_to_header(const Routine& routine, int block, int loop) {
   return past_jumps(routine, block) == past_jumps(routine, routine.flow.loops[loop].header);
-}
-
-int way_into_loop(const Routine& routine, int block) {
-  const Flow& flow = routine.flow;
-  const SourceLine& source = routine.last_of(block).source;
-  std::vector<bool> is_goal(flow.blocks.size());
-  for (int loop = 0; loop < static_cast<int>(flow.loops.size()); ++loop)
-    if (is_loop_of(routine, loop, source) && !flow.is_inside(block, loop) && unrolling_of(routine, loop) > 0)
-      is_goal[flow.loops[loop].header] = true;
-  if (std::ranges::count(is_goal, true) == 0) return kNone;
-
-  // Breadth first, since the shortest way passes no remainder.
-  std::vector<std::pair<int, int>> queue;
-  for (const int way : flow.blocks[block].successors) queue.emplace_back(way, way);
-  std::vector<bool> seen(flow.blocks.size());
-  for (std::size_t index = 0; index < queue.size(); ++index) {
-    const auto [at, way] = queue[index];
-    if (is_goal[at]) return way;
-    for (const int next : flow.blocks[at].successors) {
-      if (seen[next] || flow.blocks[next].rank <= flow.blocks[at].rank) continue;
-      seen[next] = true;
-      queue.emplace_back(next, way);
-    }
-  }
-  return kNone;
 }
 
 }  // namespace laptime::ptx

@@ -81,7 +81,7 @@ struct Instruction {
   std::vector<Operand> operands;
   std::uint32_t line = 0;
   SourceLine source;
-  bool follows_nounroll = false;
+  bool is_counted = true;  // see rewrite.h
 };
 
 // A register, or a .param or .local variable in the function's frame.

@@ -45,6 +45,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {"setp", Op::kSetp, Group::kArithmetic, 3},
     {"set", Op::kSet, Group::kArithmetic, 3},
     {"selp", Op::kSelp, Group::kArithmetic, 4},
+    {"isspacep", Op::kIsInSpace, Group::kOther, 2},
     {"elect", Op::kElect, Group::kOther, 2},
     {"ld ldu ldmatrix", Op::kLoad, Group::kOther, 2},
     {"st stmatrix", Op::kStore, Group::kOther, 2},
@@ -62,7 +63,7 @@ constexpr auto kFamilies = std::to_array<Family>({
      "vabsdiff2 vabsdiff4 vavrg2 vavrg4 vmin vmin2 vmin4 vmax vmax2 vmax4 vshl vshr vmad vset vset2 vset4",
      Op::kOther, Group::kArithmetic, 2},
     {"shfl vote match activemask redux membar fence mbarrier prefetch prefetchu applypriority discard createpolicy "
-     "isspacep istypep mapa getctarank movmatrix txq suq nanosleep pmevent brkpt setmaxnreg griddepcontrol tensormap "
+     "istypep mapa getctarank movmatrix txq suq nanosleep pmevent brkpt setmaxnreg griddepcontrol tensormap "
      "clusterlaunchcontrol alloca stacksave stackrestore",
      Op::kOther, Group::kOther, 0},
 });
@@ -145,7 +146,8 @@ bool is_one(const Operand& operand, Term::Kind kind) {
 std::string_view flaw_of(const Opcode& opcode, const Function& function, const std::vector<Operand>& operands) {
   if (opcode.op != Op::kCall && std::ranges::any_of(operands, [](auto& operand) { return operand.terms.empty(); }))
     return "has an empty operand";
-  const bool needs_type = (opcode.is_computed() && opcode.op != Op::kElect) || opcode.is_access();
+  const bool needs_type =
+      (opcode.is_computed() && opcode.op != Op::kElect && opcode.op != Op::kIsInSpace) || opcode.is_access();
   if (needs_type && opcode.op != Op::kCopy && opcode.type.bits == 0) return "lacks a type, such as .u32";
   if (opcode.is_access() && (opcode.address < 0 || operands.size() < 2)) return "lacks an address in brackets";
   if (opcode.op == Op::kCopy && (operands.size() < 3 || !is_one(operands[2], Term::Kind::kInteger)))
@@ -174,6 +176,7 @@ Opcode decode(const Module& module, const Function& function, const Instruction&
   opcode.group = family->group;
   while (!rest.empty()) apply_modifier(opcode, opcode.modifiers.emplace_back(take_until(rest, '.')));
   opcode.op = refined_op(opcode);
+  if ((opcode.op == Op::kMin || opcode.op == Op::kMax) && instruction.operands.size() > 3) opcode.op = Op::kOther;
   if (opcode.name.ends_with("matrix")) opcode.space = Space::kShared;
   if (opcode.has("warp") || opcode.has("arrive")) opcode.group = Group::kOther;
 

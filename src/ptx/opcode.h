@@ -34,6 +34,7 @@ enum class Op : std::uint8_t {
   kSetp,
   kSet,
   kSelp,
+  kIsInSpace,
   kElect,
   kLastComputed = kElect,
   kLoad,

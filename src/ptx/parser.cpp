@@ -114,7 +114,6 @@ class Parser {
       lexer_.expect("{");
       lexer_.skip_past("}");
     } else if (lexer_.take_if(".pragma") || lexer_.take_if(".alias")) {
-      nounroll_ = lexer_.peek() == "\"nounroll\"";
       lexer_.skip_past(";");
     } else {
       return false;
@@ -325,7 +324,6 @@ class Parser {
       } while (lexer_.take_if(","));
     }
     lexer_.expect(";");
-    instruction.follows_nounroll = std::exchange(nounroll_, false);
     function_.instructions.push_back(std::move(instruction));
   }
 
@@ -412,7 +410,6 @@ class Parser {
   std::vector<Reference> references_;
   SourceLine source_;
   std::uint64_t globals_ = 0;
-  bool nounroll_ = false;
 };
 
 }  // namespace

@@ -2,16 +2,20 @@
 
 #include <fmt/format.h>
 
+#include "ptx/rewrite.h"
 #include "ptx/slice.h"
 
 namespace laptime::ptx {
 namespace {
+
+constexpr std::size_t kMostInstructions = 250'000;
 
 Step step_for(Routine& routine, std::size_t index, Need need, Features& block_cost) {
   const Instruction& instruction = routine.function->instructions[index];
   const Opcode& opcode = routine.opcodes[index];
   const bool is_guarded = instruction.guard.kind != Term::Kind::kNothing;
   Step step{&instruction, &opcode, need};
+  if (!instruction.is_counted) return step;
   add_issue(block_cost, opcode);
   Features flops;
   add_flops(is_guarded ? flops : block_cost, opcode);
@@ -48,17 +52,22 @@ void lay_out(Routine& routine, const std::vector<Need>& instruction_needs) {
 
 }  // namespace
 
-Program::Program(const Module& parsed, const Function& kernel)
+Program::Program(const Module& parsed, const Function& kernel, bool warps_lie_along_x)
     : module(parsed), routine_by_function_(parsed.functions.size(), kNone) {
-  add_routines(kernel);
+  add_routines(kernel, warps_lie_along_x);
   const std::vector<std::vector<Need>> instruction_needs = slice(*this);
   for (std::size_t index = 0; index < routines.size(); ++index) lay_out(routines[index], instruction_needs[index]);
 }
 
-void Program::add_routines(const Function& kernel) {
+void Program::add_routines(const Function& kernel, bool warps_lie_along_x) {
+  std::size_t instructions = 0;
   std::vector<const Function*> functions{&kernel};
   while (routines.size() < functions.size()) {
     const Function& function = *functions[routines.size()];
+    if ((instructions += function.instructions.size()) > kMostInstructions)
+      throw module.error_at(
+          function.instructions.front().line,
+          fmt::format("the kernel and what it calls have more than {} instructions; unroll less", kMostInstructions));
     std::vector<Opcode> opcodes;
     opcodes.reserve(function.instructions.size());
     for (const Instruction& instruction : function.instructions) {
@@ -74,8 +83,10 @@ void Program::add_routines(const Function& kernel) {
       routine_by_function_[call.callee.value] = static_cast<int>(functions.size());
       functions.push_back(&callee);
     }
-    Flow flow(module, function, opcodes);
-    routines.push_back({&function, std::move(opcodes), std::move(flow)});
+    auto rewritten = std::make_unique<Function>(function);
+    rewrite(*rewritten, opcodes, warps_lie_along_x);
+    Flow flow(module, *rewritten, opcodes);
+    routines.push_back({std::move(rewritten), std::move(opcodes), std::move(flow)});
   }
 }
 

@@ -1,6 +1,8 @@
 // A kernel and the functions that it calls, cut down to the instructions that the counts depend on.
 #pragma once
 
+#include <memory>
+
 #include "ptx/cost.h"
 #include "ptx/flow.h"
 
@@ -20,7 +22,7 @@ struct Step {
 };
 
 struct Routine {
-  const Function* function = nullptr;
+  std::unique_ptr<Function> function;  // rewritten
   std::vector<Opcode> opcodes;
   Flow flow;
 
@@ -43,7 +45,7 @@ struct Routine {
 
 class Program {
  public:
-  Program(const Module& parsed, const Function& kernel);
+  Program(const Module& parsed, const Function& kernel, bool warps_lie_along_x);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program() = default;
@@ -57,7 +59,7 @@ class Program {
   }
 
  private:
-  void add_routines(const Function& kernel);
+  void add_routines(const Function& kernel, bool warps_lie_along_x);
 
   std::vector<int> routine_by_function_;
 };

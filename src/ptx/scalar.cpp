@@ -138,11 +138,6 @@ std::uint64_t bit_function(const Opcode& opcode, const Scalars& inputs) {
   if (opcode.name == "bfind") return highest_bit(opcode, a);
   if (opcode.name == "lop3") return looked_up_logic(inputs);
   if (opcode.name == "prmt") return permuted_bytes({a, b, inputs[2]});
-  if (opcode.name == "shf") {
-    const std::uint64_t by =
-        opcode.has("clamp") ? std::min<std::uint64_t>(low_bits(inputs[2], 32), 32) : inputs[2] & 31;
-    return opcode.has("l") ? (b << 32 | a) << by >> 32 : (b << 32 | a) >> by;
-  }
   if (opcode.name == "bfi") {
     const std::uint64_t place = inputs[2] & 0xff;
     if (place >= 64) return b;

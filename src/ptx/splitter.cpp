@@ -7,6 +7,7 @@ namespace {
 
 // An address that needs more is left unknown.
 constexpr int kMostPiecesForAddress = 4096;
+constexpr int kMostWraps = 16;
 
 // After how many steps of `slope` the remainder by `divisor` repeats, or 0 if that doesn't happen twice in `size`.
 // Compilers divide by multiplying and shifting by 32 or more bits, and there it only nearly repeats.
@@ -122,6 +123,11 @@ Value Splitter::as_type(Value value, Type type) {
   if (value.axes == 0) {
     if (value.constant < least) value.constant += size;
   } else if (const Range range = box_.range(value); range.least < least || range.most >= least + size) {
+    // A test for divisibility multiplies by an inverse, and so wraps around in a short pattern.
+    const Range threads = box_.range(value, thread_axes());
+    if ((threads.most - threads.least) / size >= kMostWraps && may_split(work_.refines_addresses) &&
+        make_digits(value, size))
+      return value;
     value.constant -= constant_quotient(value - constant(least), size) * size;
   }
   return value;

@@ -109,6 +109,12 @@ void Stepper::calculate(const Step& step, Splitter& splitter) {
     result_count_ = 2;
     return;
   }
+  if (opcode.op == Op::kIsInSpace) {
+    const Value address = read_operand(operands[1], {});
+    results_[0] = constant(space_of(state_.box, address) == opcode.space ? 1 : 0);
+    result_count_ = address.known ? 1 : 0;
+    return;
+  }
   const auto input = [&](std::size_t index) {
     if (index >= operands.size()) return constant(0);
     const Operand& operand = operands[index];

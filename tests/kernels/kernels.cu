@@ -1,7 +1,8 @@
-// Kernels whose counts can be worked out by hand, for tests/cpp/ptx_test.cpp.
+// Kernels whose counts can be worked out by hand, for tests/cpp/ptx*_test.cpp.
 #include <cuda_fp16.h>
 #include <mma.h>
 
+#include <cassert>
 #include <cstdio>
 
 __device__ __forceinline__ int thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
@@ -233,6 +234,56 @@ __global__ void chase(const int* next, float* out) {
   float sum = 0;
   for (int i = thread_index(); i >= 0; i = next[i]) sum += 1.5f;
   out[thread_index()] = sum;
+}
+
+__global__ void skip_negative(const float* in, float* out) {
+  const float x = in[thread_index()];
+  if (x < 0) return;
+  out[thread_index()] = x * x;
+}
+
+__global__ void find(int n, const int* keys, int* out) {
+  int i = 0;
+  while (i < n && keys[i] != thread_index()) ++i;
+  out[thread_index()] = i;
+}
+
+__global__ void sines(const float* in, float* out) {
+  if (in[thread_index()] > 0) out[thread_index()] = sinf(out[thread_index()]);
+}
+
+__global__ void checked(float* x) {
+  assert(x[thread_index()] >= 0);
+  x[thread_index()] = 1;
+}
+
+__global__ void convolve(int width, int height, int radius, const float* in, const float* weights, float* out) {
+  const int x = thread_index();
+  const int y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x >= width || y >= height) return;
+  float sum = 0;
+  for (int j = -radius; j <= radius; ++j)
+    for (int i = -radius; i <= radius; ++i)
+      if (x + i >= 0 && x + i < width && y + j >= 0 && y + j < height)
+        sum += in[(y + j) * width + x + i] * weights[(j + radius) * (2 * radius + 1) + i + radius];
+  out[y * width + x] = sum;
+}
+
+__global__ void every_seventh(size_t n, float* out) {
+  const size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < n && i % 7 == 0) out[i] = 1;
+}
+
+__global__ void first_warp(int n, float* out) {
+  if (__shfl_sync(~0U, threadIdx.x / 32, 0) != 0) return;
+  for (int i = threadIdx.x; i < n; i += 32) out[size_t{blockIdx.x} * n + i] = 1;
+}
+
+__global__ void scale_halves(half factor, bool twice, int n, half* x) {
+  const int i = thread_index();
+  if (i >= n) return;
+  x[i] = x[i] * factor;
+  if (twice) x[n + i] = factor;
 }
 
 __global__ void count_to(unsigned end, unsigned step, volatile float* out) {
