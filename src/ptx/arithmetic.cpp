@@ -217,6 +217,18 @@ Value bitwise(Splitter& splitter, Op op, int bits, Value left, Value right) {
   return left + right - both * (op == Op::kOr ? 1 : 2);
 }
 
+Value has_source_lane(Splitter& splitter, const Opcode& shuffle, const Value& lane, const Inputs& inputs) {
+  if (!lane.known || !inputs[0].known || !inputs[1].known) return {};
+  const auto own = static_cast<int>(splitter.pin(lane) & 31);
+  const auto given = static_cast<int>(splitter.pin(inputs[0]) & 31);
+  const auto bounds = static_cast<int>(splitter.pin(inputs[1]) & 0x1f1f);
+  const int segment = bounds >> 8;
+  const int edge = (own & segment) | (bounds & 31 & ~segment);
+  if (shuffle.has("up")) return truth(own - given >= edge);
+  if (shuffle.has("down")) return truth(own + given <= edge);
+  return truth((shuffle.has("bfly") ? own ^ given : (own & segment) | (given & ~segment)) <= edge);
+}
+
 Value compute(Splitter& splitter, const Opcode& opcode, const Inputs& inputs) {
   if (opcode.op == Op::kMov) return inputs[0];
   if (opcode.op == Op::kSelp) return selection(splitter, inputs);

@@ -52,13 +52,16 @@ bool LoopShapes::belongs_to(int block, int loop) const {
   if (routine_.flow.blocks[block].loop != routine_.flow.loops[loop].parent || !is_branch(routine_, block)) return false;
   const Instruction& check = routine_.last_of(block);
   const Instruction& test = test_of(routine_, loop);
-  const bool has_lines = check.source.line != 0 && test.source.line != 0;
-  if (has_lines && check.source != test.source) return false;
+  const SourceLine& source = check.source;
+  // The compiler's checks may bear any line of the loop's body, but the program's own come before the loop.
+  const bool is_alongside = source.file == test.source.file && source.inlined_at == test.source.inlined_at;
+  if (is_alongside && source.line != 0 && source.line < test.source.line) return false;
   const std::vector<std::size_t> roots = roots_of(check.guard);
   const std::vector<std::size_t> loop_roots = roots_of(test.guard);
   if (!roots.empty() && std::ranges::includes(loop_roots, roots)) return true;
   // A loop that loads what it tests has a copy of that load before it.
-  return has_lines && std::ranges::any_of(loop_roots, [&](std::size_t index) { return is_inside(index, loop); });
+  return source.line != 0 && source == test.source &&
+         std::ranges::any_of(loop_roots, [&](std::size_t index) { return is_inside(index, loop); });
 }
 
 bool LoopShapes::is_inside(std::size_t instruction, int loop) const {
@@ -85,9 +88,24 @@ int LoopShapes::unrolling_at(int block, int loop) const {
   return 1;
 }
 
+bool LoopShapes::may_be_unrolled(int loop, int unrolling) const {
+  const Flow& flow = routine_.flow;
+  const int exit = flow.loops[loop].exits.back();
+  const auto ends_trip = [&](int way) { return leads_to_header(routine_, way, loop); };
+  const std::optional<std::size_t> test = definitions_.origin(routine_.last_of(exit).guard);
+  if (!test || routine_.opcodes[*test].op != Op::kSetp || std::ranges::none_of(flow.blocks[exit].successors, ends_trip))
+    return false;
+  const std::span<const std::size_t> writers =
+      definitions_.of(routine_.function->instructions[*test].operands[1].terms[0]);
+  if (writers.empty() || routine_.opcodes[writers.back()].op != Op::kAdd) return true;
+  const Term& stride = routine_.function->instructions[writers.back()].operands[2].terms[0];
+  return stride.kind != Term::Kind::kInteger || stride.value % unrolling == 0 || !is_inside(writers.back(), loop) ||
+         writers.size() == 1;
+}
+
 bool LoopShapes::pass_remainder(int block, int loop) {
   const int unrolling = unrolling_at(block, loop);
-  if (unrolling == 1) return false;
+  if (unrolling == 1 || !may_be_unrolled(loop, unrolling)) return false;
   const int join = past_jumps(routine_, routine_.flow.join_after(block));
   for (const int way : routine_.flow.blocks[block].successors) {
     if (past_jumps(routine_, way) != join) continue;

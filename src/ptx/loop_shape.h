@@ -25,6 +25,8 @@ class LoopShapes {
   bool is_inside(std::size_t instruction, int loop) const;
   // 1 unless the block's branch tests some bits of a value that the loop leaves alone.
   int unrolling_at(int block, int loop) const;
+  // It is tested at its end, and its counter, if plain to see, moves that many trips at a time.
+  bool may_be_unrolled(int loop, int unrolling) const;
   void find_remainder_after(int loop);
   void find_checks_before(int loop);
   bool pass_remainder(int block, int loop);

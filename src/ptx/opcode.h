@@ -35,6 +35,7 @@ enum class Op : std::uint8_t {
   kSet,
   kSelp,
   kIsInSpace,
+  kHasSourceLane,  // the predicate of a shuffle; see rewrite.h
   kElect,
   kLastComputed = kElect,
   kLoad,

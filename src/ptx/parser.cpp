@@ -14,6 +14,7 @@ namespace laptime::ptx {
 namespace {
 
 constexpr std::size_t kMostBytes = 64 << 20;
+constexpr std::size_t kMostInstructions = 2'000'000;
 constexpr std::size_t kMostScopes = 64;
 constexpr std::uint32_t kMostFollowedLocalBytes = 1024;
 constexpr std::uint32_t kMostFrameBytes = 40 << 10;  // room for the largest list of parameters
@@ -324,6 +325,10 @@ class Parser {
       } while (lexer_.take_if(","));
     }
     lexer_.expect(";");
+    if (++instructions_ > kMostInstructions)
+      throw module_.error_at(
+          instruction.line,
+          fmt::format("the file has more than {} instructions; compile the kernel on its own", kMostInstructions));
     function_.instructions.push_back(std::move(instruction));
   }
 
@@ -410,6 +415,7 @@ class Parser {
   std::vector<Reference> references_;
   SourceLine source_;
   std::uint64_t globals_ = 0;
+  std::size_t instructions_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <map>
+#include <utility>
 
 #include "ptx/definitions.h"
 
@@ -53,7 +54,7 @@ class Rewriter {
 
   void run() {
     for (index_ = 0; index_ < opcodes_.size(); ++index_) {
-      const Instruction& instruction = function_.instructions[index_];
+      Instruction& instruction = function_.instructions[index_];
       const Opcode& opcode = opcodes_[index_];
       if (opcode.name == "shfl") follow_shuffle(instruction);
       if (!opcode.is_computed() || instruction.operands.size() != 3 || !is_plain(instruction)) continue;
@@ -68,7 +69,7 @@ class Rewriter {
 
  private:
   struct Addition {
-    std::size_t place = 0;  // twice the index of the instruction that it comes before; one more to come after it
+    std::size_t place = 0;  // of the instruction that it comes before
     Instruction instruction;
     Opcode opcode;
   };
@@ -85,11 +86,11 @@ class Rewriter {
     return {Kind::kName, false, function_.names.size() - 1};
   }
 
-  Term add(const Opcode& opcode, const std::vector<Term>& terms, bool comes_after = false) {
+  Term add(const Opcode& opcode, const std::vector<Term>& terms) {
     const Instruction& at = function_.instructions[index_];
     Instruction instruction{.opcode = at.opcode, .line = at.line, .source = at.source, .is_counted = false};
     for (const Term& operand : terms) instruction.operands.push_back({{operand}});
-    additions_.push_back({2 * index_ + (comes_after ? 1 : 0), std::move(instruction), opcode});
+    additions_.push_back({index_, std::move(instruction), opcode});
     return terms[0];
   }
 
@@ -162,14 +163,14 @@ class Rewriter {
   }
 
   // Kernels pass the warp's index through a shuffle, to tell the compiler that its threads agree.
-  void follow_shuffle(const Instruction& shuffle) {
-    if (!along_x_ || shuffle.operands.size() < 2 || shuffle.guard.kind != Kind::kNothing) return;
-    if (!is_same_in_warp(term(1), 0)) return;
-    const Type type = opcodes_[index_].type;
-    const Term target = term(0);
-    const Term copy = add(move_of(type), {new_register(type), term(1)});
-    add(move_of(type), {target, copy}, true);
-    function_.instructions[index_].operands[0].terms[0] = {};
+  void follow_shuffle(Instruction& shuffle) {
+    if (shuffle.operands.size() < 4 || shuffle.guard.kind != Kind::kNothing) return;
+    std::vector<Term>& targets = shuffle.operands[0].terms;
+    Opcode has_source = opcodes_[index_];
+    has_source.op = Op::kHasSourceLane;
+    if (targets.size() == 2) add(has_source, {std::exchange(targets[1], {}), term(2), term(3)});
+    if (along_x_ && is_same_in_warp(term(1), 0))
+      add(move_of(has_source.type), {std::exchange(targets[0], {}), term(1)});
   }
 
   void insert_additions() {
@@ -177,18 +178,14 @@ class Rewriter {
     std::vector<Opcode> opcodes;
     std::vector<std::size_t> starts;
     auto next = additions_.begin();
-    const auto insert = [&](std::size_t place) {
-      for (; next != additions_.end() && next->place == place; ++next) {
+    for (std::size_t index = 0; index < opcodes_.size(); ++index) {
+      starts.push_back(instructions.size());
+      for (; next != additions_.end() && next->place == index; ++next) {
         instructions.push_back(std::move(next->instruction));
         opcodes.push_back(std::move(next->opcode));
       }
-    };
-    for (std::size_t index = 0; index < opcodes_.size(); ++index) {
-      starts.push_back(instructions.size());
-      insert(2 * index);
       instructions.push_back(std::move(function_.instructions[index]));
       opcodes.push_back(std::move(opcodes_[index]));
-      insert(2 * index + 1);
     }
     starts.push_back(instructions.size());
     const auto relabel = [&](std::vector<Term>& terms) {

@@ -121,7 +121,9 @@ void Stepper::calculate(const Step& step, Splitter& splitter) {
     return operand.terms.size() > 1 ? packed(operand, opcode.type) : read_operand(operand, opcode.source_type);
   };
   const Inputs inputs{input(1), input(2), input(3), input(4)};
-  results_[0] = compute(splitter, opcode, inputs);
+  results_[0] = opcode.op == Op::kHasSourceLane
+                    ? has_source_lane(splitter, opcode, read_special(Special::kLane), inputs)
+                    : compute(splitter, opcode, inputs);
   result_count_ = 1;
   if (opcode.op == Op::kSetp || opcode.op == Op::kSet) {
     compare(opcode, Value(results_[0]), inputs[2], splitter);

@@ -59,6 +59,25 @@ TEST(PtxHints, ARemainderMayFollowItsLoop) {
   EXPECT_THAT(analysis.assumptions, ElementsAre(HasSubstr("line 15: the loop makes 21 trips")));
 }
 
+TEST(PtxHints, ALoopAndTheBranchInItHaveAHintEach) {
+  Launch launch = launch_of("mark_positive", {1}, {10}, "ptr ptr ptr");
+  for (const std::string& assumption : run(launch).assumptions)
+    launch.hints.push_back(offered(assumption) + (assumption.find("TRIPS") != std::string::npos ? "=50" : "=10%"));
+  ASSERT_EQ(launch.hints.size(), 2);
+  EXPECT_DOUBLE_EQ(run(launch).features.global_stores, 50);
+}
+
+TEST(PtxHints, ATestOfOddnessAfterALoopIsNoRemainder) {
+  const std::string ptx = kernel_with(R"(ld.global.u32 %r3, [%out]; mov.u32 %r4, 0;
+    again: add.f32 %f0, %f0, %f1; add.s32 %r4, %r4, 1; setp.lt.s32 %p0, %r4, %r3; @%p0 bra again;
+    and.b32 %r5, %r3, 1; setp.eq.s32 %p1, %r5, 0; @%p1 bra even;
+    st.global.u32 [%out], 1;
+    even:)");
+  const Features features = with_hint(launch_of("", {1}, {10}, "0 ptr"), "20", ptx).features;
+  EXPECT_EQ(features.flops_fp32, 200);
+  EXPECT_EQ(features.global_stores, 5);
+}
+
 TEST(PtxHints, ASearchRunsToItsBoundUnlessHinted) {
   const Launch launch = launch_of("find", {1}, {10}, "1000 ptr ptr");
   EXPECT_EQ(run(launch).features.global_loads, 10'000);

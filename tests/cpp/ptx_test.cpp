@@ -168,6 +168,15 @@ TEST(PtxCounts, AShuffleIsFollowedOnlyIfItsWarpAgrees) {
   EXPECT_THAT(analyse("k.ptx", first_lane, launch_of("", {1}, {64}, "0 ptr")).assumptions, testing::SizeIs(1));
 }
 
+TEST(PtxCounts, AShuffleTellsWhichLanesHaveASource) {
+  const auto sums = [](const std::string& shuffle) {
+    return count_body(shuffle + ", -1; @%p0 add.f32 %f0, %f0, %f1;", {10}, {64}).flops_fp32;
+  };
+  EXPECT_EQ(sums("shfl.sync.down.b32 %f1|%p0, %f0, 4, 31"), 20 * 28);
+  EXPECT_EQ(sums("shfl.sync.up.b32 %f1|%p0, %f0, 1, 0"), 20 * 31);
+  EXPECT_EQ(sums("shfl.sync.down.b32 %f1|%p0, %f0, 2, 0x181f"), 20 * 4 * 6);
+}
+
 TEST(PtxCounts, MergedComparisonsStayRegular) {
   const std::string y = "mov.u32 %r3, %ctaid.y; mov.u32 %r4, %tid.y; mad.lo.s32 %r5, %r3, 16, %r4;";
   const auto stores = [&](const std::string& test) {

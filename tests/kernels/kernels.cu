@@ -236,6 +236,12 @@ __global__ void chase(const int* next, float* out) {
   out[thread_index()] = sum;
 }
 
+__global__ void mark_positive(const int* sizes, const float* in, float* out) {
+  const int size = sizes[thread_index()];
+  for (int i = 0; i < size; ++i)
+    if (in[i] > 0) out[i] = 1;
+}
+
 __global__ void skip_negative(const float* in, float* out) {
   const float x = in[thread_index()];
   if (x < 0) return;
