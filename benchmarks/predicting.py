@@ -23,10 +23,10 @@ from rebuild import measurements_of  # noqa: E402
 
 # Measurements, what is held out, the target in percent.
 CASES = {
-    "fp32 operators, time": (timings.operators, {"shape": 4, "family": 18}),
-    "bf16 GEMM, time": (timings.bf16_gemm_time, {"shape": None, "family": 12}),
-    "bf16 GEMM from 0.1 ms, power": (timings.bf16_gemm_power, {"shape": 4, "gpu": 7}),
-    "bf16 attention": (timings.attention, {"shape": None, "family": None}),
+    "fp32 operators, time": (timings.operators, {"shape": 4, "weights": None, "family": 18}),
+    "bf16 GEMM, time": (timings.bf16_gemm_time, {"weights": None, "family": 12}),
+    "bf16 GEMM from 0.1 ms, power": (timings.bf16_gemm_power, {"weights": 4, "gpu": 7}),
+    "bf16 attention": (timings.attention, {"weights": None, "family": None}),
     "PTX, power": (timings.kernel_power, {"kernel": 8, "row": None}),
     "AIWC kernels, time": (timings.kernel_time, {"kernel": None, "row": None}),
 }

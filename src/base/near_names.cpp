@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 #include <utility>
 
 #include "base/text.h"
@@ -28,7 +27,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// Up to three, the nearest first.
+// The nearest first. Names that only add a part after a hyphen are the nearest of all.
 std::vector<std::string> nearest_names(std::string_view name, const std::vector<std::string>& known) {
   const std::string wanted = lower_case(name.substr(0, kLongestName));
   const std::size_t farthest = std::max<std::size_t>(2, wanted.size() / 3);
@@ -36,13 +35,16 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
   for (const std::string& other : known) {
     const std::string lower = lower_case(other);
     const std::size_t distance = edit_distance(wanted, lower);
-    if (distance <= farthest || (wanted.size() > 2 && lower.find(wanted) != std::string::npos))
+    if (lower.starts_with(wanted + "-")) {
+      near.emplace_back(0, other);
+    } else if (distance <= farthest || (wanted.size() > 2 && lower.find(wanted) != std::string::npos)) {
       near.emplace_back(distance, other);
+    }
   }
   std::ranges::stable_sort(near, {}, [](const auto& entry) { return entry.first; });
   std::vector<std::string> names;
-  for (const std::string& other : near | std::views::values) {
-    if (names.size() < 3 && std::ranges::count(names, other) == 0) names.push_back(other);
+  for (const auto& [distance, other] : near) {
+    if (names.size() < (distance == 0 ? 5U : 3U) && std::ranges::count(names, other) == 0) names.push_back(other);
   }
   return names;
 }

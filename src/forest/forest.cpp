@@ -28,6 +28,12 @@ void Forest::add(const Tree& tree) {
   nodes_.insert(nodes_.end(), tree.begin(), tree.end());
 }
 
+Forest Forest::times(double factor) && {
+  base_ *= factor;
+  scale_ *= factor;
+  return std::move(*this);
+}
+
 // Many trees go down a level together, without a branch, so that their cache misses overlap.
 double Forest::predict(std::span<const float> row) const {
   if (row.size() < features_)

@@ -31,6 +31,7 @@ class Forest {
   Forest(std::size_t features, double base, double scale) : features_(features), base_(base), scale_(scale) {}
 
   void add(const Tree& tree);
+  Forest times(double factor) &&;
   // Throws if the row has too few features.
   double predict(std::span<const float> row) const;
 

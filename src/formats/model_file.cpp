@@ -38,8 +38,13 @@ Json to_json(const Spread& spread) { return {spread.low, spread.high}; }
 
 Json to_json(const Correction& correction, std::string& forests) {
   append_part(forests, pack(correction.forest));
-  return {{"gpu", correction.gpu},          {"family", correction.family},      {"rows", correction.rows},
-          {"low", correction.envelope.low}, {"high", correction.envelope.high}, {"spread", to_json(correction.spread)}};
+  return {{"gpu", correction.gpu},
+          {"family", correction.family},
+          {"traits", correction.traits},
+          {"rows", correction.rows},
+          {"low", correction.envelope.low},
+          {"high", correction.envelope.high},
+          {"spread", to_json(correction.spread)}};
 }
 
 void expect(bool holds) {
@@ -55,11 +60,13 @@ Spread spread_from(const Json& json) {
 Correction correction_from(const Json& json) {
   Correction correction{json.at("gpu"),
                         json.at("family"),
+                        json.at("traits"),
                         json.at("rows"),
                         {json.at("low"), json.at("high")},
                         spread_from(json.at("spread"))};
   const auto& [low, high] = correction.envelope;
   for (std::size_t feature = 0; feature < low.size(); ++feature) expect(low[feature] <= high[feature]);
+  for (const double trait : correction.traits) expect(std::abs(trait) < 1e3);
   expect(low[predict::Features::kCoreClock] > 0 && low[predict::Features::kMemoryClock] > 0);
   return correction;
 }
@@ -78,7 +85,8 @@ Model model_from(const Json& head) {
       expect(predictor.constants.*field.value > 1e-6 && predictor.constants.*field.value < 1e9);
     }
     predictor.formula_spread = spread_from(json.at("formula_spread"));
-    if (json.contains("general")) predictor.general = correction_from(json["general"]);
+    predictor.unseen_spread = spread_from(json.at("unseen_spread"));
+    for (const Json& family : json.at("families")) predictor.families.push_back(correction_from(family));
     for (const Json& own : json.at("own")) predictor.own.push_back(correction_from(own));
   }
   return model;
@@ -87,8 +95,9 @@ Model model_from(const Json& head) {
 void read_forests(ByteCursor& cursor, Model& model) {
   std::vector<std::pair<Forest*, std::string_view>> parts;
   for (auto& [subject, predictor] : model.predictors) {
-    if (predictor.general) parts.emplace_back(&predictor.general->forest, cursor.bytes(cursor.varint()));
-    for (Correction& own : predictor.own) parts.emplace_back(&own.forest, cursor.bytes(cursor.varint()));
+    for (std::vector<Correction>* list : {&predictor.families, &predictor.own}) {
+      for (Correction& correction : *list) parts.emplace_back(&correction.forest, cursor.bytes(cursor.varint()));
+    }
   }
   expect(!cursor.failed() && cursor.rest().empty());
   for_each_in_parallel(parts.size(), 0, [&](std::size_t part) {
@@ -110,7 +119,9 @@ std::string encode_model(const Model& model) {
               {"formula_spread", to_json(predictor.formula_spread)}};
     for (const predict::ConstantField& field : predict::kConstantFields)
       json["constants"][field.name] = predictor.constants.*field.value;
-    if (predictor.general) json["general"] = to_json(*predictor.general, forests);
+    json["unseen_spread"] = to_json(predictor.unseen_spread);
+    json["families"] = Json::array();
+    for (const Correction& family : predictor.families) json["families"].push_back(to_json(family, forests));
     json["own"] = Json::array();
     for (const Correction& own : predictor.own) json["own"].push_back(to_json(own, forests));
     predictors.push_back(std::move(json));

@@ -12,7 +12,7 @@ enum class Target : std::uint8_t { kTime, kPower };
 inline std::string_view name_of(Target target) { return target == Target::kTime ? "time" : "power"; }
 
 struct Constants {
-  double launch_us = 2;
+  double launch_us = 2;  // at 2 GHz
   double eager_us = 25;
   double eager_unbatched_us = 25;  // more for one product, whose library picks a kernel with more care
   double overlap = 3;              // the norm that joins the bounds: 1 adds them, and infinity takes the largest
@@ -27,13 +27,19 @@ struct Constants {
   double throttle_exponent = 0.6;
 
   double feed_bytes = 48;  // that an SM takes in per cycle
+  double step_cycles = 3;  // at least, for each step along the depth
   double tile_cycles = 800;
   double split_us = 2;
   double wave_reuse = 1;
   double fixed_tile_share = 0.5;  // batched products have few kernels to choose from
   double exponentials = 16;       // per cycle and SM
 
-  double row_passes = 1;  // more than the two that are needed
+  // Exponents of an SM's width: a wider one is built to be fed faster, and to wait less.
+  double feed_growth = 0.5;
+  double latency_gain = 0.3;
+
+  double row_passes = 1;      // more than the two that are needed, unless the rows stay in the cache
+  double resident_rows = 16;  // on an SM
   double row_cycles = 300;
   double work_share = 0.7;
 
@@ -44,6 +50,7 @@ struct Constants {
   double compute_power = 0.7;
   double memory_power = 0.4;
   double voltage_exponent = 2.2;
+  double chip_exponent = 0.7;  // a chip that is large for its limit draws more of it for the same work
 };
 
 struct ConstantField {
@@ -66,6 +73,10 @@ inline constexpr auto kConstantFields = std::to_array<ConstantField>({
     {"sated_hunger", &Constants::sated_hunger, Target::kTime, 0.4},
     {"throttle_exponent", &Constants::throttle_exponent, Target::kTime, 0.4},
     {"feed_bytes", &Constants::feed_bytes, Target::kTime, 0.8},
+    {"step_cycles", &Constants::step_cycles, Target::kTime, 0.8},
+    {"feed_growth", &Constants::feed_growth, Target::kTime, 0.4},
+    {"latency_gain", &Constants::latency_gain, Target::kTime, 0.4},
+    {"resident_rows", &Constants::resident_rows, Target::kTime, 0.8},
     {"tile_cycles", &Constants::tile_cycles, Target::kTime, 1},
     {"split_us", &Constants::split_us, Target::kTime, 1},
     {"wave_reuse", &Constants::wave_reuse, Target::kTime, 0.7},
@@ -79,6 +90,7 @@ inline constexpr auto kConstantFields = std::to_array<ConstantField>({
     {"memory_clock_power", &Constants::memory_clock_power, Target::kPower, 0.7},
     {"compute_power", &Constants::compute_power, Target::kPower, 0.8},
     {"memory_power", &Constants::memory_power, Target::kPower, 0.7},
+    {"chip_exponent", &Constants::chip_exponent, Target::kPower, 0.4},
     {"voltage_exponent", &Constants::voltage_exponent, Target::kPower, 0.3},
 });
 

@@ -11,7 +11,8 @@
 namespace laptime::predict {
 namespace {
 
-constexpr std::size_t kFolds = 5;
+// A small table can't spare a fifth of its rows.
+std::size_t folds_for(const Rows& rows) { return rows.size() <= 6000 ? 15 : 5; }
 
 double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -85,7 +86,7 @@ std::vector<Score> cross_validate(const Rows& all_rows, Unit held_out, std::uint
       .seed = seed, .for_own_gpus = held_out != Unit::kFamily, .for_other_gpus = held_out >= Unit::kGpu};
   Scores scores;
   for (const Rows& rows : by_subject(all_rows) | std::views::values) {
-    for (const Fold& fold : folds_of(rows, held_out, kFolds, seed))
+    for (const Fold& fold : folds_of(rows, held_out, folds_for(rows), seed))
       scores.add(fold.held_out, learn(fold.training, options), medians_of(fold.training));
   }
   std::vector<Score> result = scores.finish();

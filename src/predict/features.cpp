@@ -85,15 +85,15 @@ void Features::add_stream(const Operation& op) {
 }
 
 void Features::add_kernel(const ptx::Features& kernel) {
-  const double total = std::max(kernel.total_instructions, 1.0);
+  const double threads = kernel.ctas * kernel.threads_per_cta;
   const double integers = kernel.arithmetic_operations - kernel.fp32_instructions - kernel.fp64_instructions;
   for (const double part : {kernel.special_operations, kernel.logic_operations, kernel.control_operations,
                             kernel.sync_operations, kernel.fp32_instructions, kernel.fp64_instructions, integers,
                             kernel.global_loads, kernel.global_stores, kernel.global_atomics, kernel.shared_accesses,
                             kernel.global_memory_bytes, kernel.param_memory_bytes, kernel.flops()}) {
-    add({std::sqrt(std::max(part, 0.0) / total)});
+    add({log_of(1 + std::max(part, 0.0) / threads)});
   }
-  add({log_of(total / (kernel.ctas * kernel.threads_per_cta)), log_of(kernel.arithmetic_intensity() + 0.01)});
+  add({log_of(kernel.total_instructions / threads), log_of(kernel.arithmetic_intensity() + 0.01)});
   general_ = count_;
   add({log_of(kernel.ctas), log_of(kernel.threads_per_cta)});
 }

@@ -7,6 +7,8 @@
 namespace laptime::predict {
 namespace {
 
+constexpr double kUsualHunger = 400;
+
 // A smooth maximum.
 double joined(std::initializer_list<double> values, double norm) {
   const double largest = std::max(values);
@@ -29,7 +31,8 @@ Bounds stream_bounds(const Operation& op, const Machine& machine) {
   const double length = std::clamp(op.n * op.k, kBlockElements, kMostBlockElements);
   const double one_block = constants.row_cycles + length * bytes_of(op.type) * op.passes / constants.feed_bytes;
   bounds.compute = std::max(bounds.compute, tiles_in(op.flops() / length, machine.sms) * one_block / machine.hertz);
-  bounds.memory *= 1 + constants.row_passes / op.passes;
+  const double resident_bytes = machine.sms * constants.resident_rows * op.n * op.k * bytes_of(op.type);
+  bounds.memory *= 1 + constants.row_passes * machine.missed(resident_bytes) / op.passes;
   return bounds;
 }
 
@@ -55,6 +58,14 @@ double hunger(const Gpu& gpu, DataType type) {
   return gpu.peak_flops(type) * 1e-9 * kEnergyOfFlop[static_cast<std::size_t>(type)] * gpu.process_nm / gpu.tdp_w;
 }
 
+double sm_width(const Gpu& gpu, DataType type) {
+  constexpr std::array<double, kTypeNames.size()> kFlopsOfCycle{128, 128, 1024, 2048, 2048, 4096};
+  const double width =
+      gpu.peak_flops(type) / (gpu.sms * gpu.core_mhz * 1e6 * kFlopsOfCycle[static_cast<std::size_t>(type)]);
+  // Narrower ones have left out units of this type, and kept the rest.
+  return std::max(width, 0.5);
+}
+
 Physics physics(const Operation& op, const Gpu& gpu, const Constants& constants) {
   const Machine machine(op, gpu, constants);
   const Conditions& conditions = op.conditions;
@@ -66,16 +77,19 @@ Physics physics(const Operation& op, const Gpu& gpu, const Constants& constants)
   const double allowed = std::pow(constants.sated_hunger / its_hunger, constants.throttle_exponent);
   bounds.power = bounds.busy * conditions.core_clock / allowed;
   result.running = joined({joined({bounds.compute, bounds.power}, 8), bounds.memory}, std::max(constants.overlap, 1.0));
-  const double on_gpu = result.running + bounds.launch + constants.launch_us * 1e-6;
+  const double on_gpu = result.running + bounds.launch + machine.waiting(constants.launch_us);
   const bool is_unbatched = op.kind == Kind::kMatmul && op.b == 1;
   const double on_host = constants.eager_us + (is_unbatched ? constants.eager_unbatched_us : 0);
   result.time = on_gpu + (conditions.eager ? on_host * 1e-6 : 0);
 
   result.compute_use = bounds.busy / on_gpu;
   result.memory_use = std::min(1.0, op.bytes() * machine.missed(op.bytes()) / machine.bandwidth / on_gpu);
-  const double of_core = constants.clock_power + constants.compute_power * result.compute_use / allowed;
-  const double of_memory = constants.memory_clock_power + constants.memory_power * result.memory_use;
-  const double wanted = constants.idle_power + of_core * std::pow(conditions.core_clock, constants.voltage_exponent) +
+  const double chip =
+      std::clamp(std::pow(hunger(gpu, DataType::kFp32) / kUsualHunger, constants.chip_exponent), 0.7, 1.25);
+  const double of_core = chip * constants.clock_power + constants.compute_power * result.compute_use / allowed;
+  const double of_memory = chip * (constants.memory_clock_power + constants.memory_power * result.memory_use);
+  const double wanted = chip * constants.idle_power +
+                        of_core * std::pow(conditions.core_clock, constants.voltage_exponent) +
                         of_memory * conditions.memory_clock;
   result.power = gpu.tdp_w * wanted / joined({wanted, 1}, 12);
   return result;

@@ -35,5 +35,7 @@ double roofline(const Operation& operation, const Gpu& gpu);
 // How much power the GPU would need at its peak, against how much it may draw: GFLOP/s per watt of fp32 or as much
 // energy, times the size of its transistors.
 double hunger(const Gpu& gpu, DataType type);
+// What an SM computes in a cycle, against an A100's.
+double sm_width(const Gpu& gpu, DataType type);
 
 }  // namespace laptime::predict

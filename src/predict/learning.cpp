@@ -12,7 +12,7 @@
 namespace laptime::predict {
 namespace {
 
-constexpr std::size_t kGeneralRows = 24'000;
+constexpr std::size_t kFamilyRows = 8000;
 constexpr std::size_t kCalibrationRows = 12'000;
 // Up to here all folds are tried, and both kinds of forest.
 constexpr std::size_t kFewRows = 6000;
@@ -28,12 +28,6 @@ Spread spread_of(Errors errors) {
   const double share = std::min(1.0, 0.8 * (1 + 1 / static_cast<double>(errors.size())));
   const double width = std::max(quantile(std::move(errors), share), kLeastSpread);
   return {-width, width};
-}
-
-double mean_relative_error(const Errors& errors) {
-  double sum = 0;
-  for (const double error : errors) sum += std::abs(std::exp(-error) - 1);
-  return sum / static_cast<double>(errors.size());
 }
 
 Samples samples_of(const Rows& rows, const Constants& constants, bool general) {
@@ -61,74 +55,110 @@ Envelope envelope_of(const Samples& samples) {
   return envelope;
 }
 
-void add_errors(const Forest& forest, const Samples& samples, Errors& errors) {
-  for (std::size_t row = 0; row < samples.size(); ++row)
-    errors.push_back(samples.targets()[row] - forest.predict({samples.row(row), samples.features()}));
-}
+// A kind of forest on rows that it did not learn from.
+class Trial {
+ public:
+  void add(const Forest& forest, const Samples& samples) {
+    for (std::size_t row = 0; row < samples.size(); ++row)
+      rows_.push_back({samples.targets()[row], forest.predict({samples.row(row), samples.features()})});
+  }
 
-// Large leaves, since what differs from GPU to GPU is noise here.
-Forest general_forest(const Samples& samples, std::uint64_t seed) {
-  return train_extra_trees(
-      samples,
-      {.trees = 48, .tree = {.least_leaf_rows = 10, .most_leaves = 400, .coarse = true}, .seed = seed, .threads = 1});
-}
+  Errors errors(double trust) const {
+    Errors errors;
+    errors.reserve(rows_.size());
+    for (const auto& [wanted, predicted] : rows_) errors.push_back(wanted - trust * predicted);
+    return errors;
+  }
+
+  double mean_error(double trust) const {
+    double sum = 0;
+    for (const double error : errors(trust)) sum += std::abs(std::exp(-error) - 1);
+    return rows_.empty() ? HUGE_VAL : sum / static_cast<double>(rows_.size());
+  }
+
+  // The share of its correction that is best taken. It is small where the forest has learned mostly noise.
+  double trust() const {
+    return std::ranges::min({1.0, 0.75, 0.5, 0.25, 0.0}, {}, [this](double trust) { return mean_error(trust); });
+  }
+
+ private:
+  std::vector<std::pair<double, double>> rows_;
+};
 
 Forest own_forest(const Samples& samples, bool boosted, std::uint64_t seed) {
-  const std::size_t leaves = std::clamp<std::size_t>(samples.size() / 40, 8, 220);
+  const std::size_t leaves = std::clamp<std::size_t>(samples.size() / 40, 8, 180);
   if (boosted) {
     const TreeOptions tree{.least_leaf_rows = 3, .most_leaves = leaves, .coarse = true};
     return train_boosted_trees(samples, {.trees = 240, .tree = tree, .seed = seed}, 0.1);
   }
-  const TreeOptions tree{.most_leaves = 4 * leaves, .feature_share = 0.6, .coarse = true};
+  const TreeOptions tree{.most_leaves = 6 * leaves, .feature_share = 0.3, .coarse = true};
   return train_extra_trees(samples, {.trees = 64, .tree = tree, .seed = seed, .threads = 1});
 }
 
-Correction general_correction(const Rows& rows, const Predictor& predictor, const Constants& guess,
-                              std::uint64_t seed) {
-  const std::vector<Fold> folds = folds_of(rows, Unit::kFamily, 0, seed);
-  std::vector<Errors> of_fold(folds.size());
+// With large leaves and only the general features, since a family's finer habits are noise to other GPUs.
+std::vector<Correction> family_corrections(const Rows& rows, const Constants& constants, std::uint64_t seed) {
+  std::vector<Correction> corrections;
+  for (const Rows& family : by_family(rows)) {
+    const Samples samples = samples_of(balanced_sample(family, kFamilyRows, seed), constants, true);
+    const TreeOptions tree{.least_leaf_rows = 5, .most_leaves = 300, .coarse = true};
+    const Measurement& first = *family.front();
+    corrections.push_back(
+        {.family = first.gpu->family,
+         .traits = traits_of(*first.gpu, first.operation.type),
+         .rows = family.size(),
+         .envelope = envelope_of(samples_of(family, constants, true)),
+         .forest = train_extra_trees(samples, {.trees = 16, .tree = tree, .seed = seed, .threads = 1})});
+  }
+  return corrections;
+}
+
+// Empty if there is only one GPU.
+std::optional<Spread> unseen_spread(const Rows& rows, const Constants& guess, std::uint64_t seed) {
+  std::vector<Fold> folds = folds_of(rows, Unit::kFamily, 0, seed);
+  if (folds.empty()) folds = folds_of(rows, Unit::kGpu, 0, seed);
+  if (folds.empty()) return std::nullopt;
+  // Each fold has the same say.
+  const std::size_t each = kCalibrationRows / folds.size();
+  Errors errors(each * folds.size());
   for_each_in_parallel(folds.size(), 0, [&](std::size_t index) {
-    const Constants constants = fit_constants(folds[index].training, guess, seed);
-    const Rows training = balanced_sample(folds[index].training, kGeneralRows / 2, seed);
-    Rows held_out = balanced_sample(folds[index].held_out, kCalibrationRows / folds.size(), seed);
-    // Each family has the same say.
-    for (std::size_t row = 0; held_out.size() < kCalibrationRows / folds.size(); ++row)
-      held_out.push_back(held_out[row]);
-    add_errors(general_forest(samples_of(training, constants, true), seed), samples_of(held_out, constants, true),
-               of_fold[index]);
+    const Rows training = balanced_sample(folds[index].training, kCalibrationRows, seed);
+    Predictor predictor{fit_constants(training, guess, seed)};
+    predictor.families = family_corrections(training, predictor.constants, seed);
+    const Rows held_out = balanced_sample(folds[index].held_out, each, seed);
+    for (std::size_t place = 0; place < each; ++place) {
+      const Measurement& row = *held_out[place % held_out.size()];
+      errors[index * each + place] =
+          std::log(row.value / predictor.estimate(row.operation, *row.gpu, row.target).value);
+    }
   });
-  Errors errors;
-  for (const Errors& more : of_fold) errors.insert(errors.end(), more.begin(), more.end());
-  const Samples samples = samples_of(balanced_sample(rows, kGeneralRows, seed), predictor.constants, true);
-  return {.rows = rows.size(),
-          .envelope = envelope_of(samples),
-          .spread = errors.empty() ? predictor.formula_spread : spread_of(errors),
-          .forest = general_forest(samples, seed)};
+  return spread_of(std::move(errors));
 }
 
 Correction own_correction(const Rows& rows, const Constants& constants, std::uint64_t seed) {
   std::vector<Fold> folds;
-  for (const Unit unit : {Unit::kKernel, Unit::kShape, Unit::kRow}) {
+  for (const Unit unit : {Unit::kKernel, Unit::kWeights, Unit::kShape, Unit::kRow}) {
     if (folds.size() < kFolds) folds = folds_of(rows, unit, kFolds, seed);
   }
   const bool are_few = rows.size() <= kFewRows;
-  Errors of_boosted;
-  Errors of_averaged;
+  Trial of_boosted;
+  Trial of_averaged;
   for (const Fold& fold : std::span(folds).first(are_few ? folds.size() : 1)) {
     const Samples training = samples_of(fold.training, constants, false);
     const Samples held_out = samples_of(fold.held_out, constants, false);
-    add_errors(own_forest(training, true, seed), held_out, of_boosted);
-    if (are_few) add_errors(own_forest(training, false, seed), held_out, of_averaged);
+    of_boosted.add(own_forest(training, true, seed), held_out);
+    if (are_few) of_averaged.add(own_forest(training, false, seed), held_out);
   }
-  const bool boosted = !are_few || mean_relative_error(of_boosted) < mean_relative_error(of_averaged);
+  const bool boosted = of_boosted.mean_error(of_boosted.trust()) < of_averaged.mean_error(of_averaged.trust());
+  const Trial& trial = boosted ? of_boosted : of_averaged;
   const Samples samples = samples_of(rows, constants, false);
   const Gpu& gpu = *rows.front()->gpu;
   return {gpu.name,
           gpu.family,
+          traits_of(gpu, rows.front()->operation.type),
           rows.size(),
           envelope_of(samples),
-          spread_of(boosted ? of_boosted : of_averaged),
-          own_forest(samples, boosted, seed)};
+          spread_of(trial.errors(trial.trust())),
+          own_forest(samples, boosted, seed).times(trial.trust())};
 }
 
 Predictor first_predictor(const Rows& rows, const Constants& guess, const LearningOptions& options) {
@@ -138,7 +168,10 @@ Predictor first_predictor(const Rows& rows, const Constants& guess, const Learni
       spread_of(samples_of(balanced_sample(rows, kCalibrationRows, options.seed), guess, true).targets());
   if (!options.for_own_gpus && !options.for_other_gpus) return predictor;
   predictor.constants = fit_constants(rows, guess, options.seed);
-  if (options.for_other_gpus) predictor.general = general_correction(rows, predictor, guess, options.seed);
+  predictor.unseen_spread = predictor.formula_spread;
+  if (!options.for_other_gpus) return predictor;
+  predictor.families = family_corrections(rows, predictor.constants, options.seed);
+  predictor.unseen_spread = unseen_spread(rows, guess, options.seed).value_or(predictor.formula_spread);
   return predictor;
 }
 
@@ -159,7 +192,7 @@ Model learn(const Rows& all_rows, const LearningOptions& options) {
     if (gpus.empty()) continue;
     const auto* known = options.base != nullptr ? options.base->nearest(subject) : nullptr;
     Predictor& predictor = model.predictors[subject];
-    if (known != nullptr && known->first == subject && (known->second.general || !known->second.own.empty())) {
+    if (known != nullptr && known->first == subject && !known->second.own.empty()) {
       predictor = known->second;
     } else {
       predictor = first_predictor(rows, known != nullptr ? known->second.constants : Constants(), options);

@@ -17,7 +17,12 @@ struct Machine {
         fp32_instructions(gpu.vector_fp32_tflops * 0.5e12 * op.conditions.core_clock),
         fp64_instructions(gpu.vector_fp64_tflops * 0.5e12 * op.conditions.core_clock),
         bandwidth(gpu.bandwidth_gb_s * 1e9 * op.conditions.memory_clock),
-        l2_bytes(gpu.l2_mb * (1 << 20)) {}
+        l2_bytes(gpu.l2_mb * (1 << 20)),
+        feed(constants.feed_bytes * hertz * std::pow(sm_width(gpu, op.type), constants.feed_growth)),
+        waiting_cycle(std::pow(std::max(sm_width(gpu, op.type), 1.0), -constants.latency_gain) / hertz) {}
+
+  // Of a latency that is given in microseconds at 2 GHz.
+  double waiting(double microseconds) const { return microseconds * 2000 * waiting_cycle; }
 
   // The share of a working set that does not stay in the cache from one run to the next.
   double missed(double bytes) const {
@@ -38,6 +43,8 @@ struct Machine {
   double fp64_instructions;
   double bandwidth;
   double l2_bytes;
+  double feed;  // of one SM
+  double waiting_cycle;
 };
 
 inline double tiles_in(double size, double tile) { return std::ceil(size / tile); }

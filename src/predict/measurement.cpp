@@ -12,8 +12,6 @@
 namespace laptime::predict {
 namespace {
 
-constexpr std::size_t kFewestWeightShapes = 10;
-
 std::string whole_shape(const Measurement& row) {
   const Operation& op = row.operation;
   if (op.kind != Kind::kKernel) return shape_of(op);
@@ -43,8 +41,9 @@ std::vector<Rows> units_of(const Rows& rows, Unit unit) {
       for (const Measurement* row : rows) units.push_back({row});
       return units;
     case Unit::kShape:
-      units = grouped(rows, weight_shape);
-      return units.size() >= kFewestWeightShapes ? units : grouped(rows, whole_shape);
+      return grouped(rows, whole_shape);
+    case Unit::kWeights:
+      return grouped(rows, weight_shape);
     case Unit::kKernel:
       return grouped(rows, [](const Measurement& row) { return row.kernel; });
     case Unit::kGpu:
@@ -52,13 +51,17 @@ std::vector<Rows> units_of(const Rows& rows, Unit unit) {
     case Unit::kFamily:
       break;
   }
-  return grouped(rows, [](const Measurement& row) { return row.gpu->family; });
+  return by_family(rows);
 }
 
 }  // namespace
 
 std::vector<Rows> by_gpu(const Rows& rows) {
   return grouped(rows, [](const Measurement& row) { return row.gpu->name; });
+}
+
+std::vector<Rows> by_family(const Rows& rows) {
+  return grouped(rows, [](const Measurement& row) { return row.gpu->family; });
 }
 
 std::vector<Fold> folds_of(const Rows& rows, Unit unit, std::size_t count, std::uint64_t seed) {
@@ -76,7 +79,7 @@ std::vector<Fold> folds_of(const Rows& rows, Unit unit, std::size_t count, std::
 }
 
 Rows balanced_sample(const Rows& rows, std::size_t count, std::uint64_t seed) {
-  std::vector<Rows> families = units_of(rows, Unit::kFamily);
+  std::vector<Rows> families = by_family(rows);
   const std::size_t each = std::min(count / families.size(), std::ranges::max(families, {}, &Rows::size).size());
   Random random(seed);
   Rows sample;

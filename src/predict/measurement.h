@@ -18,8 +18,8 @@ struct Measurement {
 using Rows = std::vector<const Measurement*>;
 
 // What is held out together.
-enum class Unit : std::uint8_t { kRow, kShape, kKernel, kGpu, kFamily };
-inline constexpr std::array<std::string_view, 5> kUnitNames{"row", "shape", "kernel", "gpu", "family"};
+enum class Unit : std::uint8_t { kRow, kShape, kWeights, kKernel, kGpu, kFamily };
+inline constexpr std::array<std::string_view, 6> kUnitNames{"row", "shape", "weights", "kernel", "gpu", "family"};
 
 struct Fold {
   Rows training;
@@ -28,8 +28,9 @@ struct Fold {
 
 // One for each GPU or family. Other units are dealt at random into up to `count` folds. None if there is only one unit.
 std::vector<Fold> folds_of(const Rows& rows, Unit unit, std::size_t count, std::uint64_t seed);
-// In the order of the GPUs' names.
+// Each in the order of the names.
 std::vector<Rows> by_gpu(const Rows& rows);
+std::vector<Rows> by_family(const Rows& rows);
 // As many from each family, and at most `count` in all. A small family's rows come more than once.
 Rows balanced_sample(const Rows& rows, std::size_t count, std::uint64_t seed);
 

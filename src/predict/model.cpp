@@ -8,14 +8,18 @@ namespace {
 
 // A size may be half the least or twice the most that was measured.
 constexpr float kSizeMargin = 1;
+// Squared distances of traits. The formula has a vote of its own, as if it were a family that far off.
+constexpr double kNearDistance = 0.5;
+constexpr double kFormulaDistance = 2;
+constexpr double kAgreement = 0.15;
 
 Estimate around(double value, const Spread& spread, Basis basis) {
   return {value, value * std::exp(spread.low), value * std::exp(spread.high), basis};
 }
 
 // Empty where the measurements say nothing of this operation.
-std::optional<double> factor_of(const Correction& correction, const Operation& op, const Gpu& gpu,
-                                const Constants& constants, const Physics& asked) {
+std::optional<double> log_factor_of(const Correction& correction, const Operation& op, const Gpu& gpu,
+                                    const Constants& constants, const Physics& asked) {
   const auto& [low, high] = correction.envelope;
   const auto within = [&](double value, std::size_t feature) {
     return std::clamp<double>(value, low[feature], high[feature]);
@@ -34,33 +38,36 @@ std::optional<double> factor_of(const Correction& correction, const Operation& o
     if (features.all()[size] < low[size] - kSizeMargin || features.all()[size] > high[size] + kSizeMargin)
       return std::nullopt;
   }
-  return std::exp(correction.forest.predict(features.all()));
+  return correction.forest.predict(features.all());
 }
 
-Estimate corrected(const Predictor& predictor, const Operation& op, const Gpu& gpu, Target target) {
-  const Physics asked = physics(op, gpu, predictor.constants);
-  const double formula = asked.of(target);
-  const auto factor = [&](const Correction& correction) {
-    return factor_of(correction, op, gpu, predictor.constants, asked);
-  };
-  for (const Correction& own : predictor.own) {
-    if (const auto found = own.gpu == gpu.name ? factor(own) : std::nullopt)
-      return around(formula * *found, own.spread, Basis::kThisGpu);
-  }
-  // GPUs of one family run the same kernels.
-  double log_sum = 0;
-  int relatives = 0;
-  for (const Correction& own : predictor.own) {
-    if (const auto found = own.family == gpu.family ? factor(own) : std::nullopt) {
-      log_sum += std::log(*found);
-      ++relatives;
+struct Vote {
+  double value;
+  double weight;
+};
+
+double weight_at(double squared_distance) { return 1 / (kNearDistance + squared_distance); }
+
+double squared_distance(const Traits& one, const Traits& other) {
+  double sum = 0;
+  for (std::size_t trait = 0; trait < one.size(); ++trait) sum += std::pow(one[trait] - other[trait], 2);
+  return sum;
+}
+
+// A weighted mean in which a vote far from the others counts less: it is one family's quirk.
+double consensus(std::span<const Vote> votes) {
+  double mean = 0;
+  for (int round = 0; round < 4; ++round) {
+    double sum = 0;
+    double weights = 0;
+    for (const auto& [value, weight] : votes) {
+      const double damped = weight / std::hypot(value - mean, kAgreement);
+      sum += damped * value;
+      weights += damped;
     }
+    mean = sum / weights;
   }
-  const Spread& spread = predictor.general ? predictor.general->spread : predictor.formula_spread;
-  if (relatives > 0) return around(formula * std::exp(log_sum / relatives), spread, Basis::kOtherGpus);
-  if (const auto found = predictor.general ? factor(*predictor.general) : std::nullopt)
-    return around(formula * *found, spread, Basis::kOtherGpus);
-  return around(formula, predictor.formula_spread, Basis::kFormula);
+  return mean;
 }
 
 // Of the formula that a kind has.
@@ -70,6 +77,40 @@ Kind formula_of(Kind kind) {
 }
 
 }  // namespace
+
+Traits traits_of(const Gpu& gpu, DataType type) {
+  return {gpu.is_amd() ? 1.5 : 0, std::log2(gpu.process_nm), 0.7 * std::log2(sm_width(gpu, type)),
+          std::log2(hunger(gpu, type))};
+}
+
+Estimate Predictor::estimate(const Operation& op, const Gpu& gpu, Target target) const {
+  const Physics asked = physics(op, gpu, constants);
+  const auto log_factor = [&](const Correction& correction) {
+    return log_factor_of(correction, op, gpu, constants, asked);
+  };
+  const auto corrected = [&](double logarithm, const Spread& spread, Basis basis) {
+    return around(asked.of(target) * std::exp(logarithm), spread, basis);
+  };
+  for (const Correction& one : own) {
+    if (const auto found = one.gpu == gpu.name ? log_factor(one) : std::nullopt)
+      return corrected(*found, one.spread, Basis::kThisGpu);
+  }
+  // GPUs of one family run the same kernels.
+  std::vector<Vote> votes;
+  for (const Correction& one : own) {
+    if (const auto found = one.family == gpu.family && target == Target::kTime ? log_factor(one) : std::nullopt)
+      votes.push_back({*found, 1});
+  }
+  if (!votes.empty()) return corrected(consensus(votes), unseen_spread, Basis::kOtherGpus);
+  const Traits traits = traits_of(gpu, op.type);
+  for (const Correction& family : families) {
+    if (const auto found = log_factor(family))
+      votes.push_back({*found, weight_at(squared_distance(traits, family.traits))});
+  }
+  if (votes.empty()) return corrected(0, formula_spread, Basis::kFormula);
+  votes.push_back({0, weight_at(kFormulaDistance)});
+  return corrected(consensus(votes), unseen_spread, Basis::kOtherGpus);
+}
 
 Subject Subject::of(const Operation& op, Target target) {
   if (op.kind == Kind::kKernel) return {target, op.kind, DataType::kFp32};
@@ -98,7 +139,7 @@ Estimate Model::estimate(const Operation& op, const Gpu& gpu, Target target) con
   const Predictor& predictor = entry != nullptr ? entry->second : kUntaught;
   Estimate result =
       entry != nullptr && entry->first == subject
-          ? corrected(predictor, op, gpu, target)
+          ? predictor.estimate(op, gpu, target)
           : around(physics(op, gpu, predictor.constants).of(target), predictor.formula_spread, Basis::kFormula);
   if (target == Target::kPower && result.basis != Basis::kThisGpu) {
     result.value = std::min(result.value, gpu.tdp_w);

@@ -31,10 +31,15 @@ struct Envelope {
   std::array<float, Features::kBounded> high{};
 };
 
+// Where a GPU lies among others: its vendor, and the logarithms of its process, its SMs' width and its hunger.
+using Traits = std::array<double, 4>;
+Traits traits_of(const Gpu& gpu, DataType type);
+
 // Predicts the logarithm of measured over formula.
 struct Correction {
-  std::string gpu;  // empty for the one that all GPUs have taught
+  std::string gpu;  // empty for what a family teaches about other GPUs
   std::string family;
+  Traits traits{};
   std::size_t rows = 0;
   Envelope envelope;
   Spread spread;
@@ -54,8 +59,11 @@ struct Subject {
 struct Predictor {
   Constants constants;
   Spread formula_spread;
-  std::optional<Correction> general;
+  Spread unseen_spread;
+  std::vector<Correction> families;
   std::vector<Correction> own;  // the first that fits counts
+
+  Estimate estimate(const Operation& operation, const Gpu& gpu, Target target) const;
 };
 
 struct Model {

@@ -34,13 +34,16 @@ struct Product {
 double tiled_seconds(const Product& product, Tile tile, double splits, const Machine& machine) {
   const Constants& constants = machine.constants;
   const double tiles = product.count * tiles_in(product.shorter, tile.rows) * tiles_in(product.longer, tile.columns);
-  const double feed = constants.feed_bytes * machine.hertz / product.element_bytes;
+  const double feed = machine.feed / product.element_bytes;
   const double computing = 2 * tile.rows * tile.columns * machine.sms / machine.reached;
   const double feeding = (tile.rows + tile.columns) / feed;
   const double step = std::sqrt(computing * computing + feeding * feeding);
-  const double one_tile = tiles_in(product.depth / splits, 8) * 8 * step + constants.tile_cycles / machine.hertz +
-                          tile.rows * tile.columns / feed;
-  return tiles_in(tiles * splits, machine.sms) * one_tile + (splits > 1 ? constants.split_us * 1e-6 : 0);
+  const double least_step = constants.step_cycles * machine.waiting_cycle;
+  const double steps = tiles_in(product.depth / splits, 8) * 8;
+  const double around = constants.tile_cycles * machine.waiting_cycle + tile.rows * tile.columns / feed;
+  const double waves = tiles_in(tiles * splits, machine.sms);
+  return steps * std::hypot(waves * step, least_step) + waves * around +
+         (splits > 1 ? machine.waiting(constants.split_us) : 0);
 }
 
 double best_tiled_seconds(const Product& product, const Machine& machine) {
@@ -65,7 +68,7 @@ Bounds product_bounds(const Operation& op, const Machine& machine) {
   Bounds bounds{.compute = best_tiled_seconds(product, machine), .busy = op.flops() / machine.peak};
   if (is_convolution && columns < 8) {
     // Depthwise kernels don't use tiles. Each weight is a load and a multiply-add.
-    bounds.compute = op.flops() * 4 / machine.fp32_instructions;
+    bounds.compute = op.flops() * std::max(4 / machine.fp32_instructions, 1 / machine.reached);
   } else if (!is_convolution && op.b > 1 && product.shorter > 1) {
     const double fixed = tiled_seconds(product, {64, 128}, 1, machine);
     bounds.compute *= std::pow(fixed / bounds.compute, std::min(machine.constants.fixed_tile_share, 1.0));
@@ -90,13 +93,19 @@ Bounds attention_bounds(const Operation& op, const Machine& machine) {
   const double keys = op.flops() / (op.b * op.m * flops_per_score);
   const double one_key =
       rows * (flops_per_score * machine.sms / machine.reached + 1 / (constants.exponentials * machine.hertz));
-  const double feeding = 2 * op.k * bytes_of(op.type) / (constants.feed_bytes * machine.hertz);
+  const double feeding = 2 * op.k * bytes_of(op.type) / machine.feed;
+  const auto seconds = [&](double splits) {
+    const double one_tile =
+        tiles_in(keys / splits, 64) * 64 * std::max(one_key, feeding) + constants.tile_cycles * machine.waiting_cycle;
+    return tiles_in(tiles * splits, machine.sms) * one_tile;
+  };
+  // For few queries the keys may be shared out among tiles, whose results a second kernel joins.
   const double splits = op.m > 16 ? 1 : std::max(1.0, std::floor(std::min(machine.sms / tiles, keys / 256)));
-  const double one_tile =
-      tiles_in(keys / splits, 64) * 64 * std::max(one_key, feeding) + constants.tile_cycles / machine.hertz;
-  return {.compute = tiles_in(tiles * splits, machine.sms) * one_tile,
+  const double joining = machine.waiting(constants.split_us);
+  const bool is_split = seconds(splits) + joining < seconds(1);
+  return {.compute = seconds(is_split ? splits : 1),
           .memory = machine.moving(op.bytes()),
-          .launch = splits > 1 ? constants.split_us * 1e-6 : 0,
+          .launch = is_split ? joining : 0,
           .busy = op.flops() / machine.peak};
 }
 

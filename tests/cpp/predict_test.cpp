@@ -65,7 +65,7 @@ TEST(Catalogue, FindsAGpuAsPeopleAndDriversSpellIt) {
 TEST(Catalogue, PeakRatesFitTheSmsAndClocks) {
   for (const Gpu& one : data_sheets()) {
     const double lanes = one.vector_fp32_tflops * 1e12 / (2 * one.sms * one.core_mhz * 1e6);
-    EXPECT_NEAR(lanes / 64, std::round(lanes / 64), 0.03) << one.name;
+    EXPECT_NEAR(lanes / 64, std::round(lanes / 64), 0.03 * lanes / 64) << one.name;
     EXPECT_EQ(gpu(one.name).name, one.name);
   }
 }

@@ -82,7 +82,7 @@ def add_command_group(commands: Commands) -> None:
     evaluate = add("evaluate", _evaluate, "show the errors on held-out measurements", "timings.csv --hold-out gpu")
     evaluate.add_argument(
         "--hold-out",
-        choices=["row", "shape", "kernel", "gpu", "family", "all"],
+        choices=["row", "shape", "weights", "kernel", "gpu", "family", "all"],
         help="what to keep from training (default: shape); all scores the shipped model, or --model, as it is",
     )
     for command in (train, evaluate):
