@@ -46,7 +46,7 @@ class Counter {
  private:
   std::optional<Features> count_boxes(bool refines_addresses, std::int64_t most_steps) {
     State all = entry_;
-    for (int axis = 0; axis < static_cast<int>(sizes_.size()); ++axis) {
+    for (int axis = 0; axis < std::ssize(sizes_); ++axis) {
       all.indices[axis] = constant(0);
       if (sizes_[axis] == 1) continue;
       all.indices[axis].set_slope(axis, 1);

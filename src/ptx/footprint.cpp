@@ -48,17 +48,17 @@ void Footprint::add(Access access, const Box& box) {
 void Footprint::merge(bool across_gaps) {
   std::ranges::sort(stretches_, [](const Stretch& a, const Stretch& b) { return a < b; });
   std::vector<Stretch> merged;
-  const Stretch* previous = nullptr;
+  Stretch previous;
   for (const Stretch& next : stretches_) {
     Stretch* last = merged.empty() ? nullptr : &merged.back();
     if (last == nullptr || last->writes != next.writes || last->window != next.window ||
         (next.start > last->end && !across_gaps)) {
       merged.push_back(next);
-    } else if (next != *previous) {
+    } else if (next != previous) {
       last->end = std::max(last->end, next.end);
       last->bytes = std::min(last->bytes + next.bytes, last->end - last->start);
     }
-    previous = &next;
+    previous = next;
   }
   stretches_ = std::move(merged);
 }

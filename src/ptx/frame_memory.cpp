@@ -1,5 +1,7 @@
 #include "ptx/frame_memory.h"
 
+#include <utility>
+
 namespace laptime::ptx {
 namespace {
 
@@ -28,7 +30,7 @@ bool is_followed(const State& state, std::uint64_t address) {
 Value load_private(State& state, std::uint64_t address, int bits) {
   const int skipped = static_cast<int>(address % 4) * 8;
   const Value low = word_at(state, address);
-  if (skipped == 0 && (low.bits >= bits || !low.known)) return low;
+  if (skipped == 0 && (std::cmp_greater_equal(low.bits, bits) || !low.known)) return low;
   if (!low.is_constant()) return {};
   if (skipped + bits <= low.bits) return constant(low.raw() >> skipped);
   if (skipped != 0 || low.bits != 32) return {};

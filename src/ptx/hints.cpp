@@ -5,6 +5,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "base/text.h"
 #include "ptx/rarity.h"
@@ -60,7 +61,7 @@ const Hints::Hint* Hints::find(const Instruction& instruction, bool is_share, bo
     if (by_source && !by_source_too) break;
     for (Hint& hint : hints_) {
       const bool matches = by_source ? fmt::format("{}:{}", hint.file, hint.line) == source
-                                     : hint.file.empty() && hint.line == instruction.line;
+                                     : hint.file.empty() && std::cmp_equal(hint.line, instruction.line);
       if (!matches || hint.is_share != is_share) continue;
       hint.used = true;
       return &hint;
@@ -187,7 +188,7 @@ std::vector<std::string> Hints::assumptions() const {
   if (const auto unused = std::ranges::find(hints_, false, &Hint::used); unused != hints_.end()) {
     std::vector<std::string> wanted = wanted_;
     std::ranges::sort(wanted);
-    wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+    wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
     wanted.resize(std::min<std::size_t>(wanted.size(), 8));
     throw invalid(
         fmt::format("the hint {} is a repeat, or this launch reaches no {} on that line that depends on "

@@ -19,7 +19,7 @@ bool is_branch(const Routine& routine, int block) {
 
 LoopShapes::LoopShapes(const Routine& routine, const Definitions& definitions)
     : routine_(routine), definitions_(definitions), unrollings_(routine.flow.loops.size(), 1) {
-  for (int loop = 0; loop < static_cast<int>(unrollings_.size()); ++loop) {
+  for (int loop = 0; loop < std::ssize(unrollings_); ++loop) {
     // A compiler leaves a loop with several ways out as it is.
     const std::size_t exits = routine.flow.loops[loop].exits.size();
     if (exits == 1) find_remainder_after(loop);
@@ -107,13 +107,12 @@ bool LoopShapes::pass_remainder(int block, int loop) {
   const int unrolling = unrolling_at(block, loop);
   if (unrolling == 1 || !may_be_unrolled(loop, unrolling)) return false;
   const int join = past_jumps(routine_, routine_.flow.join_after(block));
-  for (const int way : routine_.flow.blocks[block].successors) {
-    if (past_jumps(routine_, way) != join) continue;
-    ways_[block] = way;
-    unrollings_[loop] = unrolling;
-    return true;
-  }
-  return false;
+  const std::vector<int>& ways = routine_.flow.blocks[block].successors;
+  const auto past = std::ranges::find(ways, join, [&](int way) { return past_jumps(routine_, way); });
+  if (past == ways.end()) return false;
+  ways_[block] = *past;
+  unrollings_[loop] = unrolling;
+  return true;
 }
 
 void LoopShapes::find_remainder_after(int loop) {
@@ -147,9 +146,10 @@ void LoopShapes::find_checks_before(int loop) {
 
 const Instruction& test_of(const Routine& routine, int loop) {
   const std::vector<int>& exits = routine.flow.loops[loop].exits;
-  const auto last = std::find_if(exits.rbegin(), exits.rend(),
-                                 [&](int exit) { return is_from_data(routine, routine.last_of(exit).guard); });
-  return routine.last_of(last == exits.rend() ? exits.back() : *last);
+  int last = exits.back();
+  for (const int exit : exits)
+    if (is_from_data(routine, routine.last_of(exit).guard)) last = exit;
+  return routine.last_of(last);
 }
 
 bool has_known_part(const Routine& routine, int exit) {

@@ -7,7 +7,7 @@
 
 namespace laptime::ptx {
 
-// Up to kLastComputed, the analyser can work out the result.
+// Up to kElect, the analyser can work out the result.
 enum class Op : std::uint8_t {
   kMov,
   kCvt,
@@ -37,7 +37,6 @@ enum class Op : std::uint8_t {
   kIsInSpace,
   kHasSourceLane,  // the predicate of a shuffle; see rewrite.h
   kElect,
-  kLastComputed = kElect,
   kLoad,
   kStore,
   kAtomic,
@@ -75,7 +74,7 @@ struct Opcode {
   bool has_result = false;
 
   bool has(std::string_view modifier) const { return std::ranges::find(modifiers, modifier) != modifiers.end(); }
-  bool is_computed() const { return op <= Op::kLastComputed; }
+  bool is_computed() const { return op <= Op::kElect; }
   bool is_access() const { return op >= Op::kLoad && op <= Op::kCopy; }
   bool ends_block() const { return op >= Op::kBranch && op <= Op::kExit; }
 };

@@ -397,7 +397,8 @@ class Parser {
       Scope& scope = scopes_[depth];
       if (const auto found = scope.names.find(name); found != scope.names.end())
         return found->second.kind == Kind::kLabel ? Term{} : found->second;
-      if (const auto found = scope.series.find(prefix); found != scope.series.end() && number < found->second.count)
+      if (const auto found = scope.series.find(prefix);
+          found != scope.series.end() && std::cmp_less(number, found->second.count))
         return depth > 0 ? scope.names[name] = add_name({found->second.type}) : Term{};
       if (whole != name && scope.names.contains(whole)) return {Kind::kSpecial, false, std::uint64_t{kUnknownSpecial}};
     }

@@ -64,7 +64,8 @@ void Program::add_routines(const Function& kernel, bool warps_lie_along_x) {
   std::vector<const Function*> functions{&kernel};
   while (routines.size() < functions.size()) {
     const Function& function = *functions[routines.size()];
-    if ((instructions += function.instructions.size()) > kMostInstructions)
+    instructions += function.instructions.size();
+    if (instructions > kMostInstructions)
       throw module.error_at(
           function.instructions.front().line,
           fmt::format("the kernel and what it calls have more than {} instructions; unroll less", kMostInstructions));

@@ -9,13 +9,13 @@ namespace {
 
 std::uint64_t unsigned_slope(const Value& value, int axis) { return static_cast<std::uint64_t>(value.slopes[axis]); }
 
-Wide pointer_in(const Value& value) { return value.constant >= kSharedWindow ? value.constant : 0; }
+Wide pointer_in(const Value& value) { return value.constant >= Wide{kSharedWindow} ? value.constant : 0; }
 
 }  // namespace
 
 Wide floor_divide(Wide dividend, Wide divisor) {
   const auto low = static_cast<std::uint64_t>(divisor);
-  if (low == divisor && std::has_single_bit(low)) return dividend >> std::countr_zero(low);
+  if (divisor >> 64 == 0 && std::has_single_bit(low)) return dividend >> std::countr_zero(low);
   return dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
 }
 

@@ -58,7 +58,7 @@ __global__ void naive_matmul(int n, const float* a, const float* b, float* c) {
 }
 
 template <int kTile>
-__global__ void __launch_bounds__(kTile * kTile) tiled_matmul(int n, const float* a, const float* b, float* c) {
+__global__ void __launch_bounds__(kTile* kTile) tiled_matmul(int n, const float* a, const float* b, float* c) {
   __shared__ float left[kTile][kTile], right[kTile][kTile];
   const int x = threadIdx.x, y = threadIdx.y;
   const int column = blockIdx.x * kTile + x, row = blockIdx.y * kTile + y;
@@ -174,9 +174,10 @@ __global__ void mma_bf16(int steps, float4* out) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(a.x), "=r"(a.y), "=r"(a.z), "=r"(a.w)
                  : "r"(row));
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%4,%5}, {%0,%1,%2,%3};"
-                 : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w)
-                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%4,%5}, {%0,%1,%2,%3};"
+        : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w)
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
   }
   out[thread_index()] = d;
 }
