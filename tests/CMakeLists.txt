@@ -19,16 +19,23 @@ if(TARGET laptime-rocm)
   target_link_libraries(fake_rocprofiler PRIVATE RocprofilerSdk::Headers)
 endif()
 
+find_program(NVCC nvcc REQUIRED)
+add_custom_command(OUTPUT kernels.ptx DEPENDS kernels/kernels.cu
+  COMMAND ${NVCC} -ptx -lineinfo -arch=compute_80 ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu -o kernels.ptx)
+add_custom_target(test_kernels DEPENDS kernels.ptx)
+
 add_executable(laptime_tests
   cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/marshal_test.cpp
   cpp/counters_test.cpp cpp/gpu_counters_test.cpp cpp/nvidia_test.cpp cpp/precision_test.cpp cpp/profiler_test.cpp
   cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp cpp/tracer_test.cpp
-  cpp/views_test.cpp cpp/forest_test.cpp cpp/predict_test.cpp)
+  cpp/views_test.cpp cpp/forest_test.cpp cpp/predict_test.cpp
+  cpp/ptx_hints_test.cpp cpp/ptx_input_test.cpp cpp/ptx_property_test.cpp cpp/ptx_test.cpp)
 target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_gpu_tool laptime_marshal laptime_monitor
                                             laptime_precision GTest::gmock_main)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
+                                                 LAPTIME_TEST_PTX="${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx"
                                                  LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>")
-add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool)
+add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool test_kernels)
 gtest_discover_tests(laptime_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)

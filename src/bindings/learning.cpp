@@ -67,13 +67,7 @@ class Measurements {
 };
 
 Model learn(const Measurements& self, const Model* base, std::uint64_t seed, bool interval_only) {
-  Model model = without_gil([&] { return predict::learn(self.rows(), {base, seed, !interval_only, !interval_only}); });
-  if (model.predictors.empty()) {
-    throw invalid(
-        fmt::format("the measurements are too few to learn from; a GPU needs {} of one kind of operator and type",
-                    predict::kFewestRows));
-  }
-  return model;
+  return without_gil([&] { return predict::learn(self.rows(), {base, seed, !interval_only, !interval_only}); });
 }
 
 nb::tuple cross_validate(const Measurements& self, const std::string& unit, std::uint64_t seed) {

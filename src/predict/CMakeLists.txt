@@ -1,5 +1,5 @@
 laptime_part(predict
   SOURCES data_sheets.cpp gpu.cpp operation.cpp formula.cpp kernel_formula.cpp tiling.cpp features.cpp model.cpp
           measurement.cpp fitting.cpp learning.cpp evaluation.cpp
-          lowering.cpp workload.cpp recorded_work.cpp forecast.cpp
+          lowered_log.cpp lowering.cpp workload.cpp recorded_work.cpp forecast.cpp
   USES laptime_analysis laptime_forest laptime_ptx)

@@ -19,8 +19,9 @@ struct Constants {
 
   double compute_share = 0.9;  // of the peak
   double amd_share = 0.85;
+  double issue_share = 0.85;  // with 128 fp32 lanes, each load takes the issue slot of a multiply-add
   double memory_share = 0.85;
-  double cache_speedup = 2;
+  double cache_bytes = 12;   // that the L2 gives an SM in a cycle
   double cache_share = 0.5;  // of the L2 that data may fill and stay there
   // Past this hunger the power limit lowers the clock, by the exponent.
   double sated_hunger = 600;
@@ -67,8 +68,9 @@ inline constexpr auto kConstantFields = std::to_array<ConstantField>({
     {"overlap", &Constants::overlap, Target::kTime, 0.5},
     {"compute_share", &Constants::compute_share, Target::kTime, 0.2},
     {"amd_share", &Constants::amd_share, Target::kTime, 0.3},
+    {"issue_share", &Constants::issue_share, Target::kTime, 0.1},
     {"memory_share", &Constants::memory_share, Target::kTime, 0.15},
-    {"cache_speedup", &Constants::cache_speedup, Target::kTime, 0.6},
+    {"cache_bytes", &Constants::cache_bytes, Target::kTime, 0.6},
     {"cache_share", &Constants::cache_share, Target::kTime, 0.6},
     {"sated_hunger", &Constants::sated_hunger, Target::kTime, 0.4},
     {"throttle_exponent", &Constants::throttle_exponent, Target::kTime, 0.4},

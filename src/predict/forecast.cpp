@@ -60,10 +60,18 @@ class Sum {
 double below(const Estimate& estimate) { return std::log(estimate.value / estimate.low); }
 double above(const Estimate& estimate) { return std::log(estimate.high / estimate.value); }
 
+// A product that is measured again and again may find its weights in the cache. In a model, other layers have pushed
+// them out.
+void read_weights_from_memory(Estimate& time, const Operation& op, const Gpu& gpu) {
+  if (op.kind != Kind::kMatmul || op.b > 1) return;
+  const double bandwidth = gpu.bandwidth_gb_s * 1e9 * op.conditions.memory_clock * Constants().memory_share;
+  time = time.times(std::max(1.0, op.n * op.k * bytes_of(op.type) / bandwidth / time.value));
+}
+
 // The host launches while the GPU works, so the slower of the two decides.
 void wait_for_host(Forecast& result, double idle_watts) {
   for (const auto part : {&Estimate::value, &Estimate::low, &Estimate::high}) {
-    const double waiting = std::max(0.0, result.launches * kHostSeconds.*part - result.time.*part);
+    const double waiting = std::max(0.0, result.host_calls * kHostSeconds.*part - result.time.*part);
     result.time.*part += waiting;
     result.energy.*part += waiting * idle_watts;
   }
@@ -99,14 +107,15 @@ Forecast forecast(const Workload& workload, const Gpu& gpu, const Model& model, 
     if (!gpu.has(op.type))
       return {.gpu = gpu, .problem = fmt::format("has no {}", name_of(op.type)), .fits = result.fits};
     Estimate its_time = model.estimate(op, gpu, Target::kTime);
-    for (const auto part : {&Estimate::value, &Estimate::low, &Estimate::high}) its_time.*part *= item.count;
+    if (workload.runs_in_pytorch) read_weights_from_memory(its_time, op, gpu);
+    its_time = its_time.times(item.count);
     const Estimate power = model.estimate(op, gpu, Target::kPower);
     if (item.count > 0) {
       time.add(its_time.value, below(its_time), above(its_time));
       energy.add(its_time.value * power.value, std::hypot(below(its_time), below(power)),
                  std::hypot(above(its_time), above(power)));
     }
-    result.launches += item.count;
+    result.host_calls += item.count - item.inner_count;
     result.basis_shares[static_cast<std::size_t>(its_time.basis)] += its_time.value;
     result.rows.push_back({std::move(item), its_time, power});
   }

@@ -26,7 +26,7 @@ struct Forecast {
   Estimate time;  // its basis is the one that most of it has
   Estimate energy;
   double gpu_time = 0;  // less than the time where the GPU waits for the host's launches
-  double launches = 0;
+  double host_calls = 0;
   std::array<double, kBasisNames.size()> basis_shares{};
   std::optional<bool> fits;
 

@@ -17,8 +17,12 @@ constexpr std::size_t kCalibrationRows = 12'000;
 // Up to here all folds are tried, and both kinds of forest.
 constexpr std::size_t kFewRows = 6000;
 constexpr std::size_t kFolds = 5;
+// Fewer are only remembered: they neither fit constants nor give an interval.
+constexpr std::size_t kFewestRows = 15;
 // No measurement repeats more exactly.
 constexpr double kLeastSpread = 0.005;
+// Assumed: the formula is that much further off for what was never measured than for a GPU that was held out.
+constexpr double kUnmeasuredWidening = 2;
 
 using Errors = std::vector<double>;  // logarithms of measured over predicted
 
@@ -112,29 +116,42 @@ std::vector<Correction> family_corrections(const Rows& rows, const Constants& co
   return corrections;
 }
 
-// Empty if there is only one GPU.
-std::optional<Spread> unseen_spread(const Rows& rows, const Constants& guess, std::uint64_t seed) {
+// Sets the intervals for other GPUs and for the formula, unless there is only one GPU.
+void calibrate(Predictor& result, const Rows& rows, const Constants& guess, std::uint64_t seed) {
   std::vector<Fold> folds = folds_of(rows, Unit::kFamily, 0, seed);
   if (folds.empty()) folds = folds_of(rows, Unit::kGpu, 0, seed);
-  if (folds.empty()) return std::nullopt;
+  if (folds.empty()) return;
   // Each fold has the same say.
   const std::size_t each = kCalibrationRows / folds.size();
-  Errors errors(each * folds.size());
+  Errors corrected(each * folds.size());
+  Errors plain(corrected.size());
   for_each_in_parallel(folds.size(), 0, [&](std::size_t index) {
     const Rows training = balanced_sample(folds[index].training, kCalibrationRows, seed);
     Predictor predictor{fit_constants(training, guess, seed)};
     predictor.families = family_corrections(training, predictor.constants, seed);
     const Rows held_out = balanced_sample(folds[index].held_out, each, seed);
     for (std::size_t place = 0; place < each; ++place) {
-      const Measurement& row = *held_out[place % held_out.size()];
-      errors[index * each + place] =
-          std::log(row.value / predictor.estimate(row.operation, *row.gpu, row.target).value);
+      const auto& [op, gpu, target, value, kernel] = *held_out[place % held_out.size()];
+      corrected[index * each + place] = std::log(value / predictor.estimate(op, *gpu, target).value);
+      plain[index * each + place] =
+          kUnmeasuredWidening * std::log(value / physics(op, *gpu, predictor.constants).of(target));
     }
   });
-  return spread_of(std::move(errors));
+  result.unseen_spread = spread_of(std::move(corrected));
+  result.formula_spread = spread_of(std::move(plain));
 }
 
-Correction own_correction(const Rows& rows, const Constants& constants, std::uint64_t seed) {
+Correction own_correction(const Rows& rows, const Predictor& predictor, std::uint64_t seed) {
+  const Constants& constants = predictor.constants;
+  const Samples samples = samples_of(rows, constants, false);
+  const Gpu& gpu = *rows.front()->gpu;
+  Correction result{gpu.name, gpu.family, traits_of(gpu, rows.front()->operation.type), rows.size(),
+                    envelope_of(samples)};
+  if (rows.size() < kFewestRows) {
+    result.spread = predictor.unseen_spread;
+    result.forest = own_forest(samples, false, seed);
+    return result;
+  }
   std::vector<Fold> folds;
   for (const Unit unit : {Unit::kKernel, Unit::kWeights, Unit::kShape, Unit::kRow}) {
     if (folds.size() < kFolds) folds = folds_of(rows, unit, kFolds, seed);
@@ -150,20 +167,17 @@ Correction own_correction(const Rows& rows, const Constants& constants, std::uin
   }
   const bool boosted = of_boosted.mean_error(of_boosted.trust()) < of_averaged.mean_error(of_averaged.trust());
   const Trial& trial = boosted ? of_boosted : of_averaged;
-  const Samples samples = samples_of(rows, constants, false);
-  const Gpu& gpu = *rows.front()->gpu;
-  return {gpu.name,
-          gpu.family,
-          traits_of(gpu, rows.front()->operation.type),
-          rows.size(),
-          envelope_of(samples),
-          spread_of(trial.errors(trial.trust())),
-          own_forest(samples, boosted, seed).times(trial.trust())};
+  result.spread = spread_of(trial.errors(trial.trust()));
+  result.forest = own_forest(samples, boosted, seed).times(trial.trust());
+  return result;
 }
 
-Predictor first_predictor(const Rows& rows, const Constants& guess, const LearningOptions& options) {
-  Predictor predictor{guess};
-  // How wrong the formula was before it saw these rows is how wrong it will be for what was never measured.
+// `similar` is the one that has stood in so far, or has the first guesses.
+Predictor first_predictor(const Rows& rows, const Predictor& similar, const LearningOptions& options) {
+  const Constants& guess = similar.constants;
+  Predictor predictor{guess, similar.formula_spread, similar.formula_spread};
+  if (rows.size() < kFewestRows) return predictor;
+  // Until GPUs can be held out: how wrong the formula was before it saw these rows.
   predictor.formula_spread =
       spread_of(samples_of(balanced_sample(rows, kCalibrationRows, options.seed), guess, true).targets());
   if (!options.for_own_gpus && !options.for_other_gpus) return predictor;
@@ -171,7 +185,7 @@ Predictor first_predictor(const Rows& rows, const Constants& guess, const Learni
   predictor.unseen_spread = predictor.formula_spread;
   if (!options.for_other_gpus) return predictor;
   predictor.families = family_corrections(rows, predictor.constants, options.seed);
-  predictor.unseen_spread = unseen_spread(rows, guess, options.seed).value_or(predictor.formula_spread);
+  calibrate(predictor, rows, guess, options.seed);
   return predictor;
 }
 
@@ -187,20 +201,18 @@ Model learn(const Rows& all_rows, const LearningOptions& options) {
   Model model;
   if (options.base != nullptr) model.credits = options.base->credits;
   for (const auto& [subject, rows] : by_subject(all_rows)) {
-    std::vector<Rows> gpus = by_gpu(rows);
-    std::erase_if(gpus, [](const Rows& own) { return own.size() < kFewestRows; });
-    if (gpus.empty()) continue;
+    const std::vector<Rows> gpus = by_gpu(rows);
     const auto* known = options.base != nullptr ? options.base->nearest(subject) : nullptr;
     Predictor& predictor = model.predictors[subject];
     if (known != nullptr && known->first == subject && !known->second.own.empty()) {
       predictor = known->second;
     } else {
-      predictor = first_predictor(rows, known != nullptr ? known->second.constants : Constants(), options);
+      predictor = first_predictor(rows, known != nullptr ? known->second : Predictor(), options);
     }
     if (!options.for_own_gpus) continue;
     predictor.own.insert(predictor.own.begin(), gpus.size(), {});
     for_each_in_parallel(gpus.size(), 0, [&](std::size_t gpu) {
-      predictor.own[gpu] = own_correction(gpus[gpu], predictor.constants, options.seed);
+      predictor.own[gpu] = own_correction(gpus[gpu], predictor, options.seed);
     });
   }
   return model;

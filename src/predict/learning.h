@@ -6,9 +6,6 @@
 
 namespace laptime::predict {
 
-// With fewer, a GPU's rows teach nothing.
-inline constexpr std::size_t kFewestRows = 10;
-
 struct LearningOptions {
   // Its predictors are kept, with the rows' corrections before their own.
   const Model* base = nullptr;

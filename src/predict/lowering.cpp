@@ -149,9 +149,9 @@ Lowered backward_convolution(const Call& call) {
 }
 
 // Query, key and value are each [batch, heads, length, width]. Going backward, a gradient comes first.
-template <Kind kKind, std::size_t kCausal>
+template <Kind kKind, std::size_t kCausal, std::size_t kQuery = kKind == Kind::kAttention ? 0 : 1>
 Lowered attention(const Call& call) {
-  const Inputs in = call.in.subspan(kKind == Kind::kAttention ? 0 : 1);
+  const Inputs in = call.in.subspan(kQuery);
   const std::optional<DataType> type = float_type(in[0]);
   if (!type || !in[0].is_tensor(4) || !in[1].is_tensor(4) || !in[2].is_tensor(4)) return std::nullopt;
   const Input& causal = call.in[kCausal];
@@ -197,6 +197,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {"_scaled_dot_product_flash_attention_backward _scaled_dot_product_efficient_attention_backward",
      attention<Kind::kAttentionBackward, 11>},
     {"_scaled_dot_product_cudnn_attention_backward", attention<Kind::kAttentionBackward, 14>},
+    {"fused_attention", attention<Kind::kAttention, 5>},
+    {"fused_attention_backward", attention<Kind::kAttentionBackward, 5, 0>},
     {"mkldnn_rnn_layer", recurrent_layer<1>},
     {"mkldnn_rnn_layer_backward", recurrent_layer<2>},
 

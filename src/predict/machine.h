@@ -6,6 +6,11 @@
 
 namespace laptime::predict {
 
+inline double design_share(const Gpu& gpu, DataType type, const Constants& constants) {
+  if (gpu.is_amd()) return constants.amd_share;
+  return type == DataType::kFp32 && sm_width(gpu, type) > 1.5 ? constants.issue_share : 1;
+}
+
 // A GPU at an operation's clocks, in seconds and bytes.
 struct Machine {
   Machine(const Operation& op, const Gpu& gpu, const Constants& fitted)
@@ -13,7 +18,7 @@ struct Machine {
         sms(gpu.sms),
         hertz(gpu.core_mhz * 1e6 * op.conditions.core_clock),
         peak(gpu.peak_flops(op.type) * op.conditions.core_clock),
-        reached(peak * constants.compute_share * (gpu.is_amd() ? constants.amd_share : 1)),
+        reached(peak * constants.compute_share * design_share(gpu, op.type, constants)),
         fp32_instructions(gpu.vector_fp32_tflops * 0.5e12 * op.conditions.core_clock),
         fp64_instructions(gpu.vector_fp64_tflops * 0.5e12 * op.conditions.core_clock),
         bandwidth(gpu.bandwidth_gb_s * 1e9 * op.conditions.memory_clock),
@@ -26,11 +31,12 @@ struct Machine {
 
   // The share of a working set that does not stay in the cache from one run to the next.
   double missed(double bytes) const {
-    const double fill = bytes / (l2_bytes * constants.cache_share);
-    return fill * fill / (1 + fill * fill);
+    const double odds = std::pow(bytes / (l2_bytes * constants.cache_share), 2);
+    return odds / (1 + odds);
   }
   double moving(double bytes) const {
-    return bytes / (bandwidth * constants.memory_share) * std::lerp(1 / constants.cache_speedup, 1, missed(bytes));
+    const double from_cache = sms * feed * constants.cache_bytes / constants.feed_bytes;
+    return bytes * std::lerp(1 / from_cache, 1 / (bandwidth * constants.memory_share), missed(bytes));
   }
 
   const Constants& constants;

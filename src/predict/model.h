@@ -17,6 +17,8 @@ struct Estimate {
   double low = 0;
   double high = 0;
   Basis basis = Basis::kFormula;
+
+  Estimate times(double factor) const { return {value * factor, low * factor, high * factor, basis}; }
 };
 
 // Of the logarithm of measured over predicted, in measurements that were held out.

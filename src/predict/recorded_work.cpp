@@ -8,53 +8,12 @@
 #include "analysis/model_summary.h"
 #include "base/error.h"
 #include "base/statistics.h"
+#include "predict/lowered_log.h"
 
 namespace laptime::predict {
 namespace {
 
-// An operator's own time says that it does the work itself, and doesn't just call others, from here on.
-constexpr Nanos kTellingSelfTime = 200'000;
-
 double in_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
-
-// The outermost operator that has a rule stands for all that it calls.
-struct LoweredLog {
-  explicit LoweredLog(OperatorLog its_log)
-      : log(std::move(its_log)),
-        places(attribute(log, layers)),
-        owners(log.spans.size(), kNoSpan),
-        calls_work(log.spans.size()) {
-    std::map<std::pair<TextId, TextId>, bool> has_rule;
-    for (SpanIndex index = 0; index < log.spans.size(); ++index) {
-      const HostSpan& span = log.spans[index];
-      const SpanIndex parent = places.spans[index].parent;
-      if (parent != kNoSpan) owners[index] = owners[parent];
-      if (owners[index] != kNoSpan || span.kind != SpanKind::kOperator) continue;
-      const auto [known, is_new] = has_rule.try_emplace({span.name, span.inputs});
-      if (is_new) known->second = lower(log.texts[span.name], log.texts[span.inputs]).has_value();
-      if (known->second) owners[index] = index;
-    }
-    for (auto index = static_cast<SpanIndex>(log.spans.size()); index-- > 0;) {
-      const SpanIndex parent = places.spans[index].parent;
-      if (parent != kNoSpan && (owners[index] == index || calls_work[index] || is_unmodelled(index)))
-        calls_work[parent] = true;
-    }
-  }
-
-  bool is_unmodelled(SpanIndex index) const {
-    const HostSpan& span = log.spans[index];
-    if (span.kind != SpanKind::kOperator || owners[index] != kNoSpan) return false;
-    const Nanos self = places.spans[index].self;
-    const bool works_itself = !calls_work[index] || self > std::max(kTellingSelfTime, span.length / 2);
-    return works_itself && !is_bookkeeping(log.texts[span.name]);
-  }
-
-  LayerTree layers;
-  OperatorLog log;
-  Attribution places;
-  std::vector<SpanIndex> owners;
-  std::vector<bool> calls_work;
-};
 
 struct Tally {
   double count = 0;
@@ -69,22 +28,23 @@ WorkloadBuilder sum_up(const LoweredLog& lowered, const Intervals* when) {
     const auto part = std::ranges::upper_bound(when->parts(), start, {}, &Interval::to);
     return part != when->parts().end() && part->from <= start;
   };
-  std::map<std::tuple<TextId, TextId, bool>, Tally> modelled;
+  std::map<std::tuple<std::string_view, std::string_view, bool>, Tally> modelled;
   WorkloadBuilder builder;
   for (SpanIndex index = 0; index < log.spans.size(); ++index) {
     const HostSpan& span = log.spans[index];
     const SpanPlace& place = lowered.places.spans[index];
     if (place.phase == Phase::kDataLoading || !is_wanted(span.start)) continue;
     if (lowered.owners[index] == index) {
-      Tally& tally = modelled[{span.name, span.inputs, place.phase == Phase::kOptimizer}];
-      tally = {tally.count + 1, tally.time + span.length};
+      const auto [name, inputs, count] = lowered.call_of(index);
+      Tally& tally = modelled[{name, inputs, place.phase == Phase::kOptimizer}];
+      tally = {tally.count + count, tally.time + span.length};
     } else if (lowered.is_unmodelled(index)) {
       builder.add_unmodelled(log.texts[span.name], 1, in_seconds(place.self));
     }
   }
   for (const auto& [key, tally] : modelled) {
     const auto [name, inputs, is_optimizer] = key;
-    builder.add({log.texts[name], log.texts[inputs], "", tally.count, in_seconds(tally.time), is_optimizer});
+    builder.add({name, inputs, "", tally.count, in_seconds(tally.time), is_optimizer});
   }
   return builder;
 }

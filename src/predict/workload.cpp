@@ -8,6 +8,17 @@
 #include <utility>
 
 namespace laptime::predict {
+namespace {
+
+std::string name_on_gpu(std::string_view recorded) {
+  std::string name(recorded);
+  for (const std::string_view part : {"_for_cpu", "mkldnn_"}) {
+    if (const std::size_t place = name.find(part); place != std::string::npos) name.erase(place, part.size());
+  }
+  return name;
+}
+
+}  // namespace
 
 double Workload::unmodelled_share() const {
   double share = 0;
@@ -44,9 +55,10 @@ bool WorkloadBuilder::add(const Call& call) {
     const std::string key = fmt::format("{} {} {} {:.1f} {} {} {} {}", call.name, name_of(op.kind), name_of(op.type),
                                         op.passes, op.causal, op.group, op.window, is_merged ? "" : shape_of(op));
     const auto [place, is_new] = places_.try_emplace(key, items_.size());
-    if (is_new) items_.push_back({std::string(call.name), op, 0, is_merged});
+    if (is_new) items_.push_back({name_on_gpu(call.name), op, 0, is_merged});
     WorkItem& item = items_[place->second];
     item.count += count * call.count * (is_merged ? op.n : 1);
+    item.inner_count += (count - 1) * call.count;
   }
   return true;
 }
@@ -62,6 +74,7 @@ Workload WorkloadBuilder::finish(std::string_view shares_are_of, double steps, d
   for (WorkItem& item : workload.items) {
     if (item.is_optimizer) item.operation.n = std::ceil(std::exchange(item.count, steps) / steps);
     item.count /= per;
+    item.inner_count /= per;
   }
   for (Unmodelled& entry : unmodelled_ | std::views::values)
     workload.unmodelled.push_back({std::move(entry.name), entry.calls / per, weight_ > 0 ? entry.share / weight_ : 0});

@@ -13,6 +13,7 @@ struct WorkItem {
   Operation operation;
   double count = 1;
   bool is_optimizer = false;
+  double inner_count = 0;  // of those, how many a library launches without a call from PyTorch
 };
 
 // An operator that has no rule.

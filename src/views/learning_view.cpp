@@ -62,16 +62,13 @@ Listing gpu_listing(const predict::Catalogue& catalogue, const predict::Model& m
 
 Listing training_listing(const std::string& path, const predict::Rows& rows, const predict::Model& model) {
   Json learned = Json::array();
-  ReportText text{.heading = {"Wrote " + printable(path)},
-                  .columns = {"learned", "GPU", "rows", "80% within"},
-                  .footnotes = {"The interval is that of rows held out while training. Use the file with --model."}};
-  std::size_t unused = 0;
+  ReportText text{
+      .heading = {"Wrote " + printable(path)},
+      .columns = {"learned", "GPU", "rows", "80% within"},
+      .footnotes = {"The interval is that of rows held out while training; with too few rows, that of an unseen GPU.",
+                    "Use the file with --model."}};
   for (const auto& [subject, of_subject] : by_subject(rows)) {
     for (const predict::Rows& own : by_gpu(of_subject)) {
-      if (own.size() < predict::kFewestRows) {
-        unused += own.size();
-        continue;
-      }
       const Gpu& gpu = *own.front()->gpu;
       const double factor = std::exp(own_correction(model.predictors.at(subject), gpu)->spread.high);
       learned.push_back(
@@ -79,11 +76,7 @@ Listing training_listing(const std::string& path, const predict::Rows& rows, con
       text.rows.push_back({words_for(subject), gpu.name, format_count(std::ssize(own)), percent(factor - 1)});
     }
   }
-  if (unused > 0) {
-    text.alerts.push_back(fmt::format("{} taught nothing: a GPU needs {} of one kind of operator and type.",
-                                      count_of(static_cast<std::int64_t>(unused), "row"), predict::kFewestRows));
-  }
-  return {dump({{"model", path}, {"learned", learned}, {"unused_rows", unused}}), text};
+  return {dump({{"model", path}, {"learned", learned}}), text};
 }
 
 Listing score_listing(std::span<const predict::Score> scores, std::optional<predict::Unit> held_out) {

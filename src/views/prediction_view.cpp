@@ -185,7 +185,7 @@ std::string CostScale::format(std::optional<double> cost) const {
 }
 
 ReportText prediction_text(const Prediction& prediction) {
-  const bool has_memory = prediction.job.source >= Job::Source::kRecording;
+  const bool has_memory = prediction.job.whole.peak_memory_bytes.has_value();
   const std::optional<CostScale> costs = CostScale::of(prediction);
   ReportText text{heading_of(prediction),
                   {"GPU", prediction.job.step ? "step" : "time", "80% interval", "power", "energy"}};

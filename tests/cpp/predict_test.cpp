@@ -96,7 +96,8 @@ TEST(FormulaProperty, NothingBeatsThePeakOrPassesThePowerLimit) {
     const Physics result = physics(op, one, {});
     ASSERT_TRUE(std::isfinite(result.time)) << shape_of(op);
     EXPECT_GE(result.time, op.uses_matrix_units() ? op.flops() / one.peak_flops(op.type) : 0) << shape_of(op);
-    EXPECT_GE(result.time, op.bytes() / (2 * one.bandwidth_gb_s * 1e9)) << shape_of(op);
+    const bool misses_cache = op.bytes() > 4 * one.l2_mb * (1 << 20);
+    EXPECT_GE(result.time, misses_cache ? op.bytes() / (one.bandwidth_gb_s * 1e9) : 0) << shape_of(op);
     EXPECT_LE(result.power, one.tdp_w);
     Operation twice = op;
     twice.b *= 2;
@@ -190,6 +191,14 @@ TEST(Forecast, AddsRowsAndSaysWhatFits) {
   EXPECT_EQ(forecast(work, gpu("l4"), {}, {}).fits, false);
   EXPECT_EQ(forecast(work, gpu("t4"), {}, {}).problem, "has no bf16");
   EXPECT_THROW(forecast(work, priced, {}, {.core_mhz = 1}), Error);
+}
+
+TEST(Forecast, AModelsWeightsDoNotStayInTheCache) {
+  Workload work{.items = {{"linear", {.type = DataType::kBf16, .m = 1, .n = 4096, .k = 4096}}}};
+  const double from_memory = 2.0 * 4096 * 4096 / 864e9;
+  EXPECT_LT(forecast(work, gpu("l40s"), {}, {}).gpu_time, from_memory);
+  work.runs_in_pytorch = true;
+  EXPECT_GT(forecast(work, gpu("l40s"), {}, {}).gpu_time, from_memory);
 }
 
 TEST(Forecast, TinyOperatorsWaitForTheHost) {

@@ -125,6 +125,23 @@ def test_a_profile_on_the_cpu_gives_a_step_on_each_gpu():
     assert found["step"]["cost"] == pytest.approx(found["step"]["time_s"] / 3600)
 
 
+def test_a_profile_fuses_what_a_gpu_fuses():
+    script = """
+    import torch
+    from torch.nn import functional
+    weights = torch.ones(64, 64, requires_grad=True)
+    heads = torch.ones(2, 4, 128, 64) @ weights
+    mixed = functional.scaled_dot_product_attention(heads, heads, heads, dropout_p=0.1, is_causal=True)
+    (functional.dropout(mixed) @ weights).sum().backward()
+    """
+    record(script, "--profile")
+    rows = json.loads(cli("predict", "run", "run.lap", "--gpu", "l4", "--json").stdout)["rows"]
+    assert product_flops(rows) == 5 * 2 * 1024 * 64 * 64
+    fused = {row["op"]: row["count"] for row in rows if "attention" in row["op"] or "dropout" in row["op"]}
+    assert fused == {f"aten::{op}{way}": 1 for op in ("fused_attention", "native_dropout") for way in ("", "_backward")}
+    assert not [row for row in rows if row["op"] in ("aten::mul", "aten::bernoulli_", "aten::_safe_softmax")]
+
+
 def test_a_recording_without_a_profile_says_what_to_do():
     record("pass")
     result = cli("predict", "run", "run.lap", "--gpu", "l4")

@@ -1,0 +1,93 @@
+#include "predict/lowered_log.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "predict/lowering.h"
+
+namespace laptime::predict {
+namespace {
+
+// An operator's own time says that it does the work itself, and doesn't just call others, from here on.
+constexpr Nanos kTellingSelfTime = 200'000;
+
+// What a CPU does in many operators, and a GPU in one each way.
+struct Fusion {
+  std::string_view on_cpu, forward, backward;
+};
+
+constexpr auto kFusions = std::to_array<Fusion>({
+    {"aten::dropout", "aten::native_dropout", "aten::native_dropout_backward"},
+    {"aten::_scaled_dot_product_attention_math", "aten::fused_attention", "aten::fused_attention_backward"},
+});
+
+const Fusion* fusion_of(const OperatorLog& log, const HostSpan& span, const SpanPlace& place) {
+  if (!log.work.empty() || place.children == 0) return nullptr;
+  const auto* fusion = std::ranges::find(kFusions, log.texts[span.name], &Fusion::on_cpu);
+  return fusion != kFusions.end() && lower(fusion->forward, log.texts[span.inputs]) ? fusion : nullptr;
+}
+
+}  // namespace
+
+LoweredLog::LoweredLog(OperatorLog its_log)
+    : log(std::move(its_log)), owners(log.spans.size(), kNoSpan), calls_work_(log.spans.size()) {
+  LayerTree layers;
+  places = attribute(log, layers);
+  find_owners();
+  for (auto index = static_cast<SpanIndex>(log.spans.size()); index-- > 0;) {
+    const SpanIndex parent = places.spans[index].parent;
+    if (parent != kNoSpan && (owners[index] == index || calls_work_[index] || is_unmodelled(index)))
+      calls_work_[parent] = true;
+  }
+}
+
+void LoweredLog::find_owners() {
+  std::map<std::pair<TextId, TextId>, bool> has_rule;
+  std::map<SpanIndex, Call> due_backward;                   // by the fused forward operator
+  std::unordered_map<std::int64_t, SpanIndex> fused_links;  // to the same
+  for (SpanIndex index = 0; index < log.spans.size(); ++index) {
+    const HostSpan& span = log.spans[index];
+    const SpanPlace& place = places.spans[index];
+    SpanIndex& owner = owners[index];
+    if (place.parent != kNoSpan) owner = owners[place.parent];
+    if (span.kind != SpanKind::kOperator) continue;
+    const std::string_view inputs = log.texts[span.inputs];
+    if (owner != kNoSpan) {
+      // It is part of another.
+    } else if (span.pass == Pass::kBackward && fused_links.contains(span.link)) {
+      Call& due = due_backward[fused_links[span.link]];
+      fused_[owner = index] = due;
+      due.count = 0;
+    } else if (const Fusion* fusion = fusion_of(log, span, place)) {
+      fused_[owner = index] = {fusion->forward, inputs};
+      due_backward[index] = {fusion->backward, inputs};
+    } else {
+      const auto [known, is_new] = has_rule.try_emplace({span.name, span.inputs});
+      if (is_new) known->second = lower(log.texts[span.name], inputs).has_value();
+      if (known->second) owner = index;
+    }
+    if (span.link == kNull || span.pass == Pass::kBackward) continue;
+    // Of the operators that share a link, the last one is that of the backward node.
+    if (due_backward.contains(owner)) {
+      fused_links[span.link] = owner;
+    } else {
+      fused_links.erase(span.link);
+    }
+  }
+}
+
+LoweredLog::Call LoweredLog::call_of(SpanIndex index) const {
+  if (const auto fused = fused_.find(index); fused != fused_.end()) return fused->second;
+  return {log.texts[log.spans[index].name], log.texts[log.spans[index].inputs]};
+}
+
+bool LoweredLog::is_unmodelled(SpanIndex index) const {
+  const HostSpan& span = log.spans[index];
+  if (span.kind != SpanKind::kOperator || owners[index] != kNoSpan) return false;
+  const Nanos self = places.spans[index].self;
+  const bool works_itself = !calls_work_[index] || self > std::max(kTellingSelfTime, span.length / 2);
+  return works_itself && !is_bookkeeping(log.texts[span.name]);
+}
+
+}  // namespace laptime::predict
