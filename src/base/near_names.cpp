@@ -53,7 +53,7 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
 
 std::string suggestion(std::string_view name, const std::vector<std::string>& known) {
   const std::vector<std::string> near = nearest_names(name, known);
-  if (near.empty()) return "";
+  if (near.empty() || name.empty()) return "";
   return fmt::format("did you mean {}{}{}? ", fmt::join(near.begin(), near.end() - 1, ", "),
                      near.size() > 1 ? " or " : "", near.back());
 }

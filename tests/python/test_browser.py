@@ -313,3 +313,21 @@ def test_a_profiled_cell_in_jupyterlab_runs_from_line_to_native_kernel(page, lab
     expect(layers).to_contain_text("blocks (ModuleList)")
     picture(page.locator(".jp-CodeCell").last, "profile")
     assert page.outside == []
+
+
+def test_a_prediction_in_jupyterlab_is_a_table_and_a_chart(page, lab):
+    cells = [
+        "%load_ext laptime\nimport torch, laptime",
+        'with torch.device("meta"):\n'
+        "    model = torch.nn.Transformer(2048, 16, 12, 12, 8192, batch_first=True)\n"
+        "    batch = torch.empty(8, 1024, 2048)",
+        'prices = {"l4": 0.8, "a100-sxm": 1.6, "h100-sxm": 2.5, "mi300x": 2.3}\n'
+        'laptime.predict(model, (batch, batch), list(prices), training=True, dtype="bf16", prices=prices)',
+    ]
+    open_notebook(page, lab(write_notebook(*cells)))
+    command(page, "application:toggle-left-area")
+    command(page, "notebook:run-all-cells")
+    cell = page.locator(".jp-CodeCell").nth(2)
+    expect(cell.locator("tr", has_text="l4").first).to_contain_text("no (24 GB)")
+    assert cell.get_by_alt_text("figures as bars").evaluate("image => image.naturalWidth") > 0
+    picture(cell, "prediction")

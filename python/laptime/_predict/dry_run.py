@@ -89,7 +89,8 @@ def _run(model: torch.nn.Module, inputs: Any, step: Step, mode: fake_tensor.Fake
                 if optimizer:
                     optimizer.step()
     title = f"{type(model).__name__}, {'a training step' if step.training else 'inference'}"
-    return watch.calls.job(title, watch.peak_bytes, step.training)
+    calls: _core.Calls = watch.calls
+    return calls.job(title, watch.peak_bytes, step.training)
 
 
 def _ready_optimizer(model: torch.nn.Module, step: Step) -> torch.optim.Optimizer | None:

@@ -46,7 +46,7 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
 
 class OperatorWatch(TorchDispatchMode):
     def __init__(self, held: Iterable[torch.Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls = _core.Calls()
         self.in_optimizer = False
         self.peak_bytes = 0
