@@ -105,8 +105,9 @@ class Grower {
       if (low_[feature / kLanes][feature % kLanes] < high_[feature / kLanes][feature % kLanes])
         varying_[count++] = feature;
     }
-    const auto tried = random_.draw(std::span(varying_).first(count),
-                                    static_cast<std::size_t>(std::ceil(options_.feature_share * double(count))));
+    const auto tried =
+        random_.draw(std::span(varying_).first(count),
+                     static_cast<std::size_t>(std::ceil(options_.feature_share * static_cast<double>(count))));
     for (const std::uint32_t feature : tried) {
       const float low = low_[feature / kLanes][feature % kLanes];
       const float high = high_[feature / kLanes][feature % kLanes];

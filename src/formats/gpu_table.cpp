@@ -29,8 +29,8 @@ void complete(Gpu& gpu) {
   if (gpu.family.empty()) gpu.family = gpu.name;
   if (gpu.vendor.empty()) gpu.vendor = "nvidia";
   if (gpu.process_nm == 0) gpu.process_nm = 5;
-  double& fp32 = gpu.tflops[static_cast<std::size_t>(predict::DataType::kFp32)];
-  double& fp64 = gpu.tflops[static_cast<std::size_t>(predict::DataType::kFp64)];
+  const double fp32 = gpu.tflops[static_cast<std::size_t>(predict::DataType::kFp32)];
+  const double fp64 = gpu.tflops[static_cast<std::size_t>(predict::DataType::kFp64)];
   if (gpu.vector_fp32_tflops == 0) gpu.vector_fp32_tflops = fp32;
   if (gpu.vector_fp64_tflops == 0) gpu.vector_fp64_tflops = fp64 > 0 ? fp64 : fp32 / 64;
 }

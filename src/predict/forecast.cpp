@@ -21,7 +21,7 @@ double clock_share(std::optional<double> wanted, double usual, std::string_view 
   if (usual <= 0)
     throw invalid(
         fmt::format("the {} clock of {} is not known; give it as memory_mhz in a catalogue", which, gpu.name));
-  if (!(*wanted >= usual / 10 && *wanted <= usual * 1.5)) {
+  if (std::isnan(*wanted) || *wanted < usual / 10 || *wanted > usual * 1.5) {
     throw invalid(fmt::format("a {} clock of {:g} MHz is too far from {}'s {:g}; choose from {:.0f} to {:.0f}", which,
                               *wanted, gpu.name, usual, std::ceil(usual / 10), std::floor(usual * 1.5)));
   }
@@ -33,7 +33,7 @@ class Sum {
  public:
   void add(double value, double log_low, double log_high) {
     value_ += value;
-    for (auto& [side, width] : {std::pair(&low_, log_low), {&high_, log_high}}) {
+    for (const auto& [side, width] : {std::pair(&low_, log_low), {&high_, log_high}}) {
       side->together += value * width;
       side->apart += std::pow(value * width, 2);
     }

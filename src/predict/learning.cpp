@@ -64,7 +64,7 @@ class Trial {
  public:
   void add(const Forest& forest, const Samples& samples) {
     for (std::size_t row = 0; row < samples.size(); ++row)
-      rows_.push_back({samples.targets()[row], forest.predict({samples.row(row), samples.features()})});
+      rows_.emplace_back(samples.targets()[row], forest.predict({samples.row(row), samples.features()}));
   }
 
   Errors errors(double trust) const {

@@ -290,8 +290,9 @@ std::optional<std::vector<Launches>> lower(std::string_view name, std::string_vi
   // Tensors without elements launch nothing, and no tensor has the other sizes that a damaged trace may give.
   std::erase_if(*lowered, [](const Launches& one) {
     const Operation& op = one.operation;
-    return !(std::min({op.b, op.m, op.n, op.k, op.group, op.window, one.count}) >= 1 && op.flops() < 1e24 &&
-             std::max({op.b, op.m, op.n, op.k}) < 1e15 && op.passes > 0);
+    const bool is_sound = std::min({op.b, op.m, op.n, op.k, op.group, op.window, one.count}) >= 1 &&
+                          op.flops() < 1e24 && std::max({op.b, op.m, op.n, op.k}) < 1e15 && op.passes > 0;
+    return !is_sound;
   });
   return lowered;
 }
