@@ -22,7 +22,7 @@ def measurements_of(*tables: pd.DataFrame) -> _core.Measurements:
 
 
 def rebuild(data: Path) -> _core.Model:
-    tables = [timings.operators, timings.bf16_gemm_time, timings.bf16_gemm_power, timings.fp8_gemms]
+    tables = [timings.operators, timings.bf16_gemm_time, timings.bf16_gemm_power]
     tables += [timings.attention, timings.kernel_power]
     model = measurements_of(*(table(data) for table in tables)).learn(None, 0)
     # Those are no counts of PTX, so a correction would not carry over. How far off the formula is does.

@@ -56,8 +56,9 @@ def model_runs(data: Path) -> pd.DataFrame:
     return runs[runs.option.isna() & runs.workload.isin(model_operators(data).workload)]
 
 
-def _gemms(path: Path, dtype: str) -> pd.DataFrame:
-    return pd.read_csv(path).query("dtype == @dtype").assign(op="matmul", b=1)
+def _gemms(path: Path) -> pd.DataFrame:
+    """The fp8 rows are of one GPU, and no faster than bf16 there, so they would mislead about others."""
+    return pd.read_csv(path).query("dtype == 'bfloat16'").assign(op="matmul", b=1)
 
 
 def _with_sound_power(rows: pd.DataFrame) -> pd.DataFrame:
@@ -65,16 +66,12 @@ def _with_sound_power(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def bf16_gemm_time(data: Path) -> pd.DataFrame:
-    return _gemms(data / "aiconfigurator/gemm_bf16.csv.xz", "bfloat16")
+    return _gemms(data / "aiconfigurator/gemm_bf16.csv.xz")
 
 
 def bf16_gemm_power(data: Path) -> pd.DataFrame:
-    rows = _with_sound_power(_gemms(data / "aiconfigurator/gemm_power.csv.xz", "bfloat16"))
+    rows = _with_sound_power(_gemms(data / "aiconfigurator/gemm_power.csv.xz"))
     return rows.dropna(subset="power_w").drop(columns="time_ms")
-
-
-def fp8_gemms(data: Path) -> pd.DataFrame:
-    return _with_sound_power(_gemms(data / "aiconfigurator/gemm_power.csv.xz", "fp8"))
 
 
 def attention(data: Path) -> pd.DataFrame:
@@ -144,6 +141,7 @@ def kernel_time(data: Path) -> pd.DataFrame:
             "gpu": rows.device,
             "kernel": rows.application + " " + rows.kernel,
             "time_us": rows.time_us,
+            "timing": "eager",
             "threads_per_cta": threads,
             "ctas": rows.workitems / threads,
             "total_instructions": rows.total_instruction_count,

@@ -37,6 +37,8 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
     const std::size_t distance = edit_distance(wanted, lower);
     if (lower.starts_with(wanted + "-")) {
       near.emplace_back(0, other);
+    } else if (wanted.size() > 2 && lower.starts_with(wanted)) {
+      near.emplace_back(1, other);
     } else if (distance <= farthest || (wanted.size() > 2 && lower.find(wanted) != std::string::npos)) {
       near.emplace_back(distance, other);
     }

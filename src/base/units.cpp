@@ -59,6 +59,7 @@ std::string format_seconds(std::optional<double> seconds) {
 
 std::string format_joules(std::optional<double> joules) {
   constexpr auto kUnits = std::to_array<std::string_view>({"mJ", "J", "kJ", "MJ", "GJ"});
+  if (joules > 0.0 && joules < 0.0095) return fmt::format("{:.2g} mJ", joules.value_or(0) * 1000);
   return joules ? scaled(*joules * 1000, 1000, kUnits) : kUnknown;
 }
 

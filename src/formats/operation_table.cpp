@@ -19,6 +19,8 @@ using predict::Kind;
 using predict::Operation;
 
 constexpr double kLargestCount = 1e15;
+// Against the data sheet. Less may be a higher clock or sparsity.
+constexpr double kFastestMeasured = 4;
 
 TextTable table_of(const std::string& file, std::string_view bytes) {
   auto table = TextTable::from_csv(file, to_utf8(bytes), {"op", "dtype", "total_instructions"});
@@ -50,6 +52,18 @@ auto remembering(Find find) {
   };
 }
 
+// Where a point parts thousands, 4.000 would silently be four.
+Numbers whole_numbers(const TextTable& table, std::string_view column) {
+  const std::vector<std::string> texts = optional_texts(table, column);
+  for (std::size_t row = 0; row < texts.size(); ++row) {
+    if (const std::string_view text = bare(texts[row]); text.size() <= 7 && text.ends_with(".000")) {
+      throw invalid(fmt::format("{}: {} is {}, which may mean thousands; write it without a point", table.place(row),
+                                column, in_quotes(text)));
+    }
+  }
+  return optional_numbers(table, column);
+}
+
 std::vector<Operation> operators_in(const TextTable& table) {
   for (const std::string_view column : {"op", "dtype", "b", "m", "n", "k"}) {
     if (!table.has(column)) {
@@ -59,12 +73,9 @@ std::vector<Operation> operators_in(const TextTable& table) {
   }
   const std::vector<std::string> names = table.texts("op");
   const std::vector<std::string> types = table.texts("dtype");
-  const std::array sizes{table.numbers("b"),
-                         table.numbers("m"),
-                         table.numbers("n"),
-                         table.numbers("k"),
-                         optional_numbers(table, "group"),
-                         optional_numbers(table, "window")};
+  const std::array sizes{whole_numbers(table, "b"),        whole_numbers(table, "m"),
+                         whole_numbers(table, "n"),        whole_numbers(table, "k"),
+                         optional_numbers(table, "group"), optional_numbers(table, "window")};
   auto operation_named = remembering(predict::operation_named);
   auto type_named = remembering(predict::type_named);
   std::vector<Operation> operations(table.rows());
@@ -137,7 +148,9 @@ predict::Workload read_operations(const std::string& file, std::string_view byte
   const TextTable table = table_of(file, bytes);
   const std::vector<Operation> operations = operators_in(table);
   const std::vector<std::string> names = table.texts("op");
-  const Numbers counts = optional_numbers(table, "count");
+  if (table.has("counts") && !table.has("count"))
+    throw invalid(fmt::format("{}: the header has a column counts; did you mean count?", table.place_of_header()));
+  const Numbers counts = whole_numbers(table, "count");
   predict::Workload workload;
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const double count = or_else(counts[row], 1);
@@ -178,6 +191,11 @@ std::vector<predict::Measurement> read_measurements(const std::string& file, std
         if (value < 1e-9 || value > 1e6) {
           throw invalid(fmt::format("{:g} {} can't have been measured; mend the value, or leave it empty", value,
                                     target == predict::Target::kTime ? "s" : "W"));
+        }
+        if (target == predict::Target::kTime && value * kFastestMeasured < least_time(op, *measured_on)) {
+          throw invalid(
+              fmt::format("{:g} s is {:.0f} times as fast as {} can be; check the unit, the sizes and the type", value,
+                          least_time(op, *measured_on) / value, measured_on->name));
         }
         measurements.push_back({op, measured_on, target, value, std::string(bare(kernels[row]))});
       }

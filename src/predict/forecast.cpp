@@ -104,8 +104,10 @@ Forecast forecast(const Workload& workload, const Gpu& gpu, const Model& model, 
     if (workload.runs_in_pytorch && op.kind == Kind::kConvolution && op.type == DataType::kFp32 && !gpu.is_amd() &&
         gpu.has(DataType::kTf32))
       op.type = DataType::kTf32;
-    if (!gpu.has(op.type))
-      return {.gpu = gpu, .problem = fmt::format("has no {}", name_of(op.type)), .fits = result.fits};
+    if (!gpu.has(op.type)) {
+      const DataType lacking = settings.type && !gpu.has(*settings.type) ? *settings.type : op.type;
+      return {.gpu = gpu, .problem = fmt::format("has no {}", name_of(lacking)), .fits = result.fits};
+    }
     Estimate its_time = model.estimate(op, gpu, Target::kTime);
     if (workload.runs_in_pytorch) read_weights_from_memory(its_time, op, gpu);
     its_time = its_time.times(item.count);
@@ -133,12 +135,14 @@ Forecast forecast(const Workload& workload, const Gpu& gpu, const Model& model, 
 
 Prediction predict_on(Job job, std::span<const Gpu* const> gpus, const Model& model, const ForecastSettings& settings) {
   if (settings.type) {
-    job.whole.convert(*settings.type);
-    if (job.step) job.step->convert(*settings.type);
-    job.assumptions.push_back(fmt::format("matrix products run in {}", name_of(*settings.type)));
+    const bool only_products = job.source == Job::Source::kModel;
+    job.whole.convert(*settings.type, only_products);
+    if (job.step) job.step->convert(*settings.type, only_products);
+    job.assumptions.push_back(fmt::format("matrix products run in {}, unless they are fp64", name_of(*settings.type)));
   }
   Prediction result{std::move(job)};
   for (const Gpu* gpu : gpus) {
+    if (settings.type && result.job.source == Job::Source::kTable) gpu->require(*settings.type);
     result.whole.push_back(forecast(result.job.whole, *gpu, model, settings));
     if (result.job.step) result.step.push_back(forecast(*result.job.step, *gpu, model, settings));
   }

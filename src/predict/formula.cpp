@@ -104,4 +104,11 @@ double roofline(const Operation& op, const Gpu& gpu) {
   return std::max(computing, op.bytes() / machine.bandwidth);
 }
 
+double least_time(const Operation& op, const Gpu& gpu) {
+  const Constants unused;
+  const Machine machine(op, gpu, unused);
+  const double computing = op.uses_matrix_units() ? op.flops() / machine.peak : 0;
+  return std::max(computing, (op.bytes() - machine.l2_bytes) / machine.bandwidth);
+}
+
 }  // namespace laptime::predict

@@ -58,7 +58,8 @@ Bounds kernel_bounds(const ptx::Features& kernel, const Gpu& gpu, const Machine&
   const double one_thread = (kernel.total_instructions * kInstructionCycles + kernel.global_loads * kLoadCycles +
                              kernel.sync_operations * kBarrierCycles) /
                             (kernel.ctas * kernel.threads_per_cta * machine.hertz);
-  const double waiting = tiles_in(kernel.ctas, resident * machine.sms) * one_thread;
+  const double waiting = std::max(tiles_in(kernel.ctas, resident * machine.sms) * one_thread,
+                                  kernel.longest_thread_instructions * kInstructionCycles / machine.hertz);
   return {.compute = std::max(busiest / (filled * machine.constants.compute_share), waiting),
           .memory = machine.moving(kernel.global_footprint_bytes),
           .busy = std::max(issuing, tensor)};

@@ -112,6 +112,25 @@ Lowered product(const Input& left, const Input& right) {
                .k = left.from_end(1)});
 }
 
+// The rows of the left one are shared out among the matrices on the right, taken to be evenly.
+Lowered grouped_product(const Call& call) {
+  Lowered lowered = product(call.in[0], call.in[1]);
+  if (lowered && call.in[0].numbers.size() == 2 && call.in[1].is_tensor(3)) {
+    Operation& op = lowered->front().operation;
+    op.b = std::min(op.m, call.in[1].numbers[0]);
+    op.m = std::ceil(op.m / std::max(op.b, 1.0));
+  }
+  return lowered;
+}
+
+// The second input is the result's sizes past the batch and the channels.
+Lowered upsampling(const Call& call) {
+  const Input& images = call.in[0];
+  if (!images.is_tensor(3) || call.in[1].numbers.empty()) return std::nullopt;
+  const double elements = images.numbers[0] * images.numbers[1] * call.in[1].elements();
+  return just(stream(images, elements, images.bytes() + elements * images.element_bytes, kDivision));
+}
+
 // `places` is of all images, on the side that has weight's first size as its channels.
 Lowered convolution(const Input& weight, double images, double places, double groups, double count) {
   const std::optional<DataType> type = float_type(weight);
@@ -189,6 +208,7 @@ struct Rule {
 constexpr auto kRules = std::to_array<Rule>({
     {"mm bmm mv dot _scaled_mm", [](const Call& call) { return product(call.in[0], call.in[1]); }},
     {"addmm baddbmm addmv _addmm_activation", [](const Call& call) { return product(call.in[1], call.in[2]); }},
+    {"_grouped_mm", grouped_product},
     {"convolution", forward_convolution},
     {"convolution_backward", backward_convolution},
     {"_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu", attention<Kind::kAttention, 4>},
@@ -237,13 +257,19 @@ constexpr auto kRules = std::to_array<Rule>({
      "rand_like randn_like select_backward slice_backward",
      [](const Call& call) { return passes_over(call.result, 1); }},
     {"cat", [](const Call& call) { return passes_over(call.in[0], 2); }},
-    {"stack repeat index constant_pad_nd reflection_pad2d replication_pad2d upsample_nearest2d upsample_bilinear2d "
-     "upsample_bicubic2d pixel_shuffle im2col",
+    {"stack repeat index constant_pad_nd reflection_pad2d replication_pad2d pixel_shuffle im2col",
      [](const Call& call) { return passes_over(call.result, 2); }},
     {"embedding index_select",
      [](const Call& call) {
        return rows_of(call.in[0], call.in[1].is_tensor() ? call.in[1] : call.in[2], call.result);
      }},
+    {"_embedding_bag _embedding_bag_forward_only",
+     [](const Call& call) { return rows_of(call.in[0], call.in[1], {}); }},
+    {"upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_bilinear2d upsample_bicubic2d "
+     "upsample_trilinear3d",
+     upsampling},
+    {"_fused_adam _fused_adamw", [](const Call& call) { return passes_over(call.in[0], 7, kTranscendental); }},
+    {"_fused_sgd _fused_adagrad", [](const Call& call) { return passes_over(call.in[0], 5); }},
     {"gather scatter scatter_add", [](const Call& call) { return passes_over(call.in[2], 2); }},
     {"embedding_dense_backward upsample_nearest2d_backward upsample_bilinear2d_backward",
      [](const Call& call) -> Lowered {

@@ -20,8 +20,20 @@ struct Tally {
   Nanos time = 0;
 };
 
+// By the operators that own them, or else by those that launched them.
+std::map<SpanIndex, Nanos> kernel_times(const LoweredLog& lowered) {
+  std::map<SpanIndex, Nanos> times;
+  for (std::size_t index = 0; const DeviceWork& work : lowered.log.work) {
+    const SpanIndex launch = lowered.places.work[index++].launch;
+    if (work.kind != WorkKind::kKernel || launch == kNoSpan) continue;
+    const SpanIndex op = lowered.owners[launch] != kNoSpan ? lowered.owners[launch] : lowered.places.spans[launch].op;
+    if (op != kNoSpan) times[op] += work.length;
+  }
+  return times;
+}
+
 // Of the calls that begin in `when`, or of all. Loading data stays on the host.
-WorkloadBuilder sum_up(const LoweredLog& lowered, const Intervals* when) {
+WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Nanos>& on_gpu, const Intervals* when) {
   const OperatorLog& log = lowered.log;
   const auto is_wanted = [&](Nanos start) {
     if (when == nullptr) return true;
@@ -34,12 +46,17 @@ WorkloadBuilder sum_up(const LoweredLog& lowered, const Intervals* when) {
     const HostSpan& span = log.spans[index];
     const SpanPlace& place = lowered.places.spans[index];
     if (place.phase == Phase::kDataLoading || !is_wanted(span.start)) continue;
+    const auto kernels = on_gpu.find(index);
+    const auto time_or = [&](Nanos on_host) {
+      if (on_gpu.empty()) return on_host;
+      return kernels != on_gpu.end() ? kernels->second : 0;
+    };
     if (lowered.owners[index] == index) {
       const auto [name, inputs, count] = lowered.call_of(index);
       Tally& tally = modelled[{name, inputs, place.phase == Phase::kOptimizer}];
-      tally = {tally.count + count, tally.time + span.length};
-    } else if (lowered.is_unmodelled(index)) {
-      builder.add_unmodelled(log.texts[span.name], 1, in_seconds(place.self));
+      tally = {tally.count + count, tally.time + time_or(span.length)};
+    } else if (on_gpu.empty() ? lowered.is_unmodelled(index) : kernels != on_gpu.end()) {
+      builder.add_unmodelled(log.texts[span.name], 1, in_seconds(time_or(place.self)));
     }
   }
   for (const auto& [key, tally] : modelled) {
@@ -67,18 +84,19 @@ Nanos operator_time(const LoweredLog& lowered) {
 }
 
 Job work_of(const LoweredLog& lowered) {
-  constexpr std::string_view kShares = "the operators' time here";
+  const std::map<SpanIndex, Nanos> on_gpu = kernel_times(lowered);
+  const std::string_view shares = on_gpu.empty() ? "the operators' time here" : "the recorded kernels' time";
   Job work{Job::Source::kRecording};
   work.steps = static_cast<std::size_t>(std::ranges::count(lowered.log.spans, SpanKind::kStep, &HostSpan::kind));
   const double steps = std::max(static_cast<double>(work.steps), 1.0);
-  work.whole = sum_up(lowered, nullptr).finish(kShares, steps, 1);
+  work.whole = sum_up(lowered, on_gpu, nullptr).finish(shares, steps, 1);
   work.measured_s = in_seconds(operator_time(lowered));
   const auto is_loading = [](const HostSpan&, const SpanPlace& place) { return place.phase == Phase::kDataLoading; };
   work.loading_s = in_seconds(time_in(lowered, is_loading).length()) / steps;
   if (work.steps == 0) return work;
   const Intervals in_steps =
       time_in(lowered, [](const HostSpan& span, const SpanPlace&) { return span.kind == SpanKind::kStep; });
-  work.step = sum_up(lowered, &in_steps).finish(kShares, steps, steps);
+  work.step = sum_up(lowered, on_gpu, &in_steps).finish(shares, steps, steps);
   work.measured_s = in_seconds(in_steps.length()) / steps;
   return work;
 }

@@ -26,13 +26,16 @@ double Workload::unmodelled_share() const {
   return share;
 }
 
-void Workload::convert(DataType type) {
-  const DataType of_activations = type == DataType::kFp8 ? DataType::kBf16 : type;
+void Workload::convert(DataType type, bool only_products) {
+  const DataType of_others = type == DataType::kFp8 ? DataType::kBf16 : type;
   for (WorkItem& item : items) {
     Operation& op = item.operation;
-    if (type == DataType::kFp8 && op.kind == Kind::kMatmul && op.type != DataType::kFp64) op.type = type;
-    if (op.type != DataType::kFp32 || item.is_optimizer) continue;
-    if (op.uses_matrix_units() || type != DataType::kTf32) op.type = op.kind == Kind::kMatmul ? type : of_activations;
+    if (op.type == DataType::kFp64 || item.is_optimizer) continue;
+    if (op.uses_matrix_units()) {
+      op.type = op.kind == Kind::kMatmul ? type : of_others;
+    } else if (!only_products || op.type != DataType::kFp32) {
+      op.type = type == DataType::kTf32 ? DataType::kFp32 : of_others;
+    }
   }
 }
 

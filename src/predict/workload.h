@@ -32,8 +32,9 @@ struct Workload {
   bool runs_in_pytorch = false;
 
   double unmodelled_share() const;
-  // As if the fp32 products and, for a type of 16 bits or fewer, the activations had been in that type.
-  void convert(DataType type);
+  // As if all but the optimizer and fp64 ran in that type. Only products have tf32 and fp8; the rest is then fp32 or
+  // bf16. With `only_products`, autocast has already chosen what else stays fp32.
+  void convert(DataType type, bool only_products);
 };
 
 // What a user asks about.

@@ -79,6 +79,7 @@ class Counter {
     const double weight = static_cast<double>(threads_) / static_cast<double>(count);
     Features features;
     add(features, work.total, weight);
+    features.longest_thread_instructions = work.total.longest_thread_instructions;
     features.global_footprint_bytes +=
         count < threads_ ? work.footprint.bytes_from_sample(weight) : work.footprint.bytes();
     return features;

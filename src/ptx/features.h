@@ -39,6 +39,8 @@ struct Features {
   // The distinct global memory that is read, plus that which is written. Never above global_memory_bytes, which it
   // takes for accesses whose addresses are not known.
   double global_footprint_bytes = 0;
+  // No sum, but the most that one thread executes.
+  double longest_thread_instructions = 0;
 
   double flops() const { return flops_fp64 + flops_fp32 + flops_tf32 + flops_fp16 + flops_bf16 + flops_fp8; }
   double arithmetic_intensity() const {
@@ -78,6 +80,7 @@ inline constexpr auto kFeatureFields = std::to_array<FeatureField>({
     {"global_atomics", &Features::global_atomics},
     {"shared_accesses", &Features::shared_accesses},
     {"global_footprint_bytes", &Features::global_footprint_bytes},
+    {"longest_thread_instructions", &Features::longest_thread_instructions},
 });
 
 }  // namespace laptime::ptx

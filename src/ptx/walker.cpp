@@ -21,6 +21,8 @@ bool Walker::run(const State& start, std::int64_t most_steps) {
   go_to(0);
   while (run_box(most_steps)) {
     add(work_.total, state_.tally, state_.box.points(state_.box.used));
+    double& longest = work_.total.longest_thread_instructions;
+    longest = std::max(longest, state_.tally.total_instructions);
     if (work_.waiting.empty()) return true;
     state_ = std::move(work_.waiting.back());
     work_.waiting.pop_back();

@@ -194,7 +194,7 @@ ReportText prediction_text(const Prediction& prediction) {
   text.columns.emplace_back("rests on");
   for (const Forecast& forecast : prediction.shown()) {
     auto& row = text.rows.emplace_back(std::vector{forecast.gpu.name});
-    if (forecast.problem.empty()) {
+    if (forecast.time.value > 0) {
       row.insert(row.end(), {format_seconds(forecast.time.value), interval(forecast.time), watts(forecast.power()),
                              format_joules(forecast.energy.value)});
       if (has_memory) row.push_back(fit_of(forecast));

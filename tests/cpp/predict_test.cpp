@@ -132,6 +132,26 @@ TEST(Learning, SaysWhatAnAnswerRestsOn) {
   EXPECT_EQ(model.estimate(op, gpu("t4"), Target::kPower).basis, Basis::kFormula);
 }
 
+TEST(Learning, ACorrectionFadesSoThatMoreWorkNeverTakesLess) {
+  const auto all = planted({"t4"}, 100);
+  const Model base{.predictors = {{Subject(), {.own = {{}}}}}};
+  const Model model = learn(rows_of(all), {&base});
+  double before = 0;
+  for (int power = 10; power < 20; ++power) {
+    const Estimate time = model.estimate({.m = std::exp2(power), .n = 2048, .k = 2048}, gpu("t4"), Target::kTime);
+    EXPECT_GT(time.value, 1.5 * before) << power;
+    EXPECT_EQ(time.basis == Basis::kThisGpu, power < 15) << power;
+    before = time.value;
+  }
+}
+
+TEST(Formula, AKernelTakesAsLongAsItsLongestThread) {
+  const ptx::Features uneven{
+      .threads_per_cta = 256, .ctas = 1024, .total_instructions = 1.01e8, .longest_thread_instructions = 1e8};
+  const Operation op{.kind = Kind::kKernel, .kernel = std::make_shared<ptx::Features>(uneven)};
+  EXPECT_GT(physics(op, gpu("a100-sxm"), {}).time, 1e8 / 1410e6);
+}
+
 TEST(Learning, IntervalsHoldAboutFourFifthsOfHeldOutRows) {
   const auto all = planted({"t4"}, 250);
   const Score score = cross_validate(rows_of(all), Unit::kShape, 0).back();

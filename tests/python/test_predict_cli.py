@@ -77,7 +77,7 @@ def test_every_gpu_of_the_catalogue_gets_an_answer_above_its_roofline():
     table = write("ops.csv", "op,dtype,b,m,n,k\nmatmul,fp32,1,8192,8192,8192\n")
     for found in predict("ops", table, "--gpu", *gpus)["gpus"]:
         sheet = gpus[found["gpu"]]
-        assert 0.95 < found["time_s"] / (2 * 8192**3 / sheet["fp32_tflops"] / 1e12) < 4, found["gpu"]
+        assert 1 <= found["time_s"] / (2 * 8192**3 / sheet["fp32_tflops"] / 1e12) < 4, found["gpu"]
         assert 0.3 < found["power_w"] / sheet["tdp_w"] <= 1, found["gpu"]
 
 
@@ -104,12 +104,25 @@ def test_a_table_reads_the_same_as_a_spreadsheet_saves_it():
         (TABLE.replace("16384,1,", "0,1,"), "l4", ["line 4", "n is 0"]),
         (TABLE.replace("16384,1,", "many,1,"), "l4", ["line 4", "many"]),
         (TABLE.replace(",k,", ",depth,"), "l4", ["line 1", "no column k"]),
+        (TABLE.replace("4096,128", "4.000,128"), "l4", ["line 5", "thousands"]),
+        (TABLE.replace("count", "counts"), "l4", ["line 1", "did you mean count"]),
         ("", "l4", ["ops.csv", "header"]),
     ],
 )
 def test_bad_tables_name_the_cause(table, gpu, words):
     said = refusal("ops", write("ops.csv", table), "--gpu", gpu)
     assert all(word in said for word in words), said
+
+
+def test_no_output_replaces_an_input():
+    assert "also read" in refusal("ops", write("ops.csv", TABLE), "--gpu", "l4", "--html", "./ops.csv")
+    assert "also read" in refusal("train", "ops.csv", "-o", "ops.csv")
+    assert Path("ops.csv").read_text() == TABLE
+
+
+def test_a_time_in_the_wrong_unit_is_not_learned():
+    table = write("timings.csv", "op,dtype,b,m,n,k,time_us\nmatmul,fp32,1,8192,8192,8192,80\n")
+    assert "line 2: 8e-05 s is" in refusal("train", table, "--gpu", "l4", "-o", "ours.model")
 
 
 def test_own_gpus_and_prices_come_from_a_catalogue(monkeypatch):
@@ -134,7 +147,8 @@ def test_a_kernel_is_counted_from_ptx_or_its_source(ptx):
 
 def test_a_kernel_that_streams_takes_as_long_as_its_bytes(ptx):
     launch = [{"4096": "1000000", "1000000": "256000000"}.get(word, word) for word in SAXPY]
-    assert 1 < predict("ptx", ptx, *launch, "--gpu", "a100-sxm")["time_s"] / (12 * 256e6 / 2039e9) < 1.5
+    found, least = predict("ptx", ptx, *launch, "--gpu", "a100-sxm"), 12 * 256e6 / 2039e9
+    assert 0.98 * least < found["time_low_s"] < found["time_s"] < 1.5 * least
 
 
 def test_broken_kernels_name_the_line(ptx):
@@ -179,7 +193,7 @@ def test_a_trace_with_gpu_kernels_teaches_and_is_predicted():
     learned = predict("train", trace, "-o", "ours.model")["learned"]
     assert {row["gpu"] for row in learned} == {"h100-sxm"}
     assert cli("import", trace, "-o", "bert.lap").returncode == 0
-    found = predict("run", "bert.lap", "--gpu", "h100-sxm", "--model", "ours.model")
+    found = predict("run", trace, "--gpu", "h100-sxm", "--model", "ours.model")
     measured = json.loads(cli("report", "bert.lap", "--json").stdout)["devices"][0]["kernel_s"]
     assert found["gpu_time_s"] == pytest.approx(measured, rel=0.3)
 

@@ -1,11 +1,13 @@
 import copy
 import json
+import types
 
 import laptime
 import pytest
 import torch
 from support import cli, record
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 GIB = 1 << 30
 TRAINING = """
@@ -80,6 +82,47 @@ def test_attention_is_one_launch_as_on_a_gpu():
     attention = prediction.operators.query("op.str.contains('attention')")
     assert attention[["b", "m", "n", "k", "count"]].to_numpy().tolist() == [[8, 128, 128, 64, 1]] * 2
     assert prediction.unmodelled.empty
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, batch):
+        for block in self:
+            batch = checkpoint(block, batch, use_reentrant=False)
+        return batch
+
+
+def test_checkpoints_trade_time_for_memory():
+    with torch.device("meta"):
+        blocks = [nn.TransformerEncoderLayer(256, 4, batch_first=True) for _ in range(4)]
+        batch = torch.empty(64, 512, 256)
+    plain, saving = (
+        laptime.predict(kind(*blocks), batch, "l4", training=True).report for kind in (nn.Sequential, Checkpointed)
+    )
+    assert saving["peak_memory_bytes"] < 0.6 * plain["peak_memory_bytes"]
+    assert product_flops(saving["rows"]) / product_flops(plain["rows"]) == pytest.approx(4 / 3, rel=0.05)
+
+
+class Remembering(nn.Linear):
+    def forward(self, cache):
+        cache.rows.append(super().forward(cache.rows[-1]))
+        return cache.rows[-1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_tensors_in_objects_and_closures_are_followed_and_left_alone(device):
+    with torch.device(device):
+        model, rows, labels = Remembering(8, 4), torch.ones(5, 8), torch.zeros(5, dtype=torch.long)
+    cache = types.SimpleNamespace(rows=[rows])
+    found = laptime.predict(
+        model, cache, "l4", training=True, loss=lambda out: nn.functional.cross_entropy(out, labels)
+    )
+    assert product_flops(found.report["rows"]) == 2 * (2 * 5 * 8 * 4)
+    assert [row is rows for row in cache.rows] == [True]
+
+
+def test_a_model_in_bf16_can_be_asked_for_in_fp16():
+    found = laptime.predict(perceptron().bfloat16(), torch.ones(4, 256).bfloat16(), "t4", dtype="fp16")
+    assert set(found.operators.dtype) == {"fp16"}
 
 
 class Spectral(nn.Module):

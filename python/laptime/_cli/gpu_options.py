@@ -26,21 +26,32 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value")
 
 
-def add_gpu_options(parser: argparse.ArgumentParser) -> None:
+def add_gpu_options(parser: argparse.ArgumentParser, *, with_dtype: bool = True) -> None:
     parser.add_argument(
         "--gpu", required=True, action="extend", nargs="+", metavar="NAME", help="`laptime predict gpus` lists them"
     )
     parser.add_argument("--price", action="extend", nargs="+", default=[], type=_price, metavar="GPU=PER_HOUR")
-    parser.add_argument("--dtype", help="as if the fp32 work were in tf32, bf16, fp16 or fp8")
+    parser.set_defaults(dtype=None)
+    if with_dtype:
+        parser.add_argument("--dtype", help="as if it ran in fp32, tf32, bf16, fp16 or fp8")
     parser.add_argument("--core-mhz", type=float, metavar="MHZ", help="default: the boost clock")
     parser.add_argument("--memory-mhz", type=float, metavar="MHZ")
     parser.add_argument("--html", metavar="FILE", help="also write the tables and the chart as a page")
     add_sources(parser)
 
 
+def refuse_to_overwrite(output: str | None, *inputs: str | None) -> None:
+    def real(path: str) -> str:
+        return os.path.realpath(os.path.expanduser(path))
+
+    if output and real(output) in map(real, filter(None, inputs)):
+        raise ValueError(f"{output} is also read; give the output a name of its own")
+
+
 def setting_of(options: argparse.Namespace) -> Setting:
     from laptime._predict.setting import Setting
 
+    refuse_to_overwrite(options.html, options.catalogue, options.model, getattr(options, "file", None))
     gpus = [name for names in options.gpu for name in names.split(",") if name]
     return Setting(gpus, options.catalogue, options.model, dict(options.price), options.dtype)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shlex
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 
 from laptime import _core
-from laptime._cli.gpu_options import add_gpu_options, add_sources, predict_with, setting_of
+from laptime._cli.gpu_options import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
 from laptime._cli.parser import CommandError, Commands, Parser, add_command, print_json
 
 _OPS = """
@@ -54,7 +56,7 @@ def add_command_group(commands: Commands) -> None:
 
     ops = add("ops", _ops, "predict a table of operators", "layers.csv --gpu h100-sxm")
     ops.description = f"{ops.description}\n{_OPS}"
-    ops.add_argument("table", metavar="TABLE.csv")
+    ops.add_argument("file", metavar="TABLE.csv")
     ops.add_argument("--eager", action="store_true", help="as one call from Python is timed, with the host's part")
 
     ptx = add(
@@ -67,15 +69,15 @@ def add_command_group(commands: Commands) -> None:
     ptx.add_argument("--kernel", default="", metavar="NAME", help="needed if the file has several")
     ptx.add_argument("--grid", required=True, type=_sizes, metavar="X[,Y,Z]")
     ptx.add_argument("--block", required=True, type=_sizes, metavar="X[,Y,Z]")
-    ptx.add_argument("--arg", action="append", default=[], metavar="VALUE|ptr", help="one for each parameter")
+    ptx.add_argument("--arg", action="append", default=[], metavar="VALUE|ptr", help="one a parameter; --arg=-1e3")
     ptx.add_argument("--hint", action="append", default=[], help="for a branch or loop that depends on data")
     ptx.add_argument("--nvcc-flags", default="", metavar="FLAGS", help="such as --nvcc-flags='-DTILE=32 -Iinclude'")
 
     run = add("run", _run, "predict what a profile has recorded", "train.lap --gpu l4 h100-sxm --price l4=0.80")
-    run.add_argument("recording", metavar="REC")
+    run.add_argument("file", metavar="REC", help="or a trace of torch.profiler, with shapes")
     run.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
     for command in (ops, ptx, run):
-        add_gpu_options(command)
+        add_gpu_options(command, with_dtype=command is not ptx)
 
     train = add("train", _train, "learn from your own measurements", "timings.csv gpu-run.lap -o ours.model")
     train.add_argument("-o", "--output", required=True, metavar="FILE")
@@ -106,7 +108,7 @@ def _show(options: argparse.Namespace, make_job: Callable[[_core.Catalogue, list
 
 
 def _ops(options: argparse.Namespace) -> None:
-    _show(options, lambda catalogue, gpus: _core.Job.of_table(options.table, catalogue, gpus))
+    _show(options, lambda catalogue, gpus: _core.Job.of_table(options.file, catalogue, gpus))
 
 
 def _ptx(options: argparse.Namespace) -> None:
@@ -114,8 +116,6 @@ def _ptx(options: argparse.Namespace) -> None:
         launch = (options.kernel, options.grid, options.block, options.arg, options.hint)
         if not options.file.lower().endswith(".cu"):
             return _core.Job.of_kernel(options.file, options.file, *launch)
-        import tempfile
-
         from laptime._predict.nvcc import compile_to_ptx
 
         with tempfile.TemporaryDirectory() as folder:
@@ -125,9 +125,29 @@ def _ptx(options: argparse.Namespace) -> None:
     _show(options, analyse)
 
 
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[_core.Recording]:
+    if not _is_trace(path):
+        yield _core.Recording(path)
+        return
+    from laptime._importing import import_files
+
+    with tempfile.TemporaryDirectory() as folder:
+        yield _core.Recording(import_files([path], f"{folder}/trace.lap", None))
+
+
+def _is_trace(path: str) -> bool:
+    return os.path.isfile(path) and _core.is_framework_trace(path)
+
+
 def _run(options: argparse.Namespace) -> None:
-    recording = _core.Recording(options.recording)
-    _show(options, lambda *_: _core.Job.of_recording(recording, recording.cells_stretch(options.cells)))
+    def read(*_: object) -> _core.Job:
+        with _opened(options.file) as recording:
+            job = _core.Job.of_recording(recording, recording.cells_stretch(options.cells))
+        job.retitle(options.file)
+        return job
+
+    _show(options, read)
 
 
 def _print_listing(options: argparse.Namespace, listing: tuple[str, _core._ReportText]) -> None:
@@ -146,18 +166,13 @@ def _gpus(options: argparse.Namespace) -> None:
 
 
 def _measurements(options: argparse.Namespace) -> _core.Measurements:
-    import tempfile
-
-    from laptime._importing import import_files
     from laptime._predict.setting import load_catalogue
 
     measurements = _core.Measurements(load_catalogue(options.catalogue), options.gpu)
     for path in options.data:
-        if os.path.isdir(path):
-            measurements.add_recording(_core.Recording(path), path)
-        elif os.path.isfile(path) and _core.is_framework_trace(path):
-            with tempfile.TemporaryDirectory() as folder:
-                measurements.add_recording(_core.Recording(import_files([path], f"{folder}/trace.lap", None)), path)
+        if os.path.isdir(path) or _is_trace(path):
+            with _opened(path) as recording:
+                measurements.add_recording(recording, path)
         else:
             measurements.add_table(path)
     return measurements
@@ -166,8 +181,7 @@ def _measurements(options: argparse.Namespace) -> _core.Measurements:
 def _train(options: argparse.Namespace) -> None:
     from laptime._predict.setting import load_model
 
-    if any(os.path.realpath(options.output) == os.path.realpath(path) for path in options.data):
-        raise CommandError(f"{options.output} is one of the measurements; give the model a name of its own")
+    refuse_to_overwrite(options.output, options.catalogue, *options.data)
     measurements = _measurements(options)
     learned = measurements.learn(load_model(options.model), options.seed)
     whole = _core.Model(options.model).overlaid(learned) if options.model else learned

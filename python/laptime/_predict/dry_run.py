@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch._subclasses import fake_tensor
+from torch.autograd.graph import _engine_run_backward
 
 from laptime import _core
-from laptime._precision.tensors import all_tensors, float_tensors, map_tensors
+from laptime._precision.tensors import all_tensors, float_tensors
+from laptime._predict.stand_ins import StandIns
 from laptime._predict.watching import AsOnGpu, OperatorWatch
 
 _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -22,11 +24,7 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd": functools.partial(torch.optim.SGD, momentum=0.9, foreach=True),
 }
 _AUTOCAST = {"bf16": torch.bfloat16, "fp8": torch.bfloat16, "fp16": torch.float16}
-_NEEDS_DATA = (
-    fake_tensor.DataDependentOutputException,
-    fake_tensor.DynamicOutputShapeException,
-    fake_tensor.UnsupportedOperatorException,
-)
+_NEEDS_DATA = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
 
 
 @dataclasses.dataclass
@@ -46,45 +44,45 @@ def dry_run(model: Any, inputs: Any, step: Step) -> _core.Job:
         )
     if isinstance(step.optimizer, str) and step.optimizer.lower() not in _OPTIMIZERS:
         raise ValueError(f"unknown optimizer {step.optimizer!r}; use one of {', '.join(_OPTIMIZERS)}, or a function")
+    if isinstance(step.optimizer, torch.optim.Optimizer):
+        raise TypeError("predict works on a copy of the model; give a function such as `lambda weights: Adam(weights)`")
+    if any(map(torch.nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
+        raise ValueError("the model has lazy layers whose sizes are not known yet; call it once first")
     inputs = dict(inputs) if isinstance(inputs, Mapping) else inputs
+    without_data = StandIns(fake_tensor.FakeTensorMode(allow_non_fake_inputs=True))
     try:
-        return _run(model, inputs, step, fake_tensor.FakeTensorMode(allow_non_fake_inputs=True))
-    except _NEEDS_DATA as error:
-        if any(tensor.is_meta for tensor in [*_tensors_of(model), *all_tensors(inputs)]):
+        with _without_logging(fake_tensor.log):
+            return _run(model, inputs, step, without_data)
+    except Exception as error:
+        if without_data.met_meta and isinstance(error, _NEEDS_DATA):
             raise ValueError(
                 f"the model's course depends on its data (at {error.func}), and meta tensors have none; "
                 "give it real weights and inputs"
             ) from error
-    return _run(model, inputs, step, None)
+        if without_data.met_meta:
+            raise
+    return _run(model, inputs, step, StandIns(None))
 
 
-def _tensors_of(model: torch.nn.Module) -> list[torch.Tensor]:
-    plain = [value for module in model.modules() for value in vars(module).values() if isinstance(value, torch.Tensor)]
-    return [*model.parameters(), *model.buffers(), *plain]
+@contextlib.contextmanager
+def _without_logging(logger: logging.Logger) -> Iterator[None]:
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
-def _stand_in(tensor: torch.Tensor, mode: fake_tensor.FakeTensorMode | None) -> torch.Tensor:
-    with mode or contextlib.nullcontext():
-        if mode is None:
-            made = tensor.detach().to("cpu", copy=True)
-        else:
-            made = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
-        if isinstance(tensor, torch.nn.Parameter):
-            return torch.nn.Parameter(made, tensor.requires_grad)
-        return made.requires_grad_(tensor.requires_grad)
-
-
-def _run(model: torch.nn.Module, inputs: Any, step: Step, mode: fake_tensor.FakeTensorMode | None) -> _core.Job:
-    if any(torch.nn.parameter.is_lazy(tensor) for tensor in _tensors_of(model)):
-        raise ValueError("the model has lazy layers whose sizes are not known yet; call it once first")
+def _run(model: torch.nn.Module, inputs: Any, step: Step, stand_ins: StandIns) -> _core.Job:
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        model = copy.deepcopy(model, {id(tensor): _stand_in(tensor, mode) for tensor in _tensors_of(model)})
-        inputs = map_tensors(lambda tensor: _stand_in(tensor, mode), inputs)
-        with mode or contextlib.nullcontext(), torch.set_grad_enabled(step.training):
+        model, inputs = stand_ins.copy(model, inputs)
+        with stand_ins.mode or contextlib.nullcontext(), torch.set_grad_enabled(step.training):
             optimizer = _ready_optimizer(model.train(step.training), step)
             state = all_tensors(list(optimizer.state.values())) if optimizer else []
-            with OperatorWatch([*_tensors_of(model), *all_tensors(inputs), *state]) as watch:
-                _take_step(model, inputs, step)
+            with OperatorWatch([*stand_ins.made, *state]) as watch:
+                stand_ins.made.clear()  # the model may let go of them, as of a cache that it has grown
+                with stand_ins, AsOnGpu():
+                    _take_step(model, inputs, step)
                 watch.in_optimizer = True
                 if optimizer:
                     optimizer.step()
@@ -109,15 +107,16 @@ def _ready_optimizer(model: torch.nn.Module, step: Step) -> torch.optim.Optimize
 
 
 def _take_step(model: torch.nn.Module, inputs: Any, step: Step) -> None:
-    with AsOnGpu(), torch.autocast("cpu", _AUTOCAST.get(step.dtype or ""), enabled=step.dtype in _AUTOCAST):
+    with torch.autocast("cpu", _AUTOCAST.get(step.dtype or ""), enabled=step.dtype in _AUTOCAST):
         if isinstance(inputs, dict):
             output = model(**inputs)
         else:
-            output = model(*inputs) if isinstance(inputs, tuple | list) else model(inputs)
+            output = model(*inputs) if type(inputs) in (tuple, list) else model(inputs)
         loss = (step.loss or _any_loss)(output) if step.training else None
     if loss is not None:
         del output
-        loss.backward()
+        # `backward` would leave the modes, which a checkpoint needs as it runs forward again.
+        _engine_run_backward((loss,), (torch.ones_like(loss),), False, False, (), True, True)
 
 
 def _any_loss(output: Any) -> torch.Tensor:

@@ -81,8 +81,8 @@ def _fused_dropout(input: torch.Tensor, p: float = 0.5, training: bool = True, i
 
 
 class AsOnGpu(TorchFunctionMode):
-    """On a CPU, dropout is several operators and keeps attention from being fused. Any such mode also turns off the
-    fast path of PyTorch's transformer layers, which would hide their operators."""
+    """On a CPU, dropout is several operators, and it or narrow values keep attention from being fused.
+    Any such mode also turns off the fast path of PyTorch's transformer layers, which would hide their operators."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -93,4 +93,8 @@ class AsOnGpu(TorchFunctionMode):
                 args = (*args[:place], 0.0, *args[place + 1 :])
             else:
                 kwargs = {**kwargs, "dropout_p": 0.0}
+        if func is functional.scaled_dot_product_attention and len(args) > 2 and args[2].size(-1) < args[0].size(-1):
+            query, key, value, *rest = args
+            wide = functional.pad(value, (0, query.size(-1) - value.size(-1)))
+            return func(query, key, wide, *rest, **kwargs)[..., : value.size(-1)]
         return func(*args, **kwargs)
