@@ -15,6 +15,7 @@ from laptime import _core
 from laptime._predict.nvcc import compile_to_ptx
 from laptime._predict.setting import shipped_model
 from sklearn.ensemble import ExtraTreesRegressor
+from tables import head, row
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "models"))
@@ -36,16 +37,6 @@ LAUNCHES = {
     "tiled_matmul<16>": ((2048, 2048, 1), (16, 16, 1), "32768 ptr ptr ptr"),
     "tree_sum": ((4_000_000, 1, 1), (256, 1, 1), "1000000007 ptr ptr"),
 }
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def head(*cells):
-    print()
-    row(*cells)
-    print("|---|" + "---:|" * (len(cells) - 1))
 
 
 def percent(share):
@@ -70,9 +61,12 @@ def errors(options):
     head("Measurements", "Held out", "Target", "Mean error", "Median", "In the interval", "Roofline", "Constant")
     for title, (table, splits) in CASES.items():
         if options.only in title:
-            measurements = measurements_of(table(options.timings))
+            rows = table(options.timings)
             for held_out, target in splits.items():
-                print_scores(title, held_out, target, measurements.cross_validate(held_out, 0)[0], options.by_gpu)
+                # As in Mangrove, the learner is then not told which rows are of one kernel.
+                told = rows.drop(columns="kernel") if held_out == "row" else rows
+                scores = measurements_of(told).cross_validate(held_out, 0)[0]
+                print_scores(title, held_out, target, scores, options.by_gpu)
 
 
 def whole_models(options):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import laptime
 import torch
+from tables import head, row
 from torch import nn
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/python/programs"))
@@ -29,16 +30,6 @@ SENTENCES = [
     "She measured every layer twice.",
     "Rain is expected in the north.",
 ]
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def head(*cells):
-    print()
-    row(*cells)
-    print("|---|" + "---:|" * (len(cells) - 1))
 
 
 def planted():

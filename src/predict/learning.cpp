@@ -59,6 +59,9 @@ Envelope envelope_of(const Samples& samples) {
   return envelope;
 }
 
+// A smaller gain on few held-out rows is mostly luck.
+bool is_clearly_less(double error, double other) { return error < 0.92 * other; }
+
 // A kind of forest on rows that it did not learn from.
 class Trial {
  public:
@@ -82,7 +85,9 @@ class Trial {
 
   // The share of its correction that is best taken. It is small where the forest has learned mostly noise.
   double trust() const {
-    return std::ranges::min({1.0, 0.75, 0.5, 0.25, 0.0}, {}, [this](double trust) { return mean_error(trust); });
+    const double best =
+        std::ranges::min({0.75, 0.5, 0.25, 0.0}, {}, [this](double trust) { return mean_error(trust); });
+    return is_clearly_less(mean_error(best), mean_error(1)) ? best : 1;
   }
 
  private:
@@ -165,7 +170,8 @@ Correction own_correction(const Rows& rows, const Predictor& predictor, std::uin
     of_boosted.add(own_forest(training, true, seed), held_out);
     if (are_few) of_averaged.add(own_forest(training, false, seed), held_out);
   }
-  const bool boosted = of_boosted.mean_error(of_boosted.trust()) < of_averaged.mean_error(of_averaged.trust());
+  const bool boosted =
+      is_clearly_less(of_boosted.mean_error(of_boosted.trust()), of_averaged.mean_error(of_averaged.trust()));
   const Trial& trial = boosted ? of_boosted : of_averaged;
   result.spread = spread_of(trial.errors(trial.trust()));
   result.forest = own_forest(samples, boosted, seed).times(trial.trust());

@@ -38,6 +38,7 @@ def runner(home, *, unprivileged):
 
 def check_recording(run):
     run("laptime", "run", "-o", "run.lap", "source/examples/tour.ipynb")
+    assert any(gpu["measured"] for gpu in json.loads(run("laptime", "predict", "gpus", "--json"))["gpus"])
     laps = json.loads(run("laptime", "report", "run.lap", "--json"))["laps"]
     (save,) = [lap for lap in laps if lap["name"] == "save"]
     assert save["write_bytes"] == pytest.approx(2_000_000 * 16 * 8, abs=1000)

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import os
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator
 
 from laptime import _core
@@ -116,6 +115,8 @@ def _ptx(options: argparse.Namespace) -> None:
         launch = (options.kernel, options.grid, options.block, options.arg, options.hint)
         if not options.file.lower().endswith(".cu"):
             return _core.Job.of_kernel(options.file, options.file, *launch)
+        import tempfile
+
         from laptime._predict.nvcc import compile_to_ptx
 
         with tempfile.TemporaryDirectory() as folder:
@@ -130,6 +131,8 @@ def _opened(path: str) -> Iterator[_core.Recording]:
     if not _is_trace(path):
         yield _core.Recording(path)
         return
+    import tempfile
+
     from laptime._importing import import_files
 
     with tempfile.TemporaryDirectory() as folder:

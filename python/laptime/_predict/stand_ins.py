@@ -24,8 +24,7 @@ class StandIns(TorchFunctionMode):
         # Parameters copy themselves without asking a mode.
         known = {id(parameter): self._for(parameter) for parameter in model.parameters()}
         with self:
-            copies = copy.deepcopy((model, inputs), known)
-        return copies
+            return copy.deepcopy((model, inputs), known)
 
     def _for(self, tensor: torch.Tensor) -> torch.Tensor:
         self.met_meta |= tensor.is_meta
