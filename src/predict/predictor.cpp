@@ -14,6 +14,8 @@ constexpr double kFading = 4;
 constexpr double kNearDistance = 0.5;
 constexpr double kFormulaDistance = 2;
 constexpr double kAgreement = 0.15;
+// Logarithm. With conditions that far from the measured ones, an answer is no surer than the formula.
+constexpr double kFarConditions = 0.35;
 
 struct Vote {
   double value = 0;
@@ -42,6 +44,10 @@ double consensus(std::span<const Vote> votes) {
     mean = sum / weights;
   }
   return mean;
+}
+
+Spread between(const Spread& from, const Spread& to, double share) {
+  return {std::lerp(from.low, to.low, share), std::lerp(from.high, to.high, share)};
 }
 
 // Starts as the formula, and moves toward what ever closer measurements say.
@@ -86,17 +92,21 @@ class Answer {
     }
   }
 
-  Estimate estimate(Target target) const { return spread_.around(asked_.of(target) * std::exp(log_factor_), basis_); }
+  Estimate estimate(Target target) const {
+    const double doubt = std::min(conditions_off_ / kFarConditions, 1.0);
+    const Spread spread = between(spread_, predictor_.formula_spread, doubt);
+    return spread.around(asked_.of(target) * std::exp(log_factor_), doubt > 0.5 ? Basis::kFormula : basis_);
+  }
 
  private:
   void move_toward(double log_factor, double share, const Spread& spread, Basis basis) {
     log_factor_ = std::lerp(log_factor_, log_factor, share);
-    spread_ = {std::lerp(spread_.low, spread.low, share), std::lerp(spread_.high, spread.high, share)};
+    spread_ = between(spread_, spread, share);
     if (share > 0.5) basis_ = basis;
   }
 
   // Its weight is from 0, where the measurements say nothing of this operation, to 1.
-  Vote vote_of(const Correction& correction) const {
+  Vote vote_of(const Correction& correction) {
     const auto& [low, high] = correction.envelope;
     const auto within = [&](double value, std::size_t feature) {
       return std::clamp<double>(value, low[feature], high[feature]);
@@ -116,7 +126,13 @@ class Answer {
       const double past = std::abs(features.all()[size] - within(features.all()[size], size));
       weight = std::min(weight, 1 - (past - kSizeMargin) / kFading);
     }
-    return weight > 0 ? Vote{correction.forest.predict(features.all()), weight} : Vote{};
+    if (weight <= 0) return {};
+    const auto off = [](double asked, double was) { return std::abs(std::log(asked / was)); };
+    conditions_off_ = std::min(
+        conditions_off_, off(op_.conditions.core_clock, measured.conditions.core_clock) +
+                             off(op_.conditions.memory_clock, measured.conditions.memory_clock) +
+                             (op_.conditions.eager && !measured.conditions.eager ? off(asked_.time, seen.time) : 0));
+    return {correction.forest.predict(features.all()), weight};
   }
 
   const Predictor& predictor_;
@@ -125,6 +141,7 @@ class Answer {
   Traits traits_;
   Physics asked_;
   double log_factor_ = 0;
+  double conditions_off_ = HUGE_VAL;  // from the nearest that were measured
   Spread spread_;
   Basis basis_ = Basis::kFormula;
 };

@@ -130,6 +130,9 @@ TEST(Learning, SaysWhatAnAnswerRestsOn) {
   EXPECT_EQ(model.estimate(op, gpu("a40"), Target::kTime).basis, Basis::kOtherGpus);
   EXPECT_EQ(model.estimate({.m = 3, .n = 5, .k = 7}, gpu("t4"), Target::kTime).basis, Basis::kFormula);
   EXPECT_EQ(model.estimate(op, gpu("t4"), Target::kPower).basis, Basis::kFormula);
+  Operation slowed = op;
+  slowed.conditions.core_clock = 0.6;
+  EXPECT_EQ(model.estimate(slowed, gpu("t4"), Target::kTime).basis, Basis::kFormula);
 }
 
 TEST(Learning, ACorrectionFadesSoThatMoreWorkNeverTakesLess) {
