@@ -140,6 +140,18 @@ bool is_eager(std::string_view timing) {
   return word == "eager";
 }
 
+void check_value(const predict::Measurement& row) {
+  const bool is_time = row.target == predict::Target::kTime;
+  if (row.value < 1e-9 || row.value > 1e6) {
+    throw invalid(fmt::format("{:g} {} can't have been measured; mend the value, or leave it empty", row.value,
+                              is_time ? "s" : "W"));
+  }
+  if (const double excess = least_time(row.operation, *row.gpu) / row.value; is_time && excess > kFastestMeasured) {
+    throw invalid(fmt::format("{:g} s is {:.0f} times as fast as {} can be; check the unit, the sizes and the type",
+                              row.value, excess, row.gpu->name));
+  }
+}
+
 std::optional<double> known(double value) { return std::isnan(value) ? std::nullopt : std::optional(value); }
 
 }  // namespace
@@ -188,16 +200,8 @@ std::vector<predict::Measurement> read_measurements(const std::string& file, std
       for (const predict::Target target : {predict::Target::kTime, predict::Target::kPower}) {
         const double value = values[static_cast<std::size_t>(target)][row];
         if (std::isnan(value)) continue;
-        if (value < 1e-9 || value > 1e6) {
-          throw invalid(fmt::format("{:g} {} can't have been measured; mend the value, or leave it empty", value,
-                                    target == predict::Target::kTime ? "s" : "W"));
-        }
-        if (target == predict::Target::kTime && value * kFastestMeasured < least_time(op, *measured_on)) {
-          throw invalid(
-              fmt::format("{:g} s is {:.0f} times as fast as {} can be; check the unit, the sizes and the type", value,
-                          least_time(op, *measured_on) / value, measured_on->name));
-        }
         measurements.push_back({op, measured_on, target, value, std::string(bare(kernels[row]))});
+        check_value(measurements.back());
       }
     });
   }
