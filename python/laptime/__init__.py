@@ -20,14 +20,20 @@ __all__ = ["Counters", "PrecisionPlan", "Prediction", "Recording", "lap", "open"
 __version__ = _core.version
 
 
+_IMPORTED_ON_USE = {
+    "PrecisionPlan": "_precision",
+    "tune_precision": "_precision",
+    "Prediction": "_predict",
+    "predict": "_predict",
+}
+
+
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _IMPORTED_ON_USE:
         raise AttributeError(f"module 'laptime' has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(
-        import_module("laptime._predict" if name.lower().startswith("predict") else "laptime._precision"), name
-    )
+    return getattr(import_module(f"laptime.{_IMPORTED_ON_USE[name]}"), name)
 
 
 def __dir__() -> list[str]:

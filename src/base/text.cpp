@@ -106,7 +106,10 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string in_quotes(std::string_view text) { return "'" + printable(truncate_utf8(text, 100)) + "'"; }
+std::string in_quotes(std::string_view text) {
+  const std::string_view start = truncate_utf8(text, 80);
+  return "'" + printable(start) + (start.size() < text.size() ? "…'" : "'");
+}
 
 std::string shell_quoted(std::string_view text) {
   if (text.find_first_of(" \t\n!\"#$&'()*;<>?[\\]`{|}~") == std::string_view::npos) return std::string(text);

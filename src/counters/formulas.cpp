@@ -165,7 +165,7 @@ std::vector<FormulaTerm> parse_formula(std::string_view formula) {
 std::optional<std::vector<FormulaTerm>> formula_for(std::string_view name, const Chip& chip) {
   const std::string wanted = lower_case(name);
   for (const Formula& entry : kFormulas) {
-    if (std::ranges::count(split(entry.names, ' '), wanted) == 0 || !has(chip, entry.trait)) continue;
+    if (!lists(entry.names, wanted) || !has(chip, entry.trait)) continue;
     std::vector<FormulaTerm> terms = parse_formula(entry.formula);
     for (FormulaTerm& term : terms) {
       if (!term.event.starts_with(kSveFactor)) continue;

@@ -140,7 +140,7 @@ class PapiSource final : public Source {
     EventSet& set = sets_[counter.component];
     if (set.id == kNoSet) create(set, counter.component, is_by_thread);
     const bool is_outside = reach == Reach::kDescendants || (reach == Reach::kCommand && !set.inherits);
-    if (is_outside && std::ranges::count(split(kMachineWide, ' '), component) == 0) {
+    if (is_outside && !lists(kMachineWide, component)) {
       counter.obstacle = {fmt::format("PAPI's {} component counts only inside a process", component),
                           "see the program's own laps"};
       return true;

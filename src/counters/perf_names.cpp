@@ -49,8 +49,7 @@ constexpr auto kHardware = std::to_array<Generic>({
 template <std::size_t Size>
 const Generic* find_in(const std::array<Generic, Size>& table, std::string_view name) {
   const std::string wanted = lower_case(name);
-  const auto* found = std::ranges::find_if(
-      table, [&](const Generic& entry) { return std::ranges::count(split(entry.names, ' '), wanted) > 0; });
+  const auto* found = std::ranges::find_if(table, [&](const Generic& entry) { return lists(entry.names, wanted); });
   return found != table.end() ? found : nullptr;
 }
 

@@ -1,7 +1,6 @@
 #include "formats/model_file.h"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <cmath>
 
@@ -9,6 +8,7 @@
 #include "base/json.h"
 #include "base/parallel.h"
 #include "forest/packing.h"
+#include "recording/chunk.h"
 #include "recording/varint.h"
 
 namespace laptime {
@@ -24,10 +24,6 @@ constexpr std::uint64_t kVersion = 1;
 constexpr int kDeepestNesting = 8;
 // Logarithms. Nothing that was measured is that far from the formula.
 constexpr double kWidestSpread = 30;
-
-std::uint64_t checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 void append_part(std::string& out, std::string_view part) {
   append_varint(out, part.size());

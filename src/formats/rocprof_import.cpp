@@ -98,7 +98,7 @@ bool describes_dispatch(std::string_view column) {
       "lds_per_workgroup node pid queue_id scratch_per_workitem sgpr start_timestamp tid wave_size workgroup_size "
       "xcc_index";
   const std::string_view stem = column.substr(0, column.find_last_not_of("_0123456789") + 1);
-  return column.empty() || column.starts_with("unnamed") || std::ranges::count(split(kColumns, ' '), stem) > 0;
+  return column.empty() || column.starts_with("unnamed") || lists(kColumns, stem);
 }
 
 // A header that has lost its capitals is taken for a count's.

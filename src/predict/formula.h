@@ -32,7 +32,7 @@ struct Physics {
 Physics physics(const Operation& operation, const Gpu& gpu, const Constants& constants);
 // The larger of FLOPs over the peak and bytes over the bandwidth.
 double roofline(const Operation& operation, const Gpu& gpu);
-// The same at the operation's clocks, with the bytes that fit into the cache for free: nothing can be faster.
+// The same for products' FLOPs alone, with the bytes that fit into the cache for free: nothing can be faster.
 double least_time(const Operation& operation, const Gpu& gpu);
 // How much power the GPU would need at its peak, against how much it may draw: GFLOP/s per watt of fp32 or as much
 // energy, times the size of its transistors.

@@ -18,9 +18,6 @@ struct Call {
   const Input& result;
 };
 
-// Instructions for each element.
-constexpr int kLight = 1, kDivision = 8, kNormalising = 10, kTranscendental = 20, kPower = 60;
-
 std::optional<DataType> float_type(const Input& input) {
   if (lists("float TensorList", input.type)) return DataType::kFp32;
   if (input.type == "double") return DataType::kFp64;
@@ -253,8 +250,7 @@ constexpr auto kRules = std::to_array<Rule>({
      [](const Call& call) { return passes_over(call.in[0], 1); }},
     {"normal uniform bernoulli random", [](const Call& call) { return passes_over(call.in[0], 1, kTranscendental); }},
     {"zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full arange linspace eye rand randn "
-     "randint "
-     "rand_like randn_like select_backward slice_backward",
+     "randint rand_like randn_like select_backward slice_backward",
      [](const Call& call) { return passes_over(call.result, 1); }},
     {"cat", [](const Call& call) { return passes_over(call.in[0], 2); }},
     {"stack repeat index constant_pad_nd reflection_pad2d replication_pad2d pixel_shuffle im2col",
@@ -288,8 +284,7 @@ constexpr auto kRules = std::to_array<Rule>({
 
 constexpr std::string_view kBookkeeping =
     "view _unsafe_view view_as reshape reshape_as _reshape_alias flatten unflatten t transpose permute movedim "
-    "swapaxes "
-    "mT numpy_T expand expand_as broadcast_to broadcast_tensors squeeze unsqueeze select slice narrow split "
+    "swapaxes mT numpy_T expand expand_as broadcast_to broadcast_tensors squeeze unsqueeze select slice narrow split "
     "split_with_sizes unsafe_split chunk unsafe_chunk unbind unfold diagonal as_strided alias detach lift_fresh "
     "contiguous to type_as empty empty_like empty_strided new_empty new_empty_strided resize resize_as set "
     "resolve_conj resolve_neg result_type is_same_size is_nonzero item _local_scalar_dense scalar_tensor "

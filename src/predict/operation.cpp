@@ -31,14 +31,14 @@ constexpr auto kNamed = std::to_array<Named>({
     {.names = "causal_attention", .kind = Kind::kAttention, .causal = true},
     {"attention_backward", Kind::kAttentionBackward},
     {.names = "causal_attention_backward", .kind = Kind::kAttentionBackward, .causal = true},
-    {"layernorm layer_norm rmsnorm rms_norm norm", Kind::kNormalisation, 2, 10},
-    {"softmax", Kind::kSoftmax, 2, 20},
-    {"elementwise copy relu add_scalar mul_scalar div_scalar", Kind::kElementwise, 2, 1},
-    {"add sub mul", Kind::kElementwise, 3, 1},
-    {"div", Kind::kElementwise, 3, 8},
-    {"gelu tanh sigmoid silu exp log sqrt", Kind::kElementwise, 2, 20},
-    {"pow", Kind::kElementwise, 3, 60},
-    {"pow_scalar", Kind::kElementwise, 2, 60},
+    {"layernorm layer_norm rmsnorm rms_norm norm", Kind::kNormalisation, 2, kNormalising},
+    {"softmax", Kind::kSoftmax, 2, kTranscendental},
+    {"elementwise copy relu add_scalar mul_scalar div_scalar", Kind::kElementwise, 2, kLight},
+    {"add sub mul", Kind::kElementwise, 3, kLight},
+    {"div", Kind::kElementwise, 3, kDivision},
+    {"gelu tanh sigmoid silu exp log sqrt", Kind::kElementwise, 2, kTranscendental},
+    {"pow", Kind::kElementwise, 3, kPower},
+    {"pow_scalar", Kind::kElementwise, 2, kPower},
 });
 
 }  // namespace

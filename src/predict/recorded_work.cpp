@@ -13,27 +13,36 @@
 namespace laptime::predict {
 namespace {
 
-double in_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
-
 struct Tally {
   double count = 0;
   Nanos time = 0;
 };
 
+struct Launched {
+  Nanos time = 0;
+  std::int16_t device = 0;
+  bool in_tf32 = false;
+};
+
 // By the operators that own them, or else by those that launched them.
-std::map<SpanIndex, Nanos> kernel_times(const LoweredLog& lowered) {
-  std::map<SpanIndex, Nanos> times;
+std::map<SpanIndex, Launched> kernels_of(const LoweredLog& lowered) {
+  std::map<SpanIndex, Launched> kernels;
   for (std::size_t index = 0; const DeviceWork& work : lowered.log.work) {
     const SpanIndex launch = lowered.places.work[index++].launch;
     if (work.kind != WorkKind::kKernel || launch == kNoSpan) continue;
     const SpanIndex op = lowered.owners[launch] != kNoSpan ? lowered.owners[launch] : lowered.places.spans[launch].op;
-    if (op != kNoSpan) times[op] += work.length;
+    if (op == kNoSpan) continue;
+    Launched& launched = kernels[op];
+    launched.time += work.length;
+    launched.device = work.device;
+    for (const std::string_view mark : {"tf32", "tensorop", "s1688"})
+      launched.in_tf32 |= lowered.log.texts[work.name].find(mark) != std::string_view::npos;
   }
-  return times;
+  return kernels;
 }
 
 // Of the calls that begin in `when`, or of all. Loading data stays on the host.
-WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Nanos>& on_gpu, const Intervals* when) {
+WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Launched>& on_gpu, const Intervals* when) {
   const OperatorLog& log = lowered.log;
   const auto is_wanted = [&](Nanos start) {
     if (when == nullptr) return true;
@@ -49,19 +58,19 @@ WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Nano
     const auto kernels = on_gpu.find(index);
     const auto time_or = [&](Nanos on_host) {
       if (on_gpu.empty()) return on_host;
-      return kernels != on_gpu.end() ? kernels->second : 0;
+      return kernels != on_gpu.end() ? kernels->second.time : 0;
     };
     if (lowered.owners[index] == index) {
       const auto [name, inputs, count] = lowered.call_of(index);
       Tally& tally = modelled[{name, inputs, place.phase == Phase::kOptimizer}];
       tally = {tally.count + count, tally.time + time_or(span.length)};
     } else if (on_gpu.empty() ? lowered.is_unmodelled(index) : kernels != on_gpu.end()) {
-      builder.add_unmodelled(log.texts[span.name], 1, in_seconds(time_or(place.self)));
+      builder.add_unmodelled(log.texts[span.name], 1, to_seconds(time_or(place.self)));
     }
   }
   for (const auto& [key, tally] : modelled) {
     const auto [name, inputs, is_optimizer] = key;
-    builder.add({name, inputs, "", tally.count, in_seconds(tally.time), is_optimizer});
+    builder.add({name, inputs, "", tally.count, to_seconds(tally.time), is_optimizer});
   }
   return builder;
 }
@@ -83,21 +92,21 @@ Nanos operator_time(const LoweredLog& lowered) {
       .length();
 }
 
-Job work_of(const LoweredLog& lowered) {
-  const std::map<SpanIndex, Nanos> on_gpu = kernel_times(lowered);
+Job work_of(const LoweredLog& lowered, Nanos in_operators) {
+  const std::map<SpanIndex, Launched> on_gpu = kernels_of(lowered);
   const std::string_view shares = on_gpu.empty() ? "the operators' time here" : "the recorded kernels' time";
   Job work{Job::Source::kRecording};
   work.steps = static_cast<std::size_t>(std::ranges::count(lowered.log.spans, SpanKind::kStep, &HostSpan::kind));
   const double steps = std::max(static_cast<double>(work.steps), 1.0);
   work.whole = sum_up(lowered, on_gpu, nullptr).finish(shares, steps, 1);
-  work.measured_s = in_seconds(operator_time(lowered));
+  work.measured_s = to_seconds(in_operators);
   const auto is_loading = [](const HostSpan&, const SpanPlace& place) { return place.phase == Phase::kDataLoading; };
-  work.loading_s = in_seconds(time_in(lowered, is_loading).length()) / steps;
+  work.loading_s = to_seconds(time_in(lowered, is_loading).length()) / steps;
   if (work.steps == 0) return work;
   const Intervals in_steps =
       time_in(lowered, [](const HostSpan& span, const SpanPlace&) { return span.kind == SpanKind::kStep; });
   work.step = sum_up(lowered, on_gpu, &in_steps).finish(shares, steps, steps);
-  work.measured_s = in_seconds(in_steps.length()) / steps;
+  work.measured_s = to_seconds(in_steps.length()) / steps;
   return work;
 }
 
@@ -113,27 +122,6 @@ std::optional<double> peak_memory(const Recording& recording, const Summary& sum
     if (const auto own = is_inside ? lap.measures[measure] : std::nullopt) peak = std::max(peak.value_or(0), *own);
   }
   return peak ? peak : summary.total[measure];
-}
-
-struct Launched {
-  Nanos time = 0;
-  std::int16_t device = 0;
-  bool in_tf32 = false;
-};
-
-// By the operators that launched them.
-std::map<SpanIndex, Launched> kernels_of(const LoweredLog& lowered) {
-  std::map<SpanIndex, Launched> kernels;
-  for (std::size_t index = 0; const DeviceWork& work : lowered.log.work) {
-    const SpanIndex launch = lowered.places.work[index++].launch;
-    if (work.kind != WorkKind::kKernel || launch == kNoSpan || lowered.owners[launch] == kNoSpan) continue;
-    Launched& launched = kernels[lowered.owners[launch]];
-    launched.time += work.length;
-    launched.device = work.device;
-    for (const std::string_view mark : {"tf32", "tensorop", "s1688"})
-      launched.in_tf32 |= lowered.log.texts[work.name].find(mark) != std::string_view::npos;
-  }
-  return kernels;
 }
 
 const Gpu& gpu_of(const OperatorLog& log, std::int16_t device, const Catalogue& catalogue) {
@@ -156,7 +144,7 @@ Job recorded_work(const Recording& recording, const Summary& summary, const Wind
     times.push_back(time);
     if (time <= longest) continue;
     longest = time;
-    work = work_of(lowered);
+    work = work_of(lowered, time);
     ran_on_gpu = !lowered.log.work.empty();
   }
   if (longest == 0) {
@@ -187,8 +175,9 @@ std::vector<Measurement> recorded_measurements(const Recording& recording, const
     const OperatorLog& log = lowered.log;
     std::map<std::tuple<TextId, TextId, std::int16_t, bool>, std::vector<double>> times;
     for (const auto& [owner, launched] : kernels_of(lowered)) {
+      if (lowered.owners[owner] != owner) continue;
       times[{log.spans[owner].name, log.spans[owner].inputs, launched.device, launched.in_tf32}].push_back(
-          in_seconds(launched.time));
+          to_seconds(launched.time));
     }
     for (auto& [key, seconds] : times) {
       const auto [name, inputs, device, in_tf32] = key;

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cmath>
 #include <utility>
 
 #include "base/text.h"
+#include "ptx/numbers.h"
 #include "ptx/rarity.h"
 
 namespace laptime::ptx {
@@ -41,14 +41,13 @@ Hints::Hint Hints::parse(const std::string& text) {
   value = trim(value);
   hint.is_share = value.ends_with('%');
   if (hint.is_share) value = trim(value.substr(0, value.size() - 1));
-  const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), hint.value);
-  if (hint.line <= 0 || error != std::errc{} || stop != value.data() + value.size() || std::isnan(hint.value))
+  if (hint.line <= 0 || !read_all(value, hint.value) || std::isnan(hint.value))
     throw invalid(
         fmt::format("{} is not a hint; write LINE=TRIPS for a loop or LINE=SHARE% for a branch, as in "
                     "spmv.cu:12=30 or 87=5%",
-                    quoted(text)));
+                    in_quotes(text)));
   if (hint.value < 0 || hint.value > (hint.is_share ? 100 : kMostTrips))
-    throw invalid(fmt::format("the hint {} is out of range; give {}", quoted(text),
+    throw invalid(fmt::format("the hint {} is out of range; give {}", in_quotes(text),
                               hint.is_share ? "0% to 100%" : "0 to 1e12 trips"));
   if (hint.is_share) hint.value /= 100;
   return hint;
@@ -193,7 +192,7 @@ std::vector<std::string> Hints::assumptions() const {
     throw invalid(
         fmt::format("the hint {} is a repeat, or this launch reaches no {} on that line that depends on "
                     "data; {}{}",
-                    quoted(unused->text), unused->is_share ? "condition" : "loop",
+                    in_quotes(unused->text), unused->is_share ? "condition" : "loop",
                     wanted.empty() ? "leave it out" : "it could use ", fmt::join(wanted, ", ")));
   }
   std::multimap<std::uint32_t, std::string> by_line;

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "base/text.h"
 #include "ptx/frame_memory.h"
+#include "ptx/numbers.h"
 #include "ptx/scalar.h"
 
 namespace laptime::ptx {
@@ -53,7 +53,7 @@ std::string listed(const std::vector<const Function*>& kernels, std::size_t spel
   std::vector<std::string> names;
   for (const Function* kernel : kernels) {
     if (names.size() == kMostListed) break;
-    names.push_back(quoted(spelling == 1 ? name_of(*kernel) : spellings_of(*kernel)[spelling]));
+    names.push_back(in_quotes(spelling == 1 ? name_of(*kernel) : spellings_of(*kernel)[spelling]));
   }
   if (kernels.size() > names.size()) names.push_back(fmt::format("{} more", kernels.size() - names.size()));
   return fmt::format("{}", fmt::join(names, ", "));
@@ -61,8 +61,7 @@ std::string listed(const std::vector<const Function*>& kernels, std::size_t spel
 
 std::optional<double> parse_real(std::string_view text) {
   double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number) : std::nullopt;
+  return read_all(text, number) ? std::optional(number) : std::nullopt;
 }
 
 std::optional<Wide> parse_whole(std::string_view text) {
@@ -72,8 +71,7 @@ std::optional<Wide> parse_whole(std::string_view text) {
   const int base = digits.starts_with("0x") ? 16 : 10;
   if (base == 16) digits.remove_prefix(2);
   std::uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
-  if (error == std::errc{} && stop == digits.data() + digits.size()) return Wide{number} * sign;
+  if (read_all(digits, number, base)) return Wide{number} * sign;
   // As in 1e9.
   const double real = parse_real(text).value_or(NAN);
   if (text.find_first_of("eE") == std::string_view::npos || real != std::floor(real) || std::abs(real) > 1e20)
@@ -103,7 +101,8 @@ class Binder {
 
  private:
   [[noreturn]] void fail(std::string_view text, std::string_view remedy) const {
-    throw invalid(fmt::format("argument {} of {} can't be {}; {}", index_ + 1, name_of(kernel_), quoted(text), remedy));
+    throw invalid(
+        fmt::format("argument {} of {} can't be {}; {}", index_ + 1, name_of(kernel_), in_quotes(text), remedy));
   }
 
   std::uint64_t bits_of(std::string_view text, Type type) {
@@ -214,12 +213,12 @@ const Function& find_kernel(const Module& module, std::string_view name) {
     if (found.size() == 1) return *found[0];
     if (!found.empty())
       throw invalid(
-          fmt::format("{} fits several kernels in {}; name one of {}", quoted(name), module.file, listed(found, 1)));
+          fmt::format("{} fits several kernels in {}; name one of {}", in_quotes(name), module.file, listed(found, 1)));
   }
   // Those that start alike come first, in case the list is cut short.
   std::ranges::stable_partition(
       kernels, [&](const Function* kernel) { return spellings_of(*kernel)[5].starts_with(wanted.substr(0, 3)); });
-  throw invalid(fmt::format("{} has no kernel {}; name one of {}", module.file, quoted(name), listed(kernels, 2)));
+  throw invalid(fmt::format("{} has no kernel {}; name one of {}", module.file, in_quotes(name), listed(kernels, 2)));
 }
 
 void check_shape(const Function& kernel, const Launch& launch) {

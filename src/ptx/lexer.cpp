@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
+
+#include "base/text.h"
+#include "ptx/numbers.h"
 
 namespace laptime::ptx {
 namespace {
@@ -16,28 +18,22 @@ bool is_word_character(char c) {
          c == '.';
 }
 
-template <typename Number, typename... Base>
-bool read_whole(std::string_view text, Number& number, Base... base) {
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
-  return error == std::errc{} && stop == text.data() + text.size();
-}
-
 bool read_number(std::string_view text, Term& term) {
   const int prefix = text.size() > 2 && text[0] == '0' ? text[1] | 0x20 : 0;
   if (prefix == 'f' || prefix == 'd') {
     term.kind = prefix == 'f' ? Term::Kind::kSingle : Term::Kind::kDouble;
-    return read_whole(text.substr(2), term.value, 16);
+    return read_all(text.substr(2), term.value, 16);
   }
   if (prefix != 'x' && text.find_first_of(".eE") != std::string_view::npos) {
     double number = 0;
-    const bool valid = read_whole(text, number);
+    const bool valid = read_all(text, number);
     term = {Term::Kind::kDouble, false, std::bit_cast<std::uint64_t>(number)};
     return valid;
   }
   term.kind = Term::Kind::kInteger;
   if (text.ends_with('U')) text.remove_suffix(1);
-  if (prefix == 'x' || prefix == 'b') return read_whole(text.substr(2), term.value, prefix == 'x' ? 16 : 2);
-  return read_whole(text, term.value, text.starts_with('0') ? 8 : 10);
+  if (prefix == 'x' || prefix == 'b') return read_all(text.substr(2), term.value, prefix == 'x' ? 16 : 2);
+  return read_all(text, term.value, text.starts_with('0') ? 8 : 10);
 }
 
 }  // namespace
@@ -114,7 +110,7 @@ bool Lexer::take_if(std::string_view token) {
 }
 
 void Lexer::expect(std::string_view token) {
-  if (!take_if(token)) fail_expecting(quoted(token));
+  if (!take_if(token)) fail_expecting(in_quotes(token));
 }
 
 std::string_view Lexer::take_name() {
@@ -142,7 +138,7 @@ void Lexer::skip_line(std::uint32_t line) {
 
 void Lexer::skip_past(std::string_view end) {
   for (int depth = 0; depth > 0 || !take_if(end); take()) {
-    if (next_.empty() || (next_ == "}" && depth == 0)) fail_expecting(quoted(end));
+    if (next_.empty() || (next_ == "}" && depth == 0)) fail_expecting(in_quotes(end));
     if (next_ == "{") ++depth;
     if (next_ == "}") --depth;
   }
@@ -153,7 +149,7 @@ void Lexer::fail_expecting(std::string_view wanted) const {
     throw module_.error_at(previous_line_, fmt::format("expected {}, but the file ends; is it cut short?", wanted));
   throw module_.error_at(
       wanted == "';'" ? previous_line_ : line_,
-      fmt::format("expected {} but found {}; mend the line or compile the PTX again", wanted, quoted(next_)));
+      fmt::format("expected {} but found {}; mend the line or compile the PTX again", wanted, in_quotes(next_)));
 }
 
 }  // namespace laptime::ptx

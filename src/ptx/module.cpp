@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
-
 namespace laptime::ptx {
 
 Type type_named(std::string_view name) {
@@ -42,11 +40,6 @@ std::string Module::source_of(const Instruction& instruction) const {
 std::string Module::place_of(const Instruction& instruction) const {
   const std::string source = source_of(instruction);
   return fmt::format("{}, line {}{}", file, instruction.line, source.empty() ? "" : " (" + source + ")");
-}
-
-std::string quoted(std::string_view text) {
-  const std::string_view start = truncate_utf8(text, 80);
-  return fmt::format("'{}{}'", printable(start), start.size() < text.size() ? "…" : "");
 }
 
 }  // namespace laptime::ptx

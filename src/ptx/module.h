@@ -120,7 +120,4 @@ struct Module {
   std::string place_of(const Instruction& instruction) const;
 };
 
-// Text from the user, safe and short enough for a message.
-std::string quoted(std::string_view text);
-
 }  // namespace laptime::ptx

@@ -171,7 +171,7 @@ Opcode decode(const Module& module, const Function& function, const Instruction&
   if (family == nullptr)
     throw module.error_at(instruction.line, fmt::format("unknown instruction {}; check its spelling, or compile for an "
                                                         "older architecture",
-                                                        quoted(instruction.opcode)));
+                                                        in_quotes(instruction.opcode)));
   opcode.op = family->op;
   opcode.group = family->group;
   while (!rest.empty()) apply_modifier(opcode, opcode.modifiers.emplace_back(take_until(rest, '.')));
@@ -192,7 +192,7 @@ Opcode decode(const Module& module, const Function& function, const Instruction&
       operands.size() < family->least_operands ? "has too few operands" : flaw_of(opcode, function, operands);
   if (!flaw.empty())
     throw module.error_at(instruction.line, fmt::format("{} {}; mend the line or compile the PTX again",
-                                                        quoted(instruction.opcode), flaw));
+                                                        in_quotes(instruction.opcode), flaw));
   return opcode;
 }
 

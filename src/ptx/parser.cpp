@@ -150,7 +150,7 @@ class Parser {
       }
     }
     if (declaration.space.empty())
-      throw module_.error_at(line, fmt::format("unknown directive {}; check its spelling", quoted(first)));
+      throw module_.error_at(line, fmt::format("unknown directive {}; check its spelling", in_quotes(first)));
     return declaration;
   }
 
@@ -295,7 +295,7 @@ class Parser {
     if (!scopes_.back().unresolved.empty()) {
       const Reference& reference = references_[std::ranges::min(scopes_.back().unresolved)];
       throw module_.error_at(reference.line,
-                             fmt::format("{} is not declared; check its spelling", quoted(reference.name)));
+                             fmt::format("{} is not declared; check its spelling", in_quotes(reference.name)));
     }
     const auto resolve = [&](std::vector<Term>& terms) {
       for (Term& term : terms)
@@ -346,7 +346,7 @@ class Parser {
       lexer_.skip_past(";");
     }
     if (!scopes_.back().names.try_emplace(name, term).second)
-      throw module_.error_at(lexer_.line(), fmt::format("{} is defined twice; rename one", quoted(name)));
+      throw module_.error_at(lexer_.line(), fmt::format("{} is defined twice; rename one", in_quotes(name)));
   }
 
   Operand parse_operand() {
@@ -360,7 +360,7 @@ class Parser {
       while (!closers.empty() && lexer_.take_if({&closers.back(), 1})) closers.pop_back();
       if (lexer_.take_if("|")) continue;
       if (closers.empty()) return operand;
-      if (!lexer_.take_if(",")) lexer_.fail_expecting(quoted({&closers.back(), 1}));
+      if (!lexer_.take_if(",")) lexer_.fail_expecting(in_quotes({&closers.back(), 1}));
     }
   }
 

@@ -5,6 +5,8 @@
 #include "ptx/rewrite.h"
 #include "ptx/slice.h"
 
+#include "base/text.h"
+
 namespace laptime::ptx {
 namespace {
 
@@ -79,7 +81,7 @@ void Program::add_routines(const Function& kernel, bool warps_lie_along_x) {
       if (!callee.has_body) continue;
       if (call.arguments.size() != callee.parameters.size() || call.results.size() > callee.results.size())
         throw module.error_at(instruction.line, fmt::format("the call doesn't fit the declaration of {}; mend either",
-                                                            quoted(callee.symbol)));
+                                                            in_quotes(callee.symbol)));
       if (routine_of(call.callee) != kNone) continue;
       routine_by_function_[call.callee.value] = static_cast<int>(functions.size());
       functions.push_back(&callee);

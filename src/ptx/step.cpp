@@ -5,6 +5,8 @@
 #include "ptx/scalar.h"
 #include "ptx/trial.h"
 
+#include "base/text.h"
+
 namespace laptime::ptx {
 namespace {
 
@@ -219,7 +221,7 @@ bool Stepper::execute(const Step& step) {
   const Opcode& opcode = *step.opcode;
   const Instruction& instruction = *step.instruction;
   if (opcode.op == Op::kUnmeasured)
-    hints_.note(instruction, "the bytes and FLOPs of " + quoted(instruction.opcode) + " are not counted");
+    hints_.note(instruction, "the bytes and FLOPs of " + in_quotes(instruction.opcode) + " are not counted");
   bool is_certain = true;
   double share = 1;
   if (instruction.guard.kind != Term::Kind::kNothing) {

@@ -5,6 +5,8 @@
 #include "ptx/frame_memory.h"
 #include "ptx/trial.h"
 
+#include "base/text.h"
+
 namespace laptime::ptx {
 namespace {
 
@@ -139,7 +141,7 @@ void Walker::call() {
   if (index == kNone) {
     const bool is_named = parts.callee.kind == Term::Kind::kFunction;
     hints_.note(instruction, is_named ? fmt::format("what {} executes is not counted, since it is not in the file",
-                                                    quoted(program_.module.functions[parts.callee.value].symbol))
+                                                    in_quotes(program_.module.functions[parts.callee.value].symbol))
                                       : "what a call through a pointer executes is not counted");
     for (const Term& result : parts.results) forget(state_, result);
     go_to(from.routine->flow.blocks[from.block].successors.front());

@@ -14,10 +14,6 @@ constexpr std::string_view kFileMagic{"LAPTIME\0", 8};
 // 0xF5 never occurs in UTF-8, so users' text can't pass for a chunk.
 constexpr std::string_view kChunkMagic = "\xF5LAP";
 
-std::uint32_t checksum(std::string_view bytes) {
-  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 std::uint32_t load(std::string_view bytes, std::size_t at) {
   std::uint32_t value = 0;
   std::memcpy(&value, &bytes[at], sizeof value);
@@ -35,6 +31,10 @@ std::optional<std::size_t> payload_size(std::string_view chunk) {
 }
 
 }  // namespace
+
+std::uint32_t checksum(std::string_view bytes) {
+  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
 
 std::string file_header(std::uint32_t version) {
   std::string header(kFileMagic);

@@ -16,6 +16,9 @@ inline constexpr std::size_t kLargestChunk = std::size_t{64} << 20;
 // The first byte of a chunk's payload.
 enum class ChunkKind : std::uint8_t { kWriter = 1, kSchema = 2, kBlock = 3 };
 
+// zlib's CRC-32.
+std::uint32_t checksum(std::string_view bytes);
+
 std::string file_header(std::uint32_t version = kFormatVersion);
 // Empty if the header is cut or damaged.
 std::optional<std::uint32_t> file_version(std::string_view file);
