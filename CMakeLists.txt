@@ -38,7 +38,7 @@ function(laptime_part name)
   target_link_libraries(laptime_${name} PUBLIC laptime_options ${part_USES})
 endfunction()
 
-foreach(part base recording sensors counters rocm precision tracer profiler monitor laps analysis
+foreach(part base recording sensors counters rocm precision tracer profiler monitor laps cluster analysis
              forest ptx predict views formats marshal run)
   add_subdirectory(src/${part})
 endforeach()

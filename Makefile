@@ -38,6 +38,7 @@ other-pythons: build
 	for version in $(OTHER_PYTHONS); do tests/other-python $$version build/python$$version || exit; done
 
 test-full: test other-pythons $(VENV)/slow-ready
+	@tests/install-system-packages --slow
 	for version in $(OTHER_PYTHONS); do \
 	  build/python$$version/venv/bin/pytest -m "not main_python" \
 	    $(addprefix tests/python/,test_trace.py test_isolate.py test_profile.py) || exit; \

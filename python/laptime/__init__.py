@@ -11,16 +11,31 @@ TYPE_CHECKING = False  # importing typing would double the time that `import lap
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from laptime._cluster import Attachment, attach
     from laptime._precision import tune_precision
     from laptime._precision.plan import PrecisionPlan
     from laptime._predict import predict
     from laptime._predict.prediction import Prediction
 
-__all__ = ["Counters", "PrecisionPlan", "Prediction", "Recording", "lap", "open", "predict", "record", "tune_precision"]
+__all__ = [
+    "Attachment",
+    "Counters",
+    "PrecisionPlan",
+    "Prediction",
+    "Recording",
+    "attach",
+    "lap",
+    "open",
+    "predict",
+    "record",
+    "tune_precision",
+]
 __version__ = _core.version
 
 
 _IMPORTED_ON_USE = {
+    "Attachment": "_cluster",
+    "attach": "_cluster",
     "PrecisionPlan": "_precision",
     "tune_precision": "_precision",
     "Prediction": "_predict",

@@ -101,6 +101,10 @@ def _framework_traces(path: str) -> list[str]:
 def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
     """Returns the new recording's path."""
     paths = list(dict.fromkeys(paths))
+    if recordings := [path for path in paths if glob.glob(os.path.join(glob.escape(path), "*.lapdata"))]:
+        if others := [path for path in paths if path not in recordings]:
+            raise ValueError(f"{others[0]} is no recording, as {recordings[0]} is; merge recordings by themselves")
+        return _core.merge_recordings(recordings, output)
     if anchors := list(filter(None, map(_otf2_anchor, paths))):
         if len(paths) > 1:
             raise ValueError(f"{anchors[0]} is an OTF2 archive, which is imported by itself; give it alone")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from laptime import _core, _profiling
+from laptime import _core, _profiling, _session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Recording:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fsdecode(path)
         _profiling.flush()
-        _core.sync(self.path)
+        _session.sync(self.path)
         self._native = _core.Recording(self.path)
 
     @cached_property
@@ -32,6 +32,11 @@ class Recording:
     def samples(self) -> pd.DataFrame:
         """A row for each instant and host."""
         return to_frame(self._native.table("samples"))
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        """A row for each rank of a job, or worker of a cluster."""
+        return to_frame(self._native.table("ranks"))
 
     @cached_property
     def functions(self) -> pd.DataFrame:

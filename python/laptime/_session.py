@@ -9,6 +9,10 @@ from contextlib import suppress
 
 from laptime import _core
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from laptime._cluster.attachment import Attachment
+
 MONITOR = os.path.join(os.path.dirname(_core.__file__), "laptime-monitor")
 SUPERVISOR = os.path.join(os.path.dirname(_core.__file__), "laptime-run")
 
@@ -27,10 +31,30 @@ def say(message: str) -> None:
 
 _inherited_invitation = os.environ.get(_core.INVITATION_VARIABLE)
 _invitations: list[str] = []
+attachments: list[Attachment] = []
+
+
+def newest_invitation() -> str | None:
+    return _invitations[-1] if _invitations else _inherited_invitation
+
+
+def sync(path: str) -> None:
+    """Brings the files up to date, if this process takes part in that recording."""
+    for attachment in attachments[:]:
+        if attachment._records_to(path):
+            attachment._catch_up()
+    _core.sync(path)
+
+
+def detach_all(path: str | None) -> bool:
+    found = [attachment for attachment in attachments if path is not None and attachment._records_to(path)]
+    for attachment in found:
+        attachment.detach()
+    return bool(found)
 
 
 def _invite_to_newest() -> None:
-    if newest := _invitations[-1] if _invitations else _inherited_invitation:
+    if newest := newest_invitation():
         os.environ[_core.INVITATION_VARIABLE] = newest
     else:
         os.environ.pop(_core.INVITATION_VARIABLE, None)
@@ -60,6 +84,7 @@ class Session:
     def stop(self, status: str = "ok") -> None:
         if self.path is None:
             return
+        detach_all(self.path)
         _core.stop(self.path, status)
         _invitations.remove(self._invitation)
         _invite_to_newest()

@@ -6,7 +6,7 @@ import io
 import itertools
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -79,11 +79,34 @@ def print_report(text: _core._ReportText) -> None:
     _print_report(_console(), text)
 
 
-def report_as_text(text: _core._ReportText, *, with_code: bool = False) -> str:
+def _as_text(show: Callable[[Console], None]) -> str:
     file = io.StringIO()
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_WITHOUT_TERMINAL
-    _print_report(Console(file=file, width=width, force_jupyter=False, color_system=None), text, with_code=with_code)
+    show(Console(file=file, width=width, force_jupyter=False, color_system=None))
     return file.getvalue().rstrip()
+
+
+def report_as_text(text: _core._ReportText, *, with_code: bool = False) -> str:
+    return _as_text(lambda console: _print_report(console, text, with_code=with_code))
+
+
+def _print_job(console: Console, job: _core._JobView) -> None:
+    for finding in job["findings"]:
+        console.print(Text(finding + "\n", style="yellow"), soft_wrap=True)
+    for chart in job["charts"]:
+        console.print(Text(chart["text/plain"] + "\n"), soft_wrap=True)
+    for index, table in enumerate(job["tables"]):
+        if index:
+            console.print()
+        _print_report(console, table)
+
+
+def print_job(job: _core._JobView) -> None:
+    _print_job(_console(), job)
+
+
+def job_as_text(job: _core._JobView) -> str:
+    return _as_text(lambda console: _print_job(console, job))
 
 
 def print_prediction(prediction: _core.Prediction) -> None:

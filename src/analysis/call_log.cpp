@@ -71,6 +71,17 @@ std::map<std::int64_t, CallTrack> read_tracks(const Stream& stream) {
   return tracks;
 }
 
+// The processes that have an outer launcher's rank, which is none of the job's.
+std::set<std::int64_t> launchers_beside(const Recording& recording, const Stream& stream) {
+  std::set<std::int64_t> pids;
+  if (const Stream* monitor = recording.monitor_of(stream)) {
+    for_each_row(*monitor, tables::rank_begins(), [&](const Row& row) {
+      if (recording.is_outer(row.string("launcher"))) pids.insert(row.integer("pid").value_or(0));
+    });
+  }
+  return pids;
+}
+
 }  // namespace
 
 std::string Function::label() const {
@@ -93,8 +104,10 @@ CallLog::CallLog(const Recording& recording) : functions_{{.name = "(name lost)"
   for (const auto& stream : recording.streams()) {
     if (stream->blocks(tables::calls().table).empty()) continue;
     const auto& places = function_places_.emplace_back(read_functions(*stream, known, functions_));
+    const std::set<std::int64_t> launchers = launchers_beside(recording, *stream);
     for (auto& [number, track] : read_tracks(*stream)) {
       track.stream = stream.get();
+      if (launchers.contains(track.pid)) track.rank.reset();
       track.function_places = &places;
       track.clock_offset = recording.since_start(*stream, 0);
       tracks_.push_back(std::move(track));

@@ -61,18 +61,21 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
   // The innermost lap began last. One of the main program says more than a worker's, which may have died with it.
   const Lap* died = nullptr;
   const auto rank = [](const Lap& lap) {
-    if (lap.kind == lap_kind::kTotal || lap.kind == lap_kind::kCommand) return 0;
+    if (lap.is_whole()) return 0;
     return lap.main ? 2 : 1;
   };
-  bool program_survived = false;
+  std::optional<bool> program_survived;
   for (const Lap& lap : laps) {
-    if (rank(lap) == 0) program_survived = lap.status != lap_status::kDied && lap.status != lap_status::kError;
+    if (rank(lap) == 0 && program_survived != false)
+      program_survived = lap.status != lap_status::kDied && lap.status != lap_status::kError;
     if (lap.status != lap_status::kDied) continue;
     if (died == nullptr || rank(lap) >= rank(*died)) died = &lap;
   }
   if (died == nullptr) return std::nullopt;
 
-  Death death{.wall_s = to_seconds(died->end - died->start), .is_command = died->kind == lap_kind::kCommand};
+  Death death{.wall_s = to_seconds(died->end - died->start),
+              .is_command = died->kind == lap_kind::kCommand,
+              .rank = died->rank};
   if (died->kind != lap_kind::kTotal && died->name) death.lap = *died->name;
   if (died->kind == lap_kind::kCell) death.first_line = first_line_of(died->source.value_or(""));
   if (HostSamples* samples = hosts.of(*died->stream)) {
@@ -80,7 +83,8 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
     death.memory_bytes = memory_curve(*samples, *died);
   }
   // A pool ends its workers that way, and exec a process's laps.
-  if (program_survived && death.cause == Death::Cause::kUnknown && died->kind != lap_kind::kCell) return std::nullopt;
+  if (program_survived == true && death.cause == Death::Cause::kUnknown && died->kind != lap_kind::kCell)
+    return std::nullopt;
   return death;
 }
 

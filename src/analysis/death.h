@@ -16,6 +16,7 @@ struct Death {
   std::string first_line;          // of a cell's code
   double wall_s = 0;               // how long that lap had run
   bool is_command = false;
+  std::optional<std::int64_t> rank;
   Cause cause = Cause::kUnknown;
   // The tree's peaks in equal steps up to the end.
   std::vector<double> memory_bytes;

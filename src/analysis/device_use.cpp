@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+
 namespace laptime {
 namespace {
-
-bool holds_any(std::string_view name, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
-}
 
 // Asks once for each name.
 class NameTest {
@@ -102,8 +100,6 @@ void add_launched_kernels(const OperatorLog& log, const Attribution& places, std
 }
 
 }  // namespace
-
-bool is_collective_kernel(std::string_view name) { return holds_any(name.substr(0, 16), {"nccl", "rccl", "msccl"}); }
 
 // cuBLAS, cuDNN and CUTLASS name the instruction or its shape; Tensile names AMD's matrix instruction.
 bool uses_tensor_cores(std::string_view name) {

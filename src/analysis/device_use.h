@@ -8,11 +8,11 @@
 
 #include "analysis/attribution.h"
 #include "analysis/intervals.h"
+#include "recording/collectives.h"
 
 namespace laptime {
 
-// By its name, so these are estimates.
-bool is_collective_kernel(std::string_view name);
+// By its name, so this is an estimate.
 bool uses_tensor_cores(std::string_view name);
 
 struct DeviceUse {
@@ -50,6 +50,8 @@ struct StepUse {
   std::array<Nanos, kPhases> phases{};  // of the host; together the wall time
   // Of the work that the step launched, summed.
   std::optional<Nanos> kernel;
+  // Of a rank: its time in collectives while it did no other work.
+  std::optional<Nanos> communication;
 };
 
 // When any thread was in each phase.

@@ -1,6 +1,7 @@
 #include "analysis/frames.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <unordered_map>
@@ -32,15 +33,31 @@ FrameColumn labels(std::string_view name, const auto& rows, const auto& get) {
   return {std::string(name), std::move(result)};
 }
 
-std::string estimated_keys(const Lap& lap) {
+std::string estimated_keys(const Measures& measures) {
   std::string keys;
   for (const MeasureInfo& info : kMeasures) {
-    if (lap.measures.is_estimate(info.measure)) keys.append(keys.empty() ? "" : " ").append(info.key);
+    if (measures.is_estimate(info.measure)) keys.append(keys.empty() ? "" : " ").append(info.key);
   }
-  for (const Count& count : lap.measures.counts().counts) {
+  for (const Count& count : measures.counts().counts) {
     if (count.total.is_estimate) keys.append(keys.empty() ? "" : " ").append(count.name);
   }
   return keys;
+}
+
+void add_measures(const auto& rows, const auto& measures_of, Frame& frame) {
+  for (const MeasureInfo& info : kMeasures)
+    frame.push_back(numbers(info.key, rows, [&](const auto& row) { return measures_of(row)[info.measure]; }));
+  for (const auto& counted : rows) {
+    for (const Count& first : measures_of(counted).counts().counts) {
+      if (std::ranges::count(frame, first.name, &FrameColumn::name) > 0) continue;
+      frame.push_back(numbers(first.name, rows, [&](const auto& row) {
+        const std::vector<Count>& counts = measures_of(row).counts().counts;
+        const auto count = std::ranges::find(counts, first.name, &Count::name);
+        return count != counts.end() ? count->total.value() : std::nullopt;
+      }));
+    }
+  }
+  frame.push_back(labels("estimated", rows, [&](const auto& row) { return estimated_keys(measures_of(row)); }));
 }
 
 // A total that was read less often than the rows gives its mean to all rows since its reading before.
@@ -100,25 +117,27 @@ Frame laps_frame(const Summary& summary) {
   frame.push_back(labels("name", laps, [](const Lap& lap) { return lap.name; }));
   frame.push_back(labels("kind", laps, [](const Lap& lap) { return lap.kind; }));
   frame.push_back(labels("source", laps, [](const Lap& lap) { return lap.source; }));
-  frame.push_back(numbers("rank", laps, [](const Lap& lap) { return lap.stream->writer().rank; }));
+  frame.push_back(numbers("rank", laps, [](const Lap& lap) { return lap.rank; }));
   frame.push_back(labels("status", laps, [](const Lap& lap) { return lap.status; }));
   frame.push_back(numbers("parent", laps, [](const Lap& lap) { return lap.parent; }));
   frame.push_back(numbers("pid", laps, [](const Lap& lap) { return lap.stream->writer().process.pid; }));
   frame.push_back(numbers("start_s", laps, [](const Lap& lap) { return lap.start_s; }));
-  for (const MeasureInfo& info : kMeasures) {
-    frame.push_back(numbers(info.key, laps, [&](const Lap& lap) { return lap.measures[info.measure]; }));
-  }
-  for (const Lap& counted : laps) {
-    for (const Count& first : counted.measures.counts().counts) {
-      if (std::ranges::count(frame, first.name, &FrameColumn::name) > 0) continue;
-      frame.push_back(numbers(first.name, laps, [&](const Lap& lap) {
-        const std::vector<Count>& counts = lap.measures.counts().counts;
-        const auto count = std::ranges::find(counts, first.name, &Count::name);
-        return count != counts.end() ? count->total.value() : std::nullopt;
-      }));
-    }
-  }
-  frame.push_back(labels("estimated", laps, estimated_keys));
+  add_measures(laps, std::mem_fn(&Lap::measures), frame);
+  return frame;
+}
+
+Frame ranks_frame(const Balance& balance) {
+  const std::vector<RankTimes>& rows = balance.times;
+  Frame frame{numbers("rank", rows, [](const RankTimes& row) { return row.rank->number; }),
+              labels("host", rows, [](const RankTimes& row) { return row.rank->host(); }),
+              labels("worker", rows, [](const RankTimes& row) { return row.rank->last().worker; }),
+              labels("status", rows, [](const RankTimes& row) { return row.rank->last().status; }),
+              numbers("start_s", rows, [](const RankTimes& row) { return row.rank->lives.front().start_s; }),
+              numbers("compute_s", rows, std::mem_fn(&RankTimes::compute)),
+              numbers("communication_s", rows, std::mem_fn(&RankTimes::communication)),
+              numbers("waiting_s", rows, std::mem_fn(&RankTimes::waiting)),
+              numbers("other_s", rows, std::mem_fn(&RankTimes::other))};
+  add_measures(rows, [](const RankTimes& row) -> const Measures& { return row.rank->measures; }, frame);
   return frame;
 }
 

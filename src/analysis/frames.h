@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/balance.h"
 #include "analysis/call_summary.h"
-#include "analysis/summary.h"
 
 namespace laptime {
 
@@ -31,6 +31,7 @@ std::size_t row_count(const Frame& frame);
 Labels each_its_own(std::vector<std::string> texts);
 
 Frame laps_frame(const Summary& summary);
+Frame ranks_frame(const Balance& balance);
 Frame functions_frame(const CallSummary& calls);
 // A row for each instant and host. A rate is the mean since the reading before.
 Frame samples_frame(const Recording& recording);

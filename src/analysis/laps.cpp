@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "recording/rows.h"
 #include "recording/tables.h"
@@ -45,7 +46,7 @@ class StreamLaps {
 
   Lap& lap_with_id(const Row& row) {
     const auto [entry, is_new] = by_id_.try_emplace(row.integer("id").value_or(0), laps_->size());
-    if (is_new) laps_->push_back({.kind = lap_kind::kRegion, .stream = stream_});
+    if (is_new) laps_->push_back({.kind = lap_kind::kRegion, .stream = stream_, .rank = stream_->writer().rank});
     return (*laps_)[entry->second];
   }
 
@@ -136,7 +137,8 @@ class StreamLaps {
     lap.measures = {};
     lap.measures.estimate(Measure::kWall, to_seconds(lap.end - lap.start));
     lap.measures.estimate(Measure::kPeakMemory, peak);
-    if (samples_ != nullptr && lap.main) samples_->add_stand_ins(lap.start, lap.end, lap.measures);
+    // A host's samples are of all its ranks.
+    if (samples_ != nullptr && lap.main && !lap.rank) samples_->add_stand_ins(lap.start, lap.end, lap.measures);
     // The samples also hold the client that drives a joined kernel.
     if (last_peak_ && stream_->writer().role == role::kProcess) lap.measures.estimate(Measure::kPeakMemory, peak);
   }
@@ -172,19 +174,21 @@ std::vector<Lap> sorted_by_start(std::vector<Lap> laps) {
   return laps;
 }
 
-// A worker's outermost laps lie in the cell or region of the main program that was open all the while.
+// A worker's outermost laps lie in the cell or region of the main program that was open all the while. A rank with a
+// supervisor is the main program to its own workers, and to no other rank.
 void place_workers_laps(std::vector<Lap>& laps) {
-  std::optional<std::size_t> latest_main;
+  std::map<std::optional<std::int64_t>, std::size_t> latest_main;
   for (std::size_t index = 0; index < laps.size(); ++index) {
     Lap& lap = laps[index];
-    if (lap.kind == lap_kind::kCommand || lap.kind == lap_kind::kTotal) continue;
-    if (lap.main) latest_main = index;
+    if (lap.is_whole()) continue;
+    if (lap.main) latest_main[lap.rank] = index;
     if (lap.main || lap.parent) continue;
-    const auto end_s = [](const Lap& of) { return of.start_s + to_seconds(of.end - of.start); };
-    lap.parent = latest_main;
+    auto outer = latest_main.find(lap.rank);
+    if (outer == latest_main.end()) outer = latest_main.find(std::nullopt);
+    if (outer != latest_main.end()) lap.parent = outer->second;
     // The end of a lap that died is known only to the next sample.
-    const double needed = lap.status == lap_status::kDied ? lap.start_s : end_s(lap);
-    while (lap.parent && end_s(laps[*lap.parent]) < needed) lap.parent = laps[*lap.parent].parent;
+    const double needed = lap.status == lap_status::kDied ? lap.start_s : lap.end_s();
+    while (lap.parent && laps[*lap.parent].end_s() < needed) lap.parent = laps[*lap.parent].parent;
   }
 }
 
@@ -192,13 +196,17 @@ void place_workers_laps(std::vector<Lap>& laps) {
 
 HostSamples* Hosts::of(const Stream& stream) {
   const Stream* monitor = recording_->monitor_of(stream);
+  // One host after the other, so that a large job takes the memory of one.
+  if (const Stream* before = std::exchange(last_used_, monitor); before != nullptr && before != monitor)
+    before->release_pages();
   return monitor != nullptr ? &by_monitor_.try_emplace(monitor, *monitor).first->second : nullptr;
 }
 
 std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts) {
   std::vector<Lap> laps;
   for (const auto& stream : recording.streams()) {
-    if (stream->writer().role != role::kMonitor) StreamLaps(recording, *stream, hosts.of(*stream), laps).read();
+    if (stream->writer().role == role::kMonitor) continue;
+    StreamLaps(recording, *stream, hosts.of(*stream), laps).read();
   }
   laps = sorted_by_start(std::move(laps));
   place_workers_laps(laps);

@@ -20,12 +20,17 @@ struct Lap {
   const Stream* stream = nullptr;
   std::optional<std::size_t> parent;  // an earlier lap in the same list
   std::optional<std::int64_t> thread;
+  std::optional<std::int64_t> rank;
   bool ended = false;  // its own last row is there
   bool main = false;   // of the recorded program itself, so the tree's samples describe it
   Nanos start = 0;     // on its stream's clock
   Nanos end = 0;
   double start_s = 0;
   Measures measures;
+
+  double end_s() const { return start_s + to_seconds(end - start); }
+  // It spans a recording, or a rank's or a host's part in one.
+  bool is_whole() const { return kind == lap_kind::kCommand || kind == lap_kind::kTotal; }
 };
 
 // The hosts' samples, each opened on first use.
@@ -39,6 +44,7 @@ class Hosts {
  private:
   const Recording* recording_;
   std::map<const Stream*, HostSamples> by_monitor_;
+  const Stream* last_used_ = nullptr;
 };
 
 // By start time, with those of kind "total".

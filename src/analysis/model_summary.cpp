@@ -53,7 +53,10 @@ class ModelTally {
       device.rank = stream.writer().rank;
       summary_.devices.push_back(std::move(device));
     }
-    for (StepUse& step : step_uses(log, places, phases)) {
+    std::vector<StepUse> steps = step_uses(log, places, phases);
+    if (const auto rank = stream.writer().rank) add_rank(*rank, log, steps, recording.since_start(stream, 0));
+    stream.release_pages();
+    for (StepUse& step : steps) {
       step.rank = stream.writer().rank;
       step.start = recording.since_start(stream, step.start);
       summary_.steps.push_back(std::move(step));
@@ -81,6 +84,14 @@ class ModelTally {
   }
 
  private:
+  void add_rank(std::int64_t rank, const OperatorLog& log, std::vector<StepUse>& steps, Nanos clock_offset) {
+    std::optional<RankProfile> profile = profile_rank(log, steps);
+    if (!profile) return;
+    profile->rank = rank;
+    profile->stretch = {profile->stretch.from + clock_offset, profile->stretch.to + clock_offset};
+    summary_.ranks.push_back(std::move(*profile));
+  }
+
   OperatorFigures& figures_of(TextId name, TextId inputs) {
     return operators_[std::uint64_t{ids_[name]} << 32 | ids_[inputs]];
   }

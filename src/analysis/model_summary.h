@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/device_use.h"
+#include "analysis/communication.h"
 #include "analysis/operator_cost.h"
 #include "analysis/operator_counts.h"
 #include "analysis/sample_summary.h"
@@ -83,6 +83,7 @@ struct ModelSummary {
   std::map<Place, PlaceUse> host_places;
   std::vector<DeviceUse> devices;
   std::vector<StepUse> steps;
+  std::vector<RankProfile> ranks;  // one for each process that is a rank
   SampleSummary samples;
   std::vector<std::string_view> counter_names;  // of the tallies
   bool has_compiled_code = false;

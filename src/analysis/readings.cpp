@@ -35,21 +35,30 @@ std::vector<Curve> program_curves(const Recording& recording, const Summary& sum
   return curves;
 }
 
+std::vector<Curve> rank_curves(const Life& life) {
+  if (!life.slot) return {};
+  return {{life.stream, rank_column(*life.slot, RankColumn::kCpu), "CPU", "cores", true, &life},
+          {life.stream, rank_column(*life.slot, RankColumn::kMemory), "Memory", "B", true, &life}};
+}
+
 void for_each_step(const Recording& recording, const Curve& curve, const Window& window,
                    const std::function<void(const CurveStep&)>& visit) {
   const bool is_rate = curve.column.type == ColumnType::kRate;
   std::optional<Series::Point> last;
-  Series(*curve.monitor, curve.column.name).for_each(INT64_MIN, INT64_MAX, [&](Series::Point point) {
-    point.time = recording.since_start(*curve.monitor, point.time);
-    if (last && point.time <= last->time) return;
-    const Nanos from = last ? last->time : point.time;
-    if (window.overlaps(from, point.time) && (last || !is_rate)) {
-      const double value =
-          is_rate ? std::max(point.value - last->value, 0.0) / to_seconds(point.time - from) : point.value;
-      visit({window.clamp(from), window.clamp(point.time), value});
-    }
-    last = point;
-  });
+  const Life* life = curve.life;
+  Series series(*curve.monitor, curve.column.name, life != nullptr ? tables::kRankSamples : tables::kSamples);
+  series.for_each(
+      life != nullptr ? life->start - 1 : INT64_MIN, life != nullptr ? life->end : INT64_MAX, [&](Series::Point point) {
+        point.time = recording.since_start(*curve.monitor, point.time);
+        if (last && point.time <= last->time) return;
+        const Nanos from = last ? last->time : point.time;
+        if (window.overlaps(from, point.time) && (last || !is_rate)) {
+          const double value =
+              is_rate ? std::max(point.value - last->value, 0.0) / to_seconds(point.time - from) : point.value;
+          visit({window.clamp(from), window.clamp(point.time), value});
+        }
+        last = point;
+      });
 }
 
 }  // namespace laptime

@@ -1,9 +1,8 @@
 #include "analysis/series.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
-
-#include "recording/tables.h"
 
 namespace laptime {
 namespace {
@@ -14,8 +13,8 @@ constexpr double kLeastCoverage = 0.8;
 
 }  // namespace
 
-Series::Series(const Stream& monitor, std::string column) : name_(std::move(column)) {
-  if (monitor.has_column(tables::kSamples, name_)) blocks_ = monitor.blocks(tables::kSamples);
+Series::Series(const Stream& monitor, std::string column, std::string_view table) : name_(std::move(column)) {
+  if (monitor.has_column(table, name_)) blocks_ = monitor.blocks(table);
 }
 
 std::size_t Series::first_block_ending_after(Nanos time) const {
@@ -92,22 +91,30 @@ Figure Series::growth(Nanos from, Nanos to) {
   return std::max(last->value - first->value, 0.0) / coverage;
 }
 
+Figure Series::highest_in(std::size_t block, Nanos from, Nanos to) {
+  const bool is_whole = blocks_[block].earliest > from && blocks_[block].latest <= to;
+  highest_.resize(blocks_.size(), NAN);
+  if (is_whole && !std::isnan(highest_[block])) return highest_[block];
+  if (!load_values(block)) return std::nullopt;
+  std::span<const std::int64_t> inside = values_;
+  if (!is_whole) {
+    load_times();
+    const auto first = std::ranges::upper_bound(times_, from) - times_.begin();
+    const auto last = std::max(first, std::ranges::upper_bound(times_, to) - times_.begin());
+    inside = {values_.begin() + first, values_.begin() + last};
+  }
+  // Null is the smallest integer.
+  const std::int64_t value = inside.empty() ? kNull : std::ranges::max(inside);
+  if (value == kNull) return std::nullopt;
+  if (is_whole) highest_[block] = static_cast<double>(value) * scale_;
+  return static_cast<double>(value) * scale_;
+}
+
 Figure Series::highest(Nanos from, Nanos to) {
   Figure highest;
   for (std::size_t block = first_block_ending_after(from); block < blocks_.size() && blocks_[block].earliest <= to;
        ++block) {
-    if (!load_values(block)) continue;
-    std::span<const std::int64_t> inside = values_;
-    if (blocks_[block].earliest <= from || blocks_[block].latest > to) {
-      load_times();
-      const auto first = std::ranges::upper_bound(times_, from) - times_.begin();
-      const auto last = std::max(first, std::ranges::upper_bound(times_, to) - times_.begin());
-      inside = {values_.begin() + first, values_.begin() + last};
-    }
-    // Null is the smallest integer.
-    if (const std::int64_t value = inside.empty() ? kNull : std::ranges::max(inside); value != kNull) {
-      highest = std::max(highest, Figure(static_cast<double>(value) * scale_));
-    }
+    highest = std::max(highest, highest_in(block, from, to));
   }
   return highest;
 }

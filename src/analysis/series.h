@@ -7,6 +7,7 @@
 
 #include "analysis/measures.h"
 #include "recording/stream.h"
+#include "recording/tables.h"
 
 namespace laptime {
 
@@ -18,7 +19,7 @@ class Series {
     double value = 0;
   };
 
-  Series(const Stream& monitor, std::string column);
+  Series(const Stream& monitor, std::string column, std::string_view table = tables::kSamples);
 
   // The nearest known values, if there is one close by.
   std::optional<Point> at_or_before(Nanos time);
@@ -44,6 +45,7 @@ class Series {
   void load_times();
   std::pair<std::optional<Point>, std::optional<Point>> neighbours_in(std::size_t block, Nanos time);
   const Bracket& bracket(Nanos time);
+  Figure highest_in(std::size_t block, Nanos from, Nanos to);
   // At `time`, or at the nearest known value if it lies outside them.
   std::optional<Point> interpolate(Nanos time);
 
@@ -56,6 +58,8 @@ class Series {
   std::vector<Nanos> times_;
   std::vector<std::int64_t> values_;
   Bracket bracket_;
+  // Each block's, once it is known: the laps of many ranks ask about the same ones.
+  std::vector<double> highest_;
 };
 
 }  // namespace laptime

@@ -1,38 +1,72 @@
 #include "analysis/summary.h"
 
 #include <algorithm>
+#include <set>
 
+#include "analysis/job_total.h"
 #include "recording/rows.h"
 #include "recording/tables.h"
 
 namespace laptime {
 namespace {
 
-void read_facts(const Stream& stream, Summary& summary) {
+void read_start(const Stream& stream, Summary& summary) {
   for_each_row(stream, tables::start(), [&](const Row& row) {
     summary.header.title = row.string("title");
     summary.header.host = stream.writer().process.host;
     summary.header.imported = stream.writer().process.pid == 0;
     summary.header.interval_s = row.number("interval_ns", 1e-9);
   });
-  for_each_row(stream, tables::exit(), [&](const Row& row) {
-    summary.exit_code = row.integer("code");
-    summary.exit_signal = row.integer("signal");
-  });
+  summary.exit = exit_in(stream);
+}
+
+void read_limits(const Stream& stream, Summary& summary) {
   for_each_row(stream, tables::limits(), [&](const Row& row) {
     summary.cpus = row.number("millicpus", 1e-3);
     summary.cpus_source = row.string("cpus_source");
     summary.memory_limit_bytes = row.number("memory_bytes");
     summary.memory_source = row.string("memory_source");
   });
-  for_each_row(stream, tables::notes(), [&](const Row& row) {
-    summary.notes.push_back({row.string("topic"), row.string("detail"), row.string("remedy"), row.flag("fault")});
-  });
+  summary.job_cpus = summary.cpus;
+  summary.job_memory_limit_bytes = summary.memory_limit_bytes;
+}
+
+// Once each, however many ranks or hosts have them.
+void read_notes(const Recording& recording, Summary& summary) {
+  std::set<std::string> seen;
+  for (const auto& stream : recording.streams()) {
+    for_each_row(*stream, tables::notes(), [&](const Row& row) {
+      if (seen.insert(row.string("detail")).second)
+        summary.notes.push_back({row.string("topic"), row.string("detail"), row.string("remedy"), row.flag("fault")});
+    });
+  }
+}
+
+void read_hosts(const Recording& recording, Hosts& hosts, Summary& summary) {
+  const Stream* first = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
+  std::set<std::string_view> names;
+  std::set<std::pair<std::string, std::string>> gpus;
+  for (const auto& stream : recording.streams()) {
+    names.insert(stream->writer().process.host);
+    if (first == nullptr || stream.get() == first || stream.get() == recording.owner()) read_limits(*stream, summary);
+    if (stream->writer().role != role::kMonitor) continue;
+    const HostSamples& samples = *hosts.of(*stream);
+    for (const RecordedGpu& gpu : samples.gpus()) {
+      if (gpus.emplace(gpu.host, gpu.id.empty() ? std::to_string(gpu.index) : gpu.id).second)
+        summary.gpus.push_back(gpu);
+    }
+    for (const std::string& source : samples.energy_sources()) {
+      if (std::ranges::count(summary.energy_sources, source) == 0) summary.energy_sources.push_back(source);
+    }
+  }
+  names.erase("");
+  summary.hosts = std::ssize(names);
 }
 
 void read_total(Summary& summary) {
-  const auto whole = std::ranges::find_if(
-      summary.laps, [](const Lap& lap) { return lap.kind == lap_kind::kCommand || lap.kind == lap_kind::kTotal; });
+  auto whole = std::ranges::find_if(
+      summary.laps, [](const Lap& lap) { return lap.is_whole() && lap.stream->writer().role == role::kOwner; });
+  if (whole == summary.laps.end()) whole = std::ranges::find_if(summary.laps, &Lap::is_whole);
   if (whole == summary.laps.end()) return;
   summary.total = whole->measures;
   summary.status = whole->status;
@@ -74,19 +108,14 @@ Summary summarize(const Recording& recording) {
       .header = {.path = recording.path(), .started_wall = recording.started_wall(), .live = recording.is_live()},
       .lost = recording.lost()};
   Hosts hosts(recording);
-  for (const auto& stream : recording.streams()) {
-    read_facts(*stream, summary);
-    if (stream->writer().role != role::kMonitor) continue;
-    const HostSamples& samples = *hosts.of(*stream);
-    summary.gpus.insert(summary.gpus.end(), samples.gpus().begin(), samples.gpus().end());
-    summary.energy_sources = samples.energy_sources();
-  }
+  if (recording.owner() != nullptr) read_start(*recording.owner(), summary);
+  read_notes(recording, summary);
+  read_hosts(recording, hosts, summary);
   summary.laps = read_laps(recording, hosts);
-  read_total(summary);
+  summary.job = read_job(recording, summary.laps, hosts);
+  recording.owners().size() > 1 ? sum_up_job(recording, hosts, summary) : read_total(summary);
+  count_losses(summary.job, summary.header.imported, summary.lost);
   summary.death = find_death(summary.laps, hosts, summary.memory_limit_bytes);
-  std::ranges::copy_if(summary.laps, std::back_inserter(summary.ranks),
-                       [](const Lap& lap) { return lap.kind == lap_kind::kTotal && lap.stream->writer().rank; });
-  std::ranges::stable_sort(summary.ranks, {}, [](const Lap& lap) { return lap.stream->writer().rank; });
   note_unknown_counters(summary);
   remove_total_laps(summary.laps);
   return summary;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/death.h"
-#include "analysis/laps.h"
+#include "analysis/job.h"
 
 namespace laptime {
 
@@ -30,16 +30,18 @@ struct RecordedNote {
 // All that a report shows. Its laps point into the recording, which must outlive it.
 struct Summary {
   Header header;
-  std::optional<std::int64_t> exit_code;
-  std::optional<std::int64_t> exit_signal;
-  Figure cpus;
+  Exit exit;
+  Figure cpus;  // these four of the first host
   Figure memory_limit_bytes;
   std::string cpus_source;
   std::string memory_source;
+  Figure job_cpus;  // and these of all that ran the program
+  Figure job_memory_limit_bytes;
+  std::int64_t hosts = 0;
   Measures total;
   std::optional<std::string_view> status;
   std::vector<Lap> laps;
-  std::vector<Lap> ranks;  // the whole of each
+  ParallelJob job;
   std::vector<RecordedGpu> gpus;
   std::vector<std::string> energy_sources;
   std::vector<RecordedNote> notes;

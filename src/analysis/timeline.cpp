@@ -1,9 +1,12 @@
 #include "analysis/timeline.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -18,10 +21,36 @@ std::vector<const Lap*> shading_laps(const Summary& summary, const TimelineReque
   const auto asks = [](const Lap* lap) { return only_asks_laptime(lap->source.value_or("")); };
   if (request.cells.ranges.empty() && !std::ranges::all_of(laps, asks)) std::erase_if(laps, asks);
   if (!laps.empty()) return laps;
+  // Of a job, the first rank stands for all.
+  const auto& ranks = summary.job.ranks;
   for (const Lap& lap : summary.laps) {
-    if (lap.kind == lap_kind::kRegion && lap.main && !lap.parent) laps.push_back(&lap);
+    const bool leads = lap.rank && !ranks.empty() ? lap.rank == ranks.front().number : lap.main;
+    if (lap.kind == lap_kind::kRegion && leads && !lap.parent) laps.push_back(&lap);
   }
   return laps;
+}
+
+const Stream& monitor_on(const Recording& recording, const std::string& host) {
+  const Stream* found = nullptr;
+  for (const auto& stream : recording.streams()) {
+    const bool fits = stream->writer().process.host == host && !recorded_levels(*stream).empty();
+    if (fits && (found == nullptr || stream->size() > found->size())) found = stream.get();
+  }
+  if (found != nullptr) return *found;
+  throw invalid(
+      fmt::format("no host {} has samples here; `clocks` in the report's JSON lists the hosts", in_quotes(host)));
+}
+
+std::deque<Lap> move_to_clock_of(const Stream& monitor, const Recording& recording, std::vector<const Lap*>& laps) {
+  std::deque<Lap> moved;
+  for (const Lap*& lap : laps) {
+    const Nanos shift = recording.since_start(*lap->stream, 0) - recording.since_start(monitor, 0);
+    if (shift == 0) continue;
+    lap = &moved.emplace_back(*lap);
+    moved.back().start += shift;
+    moved.back().end += shift;
+  }
+  return moved;
 }
 
 TimeAxis axis_for(const Stream& monitor, const std::vector<const Lap*>& laps, const TimelineRequest& request) {
@@ -80,14 +109,16 @@ const Stream& main_monitor(const Recording& recording) {
 }
 
 Timeline make_timeline(const Recording& recording, const Summary& summary, const TimelineRequest& request) {
-  const Stream& monitor = main_monitor(recording);
+  const Stream& monitor = request.host.empty() ? main_monitor(recording) : monitor_on(recording, request.host);
   std::vector<const Lap*> laps = shading_laps(summary, request);
+  std::deque<Lap> moved_laps = move_to_clock_of(monitor, recording, laps);
   Timeline timeline{.level = request.level.empty() ? recorded_levels(monitor).front() : request.level,
                     .axis = axis_for(monitor, laps, request),
                     .origin = -std::llround(recording.seconds_since_start(monitor, 0) * kSecond)};
   std::erase_if(laps,
                 [&](const Lap* lap) { return lap->end < timeline.axis.from() || lap->start > timeline.axis.to(); });
   timeline.laps = std::move(laps);
+  timeline.moved_laps = std::move(moved_laps);
   timeline.metrics = choose_metrics(summary, monitor, timeline.level, request.metrics);
 
   std::vector<Column> columns;

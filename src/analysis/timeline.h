@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct TimelineRequest {
   // Only so many of the latest seconds, whether cells ran or not.
   std::optional<double> window_s;
   std::size_t most_values = 28'000;
+  std::string host;  // empty for the first
 };
 
 // The samples of a recording, ready to be drawn.
@@ -26,6 +28,7 @@ struct Timeline {
   Nanos origin = 0;  // the recording's start, on the axis's clock
   // What shades the plot: cells or, without any, the outermost regions.
   std::vector<const Lap*> laps;
+  std::deque<Lap> moved_laps;  // other hosts', on the axis's clock
   std::vector<Metric> metrics;
   Curves curves;  // in the order of the metrics' traces
 };

@@ -1,4 +1,5 @@
 laptime_part(base
-  SOURCES error.cpp file.cpp fmt_library.cpp identity.cpp in_child.cpp near_names.cpp system_root.cpp text.cpp units.cpp
+  SOURCES error.cpp file.cpp fmt_library.cpp identity.cpp in_child.cpp launcher.cpp near_names.cpp system_root.cpp
+          text.cpp units.cpp
   USES Fmt::Fmt NlohmannJson::NlohmannJson Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(laptime_base PUBLIC LAPTIME_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,6 @@
 #include "base/identity.h"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -13,9 +14,9 @@
 namespace laptime {
 namespace {
 
-std::int64_t own_pid_namespace() {
+std::int64_t own_namespace(const std::string& kind) {
   struct stat status{};
-  return stat("/proc/self/ns/pid", &status) == 0 ? static_cast<std::int64_t>(status.st_ino) : 0;
+  return stat(("/proc/self/ns/" + kind).c_str(), &status) == 0 ? static_cast<std::int64_t>(status.st_ino) : 0;
 }
 
 // Empty for a process that is gone or a zombie.
@@ -35,14 +36,21 @@ ProcessIdentity ProcessIdentity::of_this_process() {
   uname(&names);
   return {.host = names.nodename,
           .boot_id = read_line("/proc/sys/kernel/random/boot_id").value_or(""),
-          .pid_namespace = own_pid_namespace(),
+          .pid_namespace = own_namespace("pid"),
           .pid = getpid(),
-          .start_ticks = start_ticks_of(getpid()).value_or(0)};
+          .start_ticks = start_ticks_of(getpid()).value_or(0),
+          .time_namespace = own_namespace("time")};
+}
+
+std::string ProcessIdentity::place() const {
+  return digest_of(fmt::format("{} {} {} {}", host, boot_id, pid_namespace, time_namespace));
 }
 
 std::optional<bool> ProcessIdentity::alive() const {
   static const ProcessIdentity here = of_this_process();
   if (boot_id.empty() || boot_id != here.boot_id || pid_namespace != here.pid_namespace) return std::nullopt;
+  // The kernel shows a start time on the clock of the one who looks.
+  if (time_namespace != 0 && time_namespace != here.time_namespace) return std::nullopt;
   return start_ticks_of(pid) == start_ticks;
 }
 
@@ -50,7 +58,7 @@ bool process_exists(pid_t pid) { return pid != 0 && (kill(pid, 0) == 0 || errno 
 
 bool sees_host_pids() {
   constexpr std::int64_t kInitialPidNamespace = 0xEFFFFFFC;  // PROC_PID_INIT_INO
-  return own_pid_namespace() == kInitialPidNamespace;
+  return own_namespace("pid") == kInitialPidNamespace;
 }
 
 }  // namespace laptime

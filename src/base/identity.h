@@ -15,9 +15,12 @@ struct ProcessIdentity {
   std::int64_t pid_namespace = 0;
   pid_t pid = 0;
   std::int64_t start_ticks = 0;
+  std::int64_t time_namespace = 0;
 
   static ProcessIdentity of_this_process();
 
+  // The same for processes that can see each other and share a clock.
+  std::string place() const;
   // Empty if it ran where we can't look: on another host or in another container.
   std::optional<bool> alive() const;
 };

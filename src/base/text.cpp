@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <cxxabi.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -109,6 +110,17 @@ std::string printable(std::string_view text) {
 std::string in_quotes(std::string_view text) {
   const std::string_view start = truncate_utf8(text, 80);
   return "'" + printable(start) + (start.size() < text.size() ? "…'" : "'");
+}
+
+bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
+
+// FNV-1a.
+std::string digest_of(std::string_view text) {
+  std::uint64_t hash = 0xCBF29CE484222325;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
+  return fmt::format("{:012x}", (hash ^ (hash >> 48)) & 0xFFFFFFFFFFFF);
 }
 
 std::string shell_quoted(std::string_view text) {

@@ -29,6 +29,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Whether `word` is one of `words`, which have spaces between them.
 bool lists(std::string_view words, std::string_view word);
 
+bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts);
+
 // The number after `key` on the line that starts with it, as in "VmRSS:  12 kB" or "oom_kill 3".
 std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key);
 // The same for a number of KiB, in bytes.
@@ -40,6 +42,9 @@ std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
 std::string printable(std::string_view text);
 // A user's word as a message shows it: printable, cut short if it is long, and in single quotes.
 std::string in_quotes(std::string_view text);
+
+// Twelve hexadecimal digits that stand for the text, the same on every machine.
+std::string digest_of(std::string_view text);
 
 // As one word of a shell command.
 std::string shell_quoted(std::string_view text);

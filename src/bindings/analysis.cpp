@@ -11,6 +11,7 @@
 #include "formats/output_file.h"
 #include "formats/trace_export.h"
 #include "recording/folder.h"
+#include "recording/merge.h"
 #include "views/calls_view.h"
 #include "views/catalog.h"
 #include "views/counts_view.h"
@@ -18,6 +19,7 @@
 #include "views/model_json.h"
 #include "views/model_view.h"
 #include "views/profile_view.h"
+#include "views/ranks_view.h"
 #include "views/report_json.h"
 #include "views/timeline_view.h"
 
@@ -37,6 +39,7 @@ nb::tuple to_json_and_text(const std::string& heading, const std::vector<Compari
 Frame table_of(const OpenRecording& self, const std::string& table) {
   return without_gil([&] {
     if (table == "functions") return functions_frame(self.all_calls());
+    if (table == "ranks") return ranks_frame(self.job().balance);
     if (table == "laps") return laps_frame(self.summary);
     return table == "samples" ? samples_frame(self.recording) : std::move(model_frames(self.model())[table]);
   });
@@ -84,18 +87,41 @@ nb::dict model_views(const OpenRecording& self, const Stretch& stretch) {
   return views;
 }
 
+// None for a single process.
+nb::object job_view(const OpenRecording& self) {
+  const RanksView view = without_gil([&] { return ranks_view(self.summary, self.model(), self.job()); });
+  if (view.tables.empty() && view.charts.empty()) return nb::none();
+  nb::dict parts;
+  parts["findings"] = to_texts(view.findings);
+  parts["charts"] = to_list(view.charts, to_bundle);
+  parts["tables"] = to_list(view.tables, to_dict);
+  return parts;
+}
+
 nb::list table_names(const OpenRecording& self) {
   std::vector<std::string> names{"laps", "samples"};
+  if (!self.summary.job.ranks.empty()) names.emplace_back("ranks");
   if (!self.call_log().tracks({}).empty()) names.emplace_back("functions");
   for (const auto& [name, frame] : without_gil([&] { return model_frames(self.model()); })) names.push_back(name);
   return to_texts(names);
 }
 
-nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path) {
+std::vector<std::string> paths_of(const nb::list& files) {
   std::vector<std::string> names;
   for (const nb::handle file : files) names.push_back(from_python_path(file));
-  const auto output = path.is_none() ? std::nullopt : std::optional(from_python_path(path));
-  const ImportResult result = import_framework_traces(names, from_python_text(title), output);
+  return names;
+}
+
+std::optional<std::string> path_if_any(nb::handle path) {
+  return path.is_none() ? std::nullopt : std::optional(from_python_path(path));
+}
+
+nb::str merge(const nb::list& recordings, nb::handle path) {
+  return to_python_path(merge_recordings(paths_of(recordings), path_if_any(path)));
+}
+
+nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path) {
+  const ImportResult result = import_framework_traces(paths_of(files), from_python_text(title), path_if_any(path));
   return nb::make_tuple(to_python_path(result.recording), to_texts(result.warnings));
 }
 
@@ -111,14 +137,13 @@ void export_trace(const OpenRecording& self, const std::string& kind, nb::handle
 }
 
 nb::str import_archive(nb::handle anchor, nb::handle path, nb::handle otf2_library) {
-  const auto output = path.is_none() ? std::nullopt : std::optional(from_python_path(path));
-  return to_python_path(import_otf2(from_python_path(anchor), output, from_python_path(otf2_library)));
+  return to_python_path(import_otf2(from_python_path(anchor), path_if_any(path), from_python_path(otf2_library)));
 }
 
 nb::tuple timeline(const OpenRecording& self, const std::string& cells, const std::vector<std::string>& metrics,
                    const std::string& level, bool fold_idle, std::optional<double> window_s,
-                   std::optional<std::size_t> count_from, std::size_t most_values) {
-  const TimelineRequest request{{cells, count_from}, metrics, level, fold_idle, window_s, most_values};
+                   std::optional<std::size_t> count_from, std::size_t most_values, const std::string& host) {
+  const TimelineRequest request{{cells, count_from}, metrics, level, fold_idle, window_s, most_values, host};
   const Timeline result = without_gil([&] { return make_timeline(self.recording, self.summary, request); });
   return nb::make_tuple(to_python_text(timeline_json(result, most_values)), to_bundle(timeline_strips(result)));
 }
@@ -132,7 +157,7 @@ void bind_recording(nb::module_& module) {
       .def("json",
            [](const OpenRecording& self) {
              return to_python_text(
-                 without_gil([&] { return report_json(self.summary, self.all_calls(), self.model()); }));
+                 without_gil([&] { return report_json(self.summary, self.all_calls(), self.model(), self.job()); }));
            })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })
       .def("history",
@@ -145,12 +170,13 @@ void bind_recording(nb::module_& module) {
       .def("clock_stretch", clock_stretch)
       .def("calls", calls_view, "stretch"_a = nb::none())
       .def("model", model_views, "stretch"_a = nb::none())
+      .def("job", job_view)
       .def("table_names", table_names)
       .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
       .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",
            "fold_idle"_a = true, "window_s"_a = nb::none(), "count_from"_a = nb::none(),
-           "most_values"_a = TimelineRequest().most_values)
+           "most_values"_a = TimelineRequest().most_values, "host"_a = "")
       .def("table",
            [](const OpenRecording& self, const std::string& table) { return to_columns(table_of(self, table)); })
       .def("write_csv", [](const OpenRecording& self, const std::string& table,
@@ -189,6 +215,7 @@ void bind_analysis(nb::module_& module) {
   module.def("is_otf2_anchor", [](nb::handle path) { return is_otf2_anchor(from_python_path(path)); });
   module.def("is_framework_trace", [](nb::handle path) { return is_framework_trace(from_python_path(path)); });
   module.def("import_framework_traces", import_traces, "files"_a, "title"_a, "path"_a.none());
+  module.def("merge_recordings", merge, "recordings"_a, "path"_a.none());
   module.def("import_otf2", import_archive, "anchor"_a, "path"_a.none(), "otf2_library"_a);
   module.def("only_asks_laptime", [](const nb::str& source) { return only_asks_laptime(from_python_text(source)); });
   module.def("write_file", [](nb::handle path, const nb::bytes& content) {

@@ -30,6 +30,11 @@ const ModelSummary& OpenRecording::model() const {
   return model_;
 }
 
+const JobFacts& OpenRecording::job() const {
+  std::call_once(job_examined_, [this] { job_ = examine_job(recording, summary, model()); });
+  return job_;
+}
+
 nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
 
 nb::dict to_columns(Frame frame) {

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "analysis/frames.h"
-#include "analysis/model_summary.h"
+#include "analysis/job_facts.h"
 #include "bindings/bindings.h"
 #include "views/footer.h"
 #include "views/report_text.h"
@@ -18,6 +18,7 @@ class OpenRecording {
   const CallLog& call_log() const;
   const CallSummary& all_calls() const;
   const ModelSummary& model() const;
+  const JobFacts& job() const;
 
   Recording recording;
   Summary summary;
@@ -26,7 +27,9 @@ class OpenRecording {
   mutable std::once_flag log_read_;
   mutable std::once_flag calls_summed_;
   mutable std::once_flag model_summed_;
+  mutable std::once_flag job_examined_;
   mutable ModelSummary model_;
+  mutable JobFacts job_;
   mutable std::optional<CallLog> log_;
   mutable CallSummary calls_;
 };

@@ -114,6 +114,7 @@ class Import {
     trace.log.sort();
     write_operator_log(trace.log, writer, start);
     if (trace.rank) write_total_lap(writer, title_, start, end);
+    if (trace.job_size) writer.add_row(tables::job_size(), start, {trace.job_size});
     write_losses(file, trace, writer, start);
     finish_import(writer, end);
   }

@@ -17,6 +17,7 @@ struct FrameworkTrace {
   OperatorLog log;
   PoolWork pool_work;
   std::optional<std::int64_t> rank;
+  std::optional<std::int64_t> job_size;
   std::string host;
   // Added to each time, it gives nanoseconds since 1970, or since some start that the file does not name.
   Nanos base_time = 0;

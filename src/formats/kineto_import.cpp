@@ -87,7 +87,9 @@ class KinetoFile {
       cursor.elements([&] { read_device(cursor); });
     } else if (key == "distributedInfo" && cursor.peek() == '{') {
       cursor.members([&](std::string_view name) {
-        if (const std::string_view value = cursor.value(); name == "rank") trace_.rank = whole_number_of(value);
+        const std::string_view value = cursor.value();
+        if (name == "rank") trace_.rank = whole_number_of(value);
+        if (name == "world_size") trace_.job_size = whole_number_of(value);
       });
     } else if (const std::string_view value = cursor.value(); key == "baseTimeNanoseconds") {
       trace_.base_time = std::clamp<Nanos>(whole_number_of(value).value_or(0), 0, INT64_MAX / 4);

@@ -1,15 +1,18 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
 #include "analysis/lap_lanes.h"
+#include "analysis/rank_lanes.h"
 #include "analysis/readings.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/otf2_library.h"
 #include "formats/trace_export.h"
+#include "recording/operator_log.h"
 
 namespace laptime {
 namespace {
@@ -28,6 +31,11 @@ struct FlushCallbacks {
   Time (*after)(void*, Enum, Location);
 };
 constexpr FlushCallbacks kAlwaysFlush{[](void*, Enum, Location, void*, bool) { return kFlush; }, nullptr};
+
+// As Score-P names them, which its viewers rely on.
+std::string group_name(std::optional<std::int64_t> rank, std::int64_t pid) {
+  return rank ? fmt::format("MPI Rank {}", *rank) : fmt::format("process {}", pid);
+}
 
 // Gives things numbers in the order in which they turn up.
 template <typename Key>
@@ -64,13 +72,20 @@ class Otf2Writer {
     library_->must("OTF2_Archive_SetCreator", archive_, kCreator.data());
     library_->must("OTF2_Archive_OpenEvtFiles", archive_);
     for (const CallTrack* track : source_.calls->tracks(source_.window)) {
-      const std::string process = track->rank ? fmt::format("MPI Rank {}", *track->rank) : track->process_label();
-      add_location(track->thread_label(), kThreadLocation, *track->stream, process,
+      add_location(track->thread_label(), kThreadLocation, *track->stream, group_name(track->rank, track->pid),
                    [&] { CallWalk(*track, source_.window, *this).run(); });
     }
     for (const LapLane& lane : lap_lanes(*source_.recording, *source_.summary, source_.window)) {
-      add_location("laps", kThreadLocation, *lane.stream, fmt::format("process {}", lane.stream->writer().process.pid),
+      add_location("laps", kThreadLocation, *lane.stream,
+                   group_name(lane.edges.front().lap->rank, lane.stream->writer().process.pid),
                    [&] { write_laps(lane); });
+    }
+    for (const RankLane& lane : rank_lanes(*source_.recording, *source_.summary, source_.window)) {
+      add_location(lane.of_tasks ? "tasks" : "process", kThreadLocation, *lane.life->stream,
+                   group_name(lane.rank->number, 0), [&] { write_slices(lane.slices); });
+    }
+    for (const auto& stream : source_.recording->streams()) {
+      if (has_operator_log(*stream)) write_operators(*stream);
     }
     curves_ = program_curves(*source_.recording, *source_.summary);
     for (const auto& stream : source_.recording->streams()) write_curves(*stream);
@@ -132,6 +147,38 @@ class Otf2Writer {
       } else {
         leave(edge.time);
       }
+    }
+  }
+
+  // By start. One that begins inside another is cut at that one's end.
+  void write_slices(const std::vector<RankLane::Slice>& slices) {
+    std::vector<Nanos> ends;
+    const auto leave_until = [&](Nanos time) {
+      for (; !ends.empty() && ends.back() <= time; ends.pop_back()) leave(ends.back());
+    };
+    for (const auto& [start, end, name] : slices) {
+      leave_until(start);
+      ends.push_back(ends.empty() ? end : std::min(end, ends.back()));
+      enter_region(start, regions_[{std::string(name), "", 0, kCodeRole}]);
+    }
+    leave_until(INT64_MAX);
+  }
+
+  void write_operators(const Stream& stream) {
+    const OperatorLog log = read_operator_log(*source_.recording, stream, source_.window);
+    const auto slice_of = [&, offset = source_.recording->since_start(stream, 0)](const auto& event) {
+      return RankLane::Slice{source_.window.clamp(event.start + offset), source_.window.clamp(event.end() + offset),
+                             log.texts[event.name]};
+    };
+    std::map<std::string, std::vector<RankLane::Slice>> lanes;
+    for (const HostSpan& span : log.spans)
+      lanes[fmt::format("operators of thread {}", log.threads[span.thread].id)].push_back(slice_of(span));
+    for (const DeviceWork& work : log.work)
+      lanes[fmt::format("gpu{} stream {}", work.device, work.stream)].push_back(slice_of(work));
+    for (auto& lane : lanes) {
+      std::ranges::stable_sort(lane.second, {}, &RankLane::Slice::start);
+      add_location(lane.first, kThreadLocation, stream, group_name(stream.writer().rank, stream.writer().process.pid),
+                   [&] { write_slices(lane.second); });
     }
   }
 

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "analysis/lap_lanes.h"
 #include "analysis/model_summary.h"
+#include "analysis/rank_lanes.h"
 #include "analysis/readings.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -39,6 +41,7 @@ constexpr std::uint32_t kId = 1, kName = 2, kFile = 2, kFunction = 3, kLine = 4;
 }  // namespace interned
 
 constexpr std::size_t kLongestSource = 4000;
+constexpr std::int64_t kBeyondPids = std::int64_t{1} << 22;
 
 class PerfettoWriter {
  public:
@@ -48,6 +51,7 @@ class PerfettoWriter {
   }
 
   void write() {
+    for (const RankLane& lane : rank_lanes(*source_.recording, *source_.summary, source_.window)) write_rank(lane);
     for (const LapLane& lane : lap_lanes(*source_.recording, *source_.summary, source_.window)) write_laps(lane);
     for (const CallTrack* calls : source_.calls->tracks(source_.window)) {
       track_ = thread_track(*calls);
@@ -56,7 +60,8 @@ class PerfettoWriter {
     for (const auto& stream : source_.recording->streams()) {
       if (has_operator_log(*stream)) write_operators(*stream);
     }
-    for (const Curve& curve : program_curves(*source_.recording, *source_.summary)) write_curve(curve);
+    for (const Curve& curve : program_curves(*source_.recording, *source_.summary))
+      write_curve(curve, curve.column.name, host_track(curve.monitor->writer().process.host));
     file_.finish();
   }
 
@@ -93,22 +98,56 @@ class PerfettoWriter {
     return last_uuid_;
   }
 
-  std::uint64_t process_track(const Stream& stream, std::int64_t pid, const std::string& name) {
-    std::uint64_t& uuid = tracks_[{stream.writer().process.host, pid, -1}];
+  // Perfetto takes equal numbers for the same process or thread, whatever their hosts.
+  std::int64_t number_of(const Stream& stream, std::int64_t id) {
+    const auto [entry, is_new] = numbers_.try_emplace({stream.writer().process.host, id}, id);
+    if (is_new && !numbers_taken_.insert(id).second) entry->second = kBeyondPids + std::ssize(numbers_);
+    return entry->second;
+  }
+
+  std::string label_of(std::optional<std::int64_t> rank) const {
+    if (!rank) return valid_utf8(source_.summary->header.title);
+    const Rank* known = source_.summary->job.find(rank);
+    return fmt::format("{} {}", known != nullptr && known->is_worker() ? "worker" : "rank", *rank);
+  }
+
+  std::uint64_t process_track(const Stream& stream, std::int64_t pid, std::optional<std::int64_t> rank) {
+    // Imported ranks have no pid.
+    std::uint64_t& uuid = tracks_[{stream.writer().process.host, pid, pid == 0 ? -2 - rank.value_or(-1) : -1}];
     if (uuid != 0) return uuid;
-    const ProtoMessage process = ProtoMessage().integer(track::kPid, pid).text(track::kProcessName, valid_utf8(name));
+    if (pid == 0 && rank) return uuid = add_track(ProtoMessage().text(track::kName, label_of(rank)));
+    const ProtoMessage process =
+        ProtoMessage().integer(track::kPid, number_of(stream, pid)).text(track::kProcessName, label_of(rank));
     return uuid = add_track(ProtoMessage().message(track::kProcess, process));
   }
 
+  std::uint64_t host_track(const std::string& host) {
+    std::uint64_t& uuid = tracks_[{host, -1, -1}];
+    return uuid != 0 ? uuid : uuid = add_track(ProtoMessage().text(track::kName, valid_utf8("Metrics of " + host)));
+  }
+
   std::uint64_t thread_track(const CallTrack& calls) {
-    process_track(*calls.stream, calls.pid, calls.rank ? calls.process_label() : source_.summary->header.title);
+    process_track(*calls.stream, calls.pid, calls.rank);
     std::uint64_t& uuid = tracks_[{calls.stream->writer().process.host, calls.pid, calls.thread}];
     if (uuid != 0) return uuid;
     const ProtoMessage thread = ProtoMessage()
-                                    .integer(track::kPid, calls.pid)
-                                    .integer(track::kTid, calls.thread)
+                                    .integer(track::kPid, number_of(*calls.stream, calls.pid))
+                                    .integer(track::kTid, number_of(*calls.stream, calls.thread))
                                     .text(track::kThreadName, valid_utf8(calls.thread_label()));
     return uuid = add_track(ProtoMessage().message(track::kThread, thread));
+  }
+
+  void write_rank(const RankLane& lane) {
+    const std::uint64_t process = process_track(*lane.life->stream, lane.life->pid, lane.rank->number);
+    track_ = add_track(
+        ProtoMessage().text(track::kName, lane.of_tasks ? "tasks" : "process").integer(track::kParent, process));
+    for (const RankLane::Slice& slice : lane.slices) {
+      begin_event(event::kBegin).text(event::kName, valid_utf8(slice.name));
+      send_event(slice.start);
+      leave(slice.end);
+    }
+    if (lane.of_tasks) return;
+    for (const Curve& curve : rank_curves(*lane.life)) write_curve(curve, curve.title, process);
   }
 
   void intern(std::uint32_t place) {
@@ -135,7 +174,7 @@ class PerfettoWriter {
   }
 
   void write_laps(const LapLane& lane) {
-    const auto process = process_track(*lane.stream, lane.stream->writer().process.pid, source_.summary->header.title);
+    const auto process = process_track(*lane.stream, lane.stream->writer().process.pid, lane.edges.front().lap->rank);
     track_ = add_track(ProtoMessage().text(track::kName, "laps").integer(track::kParent, process));
     for (const LapEdge& edge : lane.edges) {
       begin_event(edge.begins ? event::kBegin : event::kEnd);
@@ -179,9 +218,7 @@ class PerfettoWriter {
     LayerTree layers;
     const Attribution places = attribute(log, layers);
     const Nanos offset = source_.recording->since_start(stream, 0);
-    const auto& rank = stream.writer().rank;
-    const std::uint64_t group = add_track(ProtoMessage().text(
-        track::kName, rank ? fmt::format("rank {}", *rank) : valid_utf8(source_.summary->header.title)));
+    const std::uint64_t group = add_track(ProtoMessage().text(track::kName, label_of(stream.writer().rank)));
     const auto add_lane = [&](std::string_view name) {
       return add_track(ProtoMessage().text(track::kName, valid_utf8(name)).integer(track::kParent, group));
     };
@@ -235,12 +272,9 @@ class PerfettoWriter {
   }
 
   // Perfetto holds a counter's value until the next, so a mean goes to the start of its stretch.
-  void write_curve(const Curve& curve) {
-    const std::string& host = curve.monitor->writer().process.host;
-    std::uint64_t& group = tracks_[{host, -1, -1}];
-    if (group == 0) group = add_track(ProtoMessage().text(track::kName, valid_utf8("Metrics of " + host)));
+  void write_curve(const Curve& curve, std::string_view name, std::uint64_t group) {
     track_ = add_track(ProtoMessage()
-                           .text(track::kName, valid_utf8(curve.column.name))
+                           .text(track::kName, valid_utf8(name))
                            .integer(track::kParent, group)
                            .message(track::kCounter, ProtoMessage().text(track::kUnitName, valid_utf8(curve.unit))));
     for_each_step(*source_.recording, curve, source_.window, [&](const CurveStep& step) {
@@ -253,6 +287,8 @@ class PerfettoWriter {
   OutputFile file_;
   std::vector<bool> is_interned_;
   std::map<std::tuple<std::string, std::int64_t, std::int64_t>, std::uint64_t> tracks_;  // by host, pid and thread
+  std::map<std::pair<std::string, std::int64_t>, std::int64_t> numbers_;
+  std::set<std::int64_t> numbers_taken_;
   std::uint64_t last_uuid_ = 0;
   std::uint64_t track_ = 0;
   ProtoMessage event_;

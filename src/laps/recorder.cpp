@@ -131,6 +131,23 @@ void Recorder::remove(Session& session, std::string_view status) {
   std::erase_if(sessions_, [&](const auto& entry) { return entry.get() == &session; });
 }
 
+bool Recorder::invite(Invitation invitation) {
+  const Turn turn(*this);
+  const bool is_new = std::ranges::count(invitations_, invitation.path, &Invitation::path) == 0 &&
+                      std::ranges::none_of(sessions_, [&](const auto& session) {
+                        return session->path() == invitation.path && !session->ended();
+                      });
+  if (is_new) invitations_.push_back(std::move(invitation));
+  return is_new;
+}
+
+void Recorder::withdraw(const std::string& path) {
+  const Turn turn(*this);
+  std::erase_if(invitations_, [&](const Invitation& invitation) { return invitation.path == path; });
+  const auto found = std::ranges::find(sessions_, path, &Session::path);
+  if (found != sessions_.end() && !(*found)->owns()) remove(**found, lap_status::kInterrupted);
+}
+
 std::optional<std::string> Recorder::joined() {
   const Turn turn(*this);
   accept_invitations();
@@ -154,7 +171,7 @@ std::shared_ptr<Channel> Recorder::monitored_channel(const std::string& path) {
   if (found != sessions_.end()) (*found)->wait_for_monitor();
   auto channel = found != sessions_.end() ? (*found)->invitation().channel : nullptr;
   if (channel && process_exists(channel->page().tracing.scribe)) return channel;
-  throw Error(Error::Kind::kSystem, "this recording has no monitor to write the calls down; run `laptime doctor`");
+  throw Error(Error::Kind::kSystem, "this recording has no monitor, which that needs; run `laptime doctor`");
 }
 
 LapId Recorder::begin(const NewLap& lap) {
@@ -241,7 +258,7 @@ void Recorder::begin_recordings_counting(Session& session) {
   const std::string names = session.take_counter_names();
   if (names.empty()) return;
   const Counting& counting = add_counting(session, names, count_self_ ? Reach::kTree : Reach::kCommand);
-  if (!session.owns()) return;
+  if (!session.speaks()) return;
   for (const auto& [reason, remedy] : obstacles_in(counting.counters.blank()))
     messages_.push_back(fmt::format("{}; {}", reason, remedy));
 }

@@ -45,6 +45,9 @@ class Recorder {
   void stop(const std::string& path, std::string_view status);
   // As the process exits.
   void stop_all();
+  // For a cluster's worker, whose laps go there from now on. False if they do already.
+  bool invite(Invitation invitation);
+  void withdraw(const std::string& path);
   // The recording of an ancestor that this process takes part in, if any.
   std::optional<std::string> joined();
 

@@ -9,25 +9,34 @@
 #include <thread>
 
 #include "base/text.h"
+#include "monitor/shared_monitor.h"
+#include "recording/claims.h"
 #include "recording/tables.h"
 
 namespace laptime {
 namespace {
 
-constexpr Nanos kStartPatience = 5 * kSecond;  // NVML takes seconds where no daemon keeps the driver loaded
 constexpr Nanos kSyncPatience = kSecond;
 constexpr Nanos kClosePatience = 5 * kSecond;
 
-std::string create_folder(const SessionOptions& options) {
+std::string create_folder(const SessionOptions& options, Session::Messages& messages) {
+  if (options.seat) {
+    const JobFolder folder = take_seat(options.path, options.title, *options.seat);
+    if (folder.founded_elsewhere) {
+      messages.push_back(fmt::format("{} exists already and is never overwritten; recording to {} instead",
+                                     options.path.value_or(""), folder.path));
+    }
+    return folder.path;
+  }
   return options.path ? create_recording(*options.path, options.if_taken) : create_default_recording(options.title);
 }
 
 // A folder that is left without a readable file would only stand in the way of the next try.
-Writer first_writer(const std::string& folder) {
+Writer first_writer(const std::string& folder, bool is_shared) {
   try {
     return {folder, WriterInfo::of_this_process(role::kOwner)};
   } catch (const Error&) {
-    remove_recording(folder);
+    if (!is_shared) remove_recording(folder);
     throw;
   }
 }
@@ -45,8 +54,6 @@ std::vector<pid_t> ancestors_up_to(pid_t last) {
   return ancestors;
 }
 
-std::shared_ptr<Channel> open_channel(const std::string& link) { return Channel::attach(open_shared_file(link)); }
-
 }  // namespace
 
 Nanos checked_interval(double seconds) {
@@ -62,24 +69,26 @@ std::optional<Invitation> Invitation::from_environment() {
   const auto descriptor = parse_integer(take_until(path, ':'));
   if (!owner || !descriptor) return std::nullopt;
   if (!path_exists("/proc/self")) return Invitation{std::string(path), nullptr};
-  const auto channel = open_channel(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
+  const auto channel = Channel::open(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
   if (channel && channel->recording() == path) return Invitation{std::string(path), channel};
   // A fork server hands on the variable as it first got it, while its parent has gone on to another recording.
   if (std::ranges::count(ancestors_up_to(static_cast<pid_t>(*owner)), *owner) == 0) return std::nullopt;
   const std::string folder = fmt::format("/proc/{}/fd/", *owner);
   for (const std::string& name : list_folder(folder)) {
-    if (const auto later = open_channel(folder + name)) return Invitation{later->recording(), later};
+    if (const auto later = Channel::open(folder + name)) return Invitation{later->recording(), later};
   }
   return std::nullopt;
 }
 
 Session::Session(const SessionOptions& options, Messages& messages)
     : messages_(&messages),
-      place_{create_folder(options), nullptr},
+      place_{create_folder(options, messages), nullptr},
       owns_(true),
-      writer_(first_writer(path())),
+      speaks_(!options.seat || options.seat->rank.value_or(0) == 0),
+      writer_(first_writer(path(), options.seat.has_value())),
       counter_names_(options.counters) {
   writer_.add_row(tables::start(), monotonic_now(), {options.title, options.interval.value_or(kDefaultInterval)});
+  if (options.seat && options.seat->size) writer_.add_row(tables::job_size(), monotonic_now(), {options.seat->size});
   if (options.notebook) {
     write_all(FileDescriptor::open(marker_path(path()), O_WRONLY | O_CREAT, 0600).get(), *options.notebook);
   }
@@ -101,7 +110,20 @@ Session::Session(Invitation invitation, Messages& messages)
 }
 
 void Session::start_monitor(const SessionOptions& options) {
+  const auto kind = options.only_reaps ? Attendee::Kind::kSupervisor : Attendee::Kind::kProgram;
+  Admission admission = options.seat ? seek_monitor(path(), kind) : Admission();
+  monitor_claim_ = std::move(admission.claim);
+  if (admission.channel) {
+    place_.channel = admission.channel;
+    attendee_ = admission.attendee;
+    take_place();
+    // So that this process is in the tree before it has children.
+    sync_monitor();
+    return;
+  }
   place_.channel = Channel::create(path());
+  attendee_ = page()->attendance.admit(getpid(), kind);
+  page()->tenure = options.seat ? Tenure::kRanks : Tenure::kOwner;
   page()->owner = getpid();
   page()->owner_only_reaps = options.only_reaps;
   options.counters.copy(page()->counters.data(), page()->counters.size() - 1);
@@ -114,7 +136,17 @@ void Session::start_monitor(const SessionOptions& options) {
 void Session::take_place() {
   if (page() == nullptr) return;
   own_place_ = page()->claim(getpid());
-  if (!owns_) ancestor_pids_ = ancestors_up_to(page()->owner);
+  if (owns_) return;
+  ancestor_pids_ = ancestors_up_to(page()->owner);
+  for (const pid_t ancestor : ancestor_pids_) {
+    if (attendee_ == nullptr) attendee_ = page()->attendance.find(ancestor, Attendee::Kind::kSupervisor);
+  }
+}
+
+void Session::open_to_ranks() { announce_monitor(std::move(monitor_claim_), page()); }
+
+bool Session::has_company() const {
+  return attendee_ != nullptr && page()->tenure == Tenure::kRanks && page()->attendance.has_company(*attendee_);
 }
 
 // Anew after each claim, since an ancestor may begin its first lap later than this process.
@@ -136,11 +168,9 @@ std::string Session::invitation_text() {
   return fmt::format("{}:{}:{}", getpid(), place_.channel ? place_.channel->descriptor() : -1, path());
 }
 
-bool Session::is_main_process() const {
-  return owns_ || (page() != nullptr && page()->owner_only_reaps && page()->target == getpid());
-}
+bool Session::is_main_process() const { return owns_ || (attendee_ != nullptr && attendee_->target == getpid()); }
 
-bool Session::ended() const { return closed_ || (page() != nullptr && page()->closing); }
+bool Session::ended() const { return closed_ || (!owns_ && page() != nullptr && page()->closing); }
 
 void Session::flush() {
   writer_.flush();
@@ -181,7 +211,8 @@ TreeNews Session::take_news(Nanos now) {
 void Session::share(const Usage& own_traffic, const Edge& edge) {
   if (page() == nullptr) return;
   page()->own_traffic.add(own_traffic);
-  raise_to(page()->largest_reset_peak, edge.reset_high_water);
+  if (own_place_ != nullptr) own_place_->own_traffic.add(own_traffic);
+  if (attendee_ != nullptr) raise_to(attendee_->largest_reset_peak, edge.reset_high_water);
   find_ancestors_places();
   for (const auto& [pid, place] : ancestors_) {
     if (place->pid != pid) continue;
@@ -207,40 +238,57 @@ void Session::check_monitor() {
 
 void Session::wait_until(Nanos patience, const std::function<bool()>& done) {
   const Nanos deadline = monotonic_now() + patience;
-  while (page() != nullptr && (monitor_ || !owns_) && !done() && monotonic_now() < deadline) {
+  const auto has_monitor = [this] { return monitor_ || (!page()->monitor_done && process_exists(page()->monitor)); };
+  while (page() != nullptr && has_monitor() && !done() && monotonic_now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(500));
     check_monitor();
   }
 }
 
 void Session::wait_for_monitor() {
-  wait_until(kStartPatience, [this] { return page()->monitor_ready.load(); });
+  wait_until(kMonitorStartPatience, [this] { return page()->monitor_ready.load(); });
   check_monitor();
 }
 
 void Session::sync_monitor() {
   if (page() == nullptr) return;
   const std::int64_t request = ++page()->flushes_requested;
-  if (monitor_) monitor_->wake();
+  monitor_ ? monitor_->wake() : wake_monitor(*page());
   wait_until(kSyncPatience, [&] { return page()->flushes_done >= request; });
+}
+
+void Session::leave_monitor() {
+  if (attendee_ == nullptr) return;
+  attendee_->left = true;
+  if (page()->tenure == Tenure::kOwner) page()->closing = true;
+  monitor_ ? monitor_->wake() : wake_monitor(*page());
+  // The last rank waits, since a launcher may kill what is left once that has ended.
+  const Nanos deadline = monotonic_now() + kClosePatience;
+  while (monitor_ && !has_company() && monotonic_now() < deadline &&
+         monitor_->receive(*messages_, 100 * kMillisecond)) {
+  }
+  monitor_.reset();
+  if (page()->tenure == Tenure::kRanks) wait_until(deadline - monotonic_now(), [this] { return has_company(); });
+}
+
+// So that a reader notices a file that is lost, or cut between two chunks. In a job, each host answers for its own.
+void Session::list_files() {
+  const bool is_shared = page() != nullptr && page()->tenure == Tenure::kRanks;
+  const std::string of_host = fmt::format("-{}-", file_name_from(ProcessIdentity::of_this_process().host));
+  for (const std::string& name : data_files(path())) {
+    struct stat file{};
+    if (is_shared && name.find(of_host) == std::string::npos) continue;
+    if (stat(fmt::format("{}/{}", path(), name).c_str(), &file) != 0) continue;
+    writer_.add_row(tables::files(), monotonic_now(), {name, file.st_size});
+  }
 }
 
 void Session::close() {
   check_monitor();
   closed_ = true;
-  if (owns_ && page() != nullptr) page()->closing = true;
-  if (monitor_) monitor_->wake();
-  const Nanos deadline = monotonic_now() + kClosePatience;
-  while (monitor_ && monotonic_now() < deadline && monitor_->receive(*messages_, 100 * kMillisecond)) {
-  }
-  monitor_.reset();
   if (owns_) {
-    // So that a reader notices a file that is lost, or cut between two chunks.
-    for (const std::string& name : data_files(path())) {
-      struct stat file{};
-      if (stat(fmt::format("{}/{}", path(), name).c_str(), &file) != 0) continue;
-      writer_.add_row(tables::files(), monotonic_now(), {name, file.st_size});
-    }
+    leave_monitor();
+    if (!has_company()) list_files();
     unlink(marker_path(path()).c_str());
   }
   writer_.close();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/launcher.h"
 #include "laps/meter.h"
 #include "monitor/monitor_link.h"
 #include "recording/folder.h"
@@ -27,6 +28,8 @@ struct SessionOptions {
   std::optional<std::string> notebook;
   // The process only starts and reaps the program, and is not measured itself.
   bool only_reaps = false;
+  // The process is one of several that record a job together.
+  std::optional<Seat> seat;
 };
 
 // Throws unless it is within the monitor's range.
@@ -55,7 +58,14 @@ class Session {
   bool owns() const { return owns_; }
   // Whether the recording was made of this process, rather than of some ancestor.
   bool is_main_process() const;
+  // Of a job's ranks, only the first tells the user what all of them would.
+  bool speaks() const { return speaks_; }
   bool ended() const;
+  // This process's place with the monitor or, in a joined process, that of its supervisor. May be null.
+  Attendee* attendee() const { return attendee_; }
+  // Lets the host's other ranks in, once there is a monitor and all is set up that they share.
+  void open_to_ranks();
+  bool has_company() const;
   // Only the first call gives them.
   std::string take_counter_names() { return std::exchange(counter_names_, {}); }
 
@@ -83,6 +93,8 @@ class Session {
 
  private:
   void start_monitor(const SessionOptions& options);
+  void leave_monitor();
+  void list_files();
   void take_place();
   void find_ancestors_places();
   void wait_until(Nanos patience, const std::function<bool()>& done);
@@ -92,9 +104,12 @@ class Session {
   Messages* messages_;
   Invitation place_;
   bool owns_;
+  bool speaks_ = false;
   Writer writer_;
   std::string counter_names_;
   std::optional<MonitorLink> monitor_;
+  FileDescriptor monitor_claim_;
+  Attendee* attendee_ = nullptr;
   LapProcess* own_place_ = nullptr;
   std::vector<std::pair<pid_t, LapProcess*>> ancestors_;
   std::vector<pid_t> ancestor_pids_;

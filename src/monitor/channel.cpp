@@ -1,7 +1,6 @@
 #include "monitor/channel.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +18,13 @@ static_assert(std::atomic<std::int64_t>::is_always_lock_free);
 ChannelPage* map_page(const FileDescriptor& file) {
   void* page = mmap(nullptr, sizeof(ChannelPage), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   return page != MAP_FAILED ? static_cast<ChannelPage*>(page) : nullptr;
+}
+
+// The owner may be gone and its pid used again, so this looks before it opens.
+FileDescriptor open_shared_file(const std::string& link) {
+  std::error_code error;
+  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime ")) return {};
+  return FileDescriptor::open(link, O_RDWR);
 }
 
 }  // namespace
@@ -70,7 +76,8 @@ std::shared_ptr<Channel> Channel::create(const std::string& recording) {
   recording.copy(page->recording.data(), page->recording.size() - 1);
   std::shared_ptr<Channel> channel(new Channel(page));
   channel->file_ = GuardedDescriptor(std::move(file));
-  page->owners_descriptor = channel->descriptor();
+  // For a forked child that has closed its descriptors.
+  channel->link_ = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(channel->descriptor());
   return channel;
 }
 
@@ -84,19 +91,18 @@ std::shared_ptr<Channel> Channel::attach(FileDescriptor file, bool keep_file) {
   return std::string_view(page->version.data()) == LAPTIME_VERSION ? channel : nullptr;
 }
 
+std::shared_ptr<Channel> Channel::open(const std::string& link, bool keep_file) {
+  auto channel = attach(open_shared_file(link), keep_file);
+  if (channel) channel->link_ = link;
+  return channel;
+}
+
 std::unique_ptr<BufferPool> Channel::map_buffers() {
   constexpr off_t kOffset = 1 << 20;
   static_assert(sizeof(ChannelPage) <= kOffset);
   if (descriptor() >= 0) return std::make_unique<BufferPool>(page_->tracing, descriptor(), kOffset);
-  const auto file = open_shared_file(fmt::format("/proc/{}/fd/{}", page_->owner, page_->owners_descriptor));
+  const auto file = open_shared_file(link_);
   return std::make_unique<BufferPool>(page_->tracing, file.get(), kOffset);
-}
-
-// The owner may be gone and its pid used again, so this looks before it opens.
-FileDescriptor open_shared_file(const std::string& link) {
-  std::error_code error;
-  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime ")) return {};
-  return FileDescriptor::open(link, O_RDWR);
 }
 
 Channel::~Channel() { munmap(page_, sizeof(ChannelPage)); }

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "monitor/attendance.h"
 #include "monitor/trail.h"
 #include "profiler/board.h"
 #include "sensors/usage.h"
@@ -48,6 +49,14 @@ struct LapProcess {
   std::atomic<std::int64_t> descendants_spike;
   // What laptime read and wrote inside its descendants.
   SharedUsage descendants_traffic;
+  SharedUsage own_traffic;
+};
+
+// What keeps a monitor running.
+enum class Tenure : std::uint8_t {
+  kOwner,  // until it closes the recording
+  kRanks,  // until the last of them has left
+  kLease,  // on a cluster's node, while the notebook keeps asking; the folder goes when it doesn't
 };
 
 struct ChannelPage {
@@ -56,14 +65,17 @@ struct ChannelPage {
 
   // Set by the owner before it starts the monitor.
   pid_t owner;
-  int owners_descriptor;
+  Tenure tenure;
   bool owner_only_reaps;
   bool may_doze;
   std::array<char, 4096> counters;  // for every lap
 
   std::atomic<Nanos> interval;
-  std::atomic<Nanos> cell_start;  // 0 between cells
-  std::atomic<pid_t> target;      // of `laptime run`
+  std::atomic<Nanos> cell_start;         // 0 between cells
+  std::atomic<Nanos> lease_end;          // 0 once the notebook has taken its leave
+  std::atomic<std::int64_t> last_fetch;  // of a node's workers, the first to hear of it answers
+  std::atomic<pid_t> monitor;
+  std::atomic<bool> monitor_done;
   std::atomic<std::int32_t> owner_open_laps;
   std::atomic<bool> monitor_ready;
   std::atomic<bool> monitor_dozing;
@@ -71,8 +83,7 @@ struct ChannelPage {
   std::atomic<bool> write_failure_told;
   std::atomic<std::int64_t> flushes_requested;
   std::atomic<std::int64_t> flushes_done;
-  // The largest high-water mark that a lap has reset, and so hidden from wait4.
-  std::atomic<std::int64_t> largest_reset_peak;
+  Attendance attendance;
   SharedUsage own_traffic;
   SharedTrail trail;
   TraceBoard tracing;
@@ -93,6 +104,8 @@ class Channel {
   static std::shared_ptr<Channel> create(const std::string& recording);
   // Null unless the file is a channel of this version of laptime.
   static std::shared_ptr<Channel> attach(FileDescriptor file, bool keep_file = false);
+  // The same for a link in /proc/PID/fd.
+  static std::shared_ptr<Channel> open(const std::string& link, bool keep_file = false);
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -100,7 +113,7 @@ class Channel {
 
   ChannelPage& page() const { return *page_; }
   std::string recording() const { return page_->recording.data(); }
-  // Kept only by the creator and the monitor.
+  // Kept only by the monitor and by those who invite others.
   int descriptor() { return file_.get(); }
   // Maps the tracer's buffers, which lie behind the page in the same file. Throws if it can't.
   std::unique_ptr<BufferPool> map_buffers();
@@ -110,9 +123,7 @@ class Channel {
 
   ChannelPage* page_;
   GuardedDescriptor file_;
+  std::string link_;
 };
-
-// `link` lies in /proc/PID/fd. False unless it leads to a channel's file.
-FileDescriptor open_shared_file(const std::string& link);
 
 }  // namespace laptime

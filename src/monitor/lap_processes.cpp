@@ -31,13 +31,17 @@ bool LapProcesses::update(Nanos now, const TreeSensor& tree, Writer& writer) {
 
 void LapProcesses::serve(LapProcess& place, const Process& process, bool has_children, Nanos now,
                          const TreeSensor& tree) {
-  const bool only_reaps = page_->owner_only_reaps && process.pid() == page_->owner;
+  const bool only_reaps = page_->attendance.find(process.pid(), Attendee::Kind::kSupervisor) != nullptr;
   Footprint footprint = tree.footprint();
-  if (process.pid() != page_->owner) {
-    footprint = tree.memory().footprint(has_children ? tree.group().subtree(process.pid()) : std::vector{&process});
+  std::size_t counted = tree.counted().size();
+  if (process.pid() != page_->owner || tree.has_adopted()) {
+    std::vector<const Process*> below = has_children ? tree.group().subtree(process.pid()) : std::vector{&process};
+    if (only_reaps) std::erase(below, &process);
+    footprint = tree.memory().footprint(below);
+    counted = below.size();
   }
   place.descendants_bytes = has_children ? footprint.bytes - (only_reaps ? 0 : process.resident().total()) : 0;
-  if (only_reaps) has_children = tree.counted().size() > 1;
+  if (only_reaps) has_children = counted > 1;
 
   // What was read before the process's last edge belongs to other laps.
   const Nanos last_edge = place.last_edge;
@@ -55,6 +59,7 @@ void LapProcesses::retire(LapProcess& place, Nanos now, Writer& writer) {
   place.peak_bytes = place.descendants_bytes = place.descendants_spike = 0;
   place.had_children = false;
   place.descendants_traffic.take();
+  place.own_traffic.take();
   place.pid = 0;
 }
 

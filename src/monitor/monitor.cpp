@@ -2,11 +2,14 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
 
+#include "monitor/monitor_link.h"
+#include "recording/folder.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -15,6 +18,8 @@ namespace {
 constexpr Nanos kLongestDeviceWait = 50 * kMillisecond;
 // With a long interval, a process that has inherited the owner's socket must not keep the monitor alive.
 constexpr Nanos kLongestSleep = kSecond;
+// In case the monitor is killed with the ranks.
+constexpr Nanos kProgressPeriod = 30 * kSecond;
 
 volatile std::sig_atomic_t terminated = 0;
 
@@ -24,11 +29,6 @@ TreeSensor::Options tree_options(ChannelPage& page) {
           }};
 }
 
-bool is_zombie(pid_t pid) {
-  const auto stat = read_stat(SystemRoot(), pid);
-  return stat && stat->ended();
-}
-
 }  // namespace
 
 void tell_owner(int socket, const std::string& message) {
@@ -36,17 +36,24 @@ void tell_owner(int socket, const std::string& message) {
 }
 
 Monitor::Monitor(const std::string& recording, Channel& channel, int socket)
-    : page_(&channel.page()),
+    : recording_(recording),
+      page_(&channel.page()),
       socket_(socket),
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
       sensors_(SystemRoot::from_environment(), tree_options(*page_), page_->interval),
+      guests_(*page_),
       lap_processes_(*page_),
+      ranks_(*page_, SystemRoot::from_environment(), writer_),
       pace_(page_->interval, page_->may_doze, monotonic_now()),
       trail_(*page_, sensors_.limits()),
       scribe_(
           recording, page_->tracing, [&channel] { return channel.map_buffers(); },
           [socket](const std::string& message) { tell_owner(socket, message); }) {
-  const Limits& limits = sensors_.limits();
+  page_->monitor = getpid();
+  store_limits(sensors_.limits());
+}
+
+void Monitor::store_limits(const Limits& limits) {
   writer_.add_row(
       tables::limits(), monotonic_now(),
       {limits.millicpus.value, limits.millicpus.source, limits.memory_bytes.value, limits.memory_bytes.source});
@@ -54,21 +61,26 @@ Monitor::Monitor(const std::string& recording, Channel& channel, int socket)
 
 void Monitor::run() {
   std::signal(SIGTERM, [](int) { terminated = 1; });
+  std::signal(kWakeSignal, [](int) {});
   sensors_.wait_for_devices(kLongestDeviceWait);
   look(/*forced=*/true);
-  while (!page_->closing && terminated == 0 && !writer_.failure() && program_lives()) {
+  while (!page_->closing && terminated == 0 && !writer_.failure() && !guests_.all_gone(sensors_.tree())) {
     const bool woken = wait_for_next_look();
     if (page_->closing) break;
     if (woken || monotonic_now() >= pace_.next_look()) look(woken);
   }
+  if (page_->tenure != Tenure::kOwner) page_->closing = true;
   look(/*forced=*/true);
+  ranks_.store_progress(monotonic_now());
   scribe_.close();
   writer_.close();
+  if (guests_.abandoned()) remove_recording(recording_);
+  page_->monitor_done = true;
   if (!writer_.failure()) return;
   if (!page_->write_failure_told.exchange(true)) tell_owner(socket_, "sampling has stopped: " + *writer_.failure());
 }
 
-// True if the owner woke the monitor, or went away.
+// True if someone woke the monitor, or went away.
 bool Monitor::wait_for_next_look() {
   page_->monitor_dozing = pace_.dozing();
   // The owner counts its lap before it reads the flag, so one of us sees the other.
@@ -76,8 +88,13 @@ bool Monitor::wait_for_next_look() {
   // Without the owner's socket, nothing tells of the program's end.
   const Nanos longest = socket_ >= 0 ? kLongestSleep : kDefaultInterval;
   const timespec timeout = to_timespec(std::clamp<Nanos>(pace_.next_look() - monotonic_now(), 0, longest));
-  pollfd owner{.fd = socket_, .events = POLLIN};
-  if (ppoll(&owner, 1, &timeout, nullptr) <= 0) return false;
+  std::vector<pollfd> sources{{.fd = socket_, .events = POLLIN}};
+  ranks_.add_descriptors(sources);
+  // The wake signal gets through only here, so that none is missed.
+  sigset_t none;
+  sigemptyset(&none);
+  const int ready = ppoll(sources.data(), sources.size(), &timeout, &none);
+  if (ready <= 0 || sources.front().revents == 0) return ready != 0;
   std::array<char, 8> byte{};
   ssize_t size = 0;
   do {
@@ -87,25 +104,22 @@ bool Monitor::wait_for_next_look() {
   return true;
 }
 
-bool Monitor::program_lives() const {
-  const bool just_looked = page_->interval <= kDefaultInterval;
-  const auto lives = [&](pid_t pid) {
-    if (!just_looked) return process_exists(pid) && !is_zombie(pid);
-    const Process* process = sensors_.tree().group().find(pid);
-    return process != nullptr ? !process->stat().ended() : process_exists(pid);
-  };
-  return lives(page_->owner) || lives(page_->target);
-}
-
 void Monitor::look(bool forced) {
   const std::int64_t flushes_requested = page_->flushes_requested;
   forced |= flushes_requested != page_->flushes_done;
   const bool devices_open = page_->monitor_ready || sensors_.wait_for_devices(0);
+  if (guests_.welcome(sensors_.tree()))
+    store_limits(find_limits(SystemRoot::from_environment(), affinity_cpus(), /*of_all_tasks=*/true));
   const Nanos now = monotonic_now();
   const Sample& sample = sensors_.read(now, forced || pace_.dozing(),
                                        forced ? kLongestDeviceWait : std::min(page_->interval / 2, kLongestDeviceWait));
   const TreeSensor& tree = sensors_.tree();
   forced |= lap_processes_.update(now, tree, writer_);
+  forced |= ranks_.update(now, tree);
+  if (now >= next_progress_ || (page_->tenure != Tenure::kRanks && flushes_requested != page_->flushes_done)) {
+    ranks_.store_progress(now);
+    next_progress_ = now + kProgressPeriod;
+  }
 
   trail_.add(now, sample);
   pace_.set_interval(page_->interval);
@@ -130,6 +144,7 @@ void Monitor::store(const Sample& sample, Nanos now) {
     samples_ = &writer_.add_table({std::string(tables::kSamples), sample.columns()});
   }
   samples_->add_row(now, sample.values());
+  ranks_.store_sample(now);
 }
 
 void Monitor::store_findings(Nanos now) {

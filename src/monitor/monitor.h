@@ -4,8 +4,10 @@
 #include <string>
 
 #include "monitor/channel.h"
+#include "monitor/guests.h"
 #include "monitor/lap_processes.h"
 #include "monitor/pace.h"
+#include "monitor/rank_watch.h"
 #include "monitor/sensor_set.h"
 #include "monitor/trail_keeper.h"
 #include "recording/writer.h"
@@ -13,7 +15,8 @@
 
 namespace laptime {
 
-// Samples the owner's process tree and its host until the recording closes or the program is gone.
+// Samples the process trees of its owner and its guests, and their host, until the recording closes or the program is
+// gone.
 class Monitor {
  public:
   Monitor(const std::string& recording, Channel& channel, int socket);
@@ -22,20 +25,24 @@ class Monitor {
 
  private:
   bool wait_for_next_look();
-  bool program_lives() const;
+  void store_limits(const Limits& limits);
   void look(bool forced);
   void store(const Sample& sample, Nanos now);
   void store_findings(Nanos now);
 
+  std::string recording_;
   ChannelPage* page_;
   int socket_;
   Writer writer_;
   SensorSet sensors_;
+  Guests guests_;
   LapProcesses lap_processes_;
+  RankWatch ranks_;
   Pace pace_;
   TrailKeeper trail_;
   Scribe scribe_;
   BlockBuilder* samples_ = nullptr;
+  Nanos next_progress_ = 0;
   std::int64_t gpus_stored_ = 0;
   std::set<std::string> topics_told_;
 };

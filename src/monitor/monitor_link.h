@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace laptime {
 // Where the monitor finds what its owner hands it.
 inline constexpr int kMonitorSocket = 3;
 inline constexpr int kMonitorChannel = 4;
+inline constexpr int kWakeSignal = SIGURG;
+// NVML takes seconds where no daemon keeps the driver loaded.
+inline constexpr Nanos kMonitorStartPatience = 5 * kSecond;
 
 // Starts the monitor and stays in touch with it. The monitor is no child of this process and is in no process group
 // of the user's, so that neither wait() nor a signal to the job meets it.

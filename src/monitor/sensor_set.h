@@ -22,6 +22,7 @@ class SensorSet {
 
   const Limits& limits() const { return limits_; }
   const TreeSensor& tree() const { return tree_; }
+  TreeSensor& tree() { return tree_; }
   Inventory& inventory() { return *inventory_; }
 
  private:

@@ -1,9 +1,12 @@
 #include "recording/definitions.h"
 
+#include <sys/timex.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/json.h"
+#include "base/launcher.h"
 
 namespace laptime {
 namespace {
@@ -21,6 +24,13 @@ std::optional<Result> decode(std::string_view text, const Convert& convert) {
   }
 }
 
+std::optional<Nanos> wall_clock_error() {
+  timex state{};
+  const int result = adjtimex(&state);
+  if (result < 0 || result == TIME_ERROR) return std::nullopt;
+  return state.maxerror * kMicrosecond;
+}
+
 Column decode_column(const Json& column) {
   const auto type = std::ranges::find(kTypeNames, column.at("type").get<std::string>()) - kTypeNames.begin();
   return {column.at("name").get<std::string>(), static_cast<ColumnType>(type), column.value("scale", 1.0)};
@@ -35,10 +45,17 @@ std::optional<std::size_t> Schema::find(std::string_view name) const {
 }
 
 WriterInfo WriterInfo::of_this_process(std::string_view role) {
-  return {.role = std::string(role),
-          .process = ProcessIdentity::of_this_process(),
-          .monotonic_anchor = monotonic_now(),
-          .wall_anchor = wall_now()};
+  WriterInfo info{.role = std::string(role),
+                  .process = ProcessIdentity::of_this_process(),
+                  .monotonic_anchor = monotonic_now(),
+                  .wall_anchor = wall_now()};
+  if (role == role::kMonitor) info.wall_error = wall_clock_error();
+  // Those two serve all of a host's ranks.
+  if (const auto member = own_membership(); member && role != role::kMonitor && role != role::kTracer) {
+    info.rank = member->rank;
+    info.launcher = member->launcher;
+  }
+  return info;
 }
 
 std::string encode_definition(const WriterInfo& writer) {
@@ -52,6 +69,9 @@ std::string encode_definition(const WriterInfo& writer) {
               {"monotonic_ns", writer.monotonic_anchor},
               {"wall_ns", writer.wall_anchor}};
   if (writer.rank) object["rank"] = *writer.rank;
+  if (!writer.launcher.empty()) object["launcher"] = writer.launcher;
+  if (writer.process.time_namespace != 0) object["time_namespace"] = writer.process.time_namespace;
+  if (writer.wall_error) object["wall_error_ns"] = *writer.wall_error;
   return dump(object);
 }
 
@@ -76,6 +96,9 @@ std::optional<WriterInfo> decode_writer(std::string_view text) {
     object.at("monotonic_ns").get_to(writer.monotonic_anchor);
     object.at("wall_ns").get_to(writer.wall_anchor);
     if (object.contains("rank")) writer.rank = object.at("rank").get<std::int64_t>();
+    if (object.contains("wall_error_ns")) writer.wall_error = object.at("wall_error_ns").get<Nanos>();
+    writer.launcher = object.value("launcher", "");
+    writer.process.time_namespace = object.value("time_namespace", std::int64_t{0});
     return writer;
   });
 }

@@ -51,6 +51,9 @@ struct WriterInfo {
   // One instant on both clocks.
   Nanos monotonic_anchor = 0;
   Nanos wall_anchor = 0;
+  std::string launcher;  // that gave the rank
+  // How far off the wall clock may be, where a time service keeps it.
+  std::optional<Nanos> wall_error;
 
   static WriterInfo of_this_process(std::string_view role);
 };

@@ -23,12 +23,13 @@ std::string home_folder() {
   return user != nullptr ? user->pw_dir : ".";
 }
 
+}  // namespace
+
 std::string numbered(const std::string& path, int number) {
+  if (number == 1) return path;
   const std::size_t stem = path.size() - (path.ends_with(kRecordingSuffix) ? kRecordingSuffix.size() : 0);
   return fmt::format("{}-{}{}", path.substr(0, stem), number, path.substr(stem));
 }
-
-}  // namespace
 
 std::string default_folder() {
   if (const auto folder = environment("LAPTIME_DIR"); folder && !folder->empty()) return *folder;
@@ -37,15 +38,20 @@ std::string default_folder() {
   return home_folder() + "/.local/state/laptime";
 }
 
-std::string create_recording(const std::string& path, IfTaken if_taken) {
+std::string absolute_recording_path(const std::string& path) {
   if (path.empty()) throw Error(Error::Kind::kInvalid, "the recording's path is empty; give one such as run.lap");
   std::error_code error;
   std::string wanted = fs::absolute(path, error).string();
   while (wanted.size() > 1 && wanted.ends_with('/')) wanted.pop_back();
   if (!error) fs::create_directories(fs::path(wanted).parent_path(), error);
   if (error) throw cannot_write(path, error.value());
+  return wanted;
+}
+
+std::string create_recording(const std::string& path, IfTaken if_taken) {
+  const std::string wanted = absolute_recording_path(path);
   for (int number = 1;; ++number) {
-    std::string candidate = number == 1 ? wanted : numbered(wanted, number);
+    std::string candidate = numbered(wanted, number);
     if (mkdir(candidate.c_str(), 0700) == 0) return candidate;
     if (errno != EEXIST) throw cannot_write(path, errno);
     if (if_taken == IfTaken::kRefuse) {
@@ -64,7 +70,8 @@ std::string create_default_recording(std::string_view title) {
 
 void remove_recording(const std::string& recording) {
   for (const std::string& name : list_folder(recording)) {
-    const bool ours = name.ends_with(kDataSuffix) || name.ends_with(kFailureSuffix) || name == kUnfinishedMarker;
+    const bool ours = name.ends_with(kDataSuffix) || name.ends_with(kFailureSuffix) || name.ends_with(kClaimSuffix) ||
+                      name == kUnfinishedMarker;
     if (ours && unlink(fmt::format("{}/{}", recording, name).c_str()) != 0) {
       throw Error(Error::Kind::kSystem, fmt::format("cannot remove {} ({})", recording, describe_errno(errno)));
     }

@@ -17,6 +17,9 @@ inline constexpr std::string_view kFailureSuffix = ".failed";
 // Lies in a notebook's recording until it ends in order, and names the notebook.
 inline constexpr std::string_view kUnfinishedMarker = "unfinished";
 
+// By making such files, the processes of a job agree on what is whose.
+inline constexpr std::string_view kClaimSuffix = ".claim";
+
 // LAPTIME_DIR, else laptime's folder in the XDG state directory.
 std::string default_folder();
 
@@ -26,6 +29,11 @@ enum class IfTaken : std::uint8_t { kRefuse, kNumber };
 std::string create_recording(const std::string& path, IfTaken if_taken);
 // The same in the default folder, named after `title` and the time.
 std::string create_default_recording(std::string_view title);
+
+// Makes the folders above it.
+std::string absolute_recording_path(const std::string& path);
+// NAME.lap, NAME-2.lap and so on.
+std::string numbered(const std::string& path, int number);
 
 // Files that the user has put into it stay, and the folder with them.
 void remove_recording(const std::string& recording);

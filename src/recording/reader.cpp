@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "recording/folder.h"
 #include "recording/rows.h"
 #include "recording/tables.h"
@@ -32,31 +33,104 @@ void require_folder(const std::string& path) {
   }
 }
 
-bool same_clock(const WriterInfo& a, const WriterInfo& b) {
-  return a.process.boot_id == b.process.boot_id && a.process.host == b.process.host;
+constexpr Nanos kNetworkDelay = 60 * kSecond;
+
+Nanos bounded(long double time) {
+  constexpr auto kLargest = static_cast<long double>(Nanos{1} << 61);
+  return static_cast<Nanos>(std::clamp(time, -kLargest, kLargest));
 }
+
+long double wide(Nanos time) { return static_cast<long double>(time); }
 
 }  // namespace
 
 Recording::Recording(const std::string& path) : path_(path) {
   require_folder(path);
-  for (const std::string& name : data_files(path)) {
-    streams_.push_back(std::make_unique<Stream>(fmt::format("{}/{}", path, name), lost_));
+  open_streams();
+  forget_outer_ranks();
+  clocks_ = Clocks(streams_);
+  std::optional<Nanos> origin;
+  for (const auto& stream : streams_) {
+    if (stream->writer().role.empty()) continue;
+    const Nanos began = bounded(wide(stream->writer().monotonic_anchor) + wide(clocks_.of(*stream).offset()));
+    origin = std::min(origin.value_or(began), began);
+    if (stream->writer().role == role::kOwner) owners_.push_back(stream.get());
   }
-  if (streams_.empty()) {
+  origin_ = origin.value_or(0);
+  std::ranges::stable_sort(owners_, {}, [this](const Stream* owner) {
+    return std::tuple(owner->writer().rank, clocks_.of(*owner).method, owner->writer().monotonic_anchor);
+  });
+  find_monitors();
+  find_live_streams();
+  count_missing_parts();
+}
+
+void Recording::open_streams() {
+  constexpr std::size_t kFewFiles = 32;
+  const std::vector<std::string> names = data_files(path_);
+  if (names.empty()) {
     throw Error(
         Error::Kind::kInvalid,
-        fmt::format("{} is not a recording: it holds no {} files; give the NAME.lap folder", path, kDataSuffix));
+        fmt::format("{} is not a recording: it holds no {} files; give the NAME.lap folder", path_, kDataSuffix));
   }
-  const bool recent = recently_written();
+  streams_.resize(names.size());
+  std::vector<Losses> losses(names.size());
+  for_each_in_parallel(names.size(), threads_for(names.size() / kFewFiles), [&](std::size_t index) {
+    streams_[index] = std::make_unique<Stream>(fmt::format("{}/{}", path_, names[index]), losses[index]);
+    if (names.size() > kFewFiles) streams_[index]->release_pages();
+  });
+  for (const Losses& of_file : losses) {
+    for (const auto& [what, count] : of_file) lost_[what] += count;
+  }
+}
+
+void Recording::forget_outer_ranks() {
   for (const auto& stream : streams_) {
-    const WriterInfo& writer = stream->writer();
-    if (writer.role.empty()) continue;
-    if (origin_.role.empty() || writer.wall_anchor < origin_.wall_anchor) origin_ = writer;
-    if (!stream->closed() && writer.process.alive().value_or(recent)) live_.push_back(stream.get());
+    std::map<std::optional<std::int64_t>, std::string_view> launchers;
+    for_each_row(*stream, tables::rank_begins(), [&](const Row& row) {
+      const std::string_view launcher = launchers[row.integer("id")] = row.text("launcher").value_or("");
+      const auto outer = launchers.find(row.integer("inside"));
+      if (outer != launchers.end() && outer->second != launcher) outer_launchers_.emplace(outer->second);
+    });
   }
-  if (owner() != nullptr && owner()->closed()) live_.clear();
-  count_missing_parts();
+  for (const auto& stream : streams_) {
+    if (is_outer(stream->writer().launcher)) stream->forget_rank();
+  }
+}
+
+// A host has several after a restart, or when its ranks couldn't share one.
+void Recording::find_monitors() {
+  for (const Clock& clock : clocks_.all()) {
+    std::vector<const Stream*> monitors = clock.streams;
+    std::erase_if(monitors, [](const Stream* stream) { return stream->writer().role != role::kMonitor; });
+    for (const Stream* stream : clock.streams) {
+      const auto distance = [&](const Stream* monitor) {
+        const long double began = wide(stream->writer().monotonic_anchor);
+        const long double apart = wide(monitor->writer().monotonic_anchor) - began;
+        return std::tuple(monitor != stream, wide(monitor->latest()) < began,
+                          monitor->writer().process.pid_namespace != stream->writer().process.pid_namespace,
+                          monitor->writer().monotonic_anchor > stream->latest() && apart > kSecond, std::abs(apart));
+      };
+      if (!monitors.empty()) monitors_[stream] = std::ranges::min(monitors, {}, distance);
+    }
+  }
+}
+
+void Recording::find_live_streams() {
+  if (!owners_.empty() && std::ranges::all_of(owners_, &Stream::closed)) return;
+  const bool recent = recently_written();
+  std::map<const Clock*, Nanos> last_heard;
+  Nanos newest = 0;
+  for (const auto& stream : streams_) {
+    Nanos& heard = last_heard[&clocks_.of(*stream)];
+    heard = std::max(heard, since_start(*stream, stream->latest()));
+    newest = std::max(newest, heard);
+  }
+  for (const auto& stream : streams_) {
+    if (stream->writer().role.empty() || stream->closed()) continue;
+    if (stream->writer().process.alive().value_or(recent && newest - last_heard[&clocks_.of(*stream)] < kNetworkDelay))
+      live_.insert(stream.get());
+  }
 }
 
 // For writers that we can't see. During a lap the monitor writes every second, but a network file system may show
@@ -66,7 +140,7 @@ bool Recording::recently_written() const {
   const Nanos now = wall_now();
   return std::ranges::any_of(streams_, [&](const auto& stream) {
     const WriterInfo& writer = stream->writer();
-    const Nanos patience = (writer.process.host == this_host ? 3 : 60) * kSecond;
+    const Nanos patience = writer.process.host == this_host ? 3 * kSecond : kNetworkDelay;
     // The row's own time as well, since a fresh copy of an old recording has fresh files.
     const double age = to_seconds(now) - to_seconds(writer.wall_anchor) -
                        (to_seconds(stream->latest()) - to_seconds(writer.monotonic_anchor));
@@ -95,33 +169,25 @@ void Recording::count_missing_parts() {
     lost_.try_emplace("unfinished_files", 1);
     return;
   }
-  for_each_row(*owner(), tables::files(), [&](const Row& row) {
-    const std::int64_t had = std::clamp<std::int64_t>(row.integer("bytes").value_or(0), 0, INT64_MAX >> 24);
-    if (const std::int64_t has = sizes[row.string("name")]; has < had) lost_["missing_bytes"] += had - has;
-  });
-}
-
-const Stream* Recording::owner() const {
-  const auto found = std::ranges::find_if(streams_, [](const auto& s) { return s->writer().role == role::kOwner; });
-  return found != streams_.end() ? found->get() : nullptr;
+  std::map<std::string, std::int64_t> listed;
+  for (const Stream* owner : owners_) {
+    for_each_row(*owner, tables::files(), [&](const Row& row) {
+      std::int64_t& had = listed[row.string("name")];
+      had = std::clamp<std::int64_t>(row.integer("bytes").value_or(0), had, INT64_MAX >> 24);
+    });
+  }
+  for (const auto& [name, had] : listed) {
+    if (const std::int64_t has = sizes[name]; has < had) lost_["missing_bytes"] += had - has;
+  }
 }
 
 const Stream* Recording::monitor_of(const Stream& stream) const {
-  const auto found = std::ranges::find_if(streams_, [&](const auto& other) {
-    return other->writer().role == role::kMonitor && same_clock(other->writer(), stream.writer());
-  });
-  return found != streams_.end() ? found->get() : nullptr;
+  const auto found = monitors_.find(&stream);
+  return found != monitors_.end() ? found->second : nullptr;
 }
 
-bool Recording::is_live(const Stream& stream) const { return std::ranges::find(live_, &stream) != live_.end(); }
-
 Nanos Recording::since_start(const Stream& stream, Nanos time) const {
-  const WriterInfo& writer = stream.writer();
-  const auto wide = [](Nanos value) { return static_cast<long double>(value); };
-  const long double since = same_clock(writer, origin_) ? wide(time) - wide(origin_.monotonic_anchor)
-                                                        : wide(time) - wide(writer.monotonic_anchor) +
-                                                              wide(writer.wall_anchor) - wide(origin_.wall_anchor);
-  return static_cast<Nanos>(std::clamp(since, -wide(INT64_MAX / 4), wide(INT64_MAX / 4)));
+  return bounded(wide(time) + wide(clocks_.of(stream).offset()) - wide(origin_));
 }
 
 }  // namespace laptime

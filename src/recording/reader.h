@@ -1,9 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "recording/clocks.h"
 #include "recording/stream.h"
 
 namespace laptime {
@@ -19,27 +22,39 @@ class Recording {
   const std::vector<std::unique_ptr<Stream>>& streams() const { return streams_; }
   const Losses& lost() const { return lost_; }
 
-  // Null if its file is lost.
-  const Stream* owner() const;
+  // Null if its file is lost. Where each rank or host has one, the first rank's.
+  const Stream* owner() const { return owners_.empty() ? nullptr : owners_.front(); }
+  const std::vector<const Stream*>& owners() const { return owners_; }
   // The monitor that sampled the host where `stream` was written, or null.
   const Stream* monitor_of(const Stream& stream) const;
   // Whether the stream's writer was still at work when the recording was opened.
-  bool is_live(const Stream& stream) const;
+  bool is_live(const Stream& stream) const { return live_.contains(&stream); }
   bool is_live() const { return !live_.empty(); }
+  // Whether the ranks of that launcher only started other ranks, as srun's do when each runs torchrun.
+  bool is_outer(std::string_view launcher) const { return outer_launchers_.contains(launcher); }
 
-  Nanos started_wall() const { return origin_.wall_anchor; }
+  const Clocks& clocks() const { return clocks_; }
+  Nanos started_wall() const { return origin_; }
   // Converts a time on the stream's clock.
   Nanos since_start(const Stream& stream, Nanos time) const;
   double seconds_since_start(const Stream& stream, Nanos time) const { return to_seconds(since_start(stream, time)); }
 
  private:
+  void open_streams();
+  void forget_outer_ranks();
+  void find_monitors();
+  void find_live_streams();
   bool recently_written() const;
   void count_missing_parts();
 
   std::string path_;
   std::vector<std::unique_ptr<Stream>> streams_;
-  std::vector<const Stream*> live_;
-  WriterInfo origin_;
+  std::vector<const Stream*> owners_;
+  std::unordered_map<const Stream*, const Stream*> monitors_;
+  std::set<const Stream*> live_;
+  std::set<std::string, std::less<>> outer_launchers_;
+  Clocks clocks_;
+  Nanos origin_ = 0;
   Losses lost_;
 };
 

@@ -109,6 +109,10 @@ Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.r
   }
 }
 
+void Stream::release_pages() const {
+  if (bytes_) madvise(bytes_.get(), bytes_.get_deleter().size, MADV_DONTNEED);
+}
+
 void Stream::map_file(const std::string& path) {
   const auto unreadable = [&](const std::string& cause) {
     return Error(Error::Kind::kSystem, fmt::format("cannot read {} ({})", path, cause));
@@ -146,6 +150,7 @@ std::int64_t Stream::adopt(std::uint64_t schema_id, std::vector<Block> blocks) {
   for (Block& block : blocks) block.schema = &schema;
   if (std::vector<Block>& table = tables_[schema.table]; table.empty()) {
     table = std::move(blocks);
+    table.shrink_to_fit();
   } else {
     table.insert(table.end(), blocks.begin(), blocks.end());
   }

@@ -39,6 +39,11 @@ class Stream {
   // Rows may be missing for another reason than the writer's death.
   bool has_gaps() const { return has_gaps_; }
 
+  // The file's pages stop counting as this process's memory, until they are read again.
+  void release_pages() const;
+  // For a process that turns out to have only launched the real ranks.
+  void forget_rank() { writer_.rank.reset(); }
+
  private:
   struct Unmap {
     std::size_t size;

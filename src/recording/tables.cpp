@@ -1,5 +1,7 @@
 #include "recording/tables.h"
 
+#include <array>
+
 namespace laptime::tables {
 namespace {
 
@@ -178,6 +180,52 @@ const Schema& process_ends() {
   return schema;
 }
 
+const Schema& rank_begins() {
+  static const Schema& schema = keep({"rank_begins",
+                                      {{"id"},
+                                       {"slot"},
+                                       {"pid"},
+                                       text("launcher"),
+                                       text("job"),
+                                       {"rank"},
+                                       {"size"},
+                                       {"attempt"},
+                                       text("worker"),
+                                       {"inside"}}});
+  return schema;
+}
+
+const Schema& rank_ends() {
+  static const Schema& schema = keep({"rank_ends",
+                                      {{"id"},
+                                       {"ended"},
+                                       {"code"},
+                                       {"signal"},
+                                       {"cpu_ns"},
+                                       {"peak_memory_bytes"},
+                                       {"read_bytes"},
+                                       {"write_bytes"},
+                                       {"storage_read_bytes"},
+                                       {"storage_write_bytes"}}});
+  return schema;
+}
+
+const Schema& job_size() {
+  static const Schema& schema = keep({"job_size", {{"ranks"}}});
+  return schema;
+}
+
+const Schema& tasks() {
+  static const Schema& schema =
+      keep({"tasks", {{"length_ns"}, {"pid"}, text("name"), {"failed"}, {"caused_ns"}, text("place")}});
+  return schema;
+}
+
+const Schema& round_trips() {
+  static const Schema& schema = keep({"round_trips", {{"length_ns"}, {"their_ns"}, text("place")}});
+  return schema;
+}
+
 const Schema& gpus() {
   static const Schema& schema = keep(
       {"gpus",
@@ -206,3 +254,25 @@ const Schema& closed() {
 }
 
 }  // namespace laptime::tables
+
+namespace laptime {
+
+Column rank_column(std::size_t slot, RankColumn column) {
+  const std::array<Column, kRankColumns> columns{{{"cpu_cores", ColumnType::kRate, 1e-6},
+                                                  {"memory_bytes", ColumnType::kInteger, 1024},
+                                                  {"running", ColumnType::kRate, 1e-6},
+                                                  {"waiting_looks_per_s", ColumnType::kRate},
+                                                  {"blocked_looks_per_s", ColumnType::kRate}}};
+  Column result = columns[static_cast<std::size_t>(column)];
+  result.name = "slot" + std::to_string(slot) + "_" + result.name;
+  return result;
+}
+
+Schema rank_samples_schema(std::size_t slots) {
+  Schema schema{std::string(tables::kRankSamples)};
+  for (std::size_t index = 0; index < slots * kRankColumns; ++index)
+    schema.columns.push_back(rank_column(index / kRankColumns, static_cast<RankColumn>(index % kRankColumns)));
+  return schema;
+}
+
+}  // namespace laptime

@@ -10,6 +10,8 @@ namespace laptime {
 namespace tables {
 
 inline constexpr std::string_view kSamples = "samples";  // its columns depend on the machine
+// For each slot N of the monitor, the columns of RankColumn.
+inline constexpr std::string_view kRankSamples = "rank_samples";
 
 const Schema& start();
 const Schema& exit();
@@ -39,6 +41,11 @@ const Schema& profile_ends();
 const Schema& stack_frames();
 const Schema& stack_samples();
 const Schema& process_ends();
+const Schema& rank_begins();
+const Schema& rank_ends();
+const Schema& job_size();
+const Schema& tasks();
+const Schema& round_trips();
 const Schema& gpus();
 const Schema& notes();
 const Schema& dropped();
@@ -46,6 +53,12 @@ const Schema& files();
 const Schema& closed();
 
 }  // namespace tables
+
+// All but the first two are about the rank's main thread.
+enum class RankColumn : std::uint8_t { kCpu, kMemory, kRunning, kWaitingLooks, kBlockedLooks };
+inline constexpr std::size_t kRankColumns = 5;
+Column rank_column(std::size_t slot, RankColumn column);
+Schema rank_samples_schema(std::size_t slots);
 
 // In the `function` column of `calls`, an entry is the function's number, negated if it only resumes. An exit is null.
 inline constexpr std::int32_t kEndOfTrack = 0;  // every open call ends

@@ -18,6 +18,7 @@
 #include "recording/tables.h"
 #include "run/signal_relay.h"
 #include "tracer/options.h"
+#include "views/job_text.h"
 #include "views/report_text.h"
 
 namespace laptime {
@@ -87,18 +88,29 @@ std::string_view lap_status_of(int status) {
   return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
 }
 
-void finish_recording(Session& session, LapId lap, const Ending& ending) {
+std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, const Ending& ending) {
   const int status = ending.status;
-  const auto& channel = session.invitation().channel;
-  const Peak peak{std::max(ending.peak_bytes, channel ? channel->page().largest_reset_peak.load() : 0),
+  const Attendee* attendee = session.attendee();
+  const Peak peak{std::max(ending.peak_bytes, attendee != nullptr ? attendee->largest_reset_peak.load() : 0),
                   ending.had_children};
   session.writer().add_row(tables::exit(), monotonic_now(),
                            {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
                             WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
-  Recorder::instance().end(lap, lap_status_of(status), peak);
+  const auto ended = Recorder::instance().end(lap, lap_status_of(status), peak);
   const std::string path = session.path();
   Recorder::instance().stop(path, lap_status::kOk);
   say_messages();
+  return ended;
+}
+
+// The others may still be running, and reading all their files would keep the job's nodes waiting.
+void say_own_part(const Seat& seat, const Recorder::Ended& ended, const std::string& path) {
+  Measures measures;
+  measures.set(Measure::kWall, to_seconds(ended.wall));
+  measures.set(Measure::kCpu, to_seconds(ended.cpu));
+  measures.set(Measure::kPeakMemory, ended.peak.bytes, ended.peak.is_estimate);
+  say(fmt::format("{}: {}; see `laptime report {}` for the whole job", seat.rank ? "rank 0" : "this node",
+                  describe_cost(measures), shell_quoted(path)));
 }
 
 void say_summary(const std::string& path) {
@@ -108,7 +120,10 @@ void say_summary(const std::string& path) {
     // A fault has had its one message.
     if (summary.lost.contains("write_failures")) return;
     if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
-    say(fmt::format("{}; see `laptime report {}`", describe_cost(summary.total), shell_quoted(path)));
+    for (const std::string& alert : job_alerts(summary)) say(alert);
+    const std::string job = describe_job(summary);
+    say(fmt::format("{}{}{}; see `laptime report {}`", job, job.empty() ? "" : ", ", describe_cost(summary.total),
+                    shell_quoted(path)));
   } catch (const std::exception& error) {
     say(error.what());
   }
@@ -118,7 +133,7 @@ void say_summary(const std::string& path) {
 std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string& options) {
   try {
     auto channel = Recorder::instance().monitored_channel(path);
-    channel->page().tracing.begin(options);
+    if (channel->page().tracing.last_trace == 0) channel->page().tracing.begin(options);
     return channel;
   } catch (const Error& error) {
     say(fmt::format("running without tracing: {}", error.what()));
@@ -147,6 +162,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
                const Modes& modes) {
   set_write_signals(SIG_IGN);
   options.only_reaps = true;
+  options.seat = seat_for(command);
   Recorder& recorder = Recorder::instance();
   Recorder::Started started;
   try {
@@ -164,7 +180,12 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   Session& session = recorder.only_session();
   const auto traced = modes.trace_options.empty() ? nullptr : begin_trace(started.path, modes.trace_options);
   const auto profiled = modes.profile_rate > 0 ? session.invitation().channel : nullptr;
-  if (profiled) profiled->page().profiling.begin(modes.profile_rate, trace_limit_bytes(), options.counters);
+  if (profiled && profiled->page().profiling.last == 0)
+    profiled->page().profiling.begin(modes.profile_rate, trace_limit_bytes(), options.counters);
+  session.open_to_ranks();
+  const bool speaks = session.speaks();
+  if (std::filesystem::path(command.front()).filename() == launcher::kSlurm)
+    say("Slurm starts srun's tasks, so this records srun alone; use `srun laptime run …` to record them");
 
   SignalRelay relay;
   // Orphans stay in the tree, so that their usage counts.
@@ -177,15 +198,17 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
     become(command);
   }
   if (target < 0) throw Error(Error::Kind::kSystem, fmt::format("cannot start a process ({})", describe_errno(errno)));
-  if (const auto& channel = session.invitation().channel) channel->page().target = target;
+  if (Attendee* attendee = session.attendee()) attendee->target = target;
 
   const Ending ending = wait_for(target, relay, session);
-  if (profiled) profiled->page().profiling.end();
-  finish_recording(session, lap, ending);
+  if (profiled && !session.has_company()) profiled->page().profiling.end();
+  const auto ended = finish_recording(session, lap, ending);
+  if (!speaks) end_like(ending.status);
   constexpr std::string_view kRemedy = "the program must use this Python version, without -E, -I or -S";
   if (traced && traced->page().tracing.last_track == 0) say(fmt::format("no Python code was traced; {}", kRemedy));
   if (profiled && profiled->page().profiling.joined == 0) say(fmt::format("nothing was profiled; {}", kRemedy));
-  say_summary(started.path);
+  if (options.seat && ended) say_own_part(*options.seat, *ended, started.path);
+  if (!options.seat) say_summary(started.path);
   end_like(ending.status);
 }
 

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::int64_t kMilli = 1000;
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 31;
+constexpr std::size_t kCpuSets = 16;  // 16,384 CPUs
+constexpr std::size_t kCpuSetsBytes = kCpuSets * sizeof(cpu_set_t);
 
 // For a list such as "0-5,8".
 Reading count_cpus(std::string_view list) {
@@ -65,13 +67,13 @@ Reading slurm_count(const char* variable) {
 }
 
 // Slurm's variables tell the allocation even where the site doesn't enforce it.
-void apply_slurm(Limits& limits) {
+void apply_slurm(Limits& limits, bool of_all_tasks) {
   const Reading on_node = slurm_count("SLURM_CPUS_ON_NODE");
   const Reading per_task = slurm_count("SLURM_CPUS_PER_TASK");
   // A batch script has all of the job's CPUs on its node, a task of srun only its own.
   const bool is_task = slurm_count("SLURM_STEP_NUM_TASKS").has_value();
   limits.millicpus.tighten(times(on_node, kMilli), "Slurm");
-  if (is_task || !on_node) limits.millicpus.tighten(times(per_task, kMilli), "Slurm");
+  if (!of_all_tasks && (is_task || !on_node)) limits.millicpus.tighten(times(per_task, kMilli), "Slurm");
 
   Reading mebibytes = slurm_count("SLURM_MEM_PER_NODE");
   if (const Reading cpus = on_node ? on_node : per_task; !mebibytes && cpus) {
@@ -96,19 +98,29 @@ bool Limit::tighten(Reading candidate, std::string_view candidate_source) {
 }
 
 Reading affinity_cpus() {
-  std::vector<cpu_set_t> sets(16);  // 16,384 CPUs
-  const std::size_t size = sets.size() * sizeof(cpu_set_t);
-  return sched_getaffinity(0, size, sets.data()) == 0 ? Reading(CPU_COUNT_S(size, sets.data())) : std::nullopt;
+  std::vector<cpu_set_t> sets(kCpuSets);
+  return sched_getaffinity(0, kCpuSetsBytes, sets.data()) == 0 ? Reading(CPU_COUNT_S(kCpuSetsBytes, sets.data()))
+                                                               : std::nullopt;
 }
 
-Limits find_limits(const SystemRoot& root, Reading affinity) {
+void widen_affinity_by(pid_t pid) {
+  std::vector<cpu_set_t> ours(kCpuSets);
+  std::vector<cpu_set_t> theirs(kCpuSets);
+  if (sched_getaffinity(0, kCpuSetsBytes, ours.data()) != 0 ||
+      sched_getaffinity(pid, kCpuSetsBytes, theirs.data()) != 0)
+    return;
+  CPU_OR_S(kCpuSetsBytes, ours.data(), ours.data(), theirs.data());
+  sched_setaffinity(0, kCpuSetsBytes, ours.data());
+}
+
+Limits find_limits(const SystemRoot& root, Reading affinity, bool of_all_tasks) {
   Limits limits;
   limits.millicpus.tighten(times(count_cpus(read_line(root.sys("devices/system/cpu/online")).value_or("")), kMilli),
                            "host");
   limits.memory_bytes.tighten(host_memory(root), "host");
   apply_cgroups(root, limits);
   limits.millicpus.tighten(times(affinity, kMilli), "affinity");
-  apply_slurm(limits);
+  apply_slurm(limits, of_all_tasks);
   return limits;
 }
 

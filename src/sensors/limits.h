@@ -26,6 +26,9 @@ struct Limits {
 };
 
 Reading affinity_cpus();
-Limits find_limits(const SystemRoot& root, Reading affinity);
+// `of_all_tasks` is for the ranks of a job together, on this host.
+Limits find_limits(const SystemRoot& root, Reading affinity, bool of_all_tasks = false);
+// Lets this thread run wherever that process may, too.
+void widen_affinity_by(pid_t pid);
 
 }  // namespace laptime

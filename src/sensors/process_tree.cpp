@@ -13,6 +13,14 @@ ProcessTree::ProcessTree(const SystemRoot& root, pid_t top, PolledFile::Keep kee
   group_.add(top);
 }
 
+void ProcessTree::adopt(pid_t pid) {
+  std::erase_if(adopted_, [this](pid_t other) { return group_.find(other) == nullptr; });
+  adopted_.insert(pid);
+  group_.add(pid);
+  // Its children are not new to the machine.
+  new_processes_ = {};
+}
+
 bool ProcessTree::refresh(bool thorough) {
   const bool steady = group_.refresh(thorough, [this](Process& member) {
     if (kernel_lists_children_) member.list_children(found_, Process::Threads::kMain);
@@ -25,7 +33,8 @@ bool ProcessTree::refresh(bool thorough) {
 void ProcessTree::visit_threads() {
   for (Process& member : group_.members()) {
     // Adopting an orphan doesn't wake a process.
-    if (member.pid() == top_ && kernel_lists_children_) member.list_children(found_, Process::Threads::kMain);
+    const bool is_top = member.pid() == top_ || adopted_.contains(member.pid());
+    if (is_top && kernel_lists_children_) member.list_children(found_, Process::Threads::kMain);
     if (!member.take_has_run()) continue;
     member.read_waits();
     if (kernel_lists_children_) member.list_children(found_, Process::Threads::kOthers);

@@ -15,6 +15,9 @@ class ProcessTree {
  public:
   ProcessTree(const SystemRoot& root, pid_t top, PolledFile::Keep keep);
 
+  // A further top, with all that descend from it.
+  void adopt(pid_t pid);
+
   // Quick: finds the children of main threads only. Returns as ProcessGroup::refresh does.
   bool refresh(bool thorough);
   // Finds the children of all threads, and reads their run-queue waits. The next refresh reads the new members.
@@ -33,6 +36,7 @@ class ProcessTree {
 
   ProcessGroup group_;
   pid_t top_;
+  std::set<pid_t> adopted_;
   bool kernel_lists_children_;
   NewProcesses new_processes_;
   std::vector<pid_t> found_;

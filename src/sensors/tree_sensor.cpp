@@ -19,7 +19,21 @@ TreeSensor::TreeSensor(const SystemRoot& root, Options options, Sample& sample, 
       peak_(sample.gauge("peak_memory_bytes", 1024)),
       thread_budget_(0.0005, 20 * kMillisecond),
       calibration_budget_(0.005, 300 * kMillisecond) {
+  if (!options_.count_top) reapers_cpu_[options_.top] = 0;
   describe(inventory);
+}
+
+void TreeSensor::adopt(pid_t pid, bool counts) {
+  if (group().find(pid) != nullptr) return;
+  tree_.refresh_exactly();
+  if (group().find(pid) != nullptr) return;
+  const Usage before = group().usage();
+  tree_.adopt(pid);
+  tree_.refresh_exactly();
+  before_adoption_ += larger_of_each(group().usage() - before, {});
+  has_adopted_ = true;
+  if (const Process* process = group().find(pid); process != nullptr && !counts)
+    before_adoption_.cpu -= reapers_cpu_[pid] = process->own_cpu();
 }
 
 void TreeSensor::describe(Inventory& inventory) {
@@ -67,13 +81,15 @@ void TreeSensor::read(Nanos now, Sample& sample) {
   if (thorough) next_thorough_ = now + kThoroughPeriod;
   tree_.refresh(thorough);
 
-  Usage usage = group().usage() - options_.own_traffic();
+  Usage usage = group().usage() - options_.own_traffic() - before_adoption_;
   counted_ = group().all();
-  if (const Process* top = group().find(options_.top); top != nullptr && !options_.count_top) {
-    top_cpu_ = top->own_cpu();
-    std::erase(counted_, top);
+  for (auto& [pid, cpu] : reapers_cpu_) {
+    if (const Process* reaper = group().find(pid)) {
+      cpu = reaper->own_cpu();
+      std::erase(counted_, reaper);
+    }
+    usage.cpu -= cpu;
   }
-  usage.cpu -= top_cpu_;
   columns_.set_usage(sample, usage, io_known_);
 
   memory_.update(group(), [this] { return keyed_kibibytes(meminfo_.read().value_or(""), "AnonPages:"); });

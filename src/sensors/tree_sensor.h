@@ -25,6 +25,10 @@ class TreeSensor : public Sensor {
   void read(Nanos now, Sample& sample) override;
   Nanos period() const override { return 0; }
 
+  // Makes a process outside the tree part of it, from now on. Unless `counts`, it only reaps the others.
+  void adopt(pid_t pid, bool counts);
+  bool has_adopted() const { return has_adopted_; }
+
   // As of the last read.
   const ProcessGroup& group() const { return tree_.group(); }
   const GroupMemory& memory() const { return memory_; }
@@ -46,9 +50,11 @@ class TreeSensor : public Sensor {
   CpuBudget calibration_budget_;
   std::vector<const Process*> counted_;
   Footprint footprint_;
-  Nanos top_cpu_ = 0;
+  std::map<pid_t, Nanos> reapers_cpu_;
+  Usage before_adoption_;
   Nanos next_thorough_ = 0;
   Nanos next_thread_visit_ = 0;
+  bool has_adopted_ = false;
   bool visible_ = false;
   bool io_known_ = false;
   bool first_read_ = true;

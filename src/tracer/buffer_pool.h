@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "tracer/board.h"
 
@@ -30,6 +31,7 @@ struct TrackLabel {
   pid_t thread = 0;
   bool holds_definitions = false;
   std::array<char, 64> name{};
+  std::optional<std::int32_t> rank;
 };
 
 struct Events {

@@ -173,7 +173,7 @@ void Scribe::take_events(const TraceBuffer& buffer, std::uint32_t filled, std::o
   if (!std::exchange(progress.announced, true)) {
     const std::string_view name(label.name.data(), strnlen(label.name.data(), label.name.size()));
     writer_->add_row(tables::tracks(), times_.front(),
-                     {track, label.trace, label.pid, label.thread, std::nullopt, name});
+                     {track, label.trace, label.pid, label.thread, std::optional<std::int64_t>(label.rank), name});
   }
   writer_->end_blocks();
 }

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/launcher.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -19,7 +20,9 @@ Tracer::Tracer(std::unique_ptr<BufferPool> pool, std::vector<std::string> librar
 TrackLabel Tracer::label(bool holds_definitions) const {
   // Definitions last as long as the process, whose first thread has its id.
   const auto thread = holds_definitions ? getpid() : static_cast<pid_t>(syscall(SYS_gettid));
-  return {.trace = trace_, .pid = getpid(), .thread = thread, .holds_definitions = holds_definitions};
+  TrackLabel result{.trace = trace_, .pid = getpid(), .thread = thread, .holds_definitions = holds_definitions};
+  if (const auto member = own_membership()) result.rank = static_cast<std::int32_t>(member->rank);
+  return result;
 }
 
 TracedFunction Tracer::define(const FunctionDescription& function) {

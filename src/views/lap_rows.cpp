@@ -11,6 +11,24 @@
 #include "recording/tables.h"
 
 namespace laptime {
+namespace {
+
+void lay_ranks_side_by_side(LapRow& row) {
+  for (const Measure measure : {Measure::kWall, Measure::kGpuBusy}) {
+    if (const Figure sum = row.measures[measure]; sum && row.ranks.size() > 1)
+      row.measures.set(measure, *sum / static_cast<double>(row.ranks.size()), row.measures.is_estimate(measure));
+  }
+}
+
+std::string describe_runs(const LapRow& row) {
+  const std::int64_t ranks = std::max<std::int64_t>(std::ssize(row.ranks), 1);
+  if (ranks == 1) return row.runs > 1 ? fmt::format(" ×{}", row.runs) : "";
+  if (row.runs == ranks) return fmt::format(" on {} ranks", ranks);
+  return row.runs % ranks == 0 ? fmt::format(" ×{} on each of {} ranks", row.runs / ranks, ranks)
+                               : fmt::format(" ×{} over {} ranks", row.runs, ranks);
+}
+
+}  // namespace
 
 std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
   // Row 0 stands for the top level.
@@ -24,7 +42,8 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
       continue;
     const std::size_t outer = lap.parent ? row_of[*lap.parent] : 0;
     std::size_t row = rows.size();
-    if (lap.kind == lap_kind::kRegion) row = regions.try_emplace({outer, lap.name.value_or("")}, row).first->second;
+    if (lap.kind == lap_kind::kRegion || lap.rank)
+      row = regions.try_emplace({outer, lap.name.value_or("")}, row).first->second;
     if (row == rows.size()) {
       rows.push_back({.first = &lap, .depth = outer == 0 ? 0 : rows[outer].depth + 1, .measures = lap.measures});
       inside.emplace_back();
@@ -33,6 +52,7 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
       rows[row].measures.add(lap.measures);
     }
     ++rows[row].runs;
+    if (lap.rank) rows[row].ranks.insert(*lap.rank);
     if (lap.status ? lap.status != lap_status::kOk : !lap.ended)
       ++rows[row].other_statuses[lap.status.value_or("end lost")];
     row_of[index] = row;
@@ -44,6 +64,7 @@ std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
     const std::size_t row = waiting.back();
     waiting.pop_back();
     ordered.push_back(std::move(rows[row]));
+    lay_ranks_side_by_side(ordered.back());
     waiting.insert(waiting.end(), inside[row].rbegin(), inside[row].rend());
   }
   return ordered;
@@ -54,7 +75,7 @@ std::string label_of(const LapRow& row) {
   const Lap& lap = *row.first;
   std::string label(2 * std::min(row.depth, kDeepestIndent), ' ');
   label += lap.name ? printable(*lap.name) : "(name lost)";
-  if (row.runs > 1) label += fmt::format(" ×{}", row.runs);
+  label += describe_runs(row);
   for (const auto& [status, count] : row.other_statuses) {
     label += row.runs > 1 ? fmt::format(" [{} {}]", count, printable(status)) : fmt::format(" [{}]", printable(status));
   }

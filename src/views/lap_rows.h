@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "analysis/laps.h"
@@ -13,6 +14,7 @@ struct LapRow {
   std::size_t depth = 0;
   std::int64_t runs = 0;
   std::map<std::string_view, std::int64_t> other_statuses;  // all but "ok"
+  std::set<std::int64_t> ranks;
   Measures measures;
 };
 

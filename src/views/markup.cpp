@@ -19,6 +19,21 @@ std::string svg_address(std::string_view svg) {
   return result;
 }
 
+std::string svg_text(double x, double y, std::string_view text, std::string_view attributes) {
+  std::string escaped;
+  for (const char c : text) escaped += c == '<' || c == '&' ? fmt::format("&#{};", int{c}) : std::string(1, c);
+  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>", x, y, attributes, escaped);
+}
+
+std::string chart_image(std::string_view elements, double width, double height, std::string_view description) {
+  const std::string svg = fmt::format(
+      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {} {}' font-family='system-ui,sans-serif' font-size='12' "
+      "fill='{}'>{}</svg>",
+      width, height, kGrey, elements);
+  return fmt::format(R"(<img src="{}" alt="{}" width="{}" style="max-width:100%;background:none">)", svg_address(svg),
+                     description, width);
+}
+
 std::string escape_html(std::string_view text) {
   std::string result;
   for (const char c : text) {

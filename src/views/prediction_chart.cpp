@@ -20,7 +20,6 @@ using predict::Forecast;
 constexpr double kRowHeight = 22, kTitleHeight = 24, kLegendHeight = 20;
 constexpr double kBarWidth = 150, kPanelWidth = 220, kLetterWidth = 7;
 constexpr double kBarCharacters = 40;
-constexpr std::string_view kGrey = "#858585";  // an image can't take the page's text colour
 constexpr std::string_view kCostColour = "#3a9b6d";
 
 struct Panel {
@@ -32,12 +31,6 @@ struct Panel {
 
 std::string label_of(const Forecast& forecast) {
   return forecast.gpu.name + (forecast.fits == false ? " (doesn't fit)" : "");
-}
-
-std::string svg_text(double x, double y, std::string_view text, std::string_view attributes = "") {
-  std::string escaped;
-  for (const char c : text) escaped += c == '<' || c == '&' ? fmt::format("&#{};", int{c}) : std::string(1, c);
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>", x, y, attributes, escaped);
 }
 
 double middle_of(std::size_t row) { return kTitleHeight + kRowHeight * (static_cast<double>(row) + 0.5); }
@@ -68,18 +61,13 @@ std::string as_image(std::span<const Panel> panels, std::span<const Forecast* co
   const double left = static_cast<double>(letters) * kLetterWidth + 12;
   const double width = left + kPanelWidth * static_cast<double>(panels.size());
   const double height = kTitleHeight + kRowHeight * static_cast<double>(forecasts.size()) + kLegendHeight;
-  std::string svg = fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {} {}' font-family='system-ui,sans-serif' font-size='12' "
-      "fill='{}'>",
-      width, height, kGrey);
+  std::string svg;
   for (std::size_t row = 0; row < forecasts.size(); ++row)
     svg += svg_text(left - 8, middle_of(row) + 4, label_of(*forecasts[row]), "text-anchor='end'");
   for (std::size_t panel = 0; panel < panels.size(); ++panel)
     svg += draw(panels[panel], forecasts, left + kPanelWidth * static_cast<double>(panel));
-  svg += svg_text(left, height - 5, "Shorter is better. Lines are 80% intervals.", "font-size='11'") + "</svg>";
-  return fmt::format(
-      R"(<img src="{}" alt="The table's figures as bars" width="{}" style="max-width:100%;background:none">)",
-      svg_address(svg), width);
+  svg += svg_text(left, height - 5, "Shorter is better. Lines are 80% intervals.", "font-size='11'");
+  return chart_image(svg, width, height, "The table's figures as bars");
 }
 
 std::string as_text(std::span<const Forecast* const> forecasts, std::size_t letters) {

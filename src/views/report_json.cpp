@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "views/counts_view.h"
+#include "views/job_json.h"
 #include "views/model_json.h"
 
 namespace laptime {
@@ -29,7 +30,7 @@ void add_measures(Json& object, const Measures& measures) {
 Json lap_json(const Lap& lap) {
   const WriterInfo& writer = lap.stream->writer();
   Json object{{"name", or_null(lap.name)},     {"kind", lap.kind},
-              {"source", or_null(lap.source)}, {"rank", or_null(writer.rank)},
+              {"source", or_null(lap.source)}, {"rank", or_null(lap.rank)},
               {"status", or_null(lap.status)}, {"parent", or_null(lap.parent)},
               {"pid", writer.process.pid},     {"start_s", lap.start_s}};
   add_measures(object, lap.measures);
@@ -43,7 +44,7 @@ Json death_json(const std::optional<Death>& death) {
   Json cause;
   if (death->cause == Death::Cause::kOutOfMemory) cause = "out-of-memory";
   if (death->cause == Death::Cause::kProbablyOutOfMemory) cause = "near-memory-limit";
-  return {{"lap", or_null(death->lap)}, {"cause", cause}, {"memory_bytes", memory}};
+  return {{"lap", or_null(death->lap)}, {"rank", or_null(death->rank)}, {"cause", cause}, {"memory_bytes", memory}};
 }
 
 Json function_json(const FunctionTimes& times) {
@@ -66,30 +67,30 @@ Json tracing_json(const CallSummary& calls) {
           {"filters", calls.filters}};
 }
 
-Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelSummary& model) {
+Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelSummary& model, const JobFacts& facts) {
   const Header& header = summary.header;
-  Json report{
-      {"schema", kReportSchema},
-      {"recording",
-       {{"path", header.path},
-        {"title", header.title},
-        {"host", header.host},
-        {"started", header.started_wall != 0 ? Json(format_utc_time(header.started_wall)) : Json()},
-        {"status", or_null(summary.status)},
-        {"interval_s", or_null(header.interval_s)}}},
-      {"exit", {{"code", or_null(summary.exit_code)}, {"signal", or_null(summary.exit_signal)}}},
-      {"limits", {{"cpus", or_null(summary.cpus)}, {"memory_bytes", whole_or_null(summary.memory_limit_bytes)}}},
-      {"total", Json::object()}};
+  Json report{{"schema", kReportSchema},
+              {"recording",
+               {{"path", header.path},
+                {"title", header.title},
+                {"host", header.host},
+                {"started", header.started_wall != 0 ? Json(format_utc_time(header.started_wall)) : Json()},
+                {"status", or_null(summary.status)},
+                {"interval_s", or_null(header.interval_s)}}},
+              {"exit", exit_json(summary.exit)},
+              {"limits",
+               {{"cpus", or_null(summary.job_cpus)}, {"memory_bytes", whole_or_null(summary.job_memory_limit_bytes)}}},
+              {"total", Json::object()}};
   add_measures(report["total"], summary.total);
   for (const char* list : {"ranks", "functions", "layers", "operators", "hotspots", "lines", "kernels", "devices",
                            "steps", "findings", "gpus", "notes"}) {
     report[list] = Json::array();
   }
-  for (const Lap& rank : summary.ranks) {
-    const WriterInfo& writer = rank.stream->writer();
-    report["ranks"].push_back({{"rank", or_null(writer.rank)}, {"host", writer.process.host}});
-    add_measures(report["ranks"].back(), rank.measures);
+  for (const RankTimes& times : facts.balance.times) {
+    report["ranks"].push_back(rank_json(times));
+    add_measures(report["ranks"].back(), times.rank->measures);
   }
+  add_job(report, summary, facts);
   for (const FunctionTimes& times : calls.functions) report["functions"].push_back(function_json(times));
   add_model(report, model);
   report["tracing"] = tracing_json(calls);
@@ -114,8 +115,9 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
 }  // namespace
 
 // Lap by lap, since a million of them as one document would take gigabytes.
-std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model) {
-  std::string text = dump(all_but_laps(summary, calls, model));
+std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
+                        const JobFacts& facts) {
+  std::string text = dump(all_but_laps(summary, calls, model, facts));
   text.back() = ',';
   text += "\"laps\":[";
   for (const Lap& lap : summary.laps) {

@@ -3,12 +3,13 @@
 #include <string>
 
 #include "analysis/call_summary.h"
-#include "analysis/model_summary.h"
+#include "analysis/job_facts.h"
 #include "analysis/summary.h"
 
 namespace laptime {
 
 // The layout is in docs/reference.md.
-std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model);
+std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
+                        const JobFacts& facts);
 
 }  // namespace laptime

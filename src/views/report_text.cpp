@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <functional>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
+#include "views/job_text.h"
 #include "views/lap_rows.h"
+#include "views/measure_columns.h"
 
 namespace laptime {
 namespace {
@@ -19,51 +19,8 @@ namespace {
 constexpr std::size_t kMostRowsShown = 100;
 constexpr std::size_t kLongestCode = 1000;
 
-using Format = std::string (*)(Figure);
-
-std::string marked(const Measures& measures, Measure measure, Format format) {
-  return (measures.is_estimate(measure) ? "~" : "") + format(measures[measure]);
-}
-
-// A measure per second of wall time.
-std::string per_wall(const Measures& measures, Measure measure, double factor, int decimals, std::string_view unit) {
-  const Figure value = measures[measure];
-  const double wall = measures[Measure::kWall].value_or(0);
-  if (!value || wall <= 0) return format_seconds(std::nullopt);
-  return fmt::format("{}{:.{}f}{}", measures.is_estimate(measure) ? "~" : "", *value / wall * factor, decimals, unit);
-}
-
-struct TextColumn {
-  std::string title;
-  std::function<std::string(const Measures&)> cell;
-};
-
-std::vector<TextColumn> choose_columns(const Summary& summary) {
-  const auto plain = [](Measure measure, Format format) {
-    return [=](const Measures& measures) { return marked(measures, measure, format); };
-  };
-  std::vector<TextColumn> columns{
-      {"wall", plain(Measure::kWall, format_seconds)},
-      {"CPU", plain(Measure::kCpu, format_seconds)},
-      {"cores", [](const Measures& measures) { return per_wall(measures, Measure::kCpu, 1, 2, ""); }},
-      {"peak", plain(Measure::kPeakMemory, format_bytes)},
-      {"read", plain(Measure::kRead, format_bytes)},
-      {"written", plain(Measure::kWrite, format_bytes)}};
-  if (!summary.gpus.empty()) {
-    columns.push_back(
-        {"GPU", [](const Measures& measures) { return per_wall(measures, Measure::kGpuBusy, 100, 0, "%"); }});
-    columns.push_back({"GPU peak", plain(Measure::kGpuPeakMemory, format_bytes)});
-  }
-  if (!summary.energy_sources.empty()) columns.push_back({"energy", plain(Measure::kEnergy, format_joules)});
-  return columns;
-}
-
 std::string describe_ending(const Summary& summary) {
-  if (summary.exit_signal) {
-    return fmt::format("ended by signal {} ({})", *summary.exit_signal,
-                       strsignal(static_cast<int>(*summary.exit_signal)));
-  }
-  if (summary.exit_code) return fmt::format("exit code {}", *summary.exit_code);
+  if (summary.exit.code || summary.exit.signal) return describe_exit(summary.exit);
   if (summary.status == lap_status::kOk) return "finished";
   return printable(summary.status.value_or("ending unknown"));
 }
@@ -76,20 +33,25 @@ std::vector<std::string> heading_of(const Summary& summary) {
   std::erase(facts, "");
   std::vector<std::string> lines{fmt::format("{}", fmt::join(facts, " · "))};
   if (summary.cpus) {
-    lines.push_back(fmt::format("Limits: {:g} CPU{} ({}), {} ({})", *summary.cpus, summary.cpus == 1 ? "" : "s",
-                                printable(summary.cpus_source), format_bytes(summary.memory_limit_bytes),
-                                printable(summary.memory_source)));
+    lines.push_back(fmt::format("Limits{}: {:g} CPU{} ({}), {} ({})", summary.hosts > 1 ? " of this host" : "",
+                                *summary.cpus, summary.cpus == 1 ? "" : "s", printable(summary.cpus_source),
+                                format_bytes(summary.memory_limit_bytes), printable(summary.memory_source)));
   }
-  if (summary.ranks.size() > 1) lines.push_back(count_of(std::ssize(summary.ranks), "rank"));
+  if (const std::string job = describe_job(summary); !job.empty()) lines.push_back(job);
+  std::map<std::string, std::int64_t> kinds;
   for (const RecordedGpu& gpu : summary.gpus) {
-    lines.push_back(fmt::format("gpu{}: {}, {}", gpu.index, printable(gpu.name), format_bytes(gpu.memory_bytes)));
+    const std::string kind = fmt::format("{}, {}", printable(gpu.name), format_bytes(gpu.memory_bytes));
+    if (summary.hosts > 1) ++kinds[kind];
+    if (summary.hosts <= 1) lines.push_back(fmt::format("gpu{}: {}", gpu.index, kind));
   }
+  for (const auto& [kind, count] : kinds) lines.push_back(fmt::format("{}: {}", count_of(count, "GPU"), kind));
   return lines;
 }
 
 std::vector<std::string> alerts_of(const Summary& summary) {
   std::vector<std::string> lines;
   if (summary.death) lines.push_back(describe_death(summary));
+  std::ranges::move(job_alerts(summary), std::back_inserter(lines));
   for (const RecordedNote& note : summary.notes) {
     if (note.fault) lines.push_back(printable(fmt::format("{}; {}", note.detail, note.remedy)));
   }
@@ -97,22 +59,12 @@ std::vector<std::string> alerts_of(const Summary& summary) {
   for (auto [what, count] : summary.lost) {
     std::string words = printable(what);
     std::ranges::replace(words, '_', ' ');
-    // That is what a death looks like.
-    if (!summary.death || what != "unfinished_files") losses.push_back(fmt::format("{}: {}", words, count));
+    // An unfinished file is what a death looks like.
+    const bool is_told = (summary.death && what == "unfinished_files") || is_loss_of_ranks(what);
+    if (!is_told) losses.push_back(fmt::format("{}: {}", words, count));
   }
   if (!losses.empty()) lines.push_back(fmt::format("Part of the recording is lost ({}).", fmt::join(losses, ", ")));
   return lines;
-}
-
-void name_columns(const char* first, const std::vector<TextColumn>& columns, ReportText& text) {
-  text.columns = {first};
-  for (const TextColumn& column : columns) text.columns.push_back(column.title);
-}
-
-void add_row(const std::string& label, const Measures& measures, const std::vector<TextColumn>& columns,
-             ReportText& text) {
-  std::vector<std::string>& row = text.rows.emplace_back(1, label);
-  for (const TextColumn& column : columns) row.push_back(column.cell(measures));
 }
 
 // Empty where the row's label shows it all.
@@ -135,6 +87,7 @@ void add_footnotes(const Summary& summary, ReportText& text) {
   if (!summary.energy_sources.empty()) {
     text.footnotes.push_back(fmt::format("Energy is that of whole devices ({}), with other programs' share.",
                                          fmt::join(summary.energy_sources, ", ")));
+    if (summary.job.ranks.size() > 1) text.footnotes.back() += " A host's ranks get equal parts of it.";
   }
   if (summary.header.imported) {
     if (any_cell(format_bytes(std::nullopt))) text.footnotes.emplace_back("– is not in the imported files.");
@@ -149,7 +102,7 @@ void add_footnotes(const Summary& summary, ReportText& text) {
 
 ReportText report_text(const Summary& summary) {
   ReportText text{.heading = heading_of(summary), .ends_with_total = true, .alerts = alerts_of(summary)};
-  const std::vector<TextColumn> columns = choose_columns(summary);
+  const std::vector<MeasureColumn> columns = choose_columns(summary);
   name_columns("lap", columns, text);
   std::vector<LapRow> rows = group_laps(summary.laps);
   const std::size_t left_out = keep_longest(rows, kMostRowsShown);
@@ -160,6 +113,8 @@ ReportText report_text(const Summary& summary) {
   add_row("total", summary.total, columns, text);
   if (left_out > 0)
     text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has every lap.", left_out));
+  if (std::ranges::any_of(rows, [](const LapRow& row) { return row.ranks.size() > 1; }))
+    text.footnotes.emplace_back("On several ranks, wall is their mean, peak their highest, and the rest their sum.");
   add_footnotes(summary, text);
   return text;
 }
@@ -173,7 +128,7 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
         fmt::format("{} earlier cells are left out; give a range to see them.", shown.size() - kMostRowsShown));
     shown.erase(shown.begin(), shown.end() - kMostRowsShown);
   }
-  const std::vector<TextColumn> columns = choose_columns(summary);
+  const std::vector<MeasureColumn> columns = choose_columns(summary);
   name_columns("cell", columns, text);
   text.columns.insert(text.columns.begin() + 1, "started");
   for (const auto& [number, lap] : shown) {
@@ -191,11 +146,10 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
 }
 
 std::string describe_cost(const Measures& measures) {
-  std::string line =
-      fmt::format("{}, {} cores, peak {}", marked(measures, Measure::kWall, format_seconds),
-                  per_wall(measures, Measure::kCpu, 1, 2, ""), marked(measures, Measure::kPeakMemory, format_bytes));
-  if (measures[Measure::kGpuBusy]) line += ", GPU " + per_wall(measures, Measure::kGpuBusy, 100, 0, "%");
-  if (measures[Measure::kEnergy]) line += ", " + marked(measures, Measure::kEnergy, format_joules);
+  const auto cell = [&](std::string_view title) { return measure_column(title).cell(measures); };
+  std::string line = fmt::format("{}, {} cores, peak {}", cell("wall"), cell("cores"), cell("peak"));
+  if (measures[Measure::kGpuBusy]) line += ", GPU " + cell("GPU");
+  if (measures[Measure::kEnergy]) line += ", " + cell("energy");
   return line;
 }
 
@@ -204,8 +158,9 @@ std::string describe_death(const Summary& summary) {
   const Death& death = *summary.death;
   std::string line = "The process died outside any lap";
   if (death.lap) {
-    line = fmt::format("{}{} died after {}", printable(*death.lap),
+    line = fmt::format("{}{}{} died after {}", printable(*death.lap),
                        death.first_line.empty() ? "" : fmt::format(" ({})", death.first_line),
+                       death.rank && summary.job.ranks.size() > 1 ? " of " + name_in(summary.job, {*death.rank}) : "",
                        format_seconds(death.wall_s));
   }
   if (death.cause == Death::Cause::kOutOfMemory) line += ": it ran out of memory";

@@ -167,7 +167,9 @@ TEST(Recording, NonsenseBehindAValidChecksumIsSurvived) {
       const Recording recording(scratch.path());
       const Summary summary = summarize(recording);
       const CallLog calls(recording);
-      EXPECT_THAT(report_json(summary, summarize_calls(calls), summarize_model(recording)), testing::EndsWith("]}"));
+      const ModelSummary model = summarize_model(recording);
+      EXPECT_THAT(report_json(summary, summarize_calls(calls), model, examine_job(recording, summary, model)),
+                  testing::EndsWith("]}"));
       EXPECT_EQ(report_text(summary).rows.back().front(), "total");
       EXPECT_GE(samples_frame(recording).size(), 2);
     }

@@ -1,9 +1,11 @@
+import contextlib
 import os
 import signal
 import time
 from pathlib import Path
 
 import pytest
+from hosts import two_hosts
 from support import Kernel
 
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
@@ -20,7 +22,9 @@ def private_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "programs"))
     for name in list(os.environ):
-        if name.startswith(("SLURM_", "JPY_", "LAPTIME_RECORDING", "LAPTIME_GPU", "ROCP_")):
+        if name.startswith(
+            ("SLURM_", "OMPI_", "PMI_", "WORLD_SIZE", "JPY_", "LAPTIME_RECORDING", "LAPTIME_GPU", "ROCP_")
+        ):
             monkeypatch.delenv(name)
 
 
@@ -35,6 +39,17 @@ def start_kernel():
     yield start
     for kernel in kernels:
         kernel.close()
+
+
+@pytest.fixture
+def hosts():
+    """Launchers and engines listen on every interface, so they run only here."""
+    with contextlib.ExitStack() as stack:
+        try:
+            made = stack.enter_context(two_hosts())
+        except OSError as error:
+            pytest.skip(str(error))
+        yield made
 
 
 @pytest.fixture

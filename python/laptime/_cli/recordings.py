@@ -50,9 +50,12 @@ def _report(options: argparse.Namespace) -> None:
     if options.json:
         print_json(recording.json())
     else:
-        from laptime._terminal import print_report, profile_tables
+        from laptime._terminal import print_job, print_report, profile_tables
 
         print_report(recording.text())
+        if (job := recording.job()) is not None:
+            print()
+            print_job(job)
         calls, model = recording.calls(), recording.model()
         profile = profile_tables(model["profile"]) if model["profile"] is not None else []
         layers = [text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]]

@@ -17,12 +17,14 @@ def add_timeline_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--metrics", default="", metavar="A,B", help="such as cpu,memory,io,gpu,cores; or all")
     parser.add_argument("--level", default="", help="process (default), user, job or system")
+    parser.add_argument("--host", default="", help="of a job's hosts, the one to draw (default: the first)")
     parser.add_argument("--idle", action="store_true", help="show the time between cells in full")
 
 
 def timeline_options(options: argparse.Namespace) -> dict[str, Any]:
     metrics = [name.strip() for name in options.metrics.split(",") if name.strip()]
-    return {"cells": options.cells, "metrics": metrics, "level": options.level, "fold_idle": not options.idle}
+    chosen = {"cells": options.cells, "metrics": metrics, "level": options.level, "host": options.host}
+    return chosen | {"fold_idle": not options.idle}
 
 
 def add_commands(commands: Commands) -> None:
@@ -56,9 +58,10 @@ def add_commands(commands: Commands) -> None:
         commands,
         "import",
         _import,
-        "make a recording of the traces of PyTorch, TensorFlow, JAX, rocprof or Score-P, or of JUmPER's exports",
+        "make a recording of the traces of PyTorch, TensorFlow, JAX, rocprof or Score-P, of JUmPER's exports, or of "
+        "the recordings of a job's hosts",
         example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap\n"
-        "laptime import logs/*.pt.trace.json.gz -o train.lap",
+        "laptime import logs/*.pt.trace.json.gz -o train.lap\nlaptime import node*/train.lap -o train.lap",
     )
     importing.add_argument(
         "files",

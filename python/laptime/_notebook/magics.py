@@ -18,6 +18,7 @@ from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
 from laptime._notebook.counting import CellsCount, add_counter_names, counter_names_of
 from laptime._notebook.notebook import NOTICEABLE_S, Notebook
+from laptime._session import detach_all
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -33,8 +34,8 @@ class LaptimeMagics(Magics):
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | export | on |
-        off, and %%laptime trace | profile | count | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | attach | detach |
+        ranks | export | on | off, and %%laptime trace | profile | count | isolate. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -103,6 +104,14 @@ class LaptimeMagics(Magics):
         predict.add_argument("--cells", "--cell", default="", metavar="RANGE", help="default: the last profiled one")
         add_gpu_options(predict)
 
+        attach = add("attach", self._attach, "record a running cluster's workers too")
+        attach.add_argument(
+            "cluster", nargs="?", help="dask, ray, slurm, or the variable that holds a Dask client (default: any found)"
+        )
+        add("detach", self._detach, "stop recording the cluster")
+        ranks = add("ranks", self._ranks, "compare a job's ranks or a cluster's workers")
+        ranks.add_argument("recording", nargs="?", metavar="REC", help="another recording")
+
         export = add("export", self._export, "write the tables, the plot or the trace")
         export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
         export.add_argument(
@@ -134,6 +143,7 @@ class LaptimeMagics(Magics):
             text = recording.text()
             text["footnotes"].append(f"Recorded in {options.recording or self._notebook.path}")
             self._notebook.show_table(text)
+            self._notebook.show_job(recording)
             for table in recording.counters():
                 self._notebook.show_table(table)
             self._notebook.show_calls(recording)
@@ -176,6 +186,22 @@ class LaptimeMagics(Magics):
         recording = self._open(options.recording)
         if not self._notebook.show_calls(recording, recording.cells_stretch(options.cells)):
             raise ValueError("no calls were traced there; begin a cell with %%laptime trace")
+
+    def _attach(self, options: argparse.Namespace) -> None:
+        from laptime._cluster import ENGINES, attach
+
+        name = options.cluster
+        if name is not None and name not in ENGINES and name not in self._shell.user_ns:
+            raise ValueError(f"{name!r} is neither a variable nor one of {', '.join(ENGINES)}")
+        print(attach(name if name is None or name in ENGINES else self._shell.user_ns[name]))
+
+    def _detach(self, _options: argparse.Namespace) -> None:
+        if not detach_all(self._notebook.path):
+            raise ValueError("no cluster is attached; see `%laptime attach --help`")
+
+    def _ranks(self, options: argparse.Namespace) -> None:
+        if not self._notebook.show_job(self._open(options.recording)):
+            raise ValueError("there are no ranks or workers in this recording; see `%laptime attach --help`")
 
     def _predict(self, options: argparse.Namespace) -> None:
         setting, recording = setting_of(options), self._notebook.open()

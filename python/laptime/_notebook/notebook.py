@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from laptime import _core, _profiling, _ranges
 from laptime._counters import admit_gpu_tool
 from laptime._notebook.library import LibraryKeeper
-from laptime._session import Session, say
+from laptime._session import Session, say, sync
 
 Bundle: TypeAlias = dict[str, Any]
 # Takes a bundle, its display id if any, and whether it replaces the display of that id.
@@ -131,11 +131,11 @@ class Notebook:
         if self._live is not None and self._live.due <= time.monotonic():
             self._update_live()
 
-    def open(self) -> _core.Recording:
+    def open(self, *, ask_cluster: bool = True) -> _core.Recording:
         if self.path is None:
             raise OSError("nothing is being recorded; set LAPTIME_DIR to a writable folder and restart the kernel")
         _profiling.flush()
-        _core.sync(self.path)
+        sync(self.path) if ask_cluster else _core.sync(self.path)
         return _core.Recording(self.path)
 
     def show(self, bundle: Bundle, display_id: str | None = None, update: bool = False) -> None:
@@ -148,6 +148,15 @@ class Notebook:
 
         plain = report_as_text(text, with_code=open_code)
         self.show({"text/html": html.table(text, open_code=open_code), "text/plain": plain})
+
+    def show_job(self, recording: _core.Recording) -> bool:
+        """False for a single process."""
+        from laptime._terminal import job_as_text
+        from laptime._views import html
+
+        if (job := recording.job()) is not None:
+            self.show({"text/html": html.job(job), "text/plain": job_as_text(job)})
+        return job is not None
 
     def show_calls(self, recording: _core.Recording, stretch: _core._Stretch = None) -> bool:
         """False if there are none."""
@@ -197,7 +206,7 @@ class Notebook:
             return
         started, cpu_before = time.monotonic(), time.thread_time()
         try:
-            self.show(self.open().timeline(**live.request)[1], live.display_id, update=True)
+            self.show(self.open(ask_cluster=False).timeline(**live.request)[1], live.display_id, update=True)
         except (OSError, ValueError) as error:
             self._live = None
             self._tell(f"the live view has stopped: {error}")

@@ -52,6 +52,10 @@ def calls(text: _core._ReportText, data: str, tables: Sequence[_core._ReportText
     return template.render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data, tables=tables)
 
 
+def job(view: _core._JobView) -> str:
+    return _templates().get_template("job.html").render(view=view)
+
+
 def prediction(native: _core.Prediction, *, page: bool = False) -> str:
     template = _templates().get_template("prediction.html")
     return template.render(text=native.text(), chart=native.chart(), details=native.details(), page=page)
@@ -72,6 +76,7 @@ def page(recording: _core.Recording) -> str:
             alerts=laps["alerts"],
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
+            job=recording.job(),
             counters=recording.counters(),
             calls=recording.calls(),
             model=recording.model(),

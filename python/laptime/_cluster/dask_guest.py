@@ -1,0 +1,39 @@
+"""Runs in a Dask worker, on its event loop."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from laptime import _core
+from laptime._session import MONITOR
+
+_AT_WORK = ("executing", "long-running", "cancelled", "resumed")
+
+
+class Guest:
+    def __init__(self, worker: Any, name: str, orders: bytes) -> None:
+        self._worker, self._name = worker, name
+        self._outpost = _core.Outpost(orders, True, str(worker.name), MONITOR)
+        self._running: dict[Any, tuple[int, str, int]] = {}
+
+    def answer(self, request: bytes) -> bytes | str:
+        try:
+            return self._outpost.answer(bytes(request))
+        except (OSError, ValueError) as error:
+            return str(error)
+
+    def follow(self, key: Any, start: str, finish: str) -> None:
+        if finish == "executing" and key not in self._running:
+            task = self._worker.state.tasks[key]
+            # What another client has asked for has no cause in this recording.
+            self._running[key] = time.monotonic_ns(), task.prefix or "", (task.annotations or {}).get(self._name, 0)
+        elif start in _AT_WORK and finish not in _AT_WORK and key in self._running:
+            with suppress(OSError):
+                self._outpost.add_task(*self._running.pop(key), finish == "error")
+
+    def leave(self) -> None:
+        """A worker that closes sends the rest by itself."""
+        with suppress(OSError):
+            self._worker.log_event(self._name, self._outpost.leave())

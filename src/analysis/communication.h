@@ -1,0 +1,25 @@
+// How much of a profiled rank's time went into its own work, and how much into collectives that no work hid.
+#pragma once
+
+#include <vector>
+
+#include "analysis/device_use.h"
+
+namespace laptime {
+
+struct RankProfile {
+  std::int64_t rank = 0;
+  // From its first step to its last or, without steps, all of the profile. Since the recording's start.
+  Interval stretch;
+  Nanos compute = 0;        // the devices' other kernels or, without any, the operators
+  Nanos communication = 0;  // with the wait for other ranks
+  // Communication up to each of some equal steps through the stretch.
+  std::vector<Nanos> running_total;
+
+  Nanos communication_before(Nanos time) const;
+};
+
+// Also gives each step its communication. Times stay on the log's clock. Empty for a log without events.
+std::optional<RankProfile> profile_rank(const OperatorLog& log, std::vector<StepUse>& steps);
+
+}  // namespace laptime

@@ -1,0 +1,121 @@
+#include "cluster/ray_tasks.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <unordered_map>
+
+#include "formats/protobuf.h"
+
+namespace laptime::cluster {
+namespace {
+
+// Field numbers and values of Ray's gcs.proto and common.proto, by message.
+namespace events {
+constexpr std::uint64_t kTask = 1, kAttempt = 2, kInfo = 3, kStates = 4, kProfile = 5, kJob = 6;
+}
+namespace info {
+constexpr std::uint64_t kType = 1, kName = 2, kParent = 8, kDriversType = 3;
+}
+namespace states {
+constexpr std::uint64_t kNode = 1, kPid = 12, kTimes = 14, kKey = 1, kValue = 2;
+constexpr std::uint64_t kSubmitted = 1, kSentToWorker = 5, kRunning = 8, kFinished = 11, kFailed = 12;
+}  // namespace states
+namespace profile {
+constexpr std::uint64_t kEvent = 4, kEnd = 2;
+}
+
+// A task's owner and its worker each report once a second. A worker that has crashed never does.
+constexpr Nanos kLatestReport = 2 * kSecond;
+
+// Times are on wall clocks, and 0 if unknown.
+struct Event {
+  std::string_view id;
+  std::uint64_t attempt = 0;
+  std::string_view name;
+  std::string_view parent;
+  std::string node;
+  std::int64_t pid = 0;
+  bool failed = false;
+  // By the owner's.
+  Nanos submitted = 0;
+  Nanos sent = 0;
+  Nanos ended = 0;
+  // By the worker's.
+  Nanos began_there = 0;
+  Nanos ended_there = 0;
+};
+
+void read_states(const ProtoFields& fields, Event& event) {
+  for (const char byte : fields.find(states::kNode).bytes)
+    event.node += fmt::format("{:02x}", static_cast<std::uint8_t>(byte));
+  event.pid = static_cast<std::int64_t>(fields.find(states::kPid).integer);
+  for (const ProtoField& field : fields) {
+    if (field.number != states::kTimes) continue;
+    const std::uint64_t state = ProtoFields(field.bytes).find(states::kKey).integer;
+    const auto time = static_cast<Nanos>(ProtoFields(field.bytes).find(states::kValue).integer);
+    if (state == states::kSubmitted) event.submitted = time;
+    if (state == states::kSentToWorker) event.sent = time;
+    if (state == states::kRunning) event.began_there = time;
+    if (state == states::kFinished || state == states::kFailed) event.ended = time;
+    event.failed |= state == states::kFailed;
+  }
+}
+
+std::optional<Event> read_event(const ProtoFields& fields, std::string_view job) {
+  const ProtoFields facts(fields.find(events::kInfo).bytes);
+  if (fields.find(events::kJob).bytes != job || facts.find(info::kType).integer == info::kDriversType) return {};
+  Event event{fields.find(events::kTask).bytes, fields.find(events::kAttempt).integer, facts.find(info::kName).bytes,
+              facts.find(info::kParent).bytes};
+  read_states(ProtoFields(fields.find(events::kStates).bytes), event);
+  for (const ProtoField& field : ProtoFields(fields.find(events::kProfile).bytes)) {
+    if (field.number != profile::kEvent) continue;
+    const auto end = static_cast<Nanos>(ProtoFields(field.bytes).find(profile::kEnd).integer);
+    event.ended_there = std::max(event.ended_there, end);
+  }
+  return event;
+}
+
+using FirstAttempts = std::unordered_map<std::string_view, const Event*>;
+
+// When the notebook asked for the task that has led to this one.
+Nanos first_submission(const Event& event, const FirstAttempts& first_attempts) {
+  constexpr int kDeepest = 1000;
+  const Event* root = &event;
+  auto above = first_attempts.find(event.id);
+  for (int depth = 0; depth < kDeepest && above != first_attempts.end(); ++depth) {
+    root = above->second;
+    above = first_attempts.find(root->parent);
+  }
+  return root->submitted;
+}
+
+}  // namespace
+
+void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
+  std::vector<Event> all;
+  for (const std::string_view bytes : events) {
+    if (auto event = read_event(ProtoFields(bytes), job_)) all.push_back(std::move(*event));
+  }
+  FirstAttempts first_attempts;
+  for (const Event& event : all) {
+    if (event.attempt == 0 && event.submitted != 0) first_attempts[event.id] = &event;
+  }
+  const Nanos now = wall_now();
+  const Nanos own_lead = now - monotonic_now();
+  const auto taken_before = std::exchange(taken_, {});
+  for (const Event& event : all) {
+    const bool is_complete = event.began_there != 0 || event.failed || now - event.ended > kLatestReport;
+    if (event.ended - own_lead < since_ || !is_complete || event.name.starts_with("_Laptime")) continue;
+    if (taken_before.contains(*taken_.emplace(event.id, event.attempt).first)) continue;
+    const auto node = courier.node_named(event.node);
+    const bool ran = node && event.began_there != 0;
+    const Nanos start =
+        ran ? event.began_there - node->wall_lead : (event.sent != 0 ? event.sent : event.ended) - own_lead;
+    const Nanos end = ran && event.ended_there != 0 ? event.ended_there - node->wall_lead : event.ended - own_lead;
+    courier.add_task(start, end, event.name, std::max<Nanos>(first_submission(event, first_attempts) - own_lead, 0),
+                     event.failed, node ? node->place : "", event.pid);
+  }
+}
+
+}  // namespace laptime::cluster

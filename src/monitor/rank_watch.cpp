@@ -1,0 +1,204 @@
+#include "monitor/rank_watch.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+namespace laptime {
+namespace {
+
+using Kind = Attendee::Kind;
+
+constexpr std::size_t kMostSlots = 2048;
+constexpr std::size_t kSlotsAtATime = 4;
+
+Nanos birth_of(const Process& process, Nanos now) {
+  return now - (read_clock(CLOCK_BOOTTIME).value_or(0) - process.stat().start_ticks * clock_tick());
+}
+
+// The outermost process that does some of the work, and so no shell or wrapper.
+const Process& lead_of(const std::vector<const Process*>& members) {
+  constexpr Nanos kLeastShare = 50;
+  const Nanos most = std::ranges::max(members, {}, &Process::own_cpu)->own_cpu();
+  return **std::ranges::find_if(members, [&](const Process* one) { return one->own_cpu() * kLeastShare >= most; });
+}
+
+}  // namespace
+
+RankWatch::RankWatch(ChannelPage& page, SystemRoot root, Writer& writer)
+    : page_(&page), root_(std::move(root)), writer_(&writer), started_(monotonic_now()), previous_look_(started_) {}
+
+RankWatch::Life* RankWatch::life_with(std::int64_t id) {
+  const auto found = lives_.find(id);
+  return found != lives_.end() ? &found->second : nullptr;
+}
+
+bool RankWatch::update(Nanos now, const TreeSensor& tree) {
+  std::erase_if(lives_, [this](const auto& entry) {
+    if (entry.second.ended) slots_[entry.second.slot] = {false, values_of(entry.second)};
+    return entry.second.ended;
+  });
+  const std::int64_t lives_before = last_id_;
+  ++round_;
+  for (auto& [id, life] : lives_) life.members.clear();
+  for (const Process* process : tree.counted()) {
+    Known& known = known_[process->pid()];
+    if (known.start_ticks != process->stat().start_ticks) known = {.start_ticks = process->stat().start_ticks};
+    known.round = round_;
+    examine(*process, known, now);
+    if (Life* life = life_with(known.life)) life->members.push_back(process);
+  }
+  std::erase_if(known_, [this](const auto& entry) { return entry.second.round != round_; });
+  bool changed = last_id_ != lives_before;
+  for (auto& [id, life] : lives_) {
+    measure(life, tree, now);
+    if (life.ended) store_end(life, now);
+    changed |= life.ended;
+  }
+  previous_look_ = now;
+  return changed;
+}
+
+void RankWatch::examine(const Process& process, Known& known, Nanos now) {
+  const Life* life = life_with(known.life);
+  if (life != nullptr && life->pid == process.pid() && !life->membership) return;
+  const auto parent = known_.find(process.stat().parent);
+  const Known* above = parent != known_.end() ? &parent->second : nullptr;
+  if (life == nullptr && above != nullptr) life = life_with(known.life = above->life);
+  if ((life != nullptr && !life->membership) || process.stat().ended()) return;
+  if (const auto worker = worker_at(process); worker && worker->first != launcher::kSlurm) {
+    known.life = begin_life(process, std::nullopt, worker->first, worker->second, now);
+    return;
+  }
+  // Until its exec, a process shows its parent's variables; during it, none.
+  if (process.stat().forked && above != nullptr) known.membership = above->membership;
+  if ((process.stat().forked && above != nullptr) || known.name == process.stat().name) return;
+  const std::string variables = read_text(root_.proc(process.pid(), "environ")).value_or("");
+  if (variables.empty() && birth_of(process, now) > now - kSecond) return;
+  known.name = process.stat().name;
+  known.membership = membership_in(variables);
+  if (!known.membership) {
+    if (const auto task = worker_at(process)) known.life = begin_life(process, {}, task->first, task->second, now);
+    return;
+  }
+  if (above != nullptr && above->membership == known.membership) return;
+  const auto same =
+      std::ranges::find_if(lives_, [&](const auto& entry) { return entry.second.membership == known.membership; });
+  known.life =
+      same != lives_.end() ? same->first : begin_life(process, known.membership, known.membership->launcher, {}, now);
+}
+
+std::optional<std::pair<std::string_view, std::string>> RankWatch::worker_at(const Process& process) {
+  Attendance& attendance = page_->attendance;
+  if (attendance.all().size() == 1 && page_->tenure == Tenure::kOwner) return std::nullopt;
+  if (const Attendee* worker = attendance.find(process.pid(), Kind::kDaskWorker))
+    return std::pair(launcher::kDask, std::string(worker->name.data()));
+  if (const Attendee* task = attendance.find(process.pid(), Kind::kSlurmTask))
+    return std::pair(launcher::kSlurm, std::string(task->name.data()));
+  const std::string& name = process.stat().name;
+  const bool is_rays = name.starts_with("ray::") && !name.ends_with("Agent") && !name.starts_with("ray::Dashboard") &&
+                       !name.starts_with("ray::RuntimeEnv") && !name.starts_with("ray::_Laptime");
+  if (is_rays && attendance.find(process.stat().parent, Kind::kRaylet) != nullptr &&
+      attendance.find(process.pid(), Kind::kAgent) == nullptr)
+    return std::pair(launcher::kRay, fmt::format("pid {}", process.pid()));
+  return std::nullopt;
+}
+
+std::int64_t RankWatch::begin_life(const Process& process, const std::optional<Membership>& membership,
+                                   std::string_view launcher, std::optional<std::string_view> worker, Nanos now) {
+  const auto slot = static_cast<std::size_t>(std::ranges::find(slots_, false, &Slot::taken) - slots_.begin());
+  if (slot >= kMostSlots) return 0;
+  if (slot == slots_.size()) slots_.resize(slot + (slot < kSlotsAtATime ? 1 : kSlotsAtATime));
+  slots_[slot].taken = true;
+  const Nanos born = std::min(birth_of(process, now), now);
+  const bool is_older = born < started_ - clock_tick() || (!membership && born < previous_look_ - kSecond);
+  Life life{++last_id_, slot, process.pid(), membership, Ending(root_, process.pid()), is_older ? now : born};
+  if (!is_older) life.before = Usage{};
+  const auto parent = known_.find(process.stat().parent);
+  const std::int64_t outer = parent != known_.end() ? parent->second.life : 0;
+  const Membership member = membership.value_or(Membership{});
+  // A rank that records itself is not expected to bring the others.
+  const bool expects_all = page_->owner_only_reaps || process.pid() != page_->owner;
+  writer_->add_row(
+      tables::rank_begins(), life.began,
+      {life.id, slot, life.pid, launcher, member.job.digest, membership ? Reading(member.rank) : Reading(),
+       expects_all ? member.size : Reading(), member.attempt, worker, outer != 0 ? Reading(outer) : Reading()});
+  return lives_.emplace(last_id_, std::move(life)).first->first;
+}
+
+void RankWatch::measure(Life& life, const TreeSensor& tree, Nanos now) {
+  const Process* top = tree.group().find(life.pid);
+  pollfd gone{.fd = life.ending.descriptor(), .events = POLLIN};
+  life.ended = top == nullptr || top->stat().ended() || poll(&gone, 1, 0) > 0;
+  if (life.ended) life.status = life.ending.status();
+  if (life.members.empty()) return;
+  Usage usage;
+  for (const Process* member : life.members) usage += member->usage();
+  for (const LapProcess& place : page_->lap_processes()) {
+    const auto known = known_.find(place.pid);
+    if (known != known_.end() && known->second.life == life.id) usage = usage - place.own_traffic.load();
+  }
+  if (!life.before) life.before = usage;
+  life.used = larger_of_each(life.used, usage - *life.before);
+  life.io_known |= life.members.front()->io_known();
+  const Footprint footprint = tree.memory().footprint(life.members);
+  life.memory_bytes = footprint.bytes;
+  life.peak_bytes = std::max(life.peak_bytes, life.began < now ? footprint.peak_bytes : footprint.bytes);
+  if (!life.ended) look_at_main_thread(life, now);
+}
+
+void RankWatch::look_at_main_thread(Life& life, Nanos now) {
+  const pid_t lead = lead_of(life.members).pid();
+  if (!life.main_thread || life.main_thread->pid() != lead) life.main_thread.emplace(root_, lead);
+  const MainThread::Look look = life.main_thread->look(now);
+  if (look.running) life.running = life.running.value_or(0) + *look.running;
+  life.waiting_looks += look.state == MainThread::State::kWaiting ? 1 : 0;
+  life.blocked_looks += look.state == MainThread::State::kBlocked ? 1 : 0;
+}
+
+RankWatch::Values RankWatch::values_of(const Life& life) const {
+  const auto carried = [&](RankColumn column) {
+    return std::max<std::int64_t>(slots_[life.slot].carried[static_cast<std::size_t>(column)], 0);
+  };
+  return {carried(RankColumn::kCpu) + life.used.cpu / kMicrosecond, life.memory_bytes / 1024,
+          life.running ? carried(RankColumn::kRunning) + *life.running / kMicrosecond : kNull,
+          carried(RankColumn::kWaitingLooks) + life.waiting_looks,
+          carried(RankColumn::kBlockedLooks) + life.blocked_looks};
+}
+
+void RankWatch::store_sample(Nanos now) {
+  if (lives_.empty()) return;
+  if (row_.size() != slots_.size() * kRankColumns) {
+    writer_->end_blocks();
+    samples_ = &writer_->add_table(rank_samples_schema(slots_.size()));
+  }
+  row_.assign(slots_.size() * kRankColumns, kNull);
+  for (const auto& [id, life] : lives_) std::ranges::copy(values_of(life), &row_[life.slot * kRankColumns]);
+  samples_->add_row(now, row_);
+  if (samples_->full()) writer_->flush();
+}
+
+void RankWatch::store_end(const Life& life, Nanos now) {
+  const auto io = [&](std::int64_t bytes) { return life.io_known ? Reading(bytes) : std::nullopt; };
+  const int status = life.status.value_or(0);
+  writer_->add_row(tables::rank_ends(), now,
+                   {life.id, life.ended, life.status && WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
+                    WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt, life.used.cpu,
+                    life.peak_bytes > 0 ? Reading(life.peak_bytes) : std::nullopt, io(life.used.read_bytes),
+                    io(life.used.write_bytes), io(life.used.storage_read_bytes), io(life.used.storage_write_bytes)});
+}
+
+void RankWatch::store_progress(Nanos now) {
+  for (const auto& [id, life] : lives_) {
+    if (!life.ended) store_end(life, now);
+  }
+}
+
+void RankWatch::add_descriptors(std::vector<pollfd>& to) const {
+  for (const auto& [id, life] : lives_) {
+    if (!life.ended) to.push_back({.fd = life.ending.descriptor(), .events = POLLIN});
+  }
+}
+
+}  // namespace laptime

@@ -1,0 +1,37 @@
+#include "monitor/shared_monitor.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/identity.h"
+#include "base/text.h"
+#include "monitor/monitor_link.h"
+#include "recording/claims.h"
+
+namespace laptime {
+
+Admission seek_monitor(const std::string& recording, Attendee::Kind kind, std::string_view name) {
+  const std::string place = ProcessIdentity::of_this_process().place();
+  const Nanos deadline = monotonic_now() + kMonitorStartPatience + kSecond;
+  for (int generation = 1;; ++generation) {
+    const std::string claim = fmt::format("monitor-{}-{}", place, generation);
+    if (FileDescriptor made = make_claim(recording, claim)) return {.claim = std::move(made)};
+    const auto monitor = parse_integer(read_claim(recording, claim, deadline - monotonic_now()).value_or(""));
+    auto channel = Channel::open(fmt::format("/proc/{}/fd/{}", monitor.value_or(0), kMonitorChannel), true);
+    if (!channel || channel->recording() != recording) continue;
+    if (Attendee* attendee = channel->page().attendance.admit(getpid(), kind, name)) return {channel, attendee};
+  }
+}
+
+void announce_monitor(FileDescriptor claim, const ChannelPage* page) {
+  if (claim) write_all(claim.get(), fmt::format("{}\n", page != nullptr ? page->monitor.load() : 0));
+}
+
+// The signal does nothing to a process that has got the number of a killed monitor.
+void wake_monitor(const ChannelPage& page) {
+  if (const pid_t monitor = page.monitor; monitor != 0 && !page.monitor_done) kill(monitor, kWakeSignal);
+}
+
+}  // namespace laptime

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/system_root.h"
+
+namespace laptime {
+
+// What a process's main thread does, seen from outside. How long it ran is exact; why it didn't is only looked at.
+class MainThread {
+ public:
+  MainThread(const SystemRoot& root, pid_t pid);
+
+  enum class State : std::uint8_t {
+    kRunning,  // or unknown
+    kWaiting,  // for another thread, as gloo's callers do, or in a loop of short naps, as MPI's do
+    kBlocked,  // by anything else: a file, a pipe, a sleep
+  };
+  struct Look {
+    // Since the look before, on a core or ready for one. Empty where the kernel doesn't keep it.
+    std::optional<Nanos> running;
+    State state = State::kRunning;
+  };
+  Look look(Nanos now);
+
+  pid_t pid() const { return pid_; }
+
+ private:
+  pid_t pid_;
+  PolledFile schedstat_;
+  PolledFile wchan_;
+  std::optional<Nanos> looked_;
+  Nanos running_ = 0;
+  std::int64_t slices_ = 0;
+};
+
+// Tells how a process that is not our child has ended.
+class Ending {
+ public:
+  Ending(const SystemRoot& root, pid_t pid);
+
+  // Readable once it has; -1 before Linux 5.3.
+  int descriptor() const { return handle_.get(); }
+  // As from wait(). Before Linux 6.15, it is known only until the parent has asked.
+  std::optional<int> status() const;
+
+ private:
+  std::string stat_path_;
+  FileDescriptor handle_;
+};
+
+}  // namespace laptime
