@@ -67,6 +67,7 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/counting.py
 	$(VENV)/bin/python benchmarks/tuning.py
 	$(VENV)/bin/python benchmarks/predicting.py $(TIMINGS)
+	$(VENV)/bin/python benchmarks/scaling.py
 
 models: build
 	$(VENV)/bin/python models/rebuild.py $(TIMINGS)

@@ -6,13 +6,13 @@
 #include <map>
 
 #include "analysis/lap_lanes.h"
+#include "analysis/model_summary.h"
 #include "analysis/rank_lanes.h"
 #include "analysis/readings.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/otf2_library.h"
 #include "formats/trace_export.h"
-#include "recording/operator_log.h"
 
 namespace laptime {
 namespace {

@@ -109,7 +109,7 @@ def test_mpirun_gives_one_recording_with_exact_figures_for_each_rank(hosts):
     code = """
 from mpi4py import MPI
 with laptime.lap("solve"):
-    block = hold(40 * (rank + 1))
+    block = allocate(40 * (rank + 1))
     burn(0.2 * (rank + 1))
     with open(os.devnull, "wb") as file:
         file.write(bytes((rank + 1) << 20))
@@ -200,9 +200,10 @@ def test_the_monitor_outlives_the_rank_that_started_it():
 
 
 def test_a_hosts_devices_and_energy_count_once(monkeypatch):
-    Path("gpus.json").write_text(json.dumps({"gpus": [{"watts": 100}]}))
+    gpu = {"name": "A", "uuid": "GPU-0", "utilization": [75, 10], "memory": [5 << 30, 9 << 30], "counter_watts": 100}
     monkeypatch.setenv("LD_LIBRARY_PATH", str(FAKES))
-    monkeypatch.setenv("FAKE_NVML", str(Path("gpus.json").absolute()))
+    monkeypatch.setenv("FAKE_NVML", json.dumps({"gpus": [gpu]}))
+    monkeypatch.setenv("LAPTIME_DEVICE_ROOT", str(Path.cwd()))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert [rank.wait(30) for rank in [start_rank(rank, 4, "time.sleep(3)") for rank in range(4)]] == [0] * 4
     facts = report()
