@@ -12,12 +12,14 @@ namespace laptime::cluster {
 SlurmTasks::SlurmTasks(SystemRoot root, std::optional<std::string> notebooks_step)
     : root_(std::move(root)),
       job_(environment("SLURM_JOB_ID").value_or("")),
+      node_(environment("SLURMD_NODENAME").value_or("")),
       own_step_(environment("SLURM_STEP_ID").value_or("")),
       notebooks_step_(std::move(notebooks_step)) {}
 
-// Empty for a process of no job, or of another.
+// Empty for a process of no job, or of another job or node.
 std::optional<std::string> SlurmTasks::step_of(std::string_view variables) const {
-  if (variable_in(variables, "SLURM_JOB_ID") != job_) return std::nullopt;
+  if (variable_in(variables, "SLURM_JOB_ID") != job_ || variable_in(variables, "SLURMD_NODENAME") != node_)
+    return std::nullopt;
   return std::string(variable_in(variables, "SLURM_STEP_ID").value_or(""));
 }
 

@@ -23,6 +23,7 @@ class SlurmTasks {
 
   SystemRoot root_;
   std::string job_;
+  std::string node_;
   std::string own_step_;
   std::optional<std::string> notebooks_step_;
   std::unordered_map<pid_t, int> looks_left_;

@@ -78,11 +78,11 @@ TEST(ClockOffset, TheTruthLiesWithinTheStatedUncertaintyThoughClocksDrift) {
     for (Nanos time = 0; time < 600 * kSecond; time += kSecond) {
       const Nanos truth = truths.emplace_back(offset + std::llround(drift * static_cast<double>(time)));
       clues.push_back(
-          {time, truth - 700'000 - std::llround(delay(random)), truth + 700'000 + std::llround(delay(random))});
+          {time, truth - 400'000 - std::llround(delay(random)), truth + 400'000 + std::llround(delay(random))});
     }
     const ClockOffset found = find_offset(clues, 0).value_or(ClockOffset());
     for (const Nanos truth : {truths.front(), truths.back()})
-      EXPECT_LE(std::abs(found.offset - truth), found.uncertainty + 700'000) << round;
+      EXPECT_LE(std::abs(found.offset - truth), found.uncertainty) << round;
     EXPECT_LT(std::abs(found.offset - truths[truths.size() / 2]), kMillisecond) << round;
   }
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 WALL_AHEAD_S = 3.25
 MONOTONIC_AHEAD_S = 50_000
+_PLAIN_SLEEP = Path(__file__).resolve().parents[2] / "build/dev/fakes/libplain_sleep.so"
 _AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
 
 
@@ -70,7 +71,13 @@ class Host:
 def two_hosts():
     Path("hosts").write_text("127.0.0.1 localhost\n10.9.0.1 first\n10.9.0.2 second\n")
     (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    wrong_wall = [f"LD_PRELOAD={library}", f"FAKETIME=+{WALL_AHEAD_S}", "DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1"]
+    wrong_wall = [
+        f"LD_PRELOAD={_PLAIN_SLEEP}:{library}",
+        f"FAKETIME=+{WALL_AHEAD_S}",
+        "DONT_FAKE_MONOTONIC=1",
+        "NO_FAKE_STAT=1",
+    ]
+    wrong_wall.append("FAKETIME_FORCE_MONOTONIC_FIX=0")  # else a timed wait spins
     with contextlib.closing(Host("first", "10.9.0.1", ["unshare", *_AS_ROOT])) as first:
         holder = ["nsenter", *first.user, "unshare", "--time", f"--monotonic={MONOTONIC_AHEAD_S}"]
         with contextlib.closing(Host("second", "10.9.0.2", holder, wrong_wall)) as second:

@@ -71,7 +71,7 @@ def run_on_both(hosts, options, arguments, outputs=("run.lap", "run.lap")):
         host.start(LAPTIME, "run", "-o", output, *options, "--", TORCHRUN, *nodes, f"--node-rank={node}", *arguments)
         for node, (host, output) in enumerate(zip(hosts, outputs, strict=True))
     ]
-    assert [process.wait(150) for process in started] == [0, 0], [log.read_text() for log in Path().glob("*.log")]
+    assert [process.wait(100) for process in started] == [0, 0], [log.read_text() for log in Path().glob("*.log")]
 
 
 def test_collectives_align_two_hosts_whose_recordings_are_merged(hosts):

@@ -33,9 +33,9 @@ def _make_plugin(name: str, orders: bytes) -> Any:
             if self.guest is not None:
                 self.guest.follow(key, start, finish)
 
-        def teardown(self, worker: Any) -> None:
+        async def teardown(self, worker: Any) -> None:
             if self.guest is not None:
-                self.guest.leave()
+                await self.guest.leave()
 
     return Plugin()
 

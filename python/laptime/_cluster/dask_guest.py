@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from laptime import _core
 from laptime._session import MONITOR
 
 _AT_WORK = ("executing", "long-running", "cancelled", "resumed")
+_LAST_PATIENCE_S = 2
 
 
 class Guest:
@@ -33,7 +35,9 @@ class Guest:
             with suppress(OSError):
                 self._outpost.add_task(*self._running.pop(key), finish == "error")
 
-    def leave(self) -> None:
-        """A worker that closes sends the rest by itself."""
-        with suppress(OSError):
-            self._worker.log_event(self._name, self._outpost.leave())
+    async def leave(self) -> None:
+        """A worker that closes sends the rest by itself. Its stream to the scheduler may be closed already."""
+        worker = self._worker
+        with suppress(Exception):
+            sending = worker.scheduler.log_event(topic=self._name, msg=self._outpost.leave())
+            await asyncio.wait_for(sending, _LAST_PATIENCE_S)
