@@ -29,6 +29,7 @@ class _ModelViews(TypedDict):
     tables: list[_ReportText]
 
 class _JobView(TypedDict):
+    first_host: str  # empty if it is the only one
     findings: list[str]
     charts: list[dict[str, str]]
     tables: list[_ReportText]

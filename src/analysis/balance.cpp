@@ -13,6 +13,7 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kMostRegions = 12;
+constexpr double kLeastImbalance = 0.02;
 
 // Of two, the lower, so that one slow rank is never its own measure.
 double lower_median(const std::vector<double>& values) { return quantile(values, 0.4999); }
@@ -87,10 +88,10 @@ std::map<std::int64_t, double> compare_steps(const ModelSummary& model, Balance&
       waiting[steps[index]->rank.value_or(0)] += exposed[index] - least;
       own_total[steps[index]->rank.value_or(0)] += is_first ? 0 : own[index];
     }
-    const auto slowest = std::ranges::max_element(own);
+    // The others have waited for it, whether it was slow in this step or began it late.
+    const auto slowest = static_cast<std::size_t>(std::ranges::min_element(exposed) - exposed.begin());
     balance.rounds.push_back({steps.front()->name, to_seconds(steps.front()->start), lower_median(walls),
-                              *slowest - lower_median(own),
-                              steps[static_cast<std::size_t>(slowest - own.begin())]->rank.value_or(0)});
+                              quantile(exposed, 0.5) - least, steps[slowest]->rank.value_or(0)});
   }
   balance.own_step_s.assign(own_total.begin(), own_total.end());
   return waiting;
@@ -130,7 +131,9 @@ std::vector<Round> most_uneven_runs(const std::vector<SharedRegion>& regions, co
   for (const SharedRegion& region : regions) {
     std::vector<Round> rounds;
     delays_in(region, clocks, &rounds);
-    if (rounds.size() > 1 && (most.empty() || imbalance_of(rounds) > imbalance_of(most))) most = std::move(rounds);
+    // A region around a collective is equally long on all ranks, however uneven their work.
+    const bool tells = rounds.size() > 1 && imbalance_of(rounds) > kLeastImbalance * region.wall_s(0);
+    if (tells && imbalance_of(rounds) > imbalance_of(most)) most = std::move(rounds);
   }
   return most;
 }

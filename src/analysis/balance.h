@@ -23,7 +23,7 @@ struct Round {
   std::string name;
   double start_s = 0;
   double wall_s = 0;       // the median
-  double imbalance_s = 0;  // by how much the slowest rank's own time exceeds the median's
+  double imbalance_s = 0;  // by how much the slowest rank held up the median one
   std::int64_t slowest = 0;
 };
 

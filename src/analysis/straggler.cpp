@@ -78,6 +78,7 @@ class Run {
     for (const Life* life : lives_) wholes.push_back({life, life->start_s, life->end_s()});
     note(by_samples(wholes));
     if (seen.empty()) note(by_samples(after_first_wait(wholes), 2 * kLeastShare));
+    if (seen.empty()) note(by_profiled_waiting());
     // A profile sees the collectives themselves, so it has the last word.
     std::optional<Suspects> main = has_steps() ? by_steps() : std::nullopt;
     if (!has_steps() && !seen.empty()) main = std::ranges::max(seen, {}, &Suspects::gain_s);
@@ -115,6 +116,20 @@ class Run {
     suspects->reason =
         fmt::format("was the slowest in {} of {}, with {} more outside collectives than the others", slowest_in,
                     count_of(std::ssize(balance.rounds), "step"), format_seconds(suspects->gain_s));
+    return suspects;
+  }
+
+  // For a job without steps, whose ranks poll while they wait.
+  std::optional<Suspects> by_profiled_waiting() const {
+    const Balance& balance = *evidence_.balance;
+    std::vector<Score> scores;
+    for (const RankTimes& times : balance.times) {
+      if (times.rank->lives.size() > 1) return std::nullopt;
+      if (balance.from_profile && times.waiting) scores.push_back({times.rank->number, -*times.waiting});
+    }
+    auto suspects = apart(std::move(scores), end_s_ - start_s_);
+    if (suspects)
+      suspects->reason = fmt::format("kept the others waiting in collectives for {}", format_seconds(suspects->gain_s));
     return suspects;
   }
 

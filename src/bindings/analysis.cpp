@@ -92,6 +92,7 @@ nb::object job_view(const OpenRecording& self) {
   const RanksView view = without_gil([&] { return ranks_view(self.summary, self.model(), self.job()); });
   if (view.tables.empty() && view.charts.empty()) return nb::none();
   nb::dict parts;
+  parts["first_host"] = to_python_text(self.summary.hosts > 1 ? self.summary.header.host : "");
   parts["findings"] = to_texts(view.findings);
   parts["charts"] = to_list(view.charts, to_bundle);
   parts["tables"] = to_list(view.tables, to_dict);

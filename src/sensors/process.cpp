@@ -2,11 +2,20 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
 namespace laptime {
 namespace {
+
+// Past libc, where libfaketime would move it like a wall clock.
+std::optional<Nanos> read_cpu_clock(clockid_t clock) {
+  timespec time{};
+  if (syscall(SYS_clock_gettime, clock, &time) != 0) return std::nullopt;
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
 
 template <typename Parse>
 auto read_with(PolledFile& file, const Parse& parse) {
@@ -35,7 +44,7 @@ Process::Thread Process::make_thread(pid_t id) const {
 Process::Activity Process::poll() {
   recent_high_water_ = 0;
   inherited_before_ = inherited();
-  const auto cpu = clock_ ? read_clock(*clock_) : std::nullopt;
+  const auto cpu = clock_ ? read_cpu_clock(*clock_) : std::nullopt;
   if (!cpu || *cpu < own_cpu_) return Activity::kGone;
   // The clock of a running process moves only at each kernel tick.
   if (std::exchange(own_cpu_, *cpu) == *cpu && stat_.state != 'R') return Activity::kIdle;

@@ -8,6 +8,7 @@
 
 #include "analysis/cells.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -23,9 +24,10 @@ void lay_ranks_side_by_side(LapRow& row) {
 std::string describe_runs(const LapRow& row) {
   const std::int64_t ranks = std::max<std::int64_t>(std::ssize(row.ranks), 1);
   if (ranks == 1) return row.runs > 1 ? fmt::format(" ×{}", row.runs) : "";
-  if (row.runs == ranks) return fmt::format(" on {} ranks", ranks);
-  return row.runs % ranks == 0 ? fmt::format(" ×{} on each of {} ranks", row.runs / ranks, ranks)
-                               : fmt::format(" ×{} over {} ranks", row.runs, ranks);
+  const std::string where = count_of(ranks, "rank");
+  if (row.runs == ranks) return " on " + where;
+  return row.runs % ranks == 0 ? fmt::format(" ×{} on each of {}", row.runs / ranks, where)
+                               : fmt::format(" ×{} over {}", row.runs, where);
 }
 
 }  // namespace

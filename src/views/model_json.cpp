@@ -100,7 +100,7 @@ Json step_json(const StepUse& step, bool has_devices) {
   for (std::size_t phase = 0; phase < kPhases; ++phase)
     object[std::string(kPhaseKeys[phase]) + "_s"] = to_seconds(step.phases[phase]);
   object["kernel_s"] = seconds_if(has_devices, step.kernel.value_or(0));
-  object["communication_s"] = seconds_if(step.communication.has_value(), step.communication.value_or(0));
+  object["exposed_communication_s"] = seconds_if(step.communication.has_value(), step.communication.value_or(0));
   return object;
 }
 

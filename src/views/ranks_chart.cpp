@@ -27,6 +27,11 @@ std::string scale_end(const RankMap& map, double top) {
   return map.is_share ? format_percent(top) : fmt::format("{:g}", top);
 }
 
+std::string time_label(const RankMap& map, double share) {
+  const double time_s = map.from_s + (map.to_s - map.from_s) * share;
+  return time_s < map.to_s / 1000 ? "0" : format_seconds(time_s);
+}
+
 // -1 for unknown.
 int shade_of(double value, double top, int shades) {
   return std::isnan(value) ? -1 : static_cast<int>(std::lround(std::clamp(value / top, 0.0, 1.0) * (shades - 1)));
@@ -65,8 +70,8 @@ std::string draw_time_axis(const RankMap& map, double y) {
   constexpr int kParts = 4;
   std::string svg;
   for (int part = 0; part <= kParts; ++part) {
-    svg += svg_text(kLeft + kPlotWidth * part / kParts, y,
-                    format_seconds(map.from_s + (map.to_s - map.from_s) * part / kParts), "text-anchor='middle'");
+    svg +=
+        svg_text(kLeft + kPlotWidth * part / kParts, y, time_label(map, 1.0 * part / kParts), "text-anchor='middle'");
   }
   return svg;
 }
@@ -119,8 +124,8 @@ std::string as_text(const RankMap& map, double top, std::string_view noun) {
     }
     if (row.stands_out) text += fmt::format(" {} {}", noun, row.shown);
   }
-  return text + fmt::format("\n{:{}} {:<{}}{:>{}}", "", width, format_seconds(map.from_s), kLetters / 2,
-                            format_seconds(map.to_s), kLetters / 2);
+  return text + fmt::format("\n{:{}} {:<{}}{:>{}}", "", width, time_label(map, 0), kLetters / 2, time_label(map, 1),
+                            kLetters / 2);
 }
 
 }  // namespace

@@ -144,11 +144,10 @@ ReportText spread_table(const Summary& summary, const Balance& balance) {
 
 ReportText imbalance_table(const std::vector<Round>& rounds) {
   constexpr std::size_t kMostSteps = 5;
-  ReportText text{
-      .heading = {rounds.size() > kMostSteps ? "The most uneven steps" : "Imbalance of the steps"},
-      .columns = {"step", "wall", "imbalance", "slowest"},
-      .ends_with_total = rounds.size() > 1,
-      .footnotes = {"Imbalance is how much longer than the median rank the slowest took for its own work."}};
+  ReportText text{.heading = {rounds.size() > kMostSteps ? "The most uneven steps" : "Imbalance of the steps"},
+                  .columns = {"step", "wall", "imbalance", "slowest"},
+                  .ends_with_total = rounds.size() > 1,
+                  .footnotes = {"Imbalance is how far the slowest rank was behind the median one."}};
   std::vector<std::size_t> order = ordered_by(rounds, [](const Round& round) { return -round.imbalance_s; });
   order.resize(std::min(order.size(), kMostSteps));
   std::ranges::sort(order);

@@ -33,8 +33,9 @@ std::vector<std::string> heading_of(const Summary& summary) {
   std::erase(facts, "");
   std::vector<std::string> lines{fmt::format("{}", fmt::join(facts, " · "))};
   if (summary.cpus) {
-    lines.push_back(fmt::format("Limits{}: {:g} CPU{} ({}), {} ({})", summary.hosts > 1 ? " of this host" : "",
-                                *summary.cpus, summary.cpus == 1 ? "" : "s", printable(summary.cpus_source),
+    lines.push_back(fmt::format("Limits{}: {:g} CPU{} ({}), {} ({})",
+                                summary.hosts > 1 ? " of " + printable(header.host) : "", *summary.cpus,
+                                summary.cpus == 1 ? "" : "s", printable(summary.cpus_source),
                                 format_bytes(summary.memory_limit_bytes), printable(summary.memory_source)));
   }
   if (const std::string job = describe_job(summary); !job.empty()) lines.push_back(job);

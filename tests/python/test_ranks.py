@@ -137,6 +137,14 @@ def test_a_rank_that_keeps_polling_ranks_waiting_is_named(hosts):
     assert [finding["rank"] for finding in stragglers(report())] == [1]
 
 
+def test_a_profile_sees_through_polling(hosts):
+    code = "from mpi4py import MPI\nfor _ in range(20):\n    burn(0.02 + 0.1 * rank)\n    MPI.COMM_WORLD.barrier()"
+    succeed(under_mpirun(hosts[0], 2, code, "--profile"))
+    facts = report()
+    assert facts["ranks"][0]["waiting_s"] > 1
+    assert [finding["rank"] for finding in stragglers(facts)] == [1]
+
+
 def test_even_ranks_have_no_straggler(hosts):
     code = "from mpi4py import MPI\nfor _ in range(10):\n  with laptime.lap('step'):\n    time.sleep(0.2)\n"
     succeed(under_mpirun(hosts[0], 4, code + "    MPI.COMM_WORLD.barrier()"))
@@ -242,6 +250,7 @@ def test_the_traces_of_eight_gpu_ranks_become_one_job():
     exposed = {device["rank"]: device["exposed_communication_s"] for device in facts["devices"]}
     for rank in facts["ranks"]:
         assert 0 < rank["communication_s"] + rank["waiting_s"] <= exposed[rank["rank"]] + 1e-9
+    assert [step["slowest_rank"] for step in facts["imbalance"]] == [min(exposed, key=exposed.get)]
     assert facts["lost"] == {}
     for kind in ("perfetto", "otf2"):
         succeed(cli("export", "run.lap", "--to", kind, "-o", kind))

@@ -43,7 +43,7 @@ def _engine_of(cluster: object) -> str:
 
 
 def attach(cluster: object = None) -> Attachment:
-    """Records a running cluster's workers too, until `.detach()`, the end of the `with` block, or that of the recording.
+    """Records a running cluster's workers too, until `.detach()` or the end of the `with` block or recording.
 
     `cluster` is a Dask client, or "dask", "ray" or "slurm" for the one that this process is connected to.
     """

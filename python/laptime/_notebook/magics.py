@@ -34,8 +34,8 @@ class LaptimeMagics(Magics):
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | attach | detach |
-        ranks | export | on | off, and %%laptime trace | profile | count | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | attach |
+        detach | ranks | export | on | off, and %%laptime trace | profile | count | isolate. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)

@@ -69,9 +69,12 @@ class PerfmonitorMagics(JumperMagics):
     def perfmonitor_start(self, line: str) -> None:
         parser = MagicParser("%perfmonitor_start")
         parser.add_argument("interval", nargs="?", type=float, default=1.0)
-        parser.add_argument("--monitor", help="ignored: laptime has one monitor")
+        parser.add_argument("--monitor", help="slurm_multinode records all nodes of the allocation; others are ignored")
         parser.add_argument("--check-sanity", action="store_true", help="ignored: see `laptime doctor`")
-        interval = parser.parse_line(line).interval
+        options = parser.parse_line(line)
+        interval = options.interval
+        if options.monitor == "slurm_multinode":
+            self.ipython.run_line_magic("laptime", "attach slurm")
         if self.state.running:
             print("Monitoring is running already.")
         else:
