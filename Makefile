@@ -59,6 +59,7 @@ format: $(VENV)/ready
 	$(VENV)/bin/ruff format --quiet
 
 bench: other-pythons
+	@tests/install-system-packages --bench
 	$(VENV)/bin/python benchmarks/monitoring.py
 	$(VENV)/bin/python benchmarks/tracing.py
 	$(VENV)/bin/python benchmarks/isolating.py
@@ -68,6 +69,7 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/tuning.py
 	$(VENV)/bin/python benchmarks/predicting.py $(TIMINGS)
 	$(VENV)/bin/python benchmarks/scaling.py
+	$(VENV)/bin/python benchmarks/systems.py
 
 models: build
 	$(VENV)/bin/python models/rebuild.py $(TIMINGS)

@@ -98,6 +98,10 @@ def _framework_traces(path: str) -> list[str]:
     return []
 
 
+def _is_nccl_log(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES and _core.is_nccl_log(path)
+
+
 def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
     """Returns the new recording's path."""
     paths = list(dict.fromkeys(paths))
@@ -121,6 +125,10 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
         for warning in warnings:
             say(warning)
         return recording
+    if logs := [path for path in paths if _is_nccl_log(path)]:
+        if others := [path for path in paths if path not in logs]:
+            raise ValueError(f"{others[0]} is no log of nccl-tests, as {logs[0]} is; leave it out")
+        return _core.import_nccl_logs(logs, output)
     # The 2024 kernel's two files belong together.
     code = paths[0].removesuffix("_perfdata.json") + "_code.json"
     if len(paths) == 1 and os.path.isfile(code):

@@ -39,7 +39,7 @@ def _print_table(
     table = Table(box=box.SIMPLE, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False, width=label_width + others)
     table.add_column(columns[0], width=label_width, no_wrap=not fold, overflow="fold" if fold else "ellipsis")
     for title in columns[1:]:
-        table.add_column(title, justify="right", no_wrap=True)
+        table.add_column(Text(title), justify="right", no_wrap=True)
     for row in rows:
         table.add_row(*map(Text, row), style="bold" if total and row is rows[-1] else None)
     console.print(table, crop=False, width=label_width + others)
@@ -48,7 +48,7 @@ def _print_table(
 def _print_report(console: Console, text: _core._ReportText, *, with_code: bool = False) -> None:
     for index, line in enumerate(text["heading"]):
         console.print(Text(line, style="" if index else "bold"), soft_wrap=True)
-    if text["heading"]:
+    if text["heading"] and text["columns"]:
         console.print()
     rows: list[list[str]] = []
     for row, code in itertools.zip_longest(text["rows"], text["code"] if with_code else []):
@@ -101,12 +101,44 @@ def _print_job(console: Console, job: _core._JobView) -> None:
         _print_report(console, table)
 
 
-def print_job(job: _core._JobView) -> None:
-    _print_job(_console(), job)
-
-
 def job_as_text(job: _core._JobView) -> str:
     return _as_text(lambda console: _print_job(console, job))
+
+
+def _print_sections(console: Console, sections: Sequence[_core._Section]) -> None:
+    for index, (text, _) in enumerate(sections):
+        if index:
+            console.print()
+        _print_report(console, text)
+
+
+def print_sections(sections: Sequence[_core._Section]) -> None:
+    _print_sections(_console(), sections)
+
+
+def sections_as_text(sections: Sequence[_core._Section]) -> str:
+    return _as_text(lambda console: _print_sections(console, sections))
+
+
+def print_recording(recording: _core.Recording, machine: str | None) -> None:
+    console, model = _console(), recording.model(None, machine)
+    if benchmark := recording.benchmark():
+        _print_sections(console, benchmark)
+        return
+    _print_report(console, recording.text())
+    if (job := recording.job()) is not None:
+        console.print()
+        _print_job(console, job)
+    for table in [
+        *recording.counters(),
+        *(recording.calls() or ())[:1],
+        *(profile_tables(model["profile"]) if model["profile"] is not None else []),
+        *(text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]),
+        *model["tables"],
+        *(text for text, _ in model["roofline"]),
+    ]:
+        console.print()
+        _print_report(console, table)
 
 
 def print_prediction(prediction: _core.Prediction) -> None:

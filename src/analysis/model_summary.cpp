@@ -41,6 +41,7 @@ class ModelTally {
     summary_.layers.resize(summary_.tree.layers().size());
     ids_.clear();
     for (TextId id = 0; id < log.texts.size(); ++id) ids_.push_back(summary_.texts.add(log.texts[id]));
+    has_formula_.assign(ids_.size(), std::nullopt);
     add_spans(log, places);
     add_work(log, places);
     add_samples(log, sample_places);
@@ -73,6 +74,7 @@ class ModelTally {
       add(outer.counts, summary_.layers[layer].counts);
     }
     list_operators();
+    for (const auto& [key, shape] : shapes_) summary_.shapes.push_back(shape);
     summary_.has_compiled_code = std::ranges::any_of(summary_.operators, [](const OperatorUse& use) {
       return use.name.starts_with("Torch-Compiled Region") || use.name.starts_with("CompiledFunction");
     });
@@ -94,6 +96,17 @@ class ModelTally {
 
   OperatorFigures& figures_of(TextId name, TextId inputs) {
     return operators_[std::uint64_t{ids_[name]} << 32 | ids_[inputs]];
+  }
+
+  // Null for an operator whose cost is never known.
+  CallShape* shape_of(const HostSpan& span, LayerId layer) {
+    const TextId name = ids_[span.name];
+    const TextId inputs = ids_[span.inputs];
+    std::optional<bool>& has_formula = has_formula_[span.name];
+    if (!has_formula) has_formula = has_cost_formula(summary_.texts[name]);
+    if (!*has_formula) return nullptr;
+    const CallShape empty{summary_.texts[name], summary_.texts[inputs], layer};
+    return &shapes_.try_emplace({name, inputs, layer}, empty).first->second;
   }
 
   static SpanIndex counted_span(const OperatorLog& log, const Attribution& places, SpanIndex index) {
@@ -138,6 +151,10 @@ class ModelTally {
       ++use.calls;
       ++figures.calls;
       figures.total += place.end - span.start;
+      if (CallShape* shape = shape_of(span, place.layer)) {
+        ++shape->calls;
+        shape->host += place.end - span.start;
+      }
       counts.add_total(index, place.end - span.start, figures.total_counts);
     }
   }
@@ -166,6 +183,7 @@ class ModelTally {
       OperatorFigures& figures = figures_of(log.spans[op].name, log.spans[op].inputs);
       figures.device += innermost ? time : 0;
       figures.device_total += time;
+      if (CallShape* shape = shape_of(log.spans[op], places.spans[op].layer)) shape->device += time;
       const SpanIndex parent = places.spans[op].parent;
       op = parent != kNoSpan ? places.spans[parent].op : kNoSpan;
     }
@@ -224,6 +242,8 @@ class ModelTally {
   std::vector<TextId> ids_;                                       // the summary's, by those of the process
   std::unordered_map<std::uint64_t, OperatorFigures> operators_;  // by name and inputs
   std::map<std::tuple<Place, TextId, TextId>, KernelUse> kernels_;
+  std::map<std::tuple<TextId, TextId, LayerId>, CallShape> shapes_;
+  std::vector<std::optional<bool>> has_formula_;  // by the texts of the process
 };
 
 }  // namespace

@@ -46,6 +46,17 @@ struct LayerUse {
   CountTallies counts;  // of its operators, forward and backward
 };
 
+// The calls of an operator with a formula for its cost, on one set of inputs in one layer.
+struct CallShape {
+  std::string_view name;
+  std::string_view inputs;
+  LayerId layer = 0;
+  std::int64_t calls = 0;
+  // Both with the operators inside it.
+  Nanos host = 0;
+  Nanos device = 0;
+};
+
 struct PlaceUse {
   std::int64_t calls = 0;
   Nanos self = 0;
@@ -80,6 +91,7 @@ struct ModelSummary {
   // Most time first.
   std::vector<OperatorUse> operators;
   std::vector<KernelUse> kernels;
+  std::vector<CallShape> shapes;
   std::map<Place, PlaceUse> host_places;
   std::vector<DeviceUse> devices;
   std::vector<StepUse> steps;

@@ -101,14 +101,19 @@ constexpr auto kFormulas = std::to_array<Formula>({
     {"add add_ sub sub_ mul mul_ div div_ AddV2 Sub Mul RealDiv", element_wise},
 });
 
+const Formula* formula_for(std::string_view name) {
+  if (name.starts_with("aten::")) name.remove_prefix(6);
+  const auto* found = std::ranges::find_if(kFormulas, [&](const Formula& one) { return lists(one.names, name); });
+  return found != kFormulas.end() ? found : nullptr;
+}
+
 }  // namespace
 
 std::optional<OperatorCost> cost_of(std::string_view name, std::string_view inputs) {
-  if (name.starts_with("aten::")) name.remove_prefix(6);
-  for (const Formula& formula : kFormulas) {
-    if (lists(formula.names, name)) return formula.cost(parse_inputs(inputs));
-  }
-  return std::nullopt;
+  const Formula* formula = formula_for(name);
+  return formula != nullptr ? formula->cost(parse_inputs(inputs)) : std::nullopt;
 }
+
+bool has_cost_formula(std::string_view name) { return formula_for(name) != nullptr; }
 
 }  // namespace laptime

@@ -15,5 +15,6 @@ struct OperatorCost {
 // Empty for an operator without a formula, or whose inputs don't say enough. Only the innermost of operators that call
 // each other has one, so that sums count nothing twice.
 std::optional<OperatorCost> cost_of(std::string_view name, std::string_view inputs);
+bool has_cost_formula(std::string_view name);
 
 }  // namespace laptime

@@ -58,6 +58,15 @@ double elements_of_all(std::string_view shapes) {
 
 double OperatorInput::elements() const { return product(numbers); }
 
+std::optional<std::string_view> precision_of(const OperatorInput& input) {
+  if (lists("float TensorList", input.type)) return "fp32";
+  if (input.type == "double") return "fp64";
+  if (lists("c10::Half half", input.type)) return "fp16";
+  if (lists("c10::BFloat16 bfloat16", input.type)) return "bf16";
+  if (input.type.starts_with("c10::Float8")) return "fp8";
+  return std::nullopt;
+}
+
 std::vector<OperatorInput> parse_inputs(std::string_view text) {
   std::vector<OperatorInput> inputs;
   for (std::string_view entry : split(text, ';')) {

@@ -26,6 +26,9 @@ struct OperatorInput {
 // Padded with empty ones, so that a formula may look at any input that it expects.
 std::vector<OperatorInput> parse_inputs(std::string_view text);
 
+// Such as "fp32". Empty unless it is a tensor of floating-point numbers.
+std::optional<std::string_view> precision_of(const OperatorInput& input);
+
 // Of the shape that the tensors among them broadcast to.
 double broadcast_elements(std::span<const OperatorInput> inputs);
 

@@ -51,6 +51,7 @@ std::string format_bytes(std::optional<double> bytes) {
 std::string format_seconds(std::optional<double> seconds) {
   constexpr auto kUnits = std::to_array<std::string_view>({"µs", "ms", "s"});
   if (!seconds) return kUnknown;
+  if (*seconds > 0 && *seconds < 0.9995e-6) return fmt::format("{:.3g} ns", *seconds * 1e9);
   if (*seconds < 99.95) return scaled(*seconds * 1e6, 1000, kUnits);
   const long long whole = std::llround(*seconds);
   if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
@@ -61,6 +62,16 @@ std::string format_joules(std::optional<double> joules) {
   constexpr auto kUnits = std::to_array<std::string_view>({"mJ", "J", "kJ", "MJ", "GJ"});
   if (joules > 0.0 && joules < 0.0095) return fmt::format("{:.2g} mJ", joules.value_or(0) * 1000);
   return joules ? scaled(*joules * 1000, 1000, kUnits) : kUnknown;
+}
+
+std::string format_rate(std::optional<double> rate, std::string_view unit) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>({"", "k", "M", "G", "T", "P"});
+  return rate ? scaled(*rate, 1000, kPrefixes).append(unit) : kUnknown;
+}
+
+std::string format_number(std::optional<double> number) {
+  if (!number) return kUnknown;
+  return *number >= 99.95 && *number < 1e18 ? format_count(std::llround(*number)) : fmt::format("{:.3g}", *number);
 }
 
 std::vector<double> highest_of_parts(std::span<const double> values, std::size_t parts) {

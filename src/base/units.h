@@ -18,6 +18,10 @@ std::string format_bytes(std::optional<double> bytes);
 std::string format_seconds(std::optional<double> seconds);
 std::string format_joules(std::optional<double> joules);
 
+// In powers of 1,000, such as "12.3 GFLOP/s" for the unit "FLOP/s".
+std::string format_rate(std::optional<double> rate, std::string_view unit);
+std::string format_number(std::optional<double> number);
+
 // With commas between thousands.
 std::string format_count(std::int64_t count);
 // Such as "1 call" and "2,000 calls".

@@ -5,6 +5,7 @@
 
 #include "analysis/lap_lanes.h"
 #include "bindings/convert.h"
+#include "formats/bench_file.h"
 #include "formats/csv.h"
 #include "formats/framework_trace.h"
 #include "formats/otf2_import.h"
@@ -12,6 +13,7 @@
 #include "formats/trace_export.h"
 #include "recording/folder.h"
 #include "recording/merge.h"
+#include "views/bench_view.h"
 #include "views/calls_view.h"
 #include "views/catalog.h"
 #include "views/counts_view.h"
@@ -21,6 +23,7 @@
 #include "views/profile_view.h"
 #include "views/ranks_view.h"
 #include "views/report_json.h"
+#include "views/roofline_view.h"
 #include "views/timeline_view.h"
 
 namespace laptime {
@@ -67,15 +70,37 @@ nb::object calls_view(const OpenRecording& self, const Stretch& stretch) {
   return nb::make_tuple(to_dict(calls_text(calls, kMostRows)), to_python_text(calls_json(calls)));
 }
 
+// Under the ceilings in the file `machine`, else those that are kept for the recording's host.
+std::optional<bench::Roofline> roofline_of(const OpenRecording& self, const ModelSummary& model,
+                                           const std::optional<std::string>& machine) {
+  const Json ceilings = machine ? read_ceilings(*machine) : kept_ceilings(self.summary.header.host);
+  const std::optional<bench::Roof> roof = bench::roof_for(model, ceilings);
+  if (!roof || model.shapes.empty()) return std::nullopt;
+  return bench::place_under(*roof, model);
+}
+
+nb::str json_of(const OpenRecording& self, nb::handle machine) {
+  return to_python_text(without_gil([&, file = path_if_any(machine)] {
+    const std::optional<bench::Roofline> roofline = roofline_of(self, self.model(), file);
+    const Json more{{"roofline", roofline ? roofline_json(*roofline) : Json()},
+                    {"benchmark", result_in(self.recording)}};
+    return report_json(self.summary, self.all_calls(), self.model(), self.job(), more);
+  }));
+}
+
 // What there is of a profile, of layers and of the model's tables.
-nb::dict model_views(const OpenRecording& self, const Stretch& stretch) {
+nb::dict model_views(const OpenRecording& self, const Stretch& stretch, nb::handle machine) {
   const auto part = without_gil(
       [&] { return stretch ? std::optional(summarize_model(self.recording, window_of(stretch))) : std::nullopt; });
   const ModelSummary& model = part ? *part : *without_gil([&] { return &self.model(); });
   nb::dict views;
   views["profile"] = nb::none();
   views["layers"] = nb::none();
-  views["tables"] = to_list(model_tables(model), to_dict);
+  const std::optional<bench::Roofline> roofline = roofline_of(self, model, path_if_any(machine));
+  views["roofline"] = to_sections(roofline ? roofline_sections(*roofline) : std::vector<Section>());
+  std::vector<ReportText> tables = model_tables(model);
+  if (!roofline && !model.shapes.empty() && !tables.empty()) tables.back().footnotes.emplace_back(kHowToGetRoofline);
+  views["tables"] = to_list(tables, to_dict);
   if (!model.samples.sources.empty()) {
     const ProfileView view = profile_view(model);
     views["profile"] = nb::make_tuple(to_dict(view.summary), to_python_text(view.json), to_list(view.tables, to_dict));
@@ -105,16 +130,6 @@ nb::list table_names(const OpenRecording& self) {
   if (!self.call_log().tracks({}).empty()) names.emplace_back("functions");
   for (const auto& [name, frame] : without_gil([&] { return model_frames(self.model()); })) names.push_back(name);
   return to_texts(names);
-}
-
-std::vector<std::string> paths_of(const nb::list& files) {
-  std::vector<std::string> names;
-  for (const nb::handle file : files) names.push_back(from_python_path(file));
-  return names;
-}
-
-std::optional<std::string> path_if_any(nb::handle path) {
-  return path.is_none() ? std::nullopt : std::optional(from_python_path(path));
 }
 
 nb::str merge(const nb::list& recordings, nb::handle path) {
@@ -155,11 +170,9 @@ void bind_recording(nb::module_& module) {
            [](OpenRecording* self, nb::handle path) {
              without_gil([self, name = from_python_path(path)] { new (self) OpenRecording(name); });
            })
-      .def("json",
-           [](const OpenRecording& self) {
-             return to_python_text(
-                 without_gil([&] { return report_json(self.summary, self.all_calls(), self.model(), self.job()); }));
-           })
+      .def("json", json_of, "machine"_a = nb::none())
+      .def("benchmark",
+           [](const OpenRecording& self) { return to_sections(bench_sections(result_in(self.recording))); })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })
       .def("history",
            [](const OpenRecording& self, const std::string& cells) {
@@ -170,7 +183,7 @@ void bind_recording(nb::module_& module) {
       .def("cells_stretch", cells_stretch)
       .def("clock_stretch", clock_stretch)
       .def("calls", calls_view, "stretch"_a = nb::none())
-      .def("model", model_views, "stretch"_a = nb::none())
+      .def("model", model_views, "stretch"_a = nb::none(), "machine"_a = nb::none())
       .def("job", job_view)
       .def("table_names", table_names)
       .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)

@@ -50,6 +50,21 @@ nb::dict to_columns(Frame frame) {
   return columns;
 }
 
+std::vector<std::string> paths_of(const nb::list& files) {
+  std::vector<std::string> names;
+  for (const nb::handle file : files) names.push_back(from_python_path(file));
+  return names;
+}
+
+std::optional<std::string> path_if_any(nb::handle path) {
+  return path.is_none() ? std::nullopt : std::optional(from_python_path(path));
+}
+
+nb::list to_sections(const std::vector<Section>& sections) {
+  return to_list(
+      sections, [](const Section& section) { return nb::make_tuple(to_dict(section.text), to_texts(section.charts)); });
+}
+
 nb::dict to_dict(const ReportText& text) {
   nb::dict parts;
   parts["heading"] = to_texts(text.heading);

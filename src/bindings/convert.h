@@ -5,6 +5,7 @@
 #include "analysis/frames.h"
 #include "analysis/job_facts.h"
 #include "bindings/bindings.h"
+#include "views/charts.h"
 #include "views/footer.h"
 #include "views/report_text.h"
 
@@ -42,6 +43,9 @@ nb::list to_texts(const std::vector<std::string>& texts);
 // Numbers become NumPy arrays, and labels a list of texts with an array of indices.
 nb::dict to_columns(Frame frame);
 nb::dict to_dict(const ReportText& text);
+nb::list to_sections(const std::vector<Section>& sections);
+std::vector<std::string> paths_of(const nb::list& files);
+std::optional<std::string> path_if_any(nb::handle path);
 // As Jupyter's display takes it.
 nb::dict to_bundle(const Twin& twin);
 

@@ -71,6 +71,7 @@ NB_MODULE(_core, module) {
   laptime::bind_learning(module);
   laptime::bind_marshal(module);
   laptime::bind_identity(module);
+  laptime::bind_bench(module);
   laptime::bind_cluster(module);
   laptime::bind_jumper(module);
 }

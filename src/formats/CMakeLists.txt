@@ -5,4 +5,5 @@ laptime_part(formats
           otf2_definitions.cpp otf2_export.cpp otf2_import.cpp otf2_library.cpp otf2_metrics.cpp output_file.cpp
           perfetto_export.cpp speedscope_export.cpp tensorboard_export.cpp text_table.cpp
           gpu_table.cpp model_file.cpp operation_table.cpp
+          bench_file.cpp nccl_lines.cpp nccl_log.cpp sweep_file.cpp
   USES laptime_views)

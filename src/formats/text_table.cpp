@@ -132,7 +132,8 @@ Json parse_json(const std::string& file, std::string_view text) {
       depth +=
           static_cast<int>(text[at] == '[' || text[at] == '{') - static_cast<int>(text[at] == ']' || text[at] == '}');
       if (depth > kDeepestJson)
-        throw invalid(fmt::format("{} is nested more than {} deep, so it is no export of JUmPER", file, kDeepestJson));
+        throw invalid(
+            fmt::format("{} is nested more than {} deep, as no file that laptime reads is", file, kDeepestJson));
     }
   }
   try {

@@ -19,11 +19,8 @@ struct Call {
 };
 
 std::optional<DataType> float_type(const Input& input) {
-  if (lists("float TensorList", input.type)) return DataType::kFp32;
-  if (input.type == "double") return DataType::kFp64;
-  if (lists("c10::Half half", input.type)) return DataType::kFp16;
-  if (lists("c10::BFloat16 bfloat16", input.type)) return DataType::kBf16;
-  return input.type.starts_with("c10::Float8") ? std::optional(DataType::kFp8) : std::nullopt;
+  const std::optional<std::string_view> name = precision_of(input);
+  return name ? std::optional(type_named(*name)) : std::nullopt;
 }
 
 Lowered just(const Operation& operation) { return std::vector<Launches>{{operation}}; }

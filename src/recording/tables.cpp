@@ -233,6 +233,11 @@ const Schema& gpus() {
   return schema;
 }
 
+const Schema& benchmarks() {
+  static const Schema& schema = keep({"benchmarks", {text("result")}});
+  return schema;
+}
+
 const Schema& notes() {
   static const Schema& schema = keep({"notes", {text("topic"), text("detail"), text("remedy"), {"fault"}}});
   return schema;

@@ -46,6 +46,7 @@ const Schema& rank_ends();
 const Schema& job_size();
 const Schema& tasks();
 const Schema& round_trips();
+const Schema& benchmarks();
 const Schema& gpus();
 const Schema& notes();
 const Schema& dropped();

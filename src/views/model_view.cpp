@@ -32,9 +32,7 @@ std::string share_text(Nanos part, Nanos whole) {
 }
 
 std::string rate_text(Figure amount, Nanos time) {
-  if (!amount || time <= 0) return time_text({});
-  const double rate = *amount / static_cast<double>(time);
-  return rate >= 99.95 ? format_count(std::llround(rate)) : fmt::format("{:.3g}", rate);
+  return format_number(amount && time > 0 ? Figure(*amount / static_cast<double>(time)) : std::nullopt);
 }
 
 std::string with_rank(std::optional<std::int64_t> rank, const std::string& label) {

@@ -116,8 +116,10 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
 
 // Lap by lap, since a million of them as one document would take gigabytes.
 std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
-                        const JobFacts& facts) {
-  std::string text = dump(all_but_laps(summary, calls, model, facts));
+                        const JobFacts& facts, const Json& more) {
+  Json report = all_but_laps(summary, calls, model, facts);
+  report.update(more);
+  std::string text = dump(report);
   text.back() = ',';
   text += "\"laps\":[";
   for (const Lap& lap : summary.laps) {

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Sequence
 
 from laptime import _core
-from laptime._cli import counters, kernel, predict, recordings, run, views
+from laptime._cli import bench, counters, kernel, predict, recordings, run, views
 from laptime._cli.parser import CommandError, Parser
 from laptime._session import say
 
@@ -30,6 +30,7 @@ def _parser() -> Parser:
     recordings.add_commands(commands)
     views.add_commands(commands)
     counters.add_command(commands)
+    bench.add_command_group(commands)
     predict.add_command_group(commands)
     kernel.add_command_group(commands)
     return parser

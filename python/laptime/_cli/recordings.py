@@ -13,10 +13,20 @@ _DAY_S = 86_400
 _DEFAULT_AGE_DAYS = 30
 
 
+def add_machine_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--machine",
+        metavar="FILE",
+        type=os.path.expanduser,
+        help="the roofline's ceilings (default: the latest `laptime bench machine` of the recording's host)",
+    )
+
+
 def add_commands(commands: Commands) -> None:
     report = add_command(commands, "report", _report, "show what each lap used", example="laptime report train.lap")
     report.add_argument("recording", metavar="REC", nargs="?", help="default: the latest in LAPTIME_DIR")
     report.add_argument("--html", metavar="FILE", help="write one self-contained page")
+    add_machine_option(report)
 
     listing = add_command(commands, "list", _list, "list the recordings in a folder", example="laptime list .")
 
@@ -43,31 +53,16 @@ def _report(options: argparse.Namespace) -> None:
     if options.html is not None:
         from laptime._views.export import export
 
-        export(recording, "html", options.html)
+        export(recording, "html", options.html, options.machine)
         if not options.json:
             print_json(f"Wrote {options.html}")
             return
     if options.json:
-        print_json(recording.json())
+        print_json(recording.json(options.machine))
     else:
-        from laptime._terminal import print_job, print_report, profile_tables
+        from laptime._terminal import print_recording
 
-        print_report(recording.text())
-        if (job := recording.job()) is not None:
-            print()
-            print_job(job)
-        calls, model = recording.calls(), recording.model()
-        profile = profile_tables(model["profile"]) if model["profile"] is not None else []
-        layers = [text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]]
-        for table in [
-            *recording.counters(),
-            *(calls[:1] if calls is not None else ()),
-            *profile,
-            *layers,
-            *model["tables"],
-        ]:
-            print()
-            print_report(table)
+        print_recording(recording, options.machine)
 
 
 def _folder(options: argparse.Namespace) -> str:

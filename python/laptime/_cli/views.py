@@ -58,8 +58,8 @@ def add_commands(commands: Commands) -> None:
         commands,
         "import",
         _import,
-        "make a recording of the traces of PyTorch, TensorFlow, JAX, rocprof or Score-P, of JUmPER's exports, or of "
-        "the recordings of a job's hosts",
+        "make a recording of the traces of PyTorch, TensorFlow, JAX, rocprof or Score-P, of JUmPER's exports, of "
+        "nccl-tests' logs, or of the recordings of a job's hosts",
         example="laptime import session.zip -o old.lap\nlaptime import scorep-results/traces.otf2 -o solver.lap\n"
         "laptime import logs/*.pt.trace.json.gz -o train.lap\nlaptime import node*/train.lap -o train.lap",
     )

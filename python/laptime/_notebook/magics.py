@@ -6,12 +6,13 @@ import argparse
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
 from laptime._cli.gpu_options import add_gpu_options, predict_with, setting_of
+from laptime._cli.recordings import add_machine_option
 from laptime._cli.trace_filters import add_counters, add_profile_rate, add_trace_filters, counters_of, trace_options_of
 from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
@@ -34,8 +35,9 @@ class LaptimeMagics(Magics):
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | trace | calls | profile | count | predict | attach |
-        detach | ranks | export | on | off, and %%laptime trace | profile | count | isolate. Each takes --help."""
+        """%laptime report | plot | live | history | diff | trace | calls | profile | roofline | count | predict |
+        attach | detach | ranks | export | on | off, and %%laptime trace | profile | count | isolate. Each takes
+        --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -57,6 +59,7 @@ class LaptimeMagics(Magics):
         report.add_argument("recording", nargs="?", metavar="REC", help="another recording, such as an imported trace")
         report.add_argument("--json", action="store_true")
         report.add_argument("--html", metavar="FILE", help="write the whole report as one page")
+        add_machine_option(report)
 
         plot = add("plot", self._plot, "a timeline of the cells")
         plot.add_argument("recording", nargs="?", metavar="REC", help="another recording")
@@ -91,6 +94,11 @@ class LaptimeMagics(Magics):
         profile.add_argument(
             "--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last"
         )
+
+        roofline = add("roofline", self._roofline, "the profiled operators and layers under the machine's ceilings")
+        roofline.add_argument("recording", nargs="?", metavar="REC", help="another recording")
+        roofline.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first to the last")
+        add_machine_option(roofline)
 
         count = add("count", self._count, "count events for each of the next cells")
         count.add_argument("switch", choices=["on", "off"])
@@ -128,7 +136,7 @@ class LaptimeMagics(Magics):
         add("off", self._off, "hide footers and stop the live view; recording goes on")
         return parser
 
-    def _write(self, recording: _core.Recording, kind: str, path: str, **timeline: object) -> None:
+    def _write(self, recording: _core.Recording, kind: str, path: str, **timeline: Any) -> None:
         from laptime._views.export import export
 
         print("Wrote", listed(export(recording, kind, os.path.expanduser(path), **timeline)))
@@ -136,10 +144,10 @@ class LaptimeMagics(Magics):
     def _report(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)
         if options.html:
-            self._write(recording, "html", options.html)
+            self._write(recording, "html", options.html, machine=options.machine)
         elif options.json:
-            print(recording.json())
-        else:
+            print(recording.json(options.machine))
+        elif not self._notebook.show_sections(recording.benchmark()):
             text = recording.text()
             text["footnotes"].append(f"Recorded in {options.recording or self._notebook.path}")
             self._notebook.show_table(text)
@@ -147,7 +155,7 @@ class LaptimeMagics(Magics):
             for table in recording.counters():
                 self._notebook.show_table(table)
             self._notebook.show_calls(recording)
-            self._notebook.show_model(recording)
+            self._notebook.show_model(recording, None, options.machine)
 
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
@@ -181,6 +189,15 @@ class LaptimeMagics(Magics):
         recording = self._notebook.open()
         if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):
             raise ValueError("nothing was profiled there; begin a cell with %%laptime profile")
+
+    def _roofline(self, options: argparse.Namespace) -> None:
+        recording = self._open(options.recording)
+        views = recording.model(recording.cells_stretch(options.cells), options.machine)
+        if not self._notebook.show_sections(views["roofline"]):
+            raise ValueError(
+                "a roofline needs a model's profile, from %%laptime profile, and the machine's ceilings, from "
+                "`!laptime bench machine --quick`"
+            )
 
     def _calls(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)

@@ -149,6 +149,15 @@ class Notebook:
         plain = report_as_text(text, with_code=open_code)
         self.show({"text/html": html.table(text, open_code=open_code), "text/plain": plain})
 
+    def show_sections(self, sections: list[_core._Section]) -> bool:
+        """False if there are none."""
+        from laptime._terminal import sections_as_text
+        from laptime._views import html
+
+        if sections:
+            self.show({"text/html": html.sections(sections), "text/plain": sections_as_text(sections)})
+        return bool(sections)
+
     def show_job(self, recording: _core.Recording) -> bool:
         """False for a single process."""
         from laptime._terminal import job_as_text
@@ -167,12 +176,14 @@ class Notebook:
             self.show({"text/html": html.calls(*calls), "text/plain": report_as_text(calls[0])})
         return calls is not None
 
-    def show_model(self, recording: _core.Recording, stretch: _core._Stretch = None) -> bool:
+    def show_model(
+        self, recording: _core.Recording, stretch: _core._Stretch = None, machine: str | None = None
+    ) -> bool:
         """False if there is neither a profile nor an imported trace."""
         from laptime._terminal import profile_tables, report_as_text
         from laptime._views import html
 
-        views = recording.model(stretch)
+        views = recording.model(stretch, machine)
         if (profile := views["profile"]) is not None:
             plain = "\n\n".join(map(report_as_text, profile_tables(profile)))
             self.show({"text/html": html.calls(*profile), "text/plain": plain})
@@ -180,6 +191,7 @@ class Notebook:
             self.show({"text/html": html.calls(*layers), "text/plain": report_as_text(layers[0])})
         for table in views["tables"]:
             self.show_table(table)
+        self.show_sections(views["roofline"])
         return profile is not None or layers is not None
 
     def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:

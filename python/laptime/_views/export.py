@@ -25,12 +25,12 @@ def export_trace(recording: _core.Recording, kind: str, path: str, stretch: _cor
     return os.path.join(path, "traces.otf2") if kind == "otf2" else path
 
 
-def export(recording: _core.Recording, kind: str, path: str, **timeline: Any) -> list[str]:
+def export(recording: _core.Recording, kind: str, path: str, machine: str | None = None, **timeline: Any) -> list[str]:
     """Returns the files that it wrote. Tables go into the folder `path`."""
     if kind == "html":
         from laptime._views import html
 
-        _core.write_file(path, html.page(recording).encode())
+        _core.write_file(path, html.page(recording, machine).encode())
         return [path]
     if kind in ("png", "svg"):
         from laptime._views import image

@@ -56,12 +56,18 @@ def job(view: _core._JobView) -> str:
     return _templates().get_template("job.html").render(view=view)
 
 
+def sections(parts: Sequence[_core._Section], *, page: bool = False) -> str:
+    return _templates().get_template("sections.html").render(sections=parts, page=page)
+
+
 def prediction(native: _core.Prediction, *, page: bool = False) -> str:
     template = _templates().get_template("prediction.html")
     return template.render(text=native.text(), chart=native.chart(), details=native.details(), page=page)
 
 
-def page(recording: _core.Recording) -> str:
+def page(recording: _core.Recording, machine: str | None = None) -> str:
+    if benchmark := recording.benchmark():
+        return sections(benchmark, page=True)
     try:
         levels = recording.levels()
     except ValueError:
@@ -79,7 +85,7 @@ def page(recording: _core.Recording) -> str:
             job=recording.job(),
             counters=recording.counters(),
             calls=recording.calls(),
-            model=recording.model(),
+            model=recording.model(None, machine),
             timelines=[timeline for timeline, _ in drawn],
             strips=drawn[0][1]["text/html"] if drawn else "",
             library=_plotly_source() if drawn else "",

@@ -1,0 +1,162 @@
+"""Inside a process that measures."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import datetime
+import json
+import os
+import re
+import resource
+import signal
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+import torch.distributed as dist
+
+from laptime import _core
+from laptime._bench.sweep import Measured, Setting, failure
+
+_PR_SET_PDEATHSIG = 1
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|cannot allocate memory|bad_alloc|ALLOC_FAILED", re.I)
+
+
+class UnsupportedError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Seat:
+    rank: int
+    size: int
+    gpu: int | None
+    cpus: Sequence[int]  # to stay on; empty for any
+    host_cpus: Sequence[int]  # of all its host's ranks
+    memory_bytes: int | None
+    meeting: str  # a file, or under a launcher a prefix in the job's store
+    is_launched: bool
+    timeout_s: float
+
+
+def _status_bytes(key: str) -> int:
+    found = re.search(rf"^{key}:\s*(\d+)", Path("/proc/self/status").read_text(errors="replace"), re.M)
+    return int(found[1]) << 10 if found else 0
+
+
+class Rank:
+    def __init__(self, seat: Seat) -> None:
+        self.number, self.size, self._seat = seat.rank, seat.size, seat
+        self.device = torch.device("cpu") if seat.gpu is None else torch.device("cuda", seat.gpu)
+        if seat.gpu is not None:
+            torch.cuda.set_device(self.device)
+
+    def join(self) -> None:
+        seat, timeout = self._seat, datetime.timedelta(seconds=self._seat.timeout_s)
+        store: dist.Store
+        if seat.is_launched:
+            address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+            store = dist.PrefixStore(seat.meeting, dist.TCPStore(address, port, is_master=False, timeout=timeout))
+        else:
+            # The ranks of one host need not listen on the network.
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+            store = dist.FileStore(seat.meeting, seat.size)
+            store.set_timeout(timeout)
+        backend = "gloo" if seat.gpu is None else "nccl"
+        dist.init_process_group(backend, store=store, rank=seat.rank, world_size=seat.size, timeout=timeout)
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def _wait_for_device(self) -> None:
+        if self.device.type != "cpu":
+            torch.cuda.synchronize(self.device)
+
+    def _longest(self, seconds: float) -> float:
+        if self.size == 1:
+            return seconds
+        value = torch.tensor([seconds], dtype=torch.float64, device=self.device)
+        dist.all_reduce(value, dist.ReduceOp.MAX)
+        return value.item()
+
+    def time(self, step: Callable[[], object], seconds: float, *, with_energy: bool = False) -> Measured:
+        """Every rank calls it, and a round takes as long as it took the slowest."""
+        host = socket.gethostname()
+        leads_host = self.gather(host).index(host) == self.number
+        meter = _core.EnergyMeter() if with_energy and leads_host else None
+        trial, load, cpu_before = _core.Trial(seconds), None, 0.0
+        while steps := trial.next_round():
+            self._wait_for_device()
+            joules_before, began = meter and meter.joules(), time.perf_counter()
+            for _ in range(steps):
+                step()
+            self._wait_for_device()
+            took, joules = time.perf_counter() - began, meter and meter.joules()
+            used = None if joules is None or joules_before is None else joules - joules_before
+            trial.add_round(steps, self._longest(took), used)
+            # The first round may compile, in processes that would count as strangers.
+            if load is None:
+                load, cpu_before = _core.LoadWatch(list(self._seat.host_cpus)), time.process_time()
+        timing: Measured = json.loads(trial.timing())
+        energy = timing.pop("energy_j") if leads_host else 0
+        ranks = self.gather((host, time.process_time() - cpu_before, energy))
+        if with_energy:
+            energies = [joules for _, _, joules in ranks]
+            timing["energy_j"] = None if None in energies else sum(energies)
+        own_cpu_s = sum(cpu_s for place, cpu_s, _ in ranks if place == host)
+        return timing | {"foreign_load": load and load.foreign_share(own_cpu_s)}
+
+    def peak_memory(self) -> int:
+        """The highest of all ranks."""
+        own = _status_bytes("VmHWM") if self.device.type == "cpu" else torch.cuda.max_memory_allocated(self.device)
+        return int(max(self.gather(own)))
+
+
+Measure: TypeAlias = Callable[[Rank, Setting], Measured]
+
+
+def _settle(seat: Seat) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.dup2(2, 1)  # what a model prints must not mix with --json
+    if seat.cpus:
+        os.sched_setaffinity(0, seat.cpus)
+    # A batch that is too large should fail here, and never cost another program its life.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if seat.memory_bytes is not None:
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        wanted = _status_bytes("VmData") + seat.memory_bytes
+        resource.setrlimit(resource.RLIMIT_DATA, (wanted if soft < 0 else min(soft, wanted), hard))
+
+
+def _explain(error: BaseException) -> Measured:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    words = re.sub(r"^\[[^\]]*\]\s*", "", lines[0])[:300] if lines else ""
+    if isinstance(error, UnsupportedError):
+        return failure("unsupported", words)
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return failure("out-of-memory", "an allocation failed")
+    return failure("failed", f"{type(error).__name__}: {words}")
+
+
+def serve(seat: Seat, measure: Measure, settings: Sequence[Setting], pipe: Connection) -> None:
+    """Sends what it has measured for each setting, until one fails."""
+    try:
+        _settle(seat)
+        rank = Rank(seat)
+        for setting in settings:
+            pipe.send(measure(rank, setting))
+    except (Exception, SystemExit) as error:
+        pipe.send(_explain(error))
+    # An orderly exit would wait for ranks that may be gone. The parent ends it once all have answered.
+    signal.pause()
