@@ -82,7 +82,12 @@ def projection():
     for projected in bench("compare", "models.json", "links.json", "--ranks", "2")[0]["projections"]:
         expected, measured = (projected["steps"][0][key] for key in ("projected_time_s", "measured_time_s"))
         errors.append(expected / measured - 1)
-        row(projected["setting"]["model"], f"{expected * 1e3:,.0f} ms", f"{measured * 1e3:,.0f} ms", f"{errors[-1]:+.0%}")
+        row(
+            projected["setting"]["model"],
+            f"{expected * 1e3:,.0f} ms",
+            f"{measured * 1e3:,.0f} ms",
+            f"{errors[-1]:+.0%}",
+        )
     row("median", "", "", f"{statistics.median(map(abs, errors)):.0%}")
 
 

@@ -30,10 +30,12 @@ using testing::IsEmpty;
 TEST(Kernels, DoTheArithmeticThatTheyClaim) {
   // Sums, passes, and FLOPs of one instruction.
   const std::map<std::string, double> expected{
-      {"SSE2 fp64", 12 * 20'000 * 4},     {"SSE2 fp32", 12 * 20'000 * 8},        {"AVX2 fp64", 12 * 20'000 * 8},
-      {"AVX2 fp32", 12 * 20'000 * 16},    {"AVX-512 fp64", 24 * 20'000 * 16},    {"AVX-512 fp32", 24 * 20'000 * 32},
-      {"NEON fp64", 24 * 20'000 * 4},     {"NEON fp32", 24 * 20'000 * 8},        {"AVX-512 FP16 fp16", 24 * 2000 * 64},
-      {"NEON FP16 fp16", 24 * 2000 * 16}, {"AVX-512 BF16 bf16", 24 * 10'000 * 64}, {"NEON BF16 bf16", 24 * 10'000 * 32},
+      {"SSE2 fp64", 12 * 20'000 * 4},          {"SSE2 fp32", 12 * 20'000 * 8},
+      {"AVX2 fp64", 12 * 20'000 * 8},          {"AVX2 fp32", 12 * 20'000 * 16},
+      {"AVX-512 fp64", 24 * 20'000 * 16},      {"AVX-512 fp32", 24 * 20'000 * 32},
+      {"NEON fp64", 24 * 20'000 * 4},          {"NEON fp32", 24 * 20'000 * 8},
+      {"AVX-512 FP16 fp16", 24 * 2000 * 64},   {"NEON FP16 fp16", 24 * 2000 * 16},
+      {"AVX-512 BF16 bf16", 24 * 10'000 * 64}, {"NEON BF16 bf16", 24 * 10'000 * 32},
       {"AMX bf16", 4 * 5000 * 16'384}};
   ASSERT_GE(flop_kernels().size(), 2);
   for (const FlopKernel& kernel : flop_kernels())
@@ -48,7 +50,8 @@ TEST(Kernels, TouchExactlyTheirArrays) {
     kernel.run({memory.data(), &memory[2 * kCount], &memory[3 * kCount], kCount * sizeof(double)}, 2);
     for (std::size_t index = 0; index < memory.size(); ++index) {
       std::size_t wanted = index;
-      if (index < kCount && kernel.arrays > 1) wanted = index + 2 * kCount + (kernel.arrays == 3 ? 3 * (index + 3 * kCount) : 0);
+      if (index < kCount && kernel.arrays > 1)
+        wanted = index + 2 * kCount + (kernel.arrays == 3 ? 3 * (index + 3 * kCount) : 0);
       ASSERT_EQ(memory[index], wanted) << kernel.name << " at " << index;
     }
   }
@@ -79,8 +82,10 @@ void write_hybrid(const Scratch& machine) {
     const std::string folder = fmt::format("sys/devices/system/cpu/cpu{}/", cpu);
     const std::string core = cpu < 4 ? fmt::format("{}-{}", cpu / 2 * 2, cpu / 2 * 2 + 1) : std::to_string(cpu);
     machine.write(folder + "topology/thread_siblings_list", core);
-    const std::vector<std::array<std::string, 4>> caches{{"1", "Data", cpu < 4 ? "48K" : "32K", core}, {"1", "Instruction", "64K", core},
-        {"2", "Unified", "2048K", cpu < 4 ? core : "4-7"}, {"3", "Unified", "24576K", "0-7"}};
+    const std::vector<std::array<std::string, 4>> caches{{"1", "Data", cpu < 4 ? "48K" : "32K", core},
+                                                         {"1", "Instruction", "64K", core},
+                                                         {"2", "Unified", "2048K", cpu < 4 ? core : "4-7"},
+                                                         {"3", "Unified", "24576K", "0-7"}};
     for (int index = 0; const auto& values : caches) {
       for (std::size_t file = 0; const char* name : {"level", "type", "size", "shared_cpu_list"})
         machine.write(fmt::format("{}cache/index{}/{}", folder, index, name), values[file++] + "\n");
@@ -137,7 +142,8 @@ Timing time_steps(double budget_s, const std::function<double(int)>& seconds_of)
 
 TEST(Trial, LeavesOutAWarmUpOfAnyLength) {
   for (const int slow : {1, 4, 12}) {
-    const Timing timing = time_steps(4, [&](int step) { return step == 0 ? 30 : 0.1 + (step < slow ? 0.05 : 0) + 1e-4 * (step % 3); });
+    const Timing timing =
+        time_steps(4, [&](int step) { return step == 0 ? 30 : 0.1 + (step < slow ? 0.05 : 0) + 1e-4 * (step % 3); });
     EXPECT_EQ(timing.warm_up_steps, slow);
     EXPECT_NEAR(timing.seconds, 0.1, 2e-4);
     EXPECT_THAT(timing.joules, near(5, 0.01));
@@ -157,7 +163,9 @@ TEST(Trial, ItsIntervalHoldsTheTruthAsOftenAsItSays) {
   EXPECT_LT(held, 200);
 }
 
-TEST(Trial, SaysWhenAStepNeverSettles) { EXPECT_FALSE(time_steps(1, [](int step) { return 0.01 * std::pow(1.02, step); }).settled); }
+TEST(Trial, SaysWhenAStepNeverSettles) {
+  EXPECT_FALSE(time_steps(1, [](int step) { return 0.01 * std::pow(1.02, step); }).settled);
+}
 
 Json links(double ranks, double latency_s, double busbw, const std::string& host = "a") {
   Json result = new_result(kCollectives, {{"host", host}}, Json::object());
@@ -187,14 +195,20 @@ struct Step {
 };
 
 Json setting_of(const Step& step) {
-  return {{"model", "m"}, {"mode", "train"}, {"batch", step.batch}, {"precision", "fp32"}, {"threads", step.threads}, {"compiled", false}, {"ranks", step.ranks}};
+  return {{"model", "m"},        {"mode", "train"},         {"batch", step.batch},
+          {"precision", "fp32"}, {"threads", step.threads}, {"compiled", false},
+          {"ranks", step.ranks}};
 }
 
 Json models(const std::vector<Step>& steps) {
   Json result = new_result(kModels, {{"host", "a"}}, Json::object());
   for (const Step& step : steps) {
-    const Json timed{{"time_s", step.seconds}, {"time_low_s", step.seconds / step.spread}, {"time_high_s", step.seconds * step.spread}, {"gradient_bytes", 1e8}};
-    result["points"].push_back(complete_point(kModels, setting_of(step), step.seconds > 0 ? timed : failure(kOutOfMemory, "")));
+    const Json timed{{"time_s", step.seconds},
+                     {"time_low_s", step.seconds / step.spread},
+                     {"time_high_s", step.seconds * step.spread},
+                     {"gradient_bytes", 1e8}};
+    result["points"].push_back(
+        complete_point(kModels, setting_of(step), step.seconds > 0 ? timed : failure(kOutOfMemory, "")));
   }
   result["complete"] = true;
   summarize(result);
@@ -233,7 +247,8 @@ TEST(Comparison, TheGateStopsWhatIsClearlySlowerOrNoLongerRuns) {
 }
 
 TEST(Projection, AddsTheGradientsTravelToTheStep) {
-  const std::vector<Named> results{{"m", models({{}, {.seconds = 1.2, .ranks = 2}})}, {"far", links(2, 1, 1, "b")}, {"near", links(2, 1e-3, 1e9)}};
+  const std::vector<Named> results{
+      {"m", models({{}, {.seconds = 1.2, .ranks = 2}})}, {"far", links(2, 1, 1, "b")}, {"near", links(2, 1e-3, 1e9)}};
   const Comparison comparison = compare(results, {.ranks = {4}});
   const std::vector<ProjectedStep>& steps = comparison.projections.at(0).steps;
   // Five buckets; a ring of four has three times the hops of one of two.
@@ -241,18 +256,21 @@ TEST(Projection, AddsTheGradientsTravelToTheStep) {
   EXPECT_THAT(steps[0].measured_s, near(1.2));
   EXPECT_NEAR(steps[1].seconds, 1 + 5 * 3e-3 + 0.15, 1e-6);
   // A GPU hides all but the last bucket behind the backward pass.
-  EXPECT_THAT(projected_seconds(comparison.projections[0].alone, fit_links(results[2].result["points"])[0], 2, true), near(1.021, 1e-6));
+  EXPECT_THAT(projected_seconds(comparison.projections[0].alone, fit_links(results[2].result["points"])[0], 2, true),
+              near(1.021, 1e-6));
 }
 
 TEST(Result, NoValueOfAnyKeyBreaksAView) {
   const std::vector<Json> odd{nullptr, -1, 0, 1e308, 1e-300, "<b>", true, Json::array(), Json::object()};
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   for (int run = 0; run < 60; ++run) {
-    std::vector<Named> results{{"a", models({{}, {.batch = 16}, {.ranks = 2}})}, {"b", links(2, 1e-3, 1e9)}, {"c", models({{}})}};
+    std::vector<Named> results{
+        {"a", models({{}, {.batch = 16}, {.ranks = 2}})}, {"b", links(2, 1e-3, 1e9)}, {"c", models({{}})}};
     for (Named& named : results) {
       const Json flat = named.result.flatten();
       for (const auto& item : flat.items()) {
-        if (random() % 8 == 0 && item.key() != "/kind") named.result[Json::json_pointer(item.key())] = odd[random() % odd.size()];
+        if (random() % 8 == 0 && item.key() != "/kind")
+          named.result[Json::json_pointer(item.key())] = odd[random() % odd.size()];
       }
       EXPECT_FALSE(bench_sections(named.result).empty());
     }
@@ -265,7 +283,9 @@ TEST(Result, NoValueOfAnyKeyBreaksAView) {
 TEST(SweepFile, GoesOnWithWhatIsMissingOrFailed) {
   const Scratch scratch;
   const Variable folder("LAPTIME_DIR", scratch.path().c_str());
-  const auto fresh = [](bool quick, const char* torch = "2") { return new_result(kModels, {{"software", {{"torch", torch}}}}, {{"quick", quick}}); };
+  const auto fresh = [](bool quick, const char* torch = "2") {
+    return new_result(kModels, {{"software", {{"torch", torch}}}}, {{"quick", quick}});
+  };
   SweepFile first(std::nullopt, fresh(true), false);
   first.add(setting_of({.batch = 1}), {{"time_s", 1}});
   first.add(setting_of({.batch = 2}), failure(kFailed, "died"));
@@ -296,7 +316,8 @@ TEST(Roofline, EachCallMeetsTheCeilingOfItsTypeAndOfTheLevelThatHoldsIt) {
                   {"aten::mul", "float[1000];float[1000]", 0, 1, 1200}};
   const Roofline roofline = place_under(roof, model);
   std::vector<std::string> found;
-  for (const Placed& placed : roofline.operators) found.push_back(fmt::format("{} {} {:.2f}", placed.type, placed.bound, placed.least_s / placed.seconds));
+  for (const Placed& placed : roofline.operators)
+    found.push_back(fmt::format("{} {} {:.2f}", placed.type, placed.bound, placed.least_s / placed.seconds));
   EXPECT_THAT(found, ElementsAre("fp64 compute 0.50", "fp32 memory 0.50", "fp32 l2 0.10"));
   ASSERT_EQ(roofline.layers.size(), 1);
   EXPECT_EQ(roofline.layers[0].flops, 4e9);

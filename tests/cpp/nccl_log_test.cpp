@@ -14,13 +14,15 @@ namespace {
 
 using bench::number_at;
 
-constexpr std::string_view kHead = R"(# nThread 1 nGpus 1 minBytes 1024 maxBytes 1073741824 step: 1024(factor) warmup iters: 1 iters: 20
+constexpr std::string_view kHead =
+    R"(# nThread 1 nGpus 1 minBytes 1024 maxBytes 1073741824 step: 1024(factor) warmup iters: 1 iters: 20
 #  Rank  0 Group  0 Pid     11 on      node1 device  0 [0000:04:00] NVIDIA H100 80GB HBM3
 #  Rank  1 Group  0 Pid     12 on      node1 device  1 [0000:05:00] NVIDIA H100 80GB HBM3
 #  Rank  2 Group  0 Pid     11 on      node2 device  0 [0000:04:00] NVIDIA H100 80GB HBM3
 #  Rank  3 Group  0 Pid     12 on      node2 device  1 [0000:05:00] NVIDIA H100 80GB HBM3
 )";
-constexpr std::string_view kTable = R"(#       size         count      type   redop    root     time   algbw   busbw  #wrong     time   algbw   busbw  #wrong
+constexpr std::string_view kTable =
+    R"(#       size         count      type   redop    root     time   algbw   busbw  #wrong     time   algbw   busbw  #wrong
 #        (B)    (elements)                               (us)  (GB/s)  (GB/s)             (us)  (GB/s)  (GB/s)
         1024           256     float     sum      -1    20.00    0.05    0.08       0    21.00    0.05    0.07       0
      1048576        262144     float     sum      -1    30.00   34.95   52.43       0    31.00   33.83   50.74       0
@@ -58,7 +60,8 @@ TEST(NcclLog, ReadsTheNewLayout) {
   const Json result = read_nccl_log("a.log", log_text());
   EXPECT_EQ(result["system"]["hosts"], 2);
   EXPECT_EQ(result["system"]["gpus"][1]["name"], "NVIDIA H100 80GB HBM3");
-  EXPECT_EQ(bench::describe_setting(bench::pick(result["points"][1], bench::setting_keys("collectives"))), "all-reduce, 4 ranks, fp32, 1.00 MiB");
+  EXPECT_EQ(bench::describe_setting(bench::pick(result["points"][1], bench::setting_keys("collectives"))),
+            "all-reduce, 4 ranks, fp32, 1.00 MiB");
   EXPECT_THAT(number_at(result["fits"][0], "latency_s"), near(20e-6, 1e-6));
   EXPECT_THAT(number_at(result["fits"][0], "busbw_bytes_per_s"), near(150e9, 1e9));
 }
@@ -68,13 +71,18 @@ TEST(NcclLog, WhatLaunchersAndNcclAddChangesNothing) {
   std::vector<std::string> variants{
       replaced(clean, "\n", "\r\n"),
       replaced(clean, "\n", "\nsrun: step 3 of 4 is ready\n\n12 34\n"),
-      replaced(clean, "-1    20.00", "-1node1:11:11 [0] NCCL INFO Launch mode Parallel\nnode2:12:40 [1] NCCL INFO Connected all rings\n    20.00"),
+      replaced(
+          clean, "-1    20.00",
+          "-1node1:11:11 [0] NCCL INFO Launch mode Parallel\nnode2:12:40 [1] NCCL INFO Connected all rings\n    20.00"),
       replaced(clean, "52.43       0", "52.43       0node1:11:11 [0] NCCL INFO comm 0x1 rank 0\n"),
-      replaced(replaced(replaced(clean, "#wrong", "#wrong i_min i_max"), "       0", "       0  1.00  2.00"), "\n", " 2026-01-02 03:04:05\n"),
+      replaced(replaced(replaced(clean, "#wrong", "#wrong i_min i_max"), "       0", "       0  1.00  2.00"), "\n",
+               " 2026-01-02 03:04:05\n"),
       std::string(kTable)};
-  for (const std::string prefix : {"[1,0]<stdout>:", " 0: ", "node1: ", "[default0]:", "2026-01-02T03:04:05Z 17 ", "\x1B[32m"})
+  for (const std::string prefix :
+       {"[1,0]<stdout>:", " 0: ", "node1: ", "[default0]:", "2026-01-02T03:04:05Z 17 ", "\x1B[32m"})
     variants.push_back(prefix + replaced(clean, "\n", "\n" + prefix));
-  for (const std::string& text : variants) EXPECT_EQ(read_nccl_log("a.log", text)["points"], read_nccl_log("a.log", clean)["points"]) << text;
+  for (const std::string& text : variants)
+    EXPECT_EQ(read_nccl_log("a.log", text)["points"], read_nccl_log("a.log", clean)["points"]) << text;
 }
 
 TEST(NcclLog, SaysWhatIsWrongOrMissing) {

@@ -149,7 +149,9 @@ def test_a_sweep_goes_on_past_what_does_not_fit_or_is_lacking():
     statuses = [point["status"] for point in result["points"]]
     assert statuses == ["unsupported", "out-of-memory", "unsupported", "ok", "unsupported", "ok"]
     # Its input and its output.
-    assert result["points"][3]["peak_memory_bytes"] - result["points"][5]["peak_memory_bytes"] == pytest.approx(4e8, 0.1)
+    assert result["points"][3]["peak_memory_bytes"] - result["points"][5]["peak_memory_bytes"] == pytest.approx(
+        4e8, 0.1
+    )
 
 
 def test_a_dead_or_frozen_rank_costs_one_point():
@@ -201,7 +203,6 @@ def test_every_built_in_model_trains_and_infers_and_one_compiles():
 
 def test_a_gpus_kernels_count_their_work():
     import torch
-
     from laptime._bench import gpu
 
     step, flops = gpu.product("fp64", 64, torch.device("cpu"))
@@ -272,4 +273,6 @@ int main() { for (auto kernel : laptime::bench::flop_kernels()) std::printf("%s 
     subprocess.run(["aarch64-linux-gnu-g++", *flags, f"-I{ROOT}/src", "main.cpp", *sources], check=True)
     expected = ["fp64 1920000", "fp32 3840000", "fp16 768000", "bf16 7680000"]
     for cpu, count in (("max", 4), ("cortex-a72", 2)):
-        assert subprocess.check_output(["qemu-aarch64", "-cpu", cpu, "a.out"], text=True).splitlines() == expected[:count]
+        assert (
+            subprocess.check_output(["qemu-aarch64", "-cpu", cpu, "a.out"], text=True).splitlines() == expected[:count]
+        )

@@ -89,11 +89,10 @@ class Crew:
         places = self._job.exchange([socket.gethostname(), self.cores])
         return max(min(len(place[1]) // places.count(place) for place in places), 1)
 
-    def _seats(self, ranks: int, threads: int, folder: str) -> list[Seat]:
+    def _seats(self, ranks: int, folder: str) -> list[Seat]:
         self._meetings += 1
         on_host = self._hosts.count(socket.gethostname()) if self._job else ranks
         room = None if self.gpus else _core.memory_room()
-        pins = self._job is None and not self.gpus and ranks > 1 and ranks * threads <= len(self.cores)
         seats = []
         for rank in [self._job.rank] if self._job else range(ranks):
             place = self._hosts[:rank].count(socket.gethostname()) if self._job else rank
@@ -101,8 +100,6 @@ class Crew:
                 rank=rank,
                 size=ranks,
                 gpu=place % self.gpus if self.gpus else None,
-                cpus=self.cores[place * threads :][:threads] if pins else [],
-                host_cpus=sorted(os.sched_getaffinity(0)),
                 memory_bytes=None if room is None else room // on_host,
                 meeting=f"laptime-meeting{self._meetings}" if self._job else os.path.join(folder, "store"),
                 is_launched=self._job is not None,
@@ -142,14 +139,14 @@ class Crew:
 
     def _measure(self, measure: Measure, settings: Sequence[Setting]) -> Iterator[Measured]:
         """With one set of processes, which ends at the first setting that doesn't succeed."""
-        ranks, threads = settings[0].get("ranks", 1), settings[0].get("threads", 1)
+        ranks = settings[0].get("ranks", 1)
         if self._job is None and 0 < self.gpus < ranks:
             yield failure("unsupported", f"there are only {self.gpus} GPUs")
             return
         members: dict[Connection, tuple[int, BaseProcess]] = {}
         with tempfile.TemporaryDirectory(prefix="laptime-") as folder:
             try:
-                for seat in self._seats(ranks, threads, folder):
+                for seat in self._seats(ranks, folder):
                     ours, theirs = self._context.Pipe(duplex=False)
                     process = self._context.Process(target=serve, args=(seat, measure, settings, theirs))
                     process.start()

@@ -37,8 +37,6 @@ class Seat:
     rank: int
     size: int
     gpu: int | None
-    cpus: Sequence[int]  # to stay on; empty for any
-    host_cpus: Sequence[int]  # of all its host's ranks
     memory_bytes: int | None
     meeting: str  # a file, or under a launcher a prefix in the job's store
     is_launched: bool
@@ -106,7 +104,7 @@ class Rank:
             trial.add_round(steps, self._longest(took), used)
             # The first round may compile, in processes that would count as strangers.
             if load is None:
-                load, cpu_before = _core.LoadWatch(list(self._seat.host_cpus)), time.process_time()
+                load, cpu_before = _core.LoadWatch(sorted(os.sched_getaffinity(0))), time.process_time()
         timing: Measured = json.loads(trial.timing())
         energy = timing.pop("energy_j") if leads_host else 0
         ranks = self.gather((host, time.process_time() - cpu_before, energy))
@@ -128,8 +126,6 @@ Measure: TypeAlias = Callable[[Rank, Setting], Measured]
 def _settle(seat: Seat) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     os.dup2(2, 1)  # what a model prints must not mix with --json
-    if seat.cpus:
-        os.sched_setaffinity(0, seat.cpus)
     # A batch that is too large should fail here, and never cost another program its life.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
