@@ -214,7 +214,7 @@ def test_a_gpus_kernels_count_their_work():
 
 
 def test_logs_are_imported_and_gate_a_regression():
-    logs = sorted(shared_data("traces/nccl-tests-a100").glob("*.log"))
+    logs = sorted(Path(shared_data("traces/nccl-tests-a100")).glob("*.log"))
     assert cli("import", *logs, "-o", "run.lap").returncode == 0
     assert cli("import", *logs, "-o", "old.json").returncode == 0
     result = report()["benchmark"]

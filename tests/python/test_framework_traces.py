@@ -96,7 +96,7 @@ def write_known(name="trace.json", **options):
 
 
 def in_us(entry):
-    return {key[:-2]: round(value / US, 3) for key, value in entry.items() if key.endswith("_s")}
+    return {key[:-2]: round(value / US, 3) for key, value in entry.items() if key.endswith("_s") and value is not None}
 
 
 def test_a_trace_with_known_answers():

@@ -91,15 +91,15 @@ class Rank:
         """Every rank calls it, and a round takes as long as it took the slowest."""
         host = socket.gethostname()
         leads_host = self.gather(host).index(host) == self.number
-        meter = _core.EnergyMeter() if with_energy and leads_host else None
+        read_joules = _core.EnergyMeter().joules if with_energy and leads_host else lambda: None
         trial, load, cpu_before = _core.Trial(seconds), None, 0.0
         while steps := trial.next_round():
             self._wait_for_device()
-            joules_before, began = meter and meter.joules(), time.perf_counter()
+            joules_before, began = read_joules(), time.perf_counter()
             for _ in range(steps):
                 step()
             self._wait_for_device()
-            took, joules = time.perf_counter() - began, meter and meter.joules()
+            took, joules = time.perf_counter() - began, read_joules()
             used = None if joules is None or joules_before is None else joules - joules_before
             trial.add_round(steps, self._longest(took), used)
             # The first round may compile, in processes that would count as strangers.
