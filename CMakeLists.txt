@@ -39,7 +39,7 @@ function(laptime_part name)
 endfunction()
 
 foreach(part base recording sensors counters rocm precision tracer profiler monitor laps cluster analysis
-             forest ptx predict bench views formats marshal run)
+             forest ptx predict bench advice views formats marshal run)
   add_subdirectory(src/${part})
 endforeach()
 

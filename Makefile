@@ -70,6 +70,7 @@ bench: other-pythons
 	$(VENV)/bin/python benchmarks/predicting.py $(TIMINGS)
 	$(VENV)/bin/python benchmarks/scaling.py
 	$(VENV)/bin/python benchmarks/systems.py
+	$(VENV)/bin/python benchmarks/advising.py
 
 models: build
 	$(VENV)/bin/python models/rebuild.py $(TIMINGS)

@@ -90,9 +90,17 @@ def report_as_text(text: _core._ReportText, *, with_code: bool = False) -> str:
     return _as_text(lambda console: _print_report(console, text, with_code=with_code))
 
 
+def _print_findings(console: Console, findings: Sequence[tuple[str, str]]) -> None:
+    for title, words in findings:
+        console.print(Text("\n" + title, style="bold yellow"), soft_wrap=True)
+        console.print(Text(words), soft_wrap=True)
+
+
+def findings_as_text(findings: Sequence[tuple[str, str]]) -> str:
+    return _as_text(lambda console: _print_findings(console, findings)).lstrip()
+
+
 def _print_job(console: Console, job: _core._JobView) -> None:
-    for finding in job["findings"]:
-        console.print(Text(finding + "\n", style="yellow"), soft_wrap=True)
     for chart in job["charts"]:
         console.print(Text(chart["text/plain"] + "\n"), soft_wrap=True)
     for index, table in enumerate(job["tables"]):
@@ -126,6 +134,7 @@ def print_recording(recording: _core.Recording, machine: str | None) -> None:
         _print_sections(console, benchmark)
         return
     _print_report(console, recording.text())
+    _print_findings(console, recording.findings())
     if (job := recording.job()) is not None:
         console.print()
         _print_job(console, job)

@@ -1,6 +1,7 @@
 #include "analysis/device_use.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/text.h"
@@ -26,11 +27,42 @@ class NameTest {
   std::vector<std::optional<bool>> answers_;
 };
 
+// The host waited for the device, and only then went on.
+struct Stall {
+  Interval time;
+  TextId operator_name = 0;
+};
+
+bool waits_for_device(std::string_view call) {
+  return holds_any(call, {"Synchronize", "MemcpyWithStream"}) || call == "cudaMemcpy" || call == "hipMemcpy";
+}
+
+// By their ends. A wait outside all operators is one that the program, or its profiler, has asked for.
+std::vector<Stall> find_stalls(const OperatorLog& log, const Attribution& places) {
+  NameTest waits(log.texts, waits_for_device);
+  std::vector<Stall> stalls;
+  for (SpanIndex index = 0; index < log.spans.size() && !log.work.empty(); ++index) {
+    const HostSpan& span = log.spans[index];
+    SpanIndex op = places.spans[index].op;
+    if (span.kind != SpanKind::kLaunch || op == kNoSpan || !waits(span.name)) continue;
+    // A copy to the host waits before its Synchronize, so the whole operator is the stall.
+    const Interval time{log.spans[op].start, span.end()};
+    for (SpanIndex outer = op; outer != kNoSpan; outer = places.spans[outer].parent) {
+      if (log.texts[log.spans[outer].name].starts_with("aten::")) op = outer;
+    }
+    stalls.push_back({time, log.spans[op].name});
+  }
+  std::ranges::sort(stalls, {}, [](const Stall& stall) { return stall.time.to; });
+  return stalls;
+}
+
 // Takes one device's work, in the order of its start.
 class DeviceTally {
  public:
-  DeviceTally(const OperatorLog& log, const Intervals& loading)
-      : loading_(&loading),
+  DeviceTally(const OperatorLog& log, const Intervals& loading, std::span<const Stall> stalls)
+      : texts_(&log.texts),
+        loading_(&loading),
+        stalls_(stalls),
         is_collective_(log.texts, is_collective_kernel),
         uses_tensor_cores_(log.texts, uses_tensor_cores) {}
 
@@ -61,6 +93,7 @@ class DeviceTally {
     const auto middle = delays_.begin() + std::ssize(delays_) / 2;
     std::ranges::nth_element(delays_, middle);
     if (!delays_.empty()) use_.launch_delay = *middle;
+    sum_up_gaps();
     return use_;
   }
 
@@ -75,9 +108,44 @@ class DeviceTally {
     use_.idle_input += input;
     use_.idle_host += launched - gap.from - input;
     use_.idle_queued += gap.to - launched;
+
+    Nanos left = launched - gap.from - input;
+    for (; !stalls_.empty() && stalls_.front().time.to <= launched; stalls_ = stalls_.subspan(1)) {
+      const Stall& stall = stalls_.front();
+      // The host could have been ahead by as long as it waited for a busy device.
+      lead_ = std::max<Nanos>(std::min(stall.time.to, gap.from) - stall.time.from, 0);
+      last_stall_ = stall.operator_name;
+      ++use_.stalls;
+    }
+    const Nanos hidden = std::min(left, lead_);
+    lead_ -= hidden;
+    left -= hidden;
+    if (hidden > 0) after_stalls_[last_stall_] += hidden;
+    use_.idle_after_stalls += hidden;
+    if (left > kLongGap) long_gaps_.push_back(static_cast<double>(left));
+    if (left <= kLongGap) use_.idle_between_launches += left;
   }
 
+  void sum_up_gaps() {
+    constexpr std::size_t kFewestGaps = 4;
+    if (long_gaps_.size() >= kFewestGaps) {
+      std::ranges::sort(long_gaps_, std::greater());
+      for (const double gap : long_gaps_)
+        use_.idle_in_long_gaps += std::llround(std::min(gap, 1.5 * long_gaps_[kFewestGaps - 1]));
+    }
+    const auto worst = std::ranges::max_element(after_stalls_, {}, [](const auto& entry) { return entry.second; });
+    if (worst != after_stalls_.end()) use_.stalling_operator = (*texts_)[worst->first];
+  }
+
+  static constexpr Nanos kLongGap = kMillisecond;
+
+  const TextPool* texts_;
   const Intervals* loading_;
+  std::span<const Stall> stalls_;  // those still to come
+  Nanos lead_ = 0;
+  TextId last_stall_ = 0;
+  std::map<TextId, Nanos> after_stalls_;
+  std::vector<double> long_gaps_;
   NameTest is_collective_;
   NameTest uses_tensor_cores_;
   DeviceUse use_;
@@ -133,12 +201,13 @@ PhaseTimes phase_times(const OperatorLog& log, const Attribution& places) {
 }
 
 std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases) {
+  const std::vector<Stall> stalls = find_stalls(log, places);
   std::map<std::int64_t, DeviceTally> tallies;
   for (std::size_t index = 0; index < log.work.size(); ++index) {
     const DeviceWork& work = log.work[index];
     if (work.kind == WorkKind::kCountedKernel) continue;
     const SpanIndex launch = places.work[index].launch;
-    tallies.try_emplace(work.device, log, phases[static_cast<std::size_t>(Phase::kDataLoading)])
+    tallies.try_emplace(work.device, log, phases[static_cast<std::size_t>(Phase::kDataLoading)], stalls)
         .first->second.add(work, launch != kNoSpan ? &log.spans[launch] : nullptr);
   }
   std::vector<DeviceUse> uses;

@@ -33,6 +33,13 @@ struct DeviceUse {
   Nanos idle_host = 0;     // not yet launched, otherwise
   Nanos idle_queued = 0;   // launched
   Nanos idle_unknown = 0;  // its launch is not in the trace
+  // Parts of `idle_host`. Long gaps count only as far as they recur, which leaves out start-up and compilation.
+  Nanos idle_between_launches = 0;
+  Nanos idle_in_long_gaps = 0;
+  // How often the host waited for it inside an operator, and the idle time that going on instead could have filled.
+  std::int64_t stalls = 0;
+  Nanos idle_after_stalls = 0;
+  std::string stalling_operator;  // the one with most of that
   // The median, from the end of a kernel's launch to its start.
   std::optional<Nanos> launch_delay;
 

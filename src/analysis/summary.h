@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,8 @@ struct Summary {
   std::vector<RecordedNote> notes;
   std::optional<Death> death;
   Losses lost;
+
+  bool has_cells() const { return std::ranges::count(laps, lap_kind::kCell, &Lap::kind) > 0; }
 };
 
 Summary summarize(const Recording& recording);

@@ -18,6 +18,7 @@
 #include "views/catalog.h"
 #include "views/counts_view.h"
 #include "views/diff_view.h"
+#include "views/findings_view.h"
 #include "views/model_json.h"
 #include "views/model_view.h"
 #include "views/profile_view.h"
@@ -112,13 +113,18 @@ nb::dict model_views(const OpenRecording& self, const Stretch& stretch, nb::hand
   return views;
 }
 
+nb::list findings_view(const OpenRecording& self) {
+  return to_list(
+      without_gil([&] { return findings_text(self.job().findings, self.summary.has_cells()); }),
+      [](const auto& lines) { return nb::make_tuple(to_python_text(lines.first), to_python_text(lines.second)); });
+}
+
 // None for a single process.
 nb::object job_view(const OpenRecording& self) {
   const RanksView view = without_gil([&] { return ranks_view(self.summary, self.model(), self.job()); });
   if (view.tables.empty() && view.charts.empty()) return nb::none();
   nb::dict parts;
   parts["first_host"] = to_python_text(self.summary.hosts > 1 ? self.summary.header.host : "");
-  parts["findings"] = to_texts(view.findings);
   parts["charts"] = to_list(view.charts, to_bundle);
   parts["tables"] = to_list(view.tables, to_dict);
   return parts;
@@ -185,6 +191,7 @@ void bind_recording(nb::module_& module) {
       .def("calls", calls_view, "stretch"_a = nb::none())
       .def("model", model_views, "stretch"_a = nb::none(), "machine"_a = nb::none())
       .def("job", job_view)
+      .def("findings", findings_view)
       .def("table_names", table_names)
       .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })

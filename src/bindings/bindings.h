@@ -20,6 +20,7 @@ void bind_learning(nb::module_& module);
 void bind_marshal(nb::module_& module);
 void bind_identity(nb::module_& module);
 void bind_bench(nb::module_& module);
+void bind_footer(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_jumper(nb::module_& module);
 

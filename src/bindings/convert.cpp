@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include "formats/bench_file.h"
+
 namespace laptime {
 namespace {
 
@@ -31,7 +33,8 @@ const ModelSummary& OpenRecording::model() const {
 }
 
 const JobFacts& OpenRecording::job() const {
-  std::call_once(job_examined_, [this] { job_ = examine_job(recording, summary, model()); });
+  std::call_once(job_examined_,
+                 [this] { job_ = examine_job(recording, summary, model(), kept_ceilings(summary.header.host)); });
   return job_;
 }
 

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
+#include "advice/job_facts.h"
 #include "analysis/frames.h"
-#include "analysis/job_facts.h"
 #include "bindings/bindings.h"
 #include "views/charts.h"
 #include "views/footer.h"

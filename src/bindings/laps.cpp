@@ -34,23 +34,6 @@ LapId begin_cell(const nb::str& name, const nb::str& source) {
   return Recorder::instance().begin({lap_kind::kCell, from_python_text(name), from_python_text(source)});
 }
 
-// The cell's footer, if it took at least `noticeable_s`.
-nb::object end_cell(LapId id, std::string_view status, double noticeable_s) {
-  const auto ended = Recorder::instance().end(id, status);
-  say_messages();
-  if (!ended || to_seconds(ended->wall) < noticeable_s) return nb::none();
-  Measures measures;
-  measures.set(Measure::kWall, to_seconds(ended->wall));
-  measures.set(Measure::kCpu, to_seconds(ended->cpu));
-  measures.set(Measure::kPeakMemory, ended->peak.bytes, ended->peak.is_estimate);
-  return to_bundle(cell_footer(measures, Recorder::instance().trail()));
-}
-
-nb::object warning() {
-  const auto twin = memory_warning(Recorder::instance().trail());
-  return twin ? nb::object(to_bundle(*twin)) : nb::none();
-}
-
 }  // namespace
 
 void say_messages() {
@@ -77,8 +60,6 @@ void bind_laps(nb::module_& module) {
     return path ? nb::object(to_python_path(*path)) : nb::none();
   });
   module.def("begin_cell", begin_cell);
-  module.def("end_cell", end_cell);
-  module.def("memory_warning", warning);
   module.def("sample_at_least_every",
              [](double seconds) { Recorder::instance().sample_at_least_every(checked_interval(seconds)); });
   module.def("sync", [](nb::handle path) {

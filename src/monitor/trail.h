@@ -9,6 +9,7 @@
 #include <span>
 
 #include "base/clock.h"
+#include "recording/signals.h"
 
 namespace laptime {
 
@@ -25,6 +26,7 @@ struct Pulse {
   std::int64_t gpu_memory_bytes = kUnknownPulse;
   // What counts against the limit now.
   std::int64_t charged_bytes = kUnknownPulse;
+  Signals signals;
 };
 
 // However long the cell runs: when the trail is full, neighbours merge and each pulse stands for twice as many samples.

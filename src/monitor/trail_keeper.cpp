@@ -28,24 +28,39 @@ void TrailKeeper::find_columns(const Sample& sample) {
     add_to(gpu_energy_, of_gpu == "power_w");
     add_to(gpu_busy_, of_gpu == "busy");
     add_to(gpu_memory_, of_gpu == "memory_bytes");
+    if (const std::optional<Signal> signal = signal_of(name)) signals_.emplace_back(*signal, Source{columns_seen_});
   }
+}
+
+std::optional<double> TrailKeeper::Source::read(const Sample& sample) {
+  const std::int64_t value = sample.values()[column];
+  if (value != kNull) last = static_cast<double>(value) * sample.columns()[column].scale;
+  return last;
+}
+
+Signals TrailKeeper::read_signals(const Sample& sample) {
+  Signals signals;
+  for (auto& [signal, source] : signals_) {
+    if (const auto value = source.read(sample)) signals.add(signal, *value);
+  }
+  return signals;
 }
 
 std::int64_t TrailKeeper::sum(Sources& sources, const Sample& sample, double factor) {
   std::optional<double> total;
   for (Source& source : sources) {
-    const std::int64_t value = sample.values()[source.column];
-    if (value != kNull) source.last = static_cast<double>(value) * sample.columns()[source.column].scale;
-    if (source.last) total = total.value_or(0) + *source.last;
+    if (const auto value = source.read(sample)) total = total.value_or(0) + *value;
   }
   return total ? std::llround(*total * factor) : kUnknownPulse;
 }
 
 void TrailKeeper::add(Nanos now, const Sample& sample) {
+  find_columns(sample);
+  // Between cells too, or a total that is seldom read would bring their growth into the next one.
+  const Signals signals = read_signals(sample);
   const Nanos cell_start = page_->cell_start;
   if (cell_start == 0 || cell_start > now) return;
   if (cell_start != trail_.since) trail_.restart(cell_start);
-  find_columns(sample);
   const std::int64_t memory = sum(memory_, sample, 1);
   const std::int64_t of_gpus = sum(gpu_energy_, sample, 1e6);
   const std::int64_t of_cpus =
@@ -57,7 +72,8 @@ void TrailKeeper::add(Nanos now, const Sample& sample) {
               // The first sample's peak may be from before the cell.
               .peak_bytes = trail_.count == 0 ? memory : sum(peak_, sample, 1),
               .gpu_memory_bytes = sum(gpu_memory_, sample, 1),
-              .charged_bytes = std::max(memory, sum(limited_memory_, sample, 1))});
+              .charged_bytes = std::max(memory, sum(limited_memory_, sample, 1)),
+              .signals = signals});
   page_->trail.store(trail_);
 }
 

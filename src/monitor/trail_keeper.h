@@ -20,10 +20,13 @@ class TrailKeeper {
   struct Source {
     std::size_t column = 0;
     std::optional<double> last;  // a total isn't read in every sample
+
+    std::optional<double> read(const Sample& sample);
   };
   using Sources = std::vector<Source>;
 
   void find_columns(const Sample& sample);
+  Signals read_signals(const Sample& sample);
   static std::int64_t sum(Sources& sources, const Sample& sample, double factor);
 
   ChannelPage* page_;
@@ -39,6 +42,7 @@ class TrailKeeper {
   Sources gpu_energy_;
   Sources gpu_busy_;
   Sources gpu_memory_;
+  std::vector<std::pair<Signal, Source>> signals_;
 };
 
 }  // namespace laptime

@@ -25,6 +25,7 @@ struct ProcStat {
   bool discards_children = false;  // ignores SIGCHLD, so their usage is never added to its own
   std::int64_t faults = 0;
   std::int64_t children_faults = 0;
+  Nanos kernel_cpu = 0;
   Nanos children_cpu = 0;
   std::int64_t threads = 0;
   std::int64_t start_ticks = 0;

@@ -6,6 +6,7 @@
 #include "sensors/group_columns.h"
 #include "sensors/inventory.h"
 #include "sensors/process_tree.h"
+#include "sensors/symptoms.h"
 
 namespace laptime {
 
@@ -46,6 +47,7 @@ class TreeSensor : public Sensor {
   PolledFile meminfo_;
   GroupColumns columns_;
   Sample::Slot peak_;
+  Symptoms symptoms_;
   CpuBudget thread_budget_;
   CpuBudget calibration_budget_;
   std::vector<const Process*> counted_;

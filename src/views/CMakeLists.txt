@@ -4,5 +4,5 @@ laptime_part(views
           report_json.cpp report_text.cpp timeline_view.cpp
           job_json.cpp job_text.cpp measure_columns.cpp ranks_chart.cpp ranks_view.cpp
           learning_view.cpp prediction_chart.cpp prediction_json.cpp prediction_view.cpp
-          bench_view.cpp charts.cpp comparison_json.cpp comparison_view.cpp roofline_view.cpp
-  USES laptime_analysis laptime_bench laptime_predict)
+          bench_view.cpp charts.cpp comparison_json.cpp comparison_view.cpp roofline_view.cpp findings_view.cpp
+  USES laptime_advice)

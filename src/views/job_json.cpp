@@ -57,15 +57,6 @@ void add_job(Json& report, const Summary& summary, const JobFacts& facts) {
                                    {"slowest_rank", round.imbalance_s > 0 ? Json(round.slowest) : Json()}});
   }
   for (const ClusterWork& work : facts.work) report["cluster_work"].push_back(work_json(work, summary));
-  for (const Finding& finding : facts.findings) {
-    report["findings"].push_back({{"id", finding.id},
-                                  {"lap", or_null(finding.lap)},
-                                  {"rank", finding.ranks.empty() ? Json() : Json(finding.ranks.front())},
-                                  {"ranks", finding.ranks},
-                                  {"evidence", finding.evidence},
-                                  {"advice", finding.advice},
-                                  {"expected_speedup", or_null(finding.expected_speedup)}});
-  }
 }
 
 }  // namespace laptime

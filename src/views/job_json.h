@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/job_facts.h"
+#include "advice/job_facts.h"
 #include "base/json.h"
 
 namespace laptime {

@@ -76,12 +76,6 @@ std::string describe_exit(const Exit& exit) {
   return fmt::format("ended by signal {} ({})", *exit.signal, strsignal(static_cast<int>(*exit.signal)));
 }
 
-std::string describe_finding(const Finding& finding) {
-  std::string text = fmt::format("{}: {}. {}.", capitalised(std::string(finding.id)), finding.evidence, finding.advice);
-  if (finding.expected_speedup) text += fmt::format(" Expected speed-up: {:.2f}×.", *finding.expected_speedup);
-  return text;
-}
-
 std::vector<std::string> job_alerts(const Summary& summary) {
   const ParallelJob& job = summary.job;
   std::vector<std::string> lines;

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/findings.h"
+#include "advice/finding.h"
+#include "analysis/summary.h"
 
 namespace laptime {
 
@@ -15,7 +16,6 @@ std::string name_in(const ParallelJob& job, std::vector<std::int64_t> numbers);
 // Such as "8 ranks on 2 hosts". Empty for a single process.
 std::string describe_job(const Summary& summary);
 std::string describe_exit(const Exit& exit);
-std::string describe_finding(const Finding& finding);
 
 // Who is missing, failed or was started again.
 std::vector<std::string> job_alerts(const Summary& summary);

@@ -221,7 +221,6 @@ ReportText clock_table(const Clocks& clocks) {
 
 RanksView ranks_view(const Summary& summary, const ModelSummary& model, const JobFacts& facts) {
   RanksView view;
-  for (const Finding& finding : facts.findings) view.findings.push_back(describe_finding(finding));
   for (const RankMap& map : rank_maps(summary, model)) view.charts.push_back(heat_map(map, noun_for(summary.job)));
   if (facts.balance.rounds.size() > 2) view.charts.push_back(imbalance_chart(facts.balance.rounds));
   view.tables.push_back(work_table(summary, facts.work));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/job_facts.h"
+#include "advice/job_facts.h"
 #include "views/footer.h"
 #include "views/report_text.h"
 
@@ -8,7 +8,6 @@ namespace laptime {
 
 // Of bounded size, however many ranks there are. All parts are empty for a single process.
 struct RanksView {
-  std::vector<std::string> findings;
   std::vector<Twin> charts;
   std::vector<ReportText> tables;
 };

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "views/counts_view.h"
+#include "views/findings_view.h"
 #include "views/job_json.h"
 #include "views/model_json.h"
 
@@ -91,6 +92,7 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
     add_measures(report["ranks"].back(), times.rank->measures);
   }
   add_job(report, summary, facts);
+  report["findings"] = findings_json(facts.findings, summary.has_cells());
   for (const FunctionTimes& times : calls.functions) report["functions"].push_back(function_json(times));
   add_model(report, model);
   report["tracing"] = tracing_json(calls);

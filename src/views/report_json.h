@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "advice/job_facts.h"
 #include "analysis/call_summary.h"
-#include "analysis/job_facts.h"
 #include "analysis/summary.h"
 #include "base/json.h"
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "analysis/job_facts.h"
+#include "advice/job_facts.h"
 #include "analysis/rank_map.h"
 #include "base/launcher.h"
 #include "cluster/parcels.h"
@@ -189,7 +189,7 @@ TEST(RanksView, StaysSmallAtAThousandRanksAndShowsTheOddOne) {
   shares[617] = 1;
   const Job job(shares);
   const RanksView view = ranks_view(job.summary, job.model, job.facts);
-  EXPECT_THAT(view.findings, ElementsAre(HasSubstr("rank 617 ")));
+  EXPECT_THAT(job.facts.findings, ElementsAre(HasSubstr("rank 617 ")));
   ASSERT_EQ(view.charts.size(), 2);
   for (const Twin& chart : view.charts) {
     EXPECT_THAT(chart.text, HasSubstr("rank 617"));

@@ -1,10 +1,10 @@
 import contextlib
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
+from cgroups import memory_limit
 from hosts import two_hosts
 from support import Kernel
 
@@ -53,38 +53,19 @@ def hosts():
 
 
 @pytest.fixture
-def make_cgroup():
-    """Makes a limited cgroup inside this test's own, and gives the launcher that puts a command into it."""
-    made = []
+def enter_cgroup():
+    """Gives the launcher of one of the limits in cgroups.py."""
+    with contextlib.ExitStack() as stack:
 
-    def make(controller, version_1, version_2):
-        own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-        mounted_as = next((names for names in own if controller in names.split(",")), "")
-        folder = Path("/sys/fs/cgroup", mounted_as, own[mounted_as].lstrip("/"), f"laptime-test-{os.getpid()}")
-        try:
-            folder.mkdir()
-            made.append(folder)
-            for name, value in (version_1 if mounted_as else version_2).items():
-                if "swap" not in name or (folder / name).exists():
-                    (folder / name).write_text(value)
-        except OSError as error:
-            pytest.skip(f"cannot make a {controller} cgroup here: {error}")
-        return ["sh", "-c", f'echo $$ > {folder}/cgroup.procs && exec "$@"', "sh"]
+        def enter(limit):
+            try:
+                return stack.enter_context(limit)
+            except OSError as error:
+                pytest.skip(f"cannot make a cgroup here: {error}")
 
-    yield make
-    for folder in made:
-        for _ in range(200):
-            if not (folder / "cgroup.procs").read_text():
-                break
-            time.sleep(0.05)
-        folder.rmdir()
+        yield enter
 
 
 @pytest.fixture
-def within_400_mib(make_cgroup):
-    limit = str(400 << 20)
-    return make_cgroup(
-        "memory",
-        {"memory.limit_in_bytes": limit, "memory.swappiness": "0"},
-        {"memory.max": limit, "memory.swap.max": "0"},
-    )
+def within_400_mib(enter_cgroup):
+    return enter_cgroup(memory_limit(400))

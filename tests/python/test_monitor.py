@@ -5,6 +5,7 @@ from pathlib import Path
 
 import laptime
 import pytest
+from cgroups import cpu_quota
 from support import FAKES, MIB, cli, complaints, record, report, with_mounts, write_script
 
 
@@ -71,8 +72,8 @@ def test_affinity_sets_the_limit_and_threads_queue_behind_it():
     assert laps["crowded"]["run_queue_wait_s"] > 1.5
 
 
-def test_a_cpu_quota_sets_the_limit_and_shows_as_throttling(make_cgroup):
-    launcher = make_cgroup("cpu", {"cpu.cfs_quota_us": "25000"}, {"cpu.max": "25000 100000"})
+def test_a_cpu_quota_sets_the_limit_and_shows_as_throttling(enter_cgroup):
+    launcher = enter_cgroup(cpu_quota(0.25))
     laps, _ = record("with laptime.lap('held'): burn(0.5)", launcher=launcher)
     assert report()["limits"]["cpus"] == 0.25
     assert laps["held"]["throttled_s"] > 0.5

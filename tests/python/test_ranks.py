@@ -61,7 +61,7 @@ def test_torchrun_gives_one_recording_that_names_the_slow_rank(hosts):
     assert facts["lost"] == {}
     text = cli("report", "run.lap").stdout
     assert "load ×30 on each of 3 ranks" in text
-    assert "Straggler: rank 2 " in text
+    assert "Rank 2 " in text
     assert list(laptime.open("run.lap").ranks["rank"]) == [0, 1, 2]
 
 

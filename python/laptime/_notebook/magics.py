@@ -151,6 +151,7 @@ class LaptimeMagics(Magics):
             text = recording.text()
             text["footnotes"].append(f"Recorded in {options.recording or self._notebook.path}")
             self._notebook.show_table(text)
+            self._notebook.show_findings(recording)
             self._notebook.show_job(recording)
             for table in recording.counters():
                 self._notebook.show_table(table)
@@ -217,8 +218,9 @@ class LaptimeMagics(Magics):
             raise ValueError("no cluster is attached; see `%laptime attach --help`")
 
     def _ranks(self, options: argparse.Namespace) -> None:
-        if not self._notebook.show_job(self._open(options.recording)):
+        if not self._notebook.show_job(recording := self._open(options.recording)):
             raise ValueError("there are no ranks or workers in this recording; see `%laptime attach --help`")
+        self._notebook.show_findings(recording)
 
     def _predict(self, options: argparse.Namespace) -> None:
         setting, recording = setting_of(options), self._notebook.open()

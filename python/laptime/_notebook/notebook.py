@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
 import os
 import threading
 import time
@@ -25,7 +25,10 @@ NOTICEABLE_S = 0.5
 @dataclass(eq=False)
 class OpenCell:
     lap: int
+    name: str
     source: str
+    id: str
+    began_ns: int
     warned: bool = False
 
 
@@ -42,6 +45,7 @@ class Notebook:
         self._publish = publish
         self._session: Session | None = None
         self._cells: list[OpenCell] = []
+        self._footers = _core.Footers()
         self._live: _LiveView | None = None
         self._showing = threading.RLock()
         # Jupyter Server names the notebook. Elsewhere the folder has to do.
@@ -65,7 +69,7 @@ class Notebook:
 
     def close(self) -> None:
         while self._cells:
-            _core.end_cell(self._cells.pop().lap, "ok", math.inf)
+            _core.end_cell(self._cells.pop().lap, "ok")
         if self._session is not None:
             self._session.stop()
 
@@ -81,7 +85,7 @@ class Notebook:
             self._obituary = None
         self.cells_begun += 1
         _ranges.begin(name)
-        self._cells.append(OpenCell(_core.begin_cell(name, source), source))
+        self._cells.append(OpenCell(_core.begin_cell(name, source), name, source, cell_id or "", time.monotonic_ns()))
         return self._cells[-1]
 
     def _tell(self, message: str) -> None:
@@ -92,8 +96,9 @@ class Notebook:
 
     def end_cell(self, cell: OpenCell, status: str) -> None:
         self._cells.remove(cell)
-        footer = _core.end_cell(cell.lap, status, math.inf if self._cells else self.noticeable_s)
+        ended = _core.end_cell(cell.lap, status)
         _ranges.end()
+        footer = None if self._cells or ended is None else self._footer(cell, ended)
         while self._due_after_cell and not self._cells:
             self._due_after_cell.pop(0)()
         if self._cells or ((footer or self.after_cell or self._live) and _core.only_asks_laptime(cell.source)):
@@ -105,6 +110,13 @@ class Notebook:
         if self.after_cell is not None:
             self.after_cell(cell.source)
 
+    def _footer(self, cell: OpenCell, ended: _core.EndedCell) -> Bundle | None:
+        profiled = None
+        if self.last_profile_ns is not None and self.last_profile_ns[0] >= cell.began_ns:
+            with contextlib.suppress(OSError, ValueError):  # showing the profile will say why
+                profiled = self.open(ask_cluster=False)
+        return self._footers.of(ended, cell.name, cell.id, cell.source, self.noticeable_s, profiled)
+
     def outside_cell(self, work: Callable[[], None]) -> None:
         """Waits for the running cell's end, so that our own work is not measured as the cell's."""
         if self._cells:
@@ -115,7 +127,7 @@ class Notebook:
     def end_dead_cell(self, cell: OpenCell) -> str:
         """For a kernel that died inside the wrapper. Returns what the recording says about it."""
         self._cells.remove(cell)
-        _core.end_cell(cell.lap, "died", math.inf)
+        _core.end_cell(cell.lap, "died")
         try:
             return " ".join(self.open().text()["alerts"])
         except (OSError, ValueError):
@@ -157,6 +169,13 @@ class Notebook:
         if sections:
             self.show({"text/html": html.sections(sections), "text/plain": sections_as_text(sections)})
         return bool(sections)
+
+    def show_findings(self, recording: _core.Recording) -> None:
+        from laptime._terminal import findings_as_text
+        from laptime._views import html
+
+        if findings := recording.findings():
+            self.show({"text/html": html.findings(findings), "text/plain": findings_as_text(findings)})
 
     def show_job(self, recording: _core.Recording) -> bool:
         """False for a single process."""

@@ -52,6 +52,10 @@ def calls(text: _core._ReportText, data: str, tables: Sequence[_core._ReportText
     return template.render(id=f"laptime-{uuid.uuid4().hex}", text=text, data=data, tables=tables)
 
 
+def findings(lines: Sequence[tuple[str, str]]) -> str:
+    return _templates().get_template("findings.html").render(findings=lines)
+
+
 def job(view: _core._JobView) -> str:
     return _templates().get_template("job.html").render(view=view)
 
@@ -82,6 +86,7 @@ def page(recording: _core.Recording, machine: str | None = None) -> str:
             alerts=laps["alerts"],
             laps={**laps, "heading": [], "alerts": []},
             history={**recording.history(""), "footnotes": []},
+            findings=recording.findings(),
             job=recording.job(),
             counters=recording.counters(),
             calls=recording.calls(),

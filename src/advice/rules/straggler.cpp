@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "analysis/findings.h"
+#include "advice/advise.h"
 #include "analysis/rank_activity.h"
 #include "base/launcher.h"
 #include "base/text.h"
@@ -256,24 +256,29 @@ class Run {
   Finding describe(const Suspects& suspects, const SharedRegion* region) const {
     const Lap* around = surrounding_lap();
     const auto outer_name = around != nullptr ? around->name : std::nullopt;
-    const double wall_s = std::max(end_s_ - start_s_, around != nullptr ? around->end_s() - around->start_s : 0);
+    double wall_s = std::max(end_s_ - start_s_, around != nullptr ? around->end_s() - around->start_s : 0);
+    if (region != nullptr) wall_s = 0;
+    for (std::size_t index = 0; region != nullptr && index < region->ranks.size(); ++index)
+      wall_s = std::max(wall_s, region->wall_s(index));
+    const double saving_s = std::min(suspects.gain_s, 0.99 * wall_s);
     std::set<std::string_view> hosts;
     for (const std::int64_t number : suspects.ranks) {
       if (const Rank* rank = evidence_.summary->job.find(number)) hosts.insert(rank->host());
     }
     const bool one_host = evidence_.summary->hosts > 1 && hosts.size() == 1;
     const std::string who = name_ranks(suspects.ranks) + (one_host ? " on " + printable(*hosts.begin()) : "");
-    std::string advice = fmt::format(
+    const std::string advice = fmt::format(
         "Give {} no more work than the others (equal shards, no logging or saving by one rank alone), and check for "
         "slower storage, fewer cores or a slower GPU there",
         who);
-    if (!evidence_.balance->from_profile) advice += "; --profile shows what each rank does";
     return {.id = "straggler",
-            .lap = region != nullptr ? std::optional(region->name) : outer_name,
-            .ranks = suspects.ranks,
             .evidence = fmt::format("{}{} {}", suspects.ranks.size() > 1 ? "each of " : "", who, suspects.reason),
             .advice = advice,
-            .expected_speedup = suspects.gain_s < wall_s ? Figure(wall_s / (wall_s - suspects.gain_s)) : std::nullopt};
+            .expected_speedup = wall_s / (wall_s - saving_s),
+            .saving_s = saving_s,
+            .wants_profile = !evidence_.balance->from_profile,
+            .lap = region != nullptr ? std::optional(region->name) : outer_name,
+            .ranks = suspects.ranks};
   }
 
   Evidence evidence_;
@@ -299,7 +304,6 @@ std::vector<Finding> find_stragglers(const Evidence& evidence) {
     if (lives.size() < 2) continue;
     if (auto finding = Run(evidence, std::move(lives)).judge()) findings.push_back(std::move(*finding));
   }
-  std::ranges::stable_sort(findings, std::greater(), &Finding::expected_speedup);
   return findings;
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/findings.h"
+#include "advice/finding.h"
 
 #include <fmt/format.h>
 
@@ -7,6 +7,10 @@
 #include "base/units.h"
 
 namespace laptime {
+
+void rank_by_gain(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, std::greater(), &Finding::expected_speedup);
+}
 
 std::string name_ranks(std::vector<std::int64_t> numbers, std::string_view noun) {
   constexpr int kMostParts = 6;

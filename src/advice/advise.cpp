@@ -1,0 +1,210 @@
+#include "advice/advise.h"
+
+#include <ranges>
+
+#include "advice/rules.h"
+#include "recording/tables.h"
+
+namespace laptime {
+namespace {
+
+using advice::Moment;
+using advice::Scene;
+
+constexpr double kShortestLap = 0.25;
+constexpr std::size_t kMostStretches = 200, kMoments = 49;
+// Each of these is read from the profile anew.
+constexpr std::size_t kMostProfiledStretches = 24, kMostForLargeJobs = 2;
+
+// A lap, the runs of a region that follow each other closely, or the whole recording.
+struct Stretch {
+  const Lap* lap = nullptr;
+  double from_s = 0;
+  double to_s = 0;
+  Figure peak_bytes;
+  std::vector<Finding> findings;
+
+  double seconds() const { return to_s - from_s; }
+  bool is_whole() const { return lap == nullptr || lap->is_whole(); }
+  bool holds(const Stretch& inner) const { return inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3; }
+};
+
+Stretch stretch_of(const Lap& lap) { return {&lap, lap.start_s, lap.end_s(), lap.measures[Measure::kPeakMemory]}; }
+
+void add_runs(const std::vector<const Lap*>& runs, std::vector<Stretch>& stretches) {
+  Stretch joined = stretch_of(*runs.front());
+  double inside_s = 0;
+  for (const Lap* run : runs) {
+    inside_s += run->end_s() - run->start_s;
+    joined.to_s = std::max(joined.to_s, run->end_s());
+    joined.peak_bytes = std::max(joined.peak_bytes, run->measures[Measure::kPeakMemory]);
+  }
+  if (inside_s >= 0.8 * joined.seconds()) {
+    stretches.push_back(joined);
+  } else {
+    std::ranges::transform(runs, std::back_inserter(stretches), [](const Lap* run) { return stretch_of(*run); });
+  }
+}
+
+// The shortest first. The samples are those of the whole program, so its workers' own laps can't be judged.
+std::vector<Stretch> stretches_in(const Summary& summary) {
+  const auto ranked = std::ranges::find_if(summary.laps, [](const Lap& lap) { return lap.rank && !lap.is_whole(); });
+  const auto speaker = ranked != summary.laps.end() && summary.job.size ? ranked->rank : std::nullopt;
+  std::vector<Stretch> stretches;
+  std::map<std::pair<std::optional<std::size_t>, std::optional<std::string_view>>, std::vector<const Lap*>> regions;
+  for (const Lap& lap : summary.laps) {
+    if (lap.kind == lap_kind::kCell && lap.status != lap_status::kRunning) stretches.push_back(stretch_of(lap));
+    if (lap.kind == lap_kind::kRegion && (lap.rank ? lap.rank == speaker : lap.main))
+      regions[{lap.parent, lap.name}].push_back(&lap);
+  }
+  // Between a notebook's cells, it waits for its user.
+  if (!summary.has_cells()) {
+    const auto command = std::ranges::find(summary.laps, lap_kind::kCommand, &Lap::kind);
+    stretches.push_back({command != summary.laps.end() ? &*command : nullptr, 0,
+                         summary.total[Measure::kWall].value_or(0),
+                         summary.hosts > 1 ? std::nullopt : summary.total[Measure::kPeakMemory]});
+  }
+  for (const auto& [key, runs] : regions) add_runs(runs, stretches);
+  std::erase_if(stretches,
+                [](const Stretch& stretch) { return !stretch.is_whole() && stretch.seconds() < kShortestLap; });
+  std::ranges::stable_sort(stretches, {},
+                           [](const Stretch& stretch) { return std::pair(stretch.is_whole(), stretch.seconds()); });
+  if (stretches.size() > kMostStretches) stretches.erase(stretches.begin(), stretches.end() - kMostStretches);
+  return stretches;
+}
+
+class Adviser {
+ public:
+  explicit Adviser(const Evidence& evidence) : evidence_(evidence), summary_(evidence.summary) {
+    const Recording& recording = *evidence.recording;
+    monitor_ = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
+    if (monitor_ == nullptr) return;
+    for (const Column& column : monitor_->columns(tables::kSamples)) {
+      if (const auto signal = signal_of(column.name)) series_.emplace_back(*signal, Series(*monitor_, column.name));
+    }
+  }
+
+  std::vector<Finding> judge(std::vector<Stretch> stretches) {
+    const std::size_t most_profiled = summary_->job.ranks.size() > 8 ? kMostForLargeJobs : kMostProfiledStretches;
+    std::size_t profiled = 0;
+    for (Stretch& stretch : stretches | std::views::reverse)
+      profiled += apply_rules(stretch, profiled < most_profiled) ? 1 : 0;
+    std::vector<Finding> findings;
+    for (std::size_t index = 0; index < stretches.size(); ++index) {
+      Stretch& stretch = stretches[index];
+      std::erase_if(stretch.findings, [&](const Finding& finding) {
+        return is_minor(finding, stretch, std::span(stretches).subspan(index + 1)) ||
+               is_told(finding, stretch, std::span(stretches).first(index));
+      });
+      for (const Finding& finding : stretch.findings) merge(finding, findings);
+    }
+    return findings;
+  }
+
+ private:
+  // A region's gain must show in the cell or command around it.
+  static bool is_minor(const Finding& finding, const Stretch& stretch, std::span<const Stretch> longer) {
+    return finding.saving_s && std::ranges::any_of(longer, [&](const Stretch& outer) {
+             return outer.holds(stretch) && *finding.saving_s < 0.02 * outer.seconds();
+           });
+  }
+
+  static bool is_told(const Finding& finding, const Stretch& stretch, std::span<const Stretch> shorter) {
+    double told_s = 0;
+    for (const Stretch& inner : shorter) {
+      for (const Finding& other : stretch.holds(inner) ? std::span(inner.findings) : std::span<const Finding>()) {
+        if (other.id != finding.id && finding.id != "single-thread") continue;
+        told_s += other.saving_s.value_or(INFINITY);
+      }
+    }
+    return told_s > finding.saving_s.value_or(0) / 2;
+  }
+
+  // The runs of a region share one.
+  static void merge(const Finding& finding, std::vector<Finding>& findings) {
+    const auto same = std::ranges::find_if(
+        findings, [&](const Finding& other) { return other.id == finding.id && other.lap == finding.lap; });
+    same == findings.end() ? findings.push_back(finding) : void(*same = finding);
+  }
+
+  std::vector<Moment> moments_in(const Stretch& stretch) {
+    if (series_.empty()) return {};
+    const Nanos offset = evidence_.recording->since_start(*monitor_, 0);
+    std::vector<Nanos> times;
+    series_.front().second.for_each(std::llround(stretch.from_s * kSecond) - offset,
+                                    std::llround(stretch.to_s * kSecond) - offset,
+                                    [&](const Series::Point& point) { times.push_back(point.time); });
+    std::vector<Moment> moments(std::min(times.size(), kMoments));
+    for (std::size_t index = 0; index < moments.size(); ++index) {
+      const Nanos time = times[index * (times.size() - 1) / std::max<std::size_t>(moments.size() - 1, 1)];
+      moments[index].time_s = to_seconds(time + offset);
+      for (auto& [signal, series] : series_) {
+        if (const auto point = series.at_or_before(time)) moments[index].signals.add(signal, point->value);
+      }
+    }
+    return moments;
+  }
+
+  // Returns whether it has read a profile.
+  bool apply_rules(Stretch& stretch, bool may_read_profile) {
+    const std::optional<Death>& death = summary_->death;
+    const auto name = stretch.lap != nullptr ? stretch.lap->name : std::nullopt;
+    Scene scene{.wall_s = stretch.seconds(),
+                .moments = moments_in(stretch),
+                .cpus = summary_->cpus,
+                .memory_limit_bytes = summary_->memory_limit_bytes,
+                .peak_memory_bytes = stretch.peak_bytes,
+                .ran_out_of_memory = death && death->cause != Death::Cause::kUnknown &&
+                                     (stretch.is_whole() || (name && death->lap == *name)),
+                .is_whole_program = stretch.is_whole(),
+                .has_ranks = summary_->job.ranks.size() > 1};
+    const auto is_blank = [](const ModelSummary& model) { return model.empty() && model.samples.samples == 0; };
+    ModelSummary own;
+    scene.model = stretch.is_whole() && evidence_.model != nullptr ? evidence_.model : &own;
+    if (scene.model == &own && may_read_profile && (evidence_.model == nullptr || !is_blank(*evidence_.model)))
+      own = summarize_model(*evidence_.recording,
+                            {std::llround(stretch.from_s * kSecond), std::llround(stretch.to_s * kSecond)});
+    const std::optional<bench::Roof> roof =
+        bench::roof_for(*scene.model, evidence_.ceilings != nullptr ? *evidence_.ceilings : Json());
+    scene.roof = roof ? &*roof : nullptr;
+    if (is_blank(*scene.model)) scene.model = nullptr;
+    // The traces of a job's ranks need not cover the same stretch.
+    if (const auto steps = advice::typical_step(scene); steps && summary_->header.imported)
+      scene.wall_s = traced_seconds(*scene.model, steps->count);
+
+    stretch.findings = advice::apply_rules(scene);
+    for (Finding& finding : stretch.findings) finding.lap = name;
+    return !is_blank(own);
+  }
+
+  static double traced_seconds(const ModelSummary& model, double steps_of_a_rank) {
+    double seconds = 0;
+    for (const StepUse& step : model.steps) seconds += to_seconds(step.wall);
+    return seconds * steps_of_a_rank / static_cast<double>(model.steps.size());
+  }
+
+  Evidence evidence_;
+  const Summary* summary_;
+  const Stream* monitor_ = nullptr;
+  std::vector<std::pair<Signal, Series>> series_;
+};
+
+}  // namespace
+
+std::vector<Finding> advise(const Evidence& evidence) {
+  std::vector<Finding> findings = find_stragglers(evidence);
+  std::ranges::move(Adviser(evidence).judge(stretches_in(*evidence.summary)), std::back_inserter(findings));
+  rank_by_gain(findings);
+  return findings;
+}
+
+std::vector<Finding> advise_last_cell(const Evidence& evidence) {
+  const auto latest_first = evidence.summary->laps | std::views::reverse;
+  const auto cell = std::ranges::find(latest_first, lap_kind::kCell, &Lap::kind);
+  if (cell == latest_first.end() || cell->end_s() - cell->start_s < kShortestLap) return {};
+  std::vector<Finding> findings = Adviser(evidence).judge({stretch_of(*cell)});
+  rank_by_gain(findings);
+  return findings;
+}
+
+}  // namespace laptime

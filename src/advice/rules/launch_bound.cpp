@@ -1,0 +1,24 @@
+// Kernels end sooner than the host can launch the next.
+#include "advice/rules.h"
+
+namespace laptime::advice {
+namespace {
+
+constexpr double kGapInGraph = 1.5e-6;
+
+}  // namespace
+
+Verdict launch_bound(const Scene& scene) {
+  if (!scene.has_devices()) return std::nullopt;
+  const double idle_s = device_mean(scene, &DeviceUse::idle_between_launches);
+  const double kernels = device_mean(scene, [](const DeviceUse& use) { return use.kernels * kSecond; });
+  const double kernel_s = device_mean(scene, &DeviceUse::kernel);
+  if (kernels < 200 || idle_s < 0.3 * scene.wall_s || idle_s < kernel_s / 2) return std::nullopt;
+  return scene.delay(
+      "launch-bound", std::max(idle_s - kernels * kGapInGraph, 0.0),
+      fmt::format("kernels take {} on average, and the GPU waits {} for each launch",
+                  format_seconds(kernel_s / kernels), format_seconds(idle_s / kernels)),
+      R"(Replay the step as one graph, with torch.compile(mode="reduce-overhead"), or make the batch larger)");
+}
+
+}  // namespace laptime::advice

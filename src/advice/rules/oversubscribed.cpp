@@ -1,0 +1,33 @@
+// More threads want to run than there are cores. They lose time where they wait for each other.
+#include "advice/rules.h"
+
+namespace laptime::advice {
+
+Verdict oversubscribed(const Scene& scene) {
+  const Curve curve = scene.curve();
+  const double cores = curve.rate(Signal::kCpu).value_or(0);
+  const double wanted = cores + curve.rate(Signal::kQueued).value_or(0);
+  const double cpus = std::ceil(scene.cpus.value_or(INFINITY));
+  if (!scene.is_well_sampled() || wanted < 1.4 * cpus || cores <= 0 || curve.rate(Signal::kThrottled) > 0.15 * cores)
+    return std::nullopt;
+
+  // Sleeping, waking and yielding are the kernel's work. Only a profile sees spinning.
+  double wasted = curve.rate(Signal::kKernel).value_or(0) / cores;
+  if (scene.has_samples()) {
+    const double spin_s = to_seconds(scene.model->samples.times[static_cast<std::size_t>(SampleState::kSpin)]);
+    wasted += spin_s / std::max(spin_s + useful_cpu_s(scene), 1e-9);
+  }
+  const bool is_crowded = wanted > 1.85 * cpus && !scene.has_samples();
+  if (wasted < 0.25 && !is_crowded) return std::nullopt;
+  Finding finding = scene.delay(
+      "oversubscribed", scene.wall_s * std::min(wasted, 0.95),
+      fmt::format("{:.1f} threads wanted to run on {}, and {} of their CPU time went to {}", wanted,
+                  count_of(std::llround(cpus), "core"), percent(wasted),
+                  scene.has_samples() ? "spinning and to the kernel" : "the kernel"),
+      fmt::format("Keep workers times threads at {:g}, with OMP_NUM_THREADS, torch.set_num_threads or n_jobs", cpus));
+  finding.source = scene.busiest_line({SampleState::kSpin, SampleState::kSystem});
+  finding.wants_profile = !scene.has_samples();
+  return finding;
+}
+
+}  // namespace laptime::advice

@@ -1,0 +1,21 @@
+// The host waits for a value from the GPU, which then waits for its next work.
+#include "advice/rules.h"
+
+namespace laptime::advice {
+
+Verdict sync_stall(const Scene& scene) {
+  if (!scene.has_devices()) return std::nullopt;
+  const double idle_s = device_mean(scene, &DeviceUse::idle_after_stalls);
+  const DeviceUse& worst = *std::ranges::max_element(scene.model->devices, {}, &DeviceUse::idle_after_stalls);
+  if (worst.stalls < 4 || idle_s < 0.15 * scene.wall_s) return std::nullopt;
+  const bool is_copy = lists("aten::to aten::copy_ aten::_to_copy", worst.stalling_operator);
+  return scene.delay(
+      "sync-stall", idle_s,
+      fmt::format("the host waited for the GPU {}, mostly in {}, which left the GPU idle for {} of the time",
+                  count_of(worst.stalls, "time"), printable(truncate_utf8(worst.stalling_operator, 80)),
+                  percent(idle_s / scene.wall_s)),
+      is_copy ? "Copy from pinned memory with non_blocking=True, and fetch results only every hundred steps"
+              : "Keep values on the GPU, and read them with .item() only every hundred steps");
+}
+
+}  // namespace laptime::advice

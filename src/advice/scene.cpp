@@ -1,0 +1,137 @@
+#include "advice/scene.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+#include <set>
+
+#include "base/statistics.h"
+
+namespace laptime::advice {
+namespace {
+
+constexpr double kLeastShare = 0.15, kLeastSeconds = 0.05;
+// Beyond this, what is left of a lap is too little to have been measured.
+constexpr double kMostSpeedup = 100;
+
+std::optional<Moment> known(auto&& moments, Signal signal) {
+  const auto found =
+      std::ranges::find_if(moments, [&](const Moment& moment) { return moment.signals[signal].has_value(); });
+  return found != std::ranges::end(moments) ? std::optional(*found) : std::nullopt;
+}
+
+}  // namespace
+
+Figure Curve::rate(Signal signal) const {
+  const std::optional<Moment> from = known(moments_, signal);
+  const std::optional<Moment> to = known(moments_ | std::views::reverse, signal);
+  if (!from || !to || to->time_s <= from->time_s) return std::nullopt;
+  return (to->signals[signal].value_or(0) - from->signals[signal].value_or(0)) / (to->time_s - from->time_s);
+}
+
+Figure Curve::growth(Signal signal) const {
+  const Figure slope = rate(signal);
+  return slope ? Figure(*slope * seconds()) : std::nullopt;
+}
+
+Figure Curve::highest(Signal signal) const {
+  Figure top;
+  for (const Moment& moment : moments_) top = std::max(top, moment.signals[signal]);
+  return top;
+}
+
+Curve Curve::part(double from, double to) const {
+  if (moments_.empty()) return *this;
+  const auto index = [&](double share) {
+    return static_cast<std::size_t>(std::lround(share * static_cast<double>(size() - 1)));
+  };
+  return Curve(moments_.subspan(index(from), index(to) - index(from) + 1));
+}
+
+std::vector<Curve> Curve::pieces(double least_s) const {
+  std::vector<Curve> all;
+  for (std::size_t first = 0, last = 1; last < size(); ++last) {
+    if (moments_[last].time_s - moments_[first].time_s < least_s) continue;
+    all.emplace_back(moments_.subspan(first, last - first + 1));
+    first = last;
+  }
+  return all;
+}
+
+bool Scene::is_worth(double saving_s) const { return saving_s >= std::max(kLeastShare * wall_s, kLeastSeconds); }
+
+Finding Scene::delay(std::string_view id, double saving_s, std::string evidence, std::string advice) const {
+  saving_s = std::clamp(saving_s, 0.0, wall_s * (1 - 1 / kMostSpeedup));
+  return {id, std::move(evidence), std::move(advice), wall_s / (wall_s - saving_s), saving_s};
+}
+
+SourcePlace Scene::place_of(const CodeLine& code) const {
+  const auto file = model->samples.files.find(code.file);
+  if (file == model->samples.files.end()) return {std::string(model->texts[code.file]), code.line};
+  return {file->second.name, code.line, std::string(file->second.line(code.line))};
+}
+
+std::optional<SourcePlace> Scene::busiest_line(std::initializer_list<SampleState> states) const {
+  if (!has_samples() || model->samples.lines.empty()) return std::nullopt;
+  const auto time_in = [&](const StateTimes& times) {
+    Nanos sum = 0;
+    for (const SampleState state : states) sum += times[static_cast<std::size_t>(state)];
+    return sum;
+  };
+  const LineUse& use =
+      *std::ranges::max_element(model->samples.lines, {}, [&](const LineUse& one) { return time_in(one.self); });
+  return 4 * time_in(use.self) > time_in(model->samples.times) ? std::optional(place_of(use.code)) : std::nullopt;
+}
+
+std::optional<Steps> typical_step(const Scene& scene) {
+  if (scene.model == nullptr) return std::nullopt;
+  const std::vector<StepUse>& all = scene.model->steps;
+  std::set<std::optional<std::int64_t>> ranks;
+  for (const StepUse& step : all) ranks.insert(step.rank);
+  if (all.size() < 3 * std::max<std::size_t>(ranks.size(), 1)) return std::nullopt;
+  const auto median = [&](const auto& time_of) {
+    std::vector<double> times;
+    for (const StepUse& step : all) times.push_back(to_seconds(time_of(step)));
+    return quantile(std::move(times), 0.5);
+  };
+  Steps steps{static_cast<double>(all.size()) / static_cast<double>(ranks.size()),
+              median([](const StepUse& step) { return step.wall; })};
+  for (std::size_t phase = 0; phase < kPhases; ++phase)
+    steps.phases_s[phase] = median([&](const StepUse& step) { return step.phases[phase]; });
+  return steps.wall_s > 0 ? std::optional(steps) : std::nullopt;
+}
+
+double device_mean(const Scene& scene, const std::function<Nanos(const DeviceUse&)>& time) {
+  constexpr std::int64_t kFewestKernels = 20;
+  double sum = 0;
+  double count = 0;
+  for (const DeviceUse& device : scene.model->devices) {
+    if (device.kernels < kFewestKernels) continue;
+    sum += to_seconds(time(device));
+    ++count;
+  }
+  return sum / std::max(count, 1.0);
+}
+
+void for_each_stack(const ModelSummary& model,
+                    const std::function<void(Frames, ThreadGroup, const Hotspot&, double)>& visit) {
+  std::vector<CodeLine> frames;
+  for (const auto& [key, count] : model.samples.leaves) {
+    frames.clear();
+    std::uint32_t node = key.first;
+    for (; node >= kThreadGroups; node = model.samples.nodes[node].parent)
+      frames.push_back(model.samples.nodes[node].code);
+    visit(frames, static_cast<ThreadGroup>(node), key.second, to_seconds(count.time));
+  }
+}
+
+double useful_cpu_s(const Scene& scene) {
+  Nanos sum = 0;
+  for (const SampleState state : {SampleState::kPython, SampleState::kNative, SampleState::kSystem})
+    sum += scene.model->samples.times[static_cast<std::size_t>(state)];
+  return to_seconds(sum);
+}
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * std::clamp(share, 0.0, 1.0)); }
+
+}  // namespace laptime::advice

@@ -1,0 +1,76 @@
+// The sampled columns that advice rests on. A cell's trail and a recording both give them in this form.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace laptime {
+
+// Up to kGpuBusy they are running totals, in seconds, calls or bytes; the others are levels.
+enum class Signal : std::uint8_t {
+  kCpu,
+  kKernel,
+  kQueued,
+  kThrottled,
+  kStorageWait,
+  kReadCalls,
+  kWriteCalls,
+  kRead,
+  kWritten,
+  kStorage,
+  kGpuBusy,
+  kMemory,
+  kAddressSpace,
+  kCgroupMemory,
+  kSwap,
+  kGpusHeld,
+};
+inline constexpr std::size_t kSignals = 16;
+
+// Several columns may add up to one signal.
+inline std::optional<Signal> signal_of(std::string_view column) {
+  constexpr auto kColumns =
+      std::to_array<std::pair<std::string_view, Signal>>({{"cpu_cores", Signal::kCpu},
+                                                          {"kernel_cores", Signal::kKernel},
+                                                          {"run_queue_threads", Signal::kQueued},
+                                                          {"throttled_cores", Signal::kThrottled},
+                                                          {"storage_wait", Signal::kStorageWait},
+                                                          {"read_calls_per_s", Signal::kReadCalls},
+                                                          {"write_calls_per_s", Signal::kWriteCalls},
+                                                          {"read_bytes_per_s", Signal::kRead},
+                                                          {"write_bytes_per_s", Signal::kWritten},
+                                                          {"storage_read_bytes_per_s", Signal::kStorage},
+                                                          {"storage_write_bytes_per_s", Signal::kStorage},
+                                                          {"memory_bytes", Signal::kMemory},
+                                                          {"address_space_bytes", Signal::kAddressSpace},
+                                                          {"cgroup_memory_bytes", Signal::kCgroupMemory},
+                                                          {"swap_bytes", Signal::kSwap}});
+  const std::string_view of_gpu = column.starts_with("gpu") ? column.substr(column.find('_') + 1) : "";
+  if (of_gpu == "busy") return Signal::kGpuBusy;
+  if (of_gpu == "process_memory_bytes") return Signal::kGpusHeld;
+  const auto* found = std::ranges::find(kColumns, column, [](const auto& entry) { return entry.first; });
+  return found != kColumns.end() ? std::optional(found->second) : std::nullopt;
+}
+
+class Signals {
+ public:
+  std::optional<double> operator[](Signal signal) const {
+    const auto index = static_cast<std::size_t>(signal);
+    return (known_ >> index & 1) != 0 ? std::optional(values_[index]) : std::nullopt;
+  }
+
+  void add(Signal signal, double value_of_column) {
+    const auto index = static_cast<std::size_t>(signal);
+    values_[index] += signal == Signal::kGpusHeld ? std::min(value_of_column, 1.0) : value_of_column;
+    known_ |= std::uint64_t{1} << index;
+  }
+
+ private:
+  std::array<double, kSignals> values_{};
+  std::uint64_t known_ = 0;
+};
+
+}  // namespace laptime

@@ -1,0 +1,105 @@
+#include "views/findings_view.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "views/markup.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::size_t kMostShown = 20, kLongestName = 60;
+
+std::string short_text(std::string_view text) {
+  return printable(truncate_utf8(text, kLongestName)) + (text.size() > kLongestName ? "…" : "");
+}
+
+std::string times(double factor) {
+  return factor < 9.95 ? fmt::format("{:.1f}×", factor) : format_number(std::round(factor)) + "×";
+}
+
+std::string advice_of(const Finding& finding, bool in_notebook) {
+  if (!finding.wants_profile) return finding.advice;
+  return fmt::format("{}. {} would tell more", finding.advice,
+                     in_notebook ? "%%laptime profile" : "`laptime run --profile`");
+}
+
+std::string title_of(const Finding& finding, bool with_lap) {
+  std::vector<std::string> places;
+  if (finding.lap && with_lap) places.push_back(short_text(*finding.lap));
+  if (const auto& source = finding.source) {
+    const std::string file =
+        source->file == finding.lap ? "" : " of " + short_text(std::filesystem::path(source->file).filename().string());
+    places.push_back(fmt::format("line {}{}", source->line, file));
+    if (with_lap && !source->code.empty()) places.back() += fmt::format(" ({})", short_text(source->code));
+  }
+  if (!finding.layer.empty()) places.push_back("layer " + short_text(finding.layer));
+  return fmt::format("{}{}{}", finding.id, places.empty() ? "" : " in ", fmt::join(places, ", "));
+}
+
+void add_line(std::string_view lead, std::string_view rest, std::string_view colour, Twin& footer) {
+  footer.html += fmt::format(
+      R"(<div class="laptime-advice tex2jax_ignore mathjax_ignore" style="font:12px/18px system-ui,sans-serif;padding-left:6px;)"
+      R"(border-left:3px solid {}"><b>{}</b>{}</div>)",
+      colour, escape_html(lead), escape_html(rest));
+  footer.text += fmt::format("\n{}{}", lead, rest);
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, std::string>> findings_text(std::span<const Finding> findings, bool in_notebook) {
+  std::vector<std::pair<std::string, std::string>> lines;
+  for (const Finding& finding : findings.first(std::min(findings.size(), kMostShown))) {
+    const std::string gain = finding.expected_speedup
+                                 ? fmt::format("expect {} faster, {} less", times(*finding.expected_speedup),
+                                               format_seconds(finding.saving_s))
+                                 : "a risk";
+    lines.emplace_back(
+        fmt::format("{}: {}", title_of(finding, true), gain),
+        fmt::format("{}{}. {}.", static_cast<char>(std::toupper(static_cast<unsigned char>(finding.evidence.front()))),
+                    finding.evidence.substr(1), advice_of(finding, in_notebook)));
+  }
+  if (findings.size() > kMostShown)
+    lines.emplace_back(fmt::format("{} more", findings.size() - kMostShown), "--json has them all.");
+  return lines;
+}
+
+Json findings_json(std::span<const Finding> findings, bool in_notebook) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    list.push_back({{"id", finding.id},
+                    {"lap", or_null(finding.lap)},
+                    {"file", finding.source ? Json(finding.source->file) : Json()},
+                    {"line", finding.source ? Json(finding.source->line) : Json()},
+                    {"layer", text_or_null(finding.layer)},
+                    {"rank", finding.ranks.empty() ? Json() : Json(finding.ranks.front())},
+                    {"ranks", finding.ranks},
+                    {"evidence", finding.evidence},
+                    {"advice", advice_of(finding, in_notebook)},
+                    {"expected_speedup", or_null(finding.expected_speedup)},
+                    {"saving_s", or_null(finding.saving_s)}});
+  }
+  return list;
+}
+
+void add_finding(const Finding& finding, Twin& footer) {
+  const std::string gain =
+      finding.expected_speedup ? fmt::format(", {} to gain", times(*finding.expected_speedup)) : "";
+  add_line(title_of(finding, false) + gain, fmt::format(": {}. {}.", finding.evidence, advice_of(finding, true)),
+           kMemoryColour, footer);
+}
+
+void add_gain(const advice::Gain& gain, Twin& footer) {
+  std::string lead = "As fast as";
+  if (gain.measured > 1.05) lead = times(gain.measured) + " faster than";
+  if (gain.measured < 1 / 1.05) lead = times(1 / gain.measured) + " slower than";
+  add_line(fmt::format("{} {}", lead, printable(gain.before)),
+           fmt::format(", which took {}; {} was expected.", format_seconds(gain.before_s), times(gain.expected)),
+           gain.measured > 1.05 ? "#3a9b6d" : kGrey, footer);
+}
+
+}  // namespace laptime

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "advice/finding.h"
+#include "advice/reruns.h"
+#include "base/json.h"
+#include "views/footer.h"
+
+namespace laptime {
+
+// Each has a title with its place and gain, and then its evidence and advice.
+std::vector<std::pair<std::string, std::string>> findings_text(std::span<const Finding> findings, bool in_notebook);
+Json findings_json(std::span<const Finding> findings, bool in_notebook);
+
+// Lines under a cell's footer.
+void add_finding(const Finding& finding, Twin& footer);
+void add_gain(const advice::Gain& gain, Twin& footer);
+
+}  // namespace laptime

@@ -1,0 +1,141 @@
+#include <random>
+
+#include "advice/reruns.h"
+#include "advice/rules.h"
+#include "support.h"
+#include "views/findings_view.h"
+
+namespace laptime::advice {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using enum Signal;
+using Values = std::map<Signal, double>;
+
+constexpr double kGiB = 1 << 30;
+
+// On four cores and 16 GiB. Totals grow by `slopes` each second, and so do levels.
+Scene steady(Values slopes, const Values& starts = {}, double seconds = 10) {
+  Scene scene{.wall_s = seconds, .cpus = 4, .memory_limit_bytes = 16 * kGiB};
+  slopes.try_emplace(kReadCalls, 0);
+  for (int index = 0; index <= std::min(40.0, 10 * seconds); ++index) {
+    Moment& moment = scene.moments.emplace_back(Moment{index * std::max(seconds / 40, 0.1)});
+    for (const auto& [signal, slope] : slopes) moment.signals.add(signal, slope * moment.time_s);
+    for (const auto& [signal, start] : starts) moment.signals.add(signal, start);
+  }
+  return scene;
+}
+
+std::vector<std::string> verdicts(const Scene& scene) {
+  std::vector<std::string> all;
+  for (const Finding& finding : apply_rules(scene))
+    all.push_back(finding.expected_speedup ? fmt::format("{} {:.1f}", finding.id, *finding.expected_speedup)
+                                           : std::string(finding.id));
+  return all;
+}
+
+TEST(Advice, OneBusyCoreAmongSeveral) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}})), ElementsAre("single-thread 3.7"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 0.5}, {kQueued, 0.5}})), ElementsAre("single-thread 3.7"));
+  Scene alone = steady({{kCpu, 1}});
+  alone.cpus = 1;
+  EXPECT_THAT(verdicts(alone), IsEmpty());
+}
+
+TEST(Advice, SoundProgramsAndShortOnesGetNothing) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 3.9}, {kQueued, 0.3}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 0.01}, {kWriteCalls, 50}, {kWritten, 500}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kReadCalls, 1500}, {kRead, 1e7}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}}, {}, 0.5)), IsEmpty());
+  EXPECT_THAT(verdicts(Scene{.wall_s = 100}), IsEmpty());
+}
+
+TEST(Advice, AQuotaIsToldFromTooManyThreadsAndFromNeighbours) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kThrottled, 12}, {kQueued, 12}})), ElementsAre("cpu-throttled 4.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}})), ElementsAre("oversubscribed 2.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 2}, {kQueued, 2}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 0.1}, {kThrottled, 3}})), IsEmpty());
+}
+
+TEST(Advice, StorageIsWaitedForOrCalledTooOften) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kReadCalls, 100}, {kRead, 1e8}})),
+              ElementsAre("io-bound 1.7"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.6}, {kReadCalls, 1e6}, {kRead, 8e6}})),
+              ElementsAre("io-bound 4.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kSwap, 1e8}})), ElementsAre("memory-limit"));
+}
+
+TEST(Advice, GrowthIsALeakUnlessItIsReadOrFillsAnArray) {
+  const Values growing{{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}};
+  EXPECT_THAT(verdicts(steady(growing)), ElementsAre("leak"));
+  EXPECT_THAT(apply_rules(steady(growing))[0].evidence, HasSubstr("limit in 2m 42s"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 0}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}, {kRead, 2e7}})), IsEmpty());
+}
+
+TEST(Advice, TheLimitIsBlamedOnTheCellThatCameNearIt) {
+  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGiB}})), ElementsAre("memory-limit"));
+  EXPECT_THAT(verdicts(steady({}, {{kMemory, 15 * kGiB}})), IsEmpty());
+  // Mapped files.
+  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGiB}}, {{kCgroupMemory, kGiB}})), IsEmpty());
+}
+
+TEST(Advice, AGpuIsIdleOnlyIfTheProgramUsesIt) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kGpuBusy, 0.3}}, {{kGpusHeld, 1}})), ElementsAre("gpu-idle 3.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kGpuBusy, 0.95}}, {{kGpusHeld, 1}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kGpuBusy, 0}}, {{kGpusHeld, 1}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kGpuBusy, 0.3}}, {{kGpusHeld, 0}})), IsEmpty());
+}
+
+TEST(Advice, AnySamplesGiveRankedAndFiniteGains) {
+  std::mt19937 random(10);  // NOLINT(bugprone-random-generator-seed)
+  std::size_t found = 0;
+  for (int run = 0; run < 2000; ++run) {
+    Values slopes;
+    for (std::size_t signal = 0; signal < kSignals; ++signal) {
+      if (random() % 3 > 0)
+        slopes[static_cast<Signal>(signal)] = std::array{0.0, 0.3, 1.0, 5.0, 1e6, 1e9, -1.0}[random() % 7];
+    }
+    const std::vector<Finding> findings = apply_rules(steady(slopes));
+    found += findings.size();
+    EXPECT_TRUE(std::ranges::is_sorted(findings, std::greater(), &Finding::expected_speedup));
+    for (const Finding& finding : findings) {
+      EXPECT_THAT(finding.expected_speedup.value_or(1), testing::AllOf(testing::Ge(1), testing::Le(100.001)));
+      EXPECT_FALSE(holds_any(finding.evidence, {"nan", "inf"})) << finding.evidence;
+    }
+  }
+  EXPECT_GT(found, 500);
+}
+
+TEST(Reruns, AChangedCellIsHeldAgainstItsLastRun) {
+  const Finding slow{.id = "single-thread", .expected_speedup = 3};
+  Reruns reruns;
+  EXPECT_FALSE(reruns.note({"In[1]", "a", "slow()", 9}, &slow));
+  EXPECT_FALSE(reruns.note({"In[2]", "a", "%%laptime profile\nslow()", 8}, &slow));
+  EXPECT_FALSE(reruns.note({"In[3]", "b", "slow()", 1}, nullptr));
+  Twin footer;
+  add_gain(reruns.note({"In[4]", "a", "quite_another()", 2}, nullptr).value_or(Gain()), footer);
+  EXPECT_EQ(footer.text, "\n4.0× faster than In[2], which took 8.00 s; 3.0× was expected.");
+  EXPECT_FALSE(reruns.note({"In[5]", "a", "yet_another()", 1}, nullptr));
+}
+
+TEST(Reruns, WithoutIdsACellIsKnownByItsWords) {
+  const Finding slow{.id = "io-bound", .expected_speedup = 3};
+  Reruns reruns;
+  reruns.note({"In[1]", "", "scan(open(path, buffering=0))", 9}, &slow);
+  EXPECT_FALSE(reruns.note({"In[2]", "", "print(path)", 1}, nullptr));
+  EXPECT_TRUE(reruns.note({"In[3]", "", "scan(open(path))", 1}, nullptr));
+  reruns.note({"In[4]", "", "scan()", 9}, &slow);
+  EXPECT_TRUE(reruns.note({"In[6]", "", "scan()", 1}, nullptr)) << "mended in another cell";
+}
+
+TEST(FindingsView, UsersWordsStayText) {
+  Twin footer;
+  add_finding({.id = "leak", .evidence = "e", .source = SourcePlace{"<b>$x\n.py", 3, ""}}, footer);
+  EXPECT_FALSE(holds_any(footer.html, {"<b>$", "\n"})) << footer.html;
+}
+
+}  // namespace
+}  // namespace laptime::advice
