@@ -1,5 +1,6 @@
 """For `torchrun --nproc-per-node 2`. Large gradients are exchanged after every small batch."""
 
+import contextlib
 import sys
 
 import laptime
@@ -14,8 +15,11 @@ model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(1024, 1024),
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 
 with laptime.lap("train"):
-    for batch in torch.randn(800, 1024).split(16 if FIXED else 4):
-        optimizer.zero_grad()
-        model(batch).square().mean().backward()
-        optimizer.step()
+    for number, batch in enumerate(torch.randn(192, 8, 1024), 1):
+        updates = not FIXED or number % 16 == 0
+        with contextlib.nullcontext() if updates else model.no_sync():
+            model(batch).square().mean().backward()
+        if updates:
+            optimizer.step()
+            optimizer.zero_grad()
 dist.destroy_process_group()

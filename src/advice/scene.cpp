@@ -98,6 +98,8 @@ std::optional<Steps> typical_step(const Scene& scene) {
               median([](const StepUse& step) { return step.wall; })};
   for (std::size_t phase = 0; phase < kPhases; ++phase)
     steps.phases_s[phase] = median([&](const StepUse& step) { return step.phases[phase]; });
+  for (const StepUse& step : all)
+    steps.total_s += std::min(to_seconds(step.wall), 3 * steps.wall_s) / static_cast<double>(ranks.size());
   return steps.wall_s > 0 ? std::optional(steps) : std::nullopt;
 }
 

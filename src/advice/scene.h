@@ -68,6 +68,7 @@ struct Scene {
 struct Steps {
   double count = 0;  // of one rank
   double wall_s = 0;
+  double total_s = 0;  // of all, with none counted at more than thrice the typical one
   std::array<double, kPhases> phases_s{};
 
   double operator[](Phase phase) const { return phases_s[static_cast<std::size_t>(phase)]; }

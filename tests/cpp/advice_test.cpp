@@ -62,7 +62,7 @@ TEST(Advice, AQuotaIsToldFromTooManyThreadsAndFromNeighbours) {
 TEST(Advice, StorageIsWaitedForOrCalledTooOften) {
   EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kReadCalls, 100}, {kRead, 1e8}})),
               ElementsAre("io-bound 1.7"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.6}, {kReadCalls, 1e6}, {kRead, 8e6}})),
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e6}, {kRead, 8e6}})),
               ElementsAre("io-bound 4.0"));
   EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kSwap, 1e8}})), ElementsAre("memory-limit"));
 }

@@ -170,7 +170,7 @@ TEST(Straggler, IsNamedWithTheTimeThatItCosts) {
   const Job job({0.5, 0.5, 1, 0.5});
   ASSERT_EQ(job.facts.findings.size(), 1);
   EXPECT_THAT(job.facts.findings[0].ranks, ElementsAre(2));
-  EXPECT_NEAR(job.facts.findings[0].expected_speedup.value_or(0), 2, 0.05);
+  EXPECT_NEAR(job.facts.findings[0].expected_speedup.value_or(0), 1 / 0.625, 0.05);  // the mean of the four
   EXPECT_NEAR(job.facts.balance.times[0].waiting.value_or(0), 5, 0.01);
 }
 
@@ -189,7 +189,7 @@ TEST(RanksView, StaysSmallAtAThousandRanksAndShowsTheOddOne) {
   shares[617] = 1;
   const Job job(shares);
   const RanksView view = ranks_view(job.summary, job.model, job.facts);
-  EXPECT_THAT(job.facts.findings, ElementsAre(HasSubstr("rank 617 ")));
+  EXPECT_THAT(job.facts.findings.at(0).evidence, HasSubstr("rank 617 "));
   ASSERT_EQ(view.charts.size(), 2);
   for (const Twin& chart : view.charts) {
     EXPECT_THAT(chart.text, HasSubstr("rank 617"));

@@ -3,11 +3,6 @@
 #include "base/statistics.h"
 
 namespace laptime::advice {
-namespace {
-
-constexpr double kAccumulated = 4;
-
-}  // namespace
 
 Verdict communication(const Scene& scene) {
   const std::optional<Steps> steps = typical_step(scene);
@@ -20,14 +15,17 @@ Verdict communication(const Scene& scene) {
   // What the others have more is waiting for this one, which is a straggler's matter.
   double least_s = INFINITY;
   for (const auto& [rank, times] : by_rank) least_s = std::min(least_s, quantile(times, 0.5));
-  const double saving_s = least_s * steps->count * (1 - 1 / kAccumulated);
-  if (least_s < 0.2 * steps->wall_s || !scene.is_worth(saving_s)) return std::nullopt;
+  // As many batches as bring it under a tenth of the time.
+  const double share = std::min(least_s / steps->wall_s, 0.99);
+  const double batches = std::min(std::exp2(std::ceil(std::log2(std::max(9 * share / (1 - share), 2.0)))), 32.0);
+  // The optimizer runs as seldom as the exchange.
+  const double saving_s =
+      steps->total_s * std::min(share + (*steps)[Phase::kOptimizer] / steps->wall_s, 1.0) * (1 - 1 / batches);
+  if (share < 0.2 || !scene.is_worth(saving_s)) return std::nullopt;
   return scene.delay("communication", saving_s,
-                     fmt::format("for {} of a step of {}, even the busiest rank only communicates",
-                                 percent(least_s / steps->wall_s), format_seconds(steps->wall_s)),
-                     fmt::format("Exchange less often: add up the gradients of {:g} batches under no_sync(), or make "
-                                 "the batch that much larger",
-                                 kAccumulated));
+                     fmt::format("for {} of a step of {}, even the busiest rank only communicates", percent(share),
+                                 format_seconds(steps->wall_s)),
+                     fmt::format("Exchange less often: add up the gradients of {:g} batches under no_sync()", batches));
 }
 
 }  // namespace laptime::advice

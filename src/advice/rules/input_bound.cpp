@@ -11,7 +11,8 @@ struct Loading {
   double share = 0;  // of the loop that it is in
   bool is_in_loader = true;
   bool has_workers = false;
-  std::string evidence;
+  double step_s = 0;  // 0 without steps
+  double steps = 0;
 };
 
 bool has_workers(const ModelSummary& model) {
@@ -34,17 +35,13 @@ std::optional<Loading> of_steps(const Scene& scene, const Steps& steps) {
   const double step_s = all_s / static_cast<double>(scene.model->steps.size()) * steps.count / (steps.count - 1);
   if (waited_s > 0) {
     const double share = waited_s / all_s;
-    return Loading{
-        share * step_s * steps.count, share, true, has_workers(*scene.model),
-        fmt::format("{} of a step of {} is spent in the DataLoader", percent(share), format_seconds(step_s))};
+    return Loading{share * step_s * steps.count, share, true, has_workers(*scene.model), step_s, steps.count};
   }
   // A loop that fetches its batches by itself.
   const double share = steps[Phase::kOther] / steps.wall_s;
   if (share < 0.45 || steps[Phase::kOther] < 3e-3 || steps[Phase::kBackward] <= 0 || scene.has_devices())
     return std::nullopt;
-  return Loading{
-      steps[Phase::kOther] * steps.count, share, false, false,
-      fmt::format("{} of a step of {} passes outside the model", percent(share), format_seconds(steps.wall_s))};
+  return Loading{steps[Phase::kOther] * steps.count, share, false, false, steps.wall_s, steps.count};
 }
 
 std::optional<Loading> loading_of(const Scene& scene) {
@@ -56,8 +53,23 @@ std::optional<Loading> loading_of(const Scene& scene) {
     phases_s[static_cast<std::size_t>(place.phase)] += to_seconds(use.self);
   const double seconds = std::min(phases_s[static_cast<std::size_t>(Phase::kDataLoading)], scene.wall_s);
   if (seconds <= 0 || scene.model->tree.layers().size() < 2) return std::nullopt;
-  return Loading{seconds, seconds / scene.wall_s, true, has_workers(*scene.model),
-                 fmt::format("{} of the time is spent in the DataLoader", percent(seconds / scene.wall_s))};
+  return Loading{seconds, seconds / scene.wall_s, true, has_workers(*scene.model)};
+}
+
+std::string describe(const Loading& loading, double exposed_s, bool on_gpu) {
+  return fmt::format("{} of {} passes {}{}", percent(loading.share * exposed_s / loading.seconds),
+                     loading.step_s > 0 ? "a step of " + format_seconds(loading.step_s) : "the time",
+                     loading.is_in_loader ? "in the DataLoader" : "outside the model",
+                     on_gpu ? ", with the GPU idle" : "");
+}
+
+double loading_cpu_s(const Scene& scene, Phase phase) {
+  double sum = 0;
+  for_each_stack(*scene.model, [&](Frames, ThreadGroup, const Hotspot& spot, double seconds) {
+    if (spot.place.phase == phase && spot.state != SampleState::kSpin && spot.state != SampleState::kWaiting)
+      sum += seconds;
+  });
+  return sum;
 }
 
 std::optional<SourcePlace> line_of_loading(const Scene& scene, Phase phase) {
@@ -79,17 +91,22 @@ Verdict input_bound(const Scene& scene) {
   if (!loading || loading->share < 0.2) return std::nullopt;
   // A GPU that still has work queued loses nothing.
   double exposed_s = loading->seconds;
-  if (scene.has_devices())
-    exposed_s = std::min(exposed_s, device_mean(scene, [&](const DeviceUse& use) {
-                           return loading->is_in_loader ? use.idle_input : use.idle_host;
-                         }));
+  // Its idle time is only known from its first work on, which comes after the first batch.
+  const double all_batches = loading->steps > 1 ? loading->steps / (loading->steps - 1) : 1;
+  if (scene.has_devices()) exposed_s = std::min(exposed_s, device_mean(scene, &DeviceUse::idle_input) * all_batches);
   if (!scene.is_worth(exposed_s)) return std::nullopt;
 
+  const Phase phase = loading->is_in_loader ? Phase::kDataLoading : Phase::kOther;
   // Workers hide the loading behind the rest of the step, as far as there are cores for them.
   const double rest_s = std::max(loading->seconds / loading->share - exposed_s, 1e-9);
   const double workers = std::clamp(std::ceil(1.5 * loading->seconds / rest_s), 2.0, kMostWorkers);
   double least_s = scene.wall_s - exposed_s + std::max(loading->seconds / workers - rest_s, 0.0);
-  if (scene.has_samples() && scene.cpus) least_s = std::max(least_s, useful_cpu_s(scene) / *scene.cpus);
+  if (scene.has_samples() && scene.cpus) {
+    // Where the model's threads have all cores, each moment that a worker computes holds all of them up.
+    const double cpu_s = loading_cpu_s(scene, phase);
+    const bool has_all_cores = useful_cpu_s(scene) - cpu_s > (*scene.cpus - 0.75) * (scene.wall_s - exposed_s);
+    least_s = std::max(least_s + (has_all_cores ? cpu_s : 0), useful_cpu_s(scene) / *scene.cpus);
+  }
   const bool workers_help = scene.wall_s - least_s > exposed_s / 2;
   std::string advice = "No cores are free for loading, so prepare the samples once, before the loop, and keep them";
   if (workers_help) advice = fmt::format("Give the DataLoader num_workers={:g}", workers);
@@ -97,9 +114,9 @@ Verdict input_bound(const Scene& scene) {
     advice = fmt::format("Give the DataLoader {:g} times as many workers", workers);
   if (workers_help && !loading->is_in_loader)
     advice = fmt::format("If that prepares the batch, move it into a DataLoader with num_workers={:g}", workers);
-  Finding finding =
-      scene.delay("input-bound", workers_help ? scene.wall_s - least_s : exposed_s, loading->evidence, advice);
-  finding.source = line_of_loading(scene, loading->is_in_loader ? Phase::kDataLoading : Phase::kOther);
+  Finding finding = scene.delay("input-bound", workers_help ? scene.wall_s - least_s : exposed_s,
+                                describe(*loading, exposed_s, scene.has_devices()), advice);
+  finding.source = line_of_loading(scene, phase);
   return finding;
 }
 

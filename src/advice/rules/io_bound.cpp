@@ -5,8 +5,8 @@ namespace laptime::advice {
 namespace {
 
 constexpr double kSmallCallBytes = 256 << 10, kTinyCallBytes = 2048, kManyCallsPerSecond = 20'000;
-// What a call costs outside the kernel, beyond what a buffered one would.
-constexpr double kCallersSeconds = 150e-9;
+// What a call from Python costs outside the kernel, beyond what a buffered one would.
+constexpr double kCallersSeconds = 300e-9;
 
 struct Traffic {
   bool reads = false;

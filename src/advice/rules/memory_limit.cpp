@@ -12,9 +12,10 @@ Verdict memory_limit(const Scene& scene) {
   const Curve curve = scene.curve();
   const double limit = scene.memory_limit_bytes.value_or(INFINITY);
   const double own = std::max(scene.peak_memory_bytes, curve.highest(Signal::kMemory)).value_or(0);
-  // The cgroup's own count leaves out mapped files, which the kernel can drop. But it may miss a short peak.
+  // The cgroup's count leaves out mapped files, which the kernel can drop. But it is read less often, and misses peaks.
   const Figure charged = curve.highest(Signal::kCgroupMemory);
-  const double used = charged ? *charged + own - curve.highest(Signal::kMemory).value_or(own) : own;
+  const bool is_mostly_mapped = charged && *charged < 0.6 * curve.highest(Signal::kMemory).value_or(0);
+  const double used = std::max(is_mostly_mapped ? 0 : own, charged.value_or(0));
   const double swapped = curve.highest(Signal::kSwap).value_or(0) - curve.first(Signal::kSwap).value_or(0);
   // What earlier cells have left is not this one's doing.
   const bool has_grown = scene.is_whole_program || own - curve.first(Signal::kMemory).value_or(own) > 0.05 * limit;

@@ -12,18 +12,20 @@ Verdict oversubscribed(const Scene& scene) {
     return std::nullopt;
 
   // Sleeping, waking and yielding are the kernel's work. Only a profile sees spinning.
-  double wasted = curve.rate(Signal::kKernel).value_or(0) / cores;
+  // But ranks also send through the kernel, on threads of their own.
+  double wasted = scene.has_ranks ? 0 : curve.rate(Signal::kKernel).value_or(0) / cores;
   if (scene.has_samples()) {
     const double spin_s = to_seconds(scene.model->samples.times[static_cast<std::size_t>(SampleState::kSpin)]);
     wasted += spin_s / std::max(spin_s + useful_cpu_s(scene), 1e-9);
   }
-  const bool is_crowded = wanted > 1.85 * cpus && !scene.has_samples();
+  const bool is_crowded = wanted > (scene.has_ranks ? 2.5 : 1.85) * cpus && !scene.has_samples();
   if (wasted < 0.25 && !is_crowded) return std::nullopt;
+  std::string evidence =
+      fmt::format("{:.1f} threads wanted to run on {}", wanted, count_of(std::llround(cpus), "core"));
+  if (wasted > 0.01)
+    evidence += fmt::format(", and at least {} of their CPU time went to taking turns", percent(wasted));
   Finding finding = scene.delay(
-      "oversubscribed", scene.wall_s * std::min(wasted, 0.95),
-      fmt::format("{:.1f} threads wanted to run on {}, and {} of their CPU time went to {}", wanted,
-                  count_of(std::llround(cpus), "core"), percent(wasted),
-                  scene.has_samples() ? "spinning and to the kernel" : "the kernel"),
+      "oversubscribed", scene.wall_s * std::min(wasted, 0.95), evidence,
       fmt::format("Keep workers times threads at {:g}, with OMP_NUM_THREADS, torch.set_num_threads or n_jobs", cpus));
   finding.source = scene.busiest_line({SampleState::kSpin, SampleState::kSystem});
   finding.wants_profile = !scene.has_samples();

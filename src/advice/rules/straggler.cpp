@@ -253,6 +253,21 @@ class Run {
     return found;
   }
 
+  // It has used more CPU time than the others or, where they poll, has hardly stood still.
+  bool has_more_work(const Suspects& suspects) const {
+    double own_s = 0;
+    double others_s = 0;
+    double wall_s = 0;
+    for (const Life* life : lives_) {
+      const bool is_worst = life->rank == suspects.ranks.front();
+      (is_worst ? own_s : others_s) += life->measures[Measure::kCpu].value_or(0);
+      if (is_worst) wall_s = life->end_s() - life->start_s;
+    }
+    const bool stood_still = wall_s - own_s > suspects.gain_s / 2;
+    return !uses_gpus_ &&
+           (own_s - others_s / static_cast<double>(lives_.size() - 1) > suspects.gain_s / 2 || !stood_still);
+  }
+
   Finding describe(const Suspects& suspects, const SharedRegion* region) const {
     const Lap* around = surrounding_lap();
     const auto outer_name = around != nullptr ? around->name : std::nullopt;
@@ -260,17 +275,24 @@ class Run {
     if (region != nullptr) wall_s = 0;
     for (std::size_t index = 0; region != nullptr && index < region->ranks.size(); ++index)
       wall_s = std::max(wall_s, region->wall_s(index));
-    const double saving_s = std::min(suspects.gain_s, 0.99 * wall_s);
+    // Work that is shared out still has to be done, while a wait can go altogether.
+    const bool works_more = has_more_work(suspects);
+    const double others = 1 - static_cast<double>(suspects.ranks.size()) / static_cast<double>(lives_.size());
+    const double saving_s = std::min(suspects.gain_s * (works_more ? others : 1), 0.99 * wall_s);
     std::set<std::string_view> hosts;
     for (const std::int64_t number : suspects.ranks) {
       if (const Rank* rank = evidence_.summary->job.find(number)) hosts.insert(rank->host());
     }
     const bool one_host = evidence_.summary->hosts > 1 && hosts.size() == 1;
     const std::string who = name_ranks(suspects.ranks) + (one_host ? " on " + printable(*hosts.begin()) : "");
-    const std::string advice = fmt::format(
-        "Give {} no more work than the others (equal shards, no logging or saving by one rank alone), and check for "
-        "slower storage, fewer cores or a slower GPU there",
-        who);
+    const std::string advice =
+        works_more
+            ? fmt::format("Give {} no more work than the others: equal shards, and nothing that one rank does alone",
+                          who)
+            : fmt::format(
+                  "Take what only {} waits for out of the step, such as slow storage or saving; else look for a slower "
+                  "GPU there",
+                  who);
     return {.id = "straggler",
             .evidence = fmt::format("{}{} {}", suspects.ranks.size() > 1 ? "each of " : "", who, suspects.reason),
             .advice = advice,
