@@ -10,6 +10,7 @@ endif()
 
 option(LAPTIME_PYTHON "Build the Python extension" OFF)
 option(LAPTIME_DEVELOPER "Build the tests and benchmarks, with warnings as errors" OFF)
+option(LAPTIME_UNITY "Compile the files of the large parts together, which is much faster" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,6 +32,11 @@ target_compile_options(laptime_options INTERFACE -Wall -Wextra -Wshadow -Wno-mis
 # GCC 12 raises these two by mistake inside std::optional and std::string.
 target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict>)
 
+# Most of a file's time in the compiler goes to templates that its neighbours use too.
+function(laptime_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAPTIME_UNITY} UNITY_BUILD_BATCH_SIZE 20)
+endfunction()
+
 # One static library for the folder that calls it.
 function(laptime_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;USES")
@@ -41,6 +47,10 @@ endfunction()
 foreach(part base recording sensors counters rocm precision tracer profiler monitor laps cluster analysis
              forest ptx predict bench advice views formats marshal run)
   add_subdirectory(src/${part})
+endforeach()
+# Not the parts that measure: a program should link only those of their files that it uses.
+foreach(part analysis ptx predict bench advice views formats)
+  laptime_unite(laptime_${part})
 endforeach()
 
 if(LAPTIME_PYTHON)

@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
+LINT := build/lint
 OTHER_PYTHONS := 3.12 3.15
 TIMINGS ?= ../shared/data/gpu-timings
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
 # The two files that need AMD's headers are built only where those are found.
-BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.json | grep -v site-packages)
+BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(LINT)/compile_commands.json | grep -v site-packages)
 LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
 
@@ -50,8 +51,10 @@ lint: build
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
+	@$(VENV)/bin/cmake -S . -B $(LINT) -G Ninja --log-level ERROR -DCMAKE_BUILD_TYPE=Release -DLAPTIME_UNITY=OFF \
+	  -DLAPTIME_PYTHON=ON -DLAPTIME_DEVELOPER=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python >/dev/null
 	@echo clang-tidy
-	@printf '%s\n' $(BUILT_FILES) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
+	@printf '%s\n' $(BUILT_FILES) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(LINT)
 
 format: $(VENV)/ready
 	@$(VENV)/bin/clang-format -i $(CXX_FILES)

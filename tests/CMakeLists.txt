@@ -33,6 +33,7 @@ add_executable(laptime_tests
   cpp/ptx_hints_test.cpp cpp/ptx_input_test.cpp cpp/ptx_property_test.cpp cpp/ptx_test.cpp)
 target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_gpu_tool laptime_marshal laptime_monitor
                                             laptime_cluster laptime_precision GTest::gmock_main)
+laptime_unite(laptime_tests)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
                                                  LAPTIME_TEST_PTX="${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx"

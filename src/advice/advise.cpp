@@ -17,7 +17,7 @@ constexpr std::size_t kMostStretches = 200, kMoments = 49;
 constexpr std::size_t kMostProfiledStretches = 24, kMostForLargeJobs = 2;
 
 // A lap, the runs of a region that follow each other closely, or the whole recording.
-struct Stretch {
+struct JudgedStretch {
   const Lap* lap = nullptr;
   double from_s = 0;
   double to_s = 0;
@@ -26,13 +26,15 @@ struct Stretch {
 
   double seconds() const { return to_s - from_s; }
   bool is_whole() const { return lap == nullptr || lap->is_whole(); }
-  bool holds(const Stretch& inner) const { return inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3; }
+  bool holds(const JudgedStretch& inner) const { return inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3; }
 };
 
-Stretch stretch_of(const Lap& lap) { return {&lap, lap.start_s, lap.end_s(), lap.measures[Measure::kPeakMemory]}; }
+JudgedStretch stretch_of(const Lap& lap) {
+  return {&lap, lap.start_s, lap.end_s(), lap.measures[Measure::kPeakMemory]};
+}
 
-void add_runs(const std::vector<const Lap*>& runs, std::vector<Stretch>& stretches) {
-  Stretch joined = stretch_of(*runs.front());
+void add_runs(const std::vector<const Lap*>& runs, std::vector<JudgedStretch>& stretches) {
+  JudgedStretch joined = stretch_of(*runs.front());
   double inside_s = 0;
   for (const Lap* run : runs) {
     inside_s += run->end_s() - run->start_s;
@@ -47,10 +49,10 @@ void add_runs(const std::vector<const Lap*>& runs, std::vector<Stretch>& stretch
 }
 
 // The shortest first. The samples are those of the whole program, so its workers' own laps can't be judged.
-std::vector<Stretch> stretches_in(const Summary& summary) {
+std::vector<JudgedStretch> stretches_in(const Summary& summary) {
   const auto ranked = std::ranges::find_if(summary.laps, [](const Lap& lap) { return lap.rank && !lap.is_whole(); });
   const auto speaker = ranked != summary.laps.end() && summary.job.size ? ranked->rank : std::nullopt;
-  std::vector<Stretch> stretches;
+  std::vector<JudgedStretch> stretches;
   std::map<std::pair<std::optional<std::size_t>, std::optional<std::string_view>>, std::vector<const Lap*>> regions;
   for (const Lap& lap : summary.laps) {
     if (lap.kind == lap_kind::kCell && lap.status != lap_status::kRunning) stretches.push_back(stretch_of(lap));
@@ -66,9 +68,9 @@ std::vector<Stretch> stretches_in(const Summary& summary) {
   }
   for (const auto& [key, runs] : regions) add_runs(runs, stretches);
   std::erase_if(stretches,
-                [](const Stretch& stretch) { return !stretch.is_whole() && stretch.seconds() < kShortestLap; });
-  std::ranges::stable_sort(stretches, {},
-                           [](const Stretch& stretch) { return std::pair(stretch.is_whole(), stretch.seconds()); });
+                [](const JudgedStretch& stretch) { return !stretch.is_whole() && stretch.seconds() < kShortestLap; });
+  std::ranges::stable_sort(
+      stretches, {}, [](const JudgedStretch& stretch) { return std::pair(stretch.is_whole(), stretch.seconds()); });
   if (stretches.size() > kMostStretches) stretches.erase(stretches.begin(), stretches.end() - kMostStretches);
   return stretches;
 }
@@ -84,14 +86,14 @@ class Adviser {
     }
   }
 
-  std::vector<Finding> judge(std::vector<Stretch> stretches) {
+  std::vector<Finding> judge(std::vector<JudgedStretch> stretches) {
     const std::size_t most_profiled = summary_->job.ranks.size() > 8 ? kMostForLargeJobs : kMostProfiledStretches;
     std::size_t profiled = 0;
-    for (Stretch& stretch : stretches | std::views::reverse)
+    for (JudgedStretch& stretch : stretches | std::views::reverse)
       profiled += apply_rules(stretch, profiled < most_profiled) ? 1 : 0;
     std::vector<Finding> findings;
     for (std::size_t index = 0; index < stretches.size(); ++index) {
-      Stretch& stretch = stretches[index];
+      JudgedStretch& stretch = stretches[index];
       std::erase_if(stretch.findings, [&](const Finding& finding) {
         return is_minor(finding, stretch, std::span(stretches).subspan(index + 1)) ||
                is_told(finding, stretch, std::span(stretches).first(index));
@@ -103,15 +105,15 @@ class Adviser {
 
  private:
   // A region's gain must show in the cell or command around it.
-  static bool is_minor(const Finding& finding, const Stretch& stretch, std::span<const Stretch> longer) {
-    return finding.saving_s && std::ranges::any_of(longer, [&](const Stretch& outer) {
+  static bool is_minor(const Finding& finding, const JudgedStretch& stretch, std::span<const JudgedStretch> longer) {
+    return finding.saving_s && std::ranges::any_of(longer, [&](const JudgedStretch& outer) {
              return outer.holds(stretch) && *finding.saving_s < 0.02 * outer.seconds();
            });
   }
 
-  static bool is_told(const Finding& finding, const Stretch& stretch, std::span<const Stretch> shorter) {
+  static bool is_told(const Finding& finding, const JudgedStretch& stretch, std::span<const JudgedStretch> shorter) {
     double told_s = 0;
-    for (const Stretch& inner : shorter) {
+    for (const JudgedStretch& inner : shorter) {
       for (const Finding& other : stretch.holds(inner) ? std::span(inner.findings) : std::span<const Finding>()) {
         if (other.id != finding.id && finding.id != "single-thread") continue;
         told_s += other.saving_s.value_or(INFINITY);
@@ -127,7 +129,7 @@ class Adviser {
     same == findings.end() ? findings.push_back(finding) : void(*same = finding);
   }
 
-  std::vector<Moment> moments_in(const Stretch& stretch) {
+  std::vector<Moment> moments_in(const JudgedStretch& stretch) {
     if (series_.empty()) return {};
     const Nanos offset = evidence_.recording->since_start(*monitor_, 0);
     std::vector<Nanos> times;
@@ -146,7 +148,7 @@ class Adviser {
   }
 
   // Returns whether it has read a profile.
-  bool apply_rules(Stretch& stretch, bool may_read_profile) {
+  bool apply_rules(JudgedStretch& stretch, bool may_read_profile) {
     const std::optional<Death>& death = summary_->death;
     const auto name = stretch.lap != nullptr ? stretch.lap->name : std::nullopt;
     Scene scene{.wall_s = stretch.seconds(),

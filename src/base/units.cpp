@@ -58,6 +58,10 @@ std::string format_seconds(std::optional<double> seconds) {
   return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
 }
 
+std::string format_nanos(std::optional<Nanos> time) {
+  return format_seconds(time ? std::optional(to_seconds(*time)) : std::nullopt);
+}
+
 std::string format_joules(std::optional<double> joules) {
   constexpr auto kUnits = std::to_array<std::string_view>({"mJ", "J", "kJ", "MJ", "GJ"});
   if (joules > 0.0 && joules < 0.0095) return fmt::format("{:.2g} mJ", joules.value_or(0) * 1000);

@@ -16,6 +16,7 @@ inline constexpr double kGibibyte = 1 << 30;
 // Three significant digits for people. Unknown is a dash, never zero.
 std::string format_bytes(std::optional<double> bytes);
 std::string format_seconds(std::optional<double> seconds);
+std::string format_nanos(std::optional<Nanos> time);
 std::string format_joules(std::optional<double> joules);
 
 // In powers of 1,000, such as "12.3 GFLOP/s" for the unit "FLOP/s".

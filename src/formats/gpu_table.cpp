@@ -19,7 +19,7 @@ constexpr std::size_t kMostGpus = 1000;
 constexpr double kLeastFigure = 1e-3;
 constexpr double kLargestFigure = 1e6;
 
-struct Row {
+struct GpuRow {
   std::map<std::string, std::string, std::less<>> texts;
   std::map<std::string, double, std::less<>> numbers;
 };
@@ -35,7 +35,7 @@ void complete(Gpu& gpu) {
   if (gpu.vector_fp64_tflops == 0) gpu.vector_fp64_tflops = fp64 > 0 ? fp64 : fp32 / 64;
 }
 
-Gpu gpu_from(Row row, const predict::Catalogue& catalogue) {
+Gpu gpu_from(GpuRow row, const predict::Catalogue& catalogue) {
   const std::string& name = row.texts["name"];
   if (name.empty()) throw invalid("the name is empty");
   const Gpu* known = catalogue.find(name);
@@ -65,10 +65,10 @@ Gpu gpu_from(Row row, const predict::Catalogue& catalogue) {
   return gpu;
 }
 
-std::vector<Row> rows_of(const TextTable& table) {
+std::vector<GpuRow> rows_of(const TextTable& table) {
   std::vector<std::string> figures{"price_per_hour"};
   for (Gpu any; const auto& [column, figure] : any.figures()) figures.push_back(column);
-  std::vector<Row> rows(table.rows());
+  std::vector<GpuRow> rows(table.rows());
   for (const std::string& column : table.columns()) {
     if (lists("name like vendor family", column)) {
       for (std::size_t row = 0; const std::string& text : table.texts(column)) rows[row++].texts[column] = bare(text);
@@ -90,7 +90,7 @@ void add_gpu_table(const std::string& file, std::string_view bytes, predict::Cat
   const auto table = TextTable::from_csv(file, to_utf8(bytes), {"name"});
   if (!table) throw invalid(fmt::format("{} has no header; it needs a column `name` and at least one more", file));
   if (table->rows() > kMostGpus) throw invalid(fmt::format("{} has more than {} GPUs", file, kMostGpus));
-  for (std::size_t index = 0; Row& row : rows_of(*table))
+  for (std::size_t index = 0; GpuRow& row : rows_of(*table))
     table->at_row(index++, [&] { catalogue.add(gpu_from(std::move(row), catalogue)); });
 }
 

@@ -15,7 +15,7 @@
 namespace laptime {
 namespace {
 
-constexpr double kLatestTime = 1e9 * 2;  // seconds that fit a recording's clock
+constexpr double kLatestSecond = 1e9 * 2;  // seconds that fit a recording's clock
 
 struct Parsed {
   std::optional<TextTable> table;
@@ -39,7 +39,7 @@ Parsed parse(const InputFile& file) {
 Numbers times_in(const TextTable& table, std::string_view column) {
   Numbers times = table.numbers(column);
   for (std::size_t row = 0; row < times.size(); ++row) {
-    if (std::isnan(times[row]) || std::abs(times[row]) >= kLatestTime) {
+    if (std::isnan(times[row]) || std::abs(times[row]) >= kLatestSecond) {
       throw invalid(fmt::format("{}: {} is missing or out of range; mend or remove the row", table.place(row), column));
     }
   }

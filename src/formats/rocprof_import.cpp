@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kLatestTime = 2e18;
+constexpr double kLatestTimestamp = 2e18;
 
 TextTable read_table(const std::string& file) {
   auto table = TextTable::from_csv(file, to_utf8(read_whole(file)),
@@ -46,9 +46,9 @@ std::vector<std::string> names_in(const TextTable& table, std::string_view colum
 }
 
 // Columns that a table may lack read as zeros.
-class Rows {
+class RocprofRows {
  public:
-  explicit Rows(const TextTable& table)
+  explicit RocprofRows(const TextTable& table)
       : table_(&table), starts_(times("start_timestamp")), ends_(times("end_timestamp")) {
     // A spreadsheet leaves six digits of a time, from which no length can be told.
     const std::vector<std::string> texts =
@@ -65,7 +65,7 @@ class Rows {
       std::ranges::transform(table_->texts(*column), found.begin(), last_number);
     } else {
       std::ranges::transform(table_->numbers(*column), found.begin(),
-                             [](double value) { return std::abs(value) < kLatestTime ? std::llround(value) : 0; });
+                             [](double value) { return std::abs(value) < kLatestTimestamp ? std::llround(value) : 0; });
     }
     return found;
   }
@@ -77,7 +77,7 @@ class Rows {
  private:
   std::vector<Nanos> times(std::string_view column) const {
     for (std::size_t row = 0; const double time : table_->has(column) ? table_->numbers(column) : Numbers()) {
-      if (std::isnan(time) || time < 0 || time >= kLatestTime)
+      if (std::isnan(time) || time < 0 || time >= kLatestTimestamp)
         throw invalid(
             fmt::format("{}: {} is no time in nanoseconds; mend or remove the line", table_->place(row), column));
       ++row;
@@ -167,14 +167,14 @@ class RocprofReader {
       if (table.has("gpu_model") && table.rows() > 0) any_device_ = table.texts("gpu_model").front();
       return;
     }
-    const std::vector<std::int64_t> nodes = Rows(table).ids({"logical_node_id", "node_id"});
+    const std::vector<std::int64_t> nodes = RocprofRows(table).ids({"logical_node_id", "node_id"});
     for (std::size_t row = 0; const std::string& name : table.texts("product_name"))
       trace_.log.device_names[nodes[row++]] = trace_.add_text(trim(name));
   }
 
   void add_kernels(const TextTable& table) {
     names_in(table, "dispatch_id");
-    const Rows rows(table);
+    const RocprofRows rows(table);
     const auto dispatches = rows.ids({"dispatch_id"});
     const auto devices = rows.ids({"agent_id", "gpu_id"});
     const auto queues = rows.ids({"queue_id"});
@@ -228,7 +228,7 @@ class RocprofReader {
   }
 
   void add_copies(const TextTable& table) {
-    const Rows rows(table);
+    const RocprofRows rows(table);
     for (const char* required : {"source_agent_id", "destination_agent_id"}) names_in(table, required);
     const auto sources = rows.ids({"source_agent_id"});
     const auto destinations = rows.ids({"destination_agent_id"});
@@ -250,7 +250,7 @@ class RocprofReader {
   }
 
   void add_host_spans(const TextTable& table) {
-    const Rows rows(table);
+    const RocprofRows rows(table);
     const auto processes = rows.ids({"process_id"});
     const auto threads = rows.ids({"thread_id"});
     const auto launches = rows.ids({"correlation_id"});

@@ -27,9 +27,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kLongestSource = 4000;
+constexpr std::size_t kLongestCellCode = 4000;
 constexpr std::size_t kLongestFileName = 100;
-constexpr std::size_t kLargestFile = INT32_MAX;  // as for any protobuf
+constexpr std::size_t kLargestExport = INT32_MAX;  // as for any protobuf
 constexpr std::int64_t kPicosPerNano = 1000;
 constexpr Nanos kLongestTrace = kSecond * 3600 * 24 * 100;  // its picoseconds must fit 63 bits
 
@@ -356,7 +356,7 @@ void add_laps(const LapLane& lane, Plane& host) {
   for (const LapEdge& edge : lane.edges) {
     if (!edge.begins) continue;
     const Lap& lap = *edge.lap;
-    host.add_text("code", truncate_utf8(lap.source.value_or(""), kLongestSource));
+    host.add_text("code", truncate_utf8(lap.source.value_or(""), kLongestCellCode));
     host.add_text("status", lap.status.value_or(""));
     for (const MeasureInfo& info : kMeasures) {
       if (const Figure value = lap.measures[info.measure]) host.add_real(info.key, *value);
@@ -402,7 +402,7 @@ bool write_host(const TraceSource& source, const std::vector<const Stream*>& str
   append_varint(file.buffer(), xplane::space::kHost << 3 | 2);
   append_varint(file.buffer(), name.size());
   file.buffer() += name;
-  if (file.buffer().size() > kLargestFile)
+  if (file.buffer().size() > kLargestExport)
     throw invalid(fmt::format("TensorBoard cannot read the more than 2 GiB of {}; export a shorter stretch", name));
   file.finish();
   return true;

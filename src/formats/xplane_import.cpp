@@ -16,7 +16,7 @@ namespace {
 
 using namespace xplane;
 
-constexpr std::size_t kLargestFile = std::size_t{2} << 30;  // as for any protobuf
+constexpr std::size_t kLargestXSpace = std::size_t{2} << 30;  // as for any protobuf
 constexpr std::string_view kGpuPrefix = "/device:GPU:";
 constexpr std::string_view kPoolPrefix = "ThreadpoolListener::";
 constexpr std::uint64_t kLargestNanos = std::uint64_t{1} << 61;
@@ -288,7 +288,7 @@ FrameworkTrace read_xplane(InputStream& input) {
     ByteCursor cursor(input.window());
     const auto field = read_proto_field(cursor);
     if (!field) {
-      if (input.window().size() > kLargestFile) throw invalid("a plane of it is larger than 2 GiB");
+      if (input.window().size() > kLargestXSpace) throw invalid("a plane of it is larger than 2 GiB");
       if (input.read_more()) continue;
       trace.is_cut = true;
       break;

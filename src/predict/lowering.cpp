@@ -239,7 +239,7 @@ constexpr auto kRules = std::to_array<Rule>({
      "native_dropout log_sigmoid_forward binary_cross_entropy binary_cross_entropy_with_logits gelu_backward "
      "silu_backward mish_backward elu_backward softplus_backward log_sigmoid_backward binary_cross_entropy_backward",
      element_wise<kTranscendental>},
-    {"pow", element_wise<kPower>},
+    {"pow", element_wise<kPow>},
     {"copy", copy},
 
     {"fill zero sum mean prod max min amax amin argmax argmin all any norm linalg_vector_norm var std var_mean "

@@ -37,8 +37,8 @@ constexpr auto kNamed = std::to_array<Named>({
     {"add sub mul", Kind::kElementwise, 3, kLight},
     {"div", Kind::kElementwise, 3, kDivision},
     {"gelu tanh sigmoid silu exp log sqrt", Kind::kElementwise, 2, kTranscendental},
-    {"pow", Kind::kElementwise, 3, kPower},
-    {"pow_scalar", Kind::kElementwise, 2, kPower},
+    {"pow", Kind::kElementwise, 3, kPow},
+    {"pow_scalar", Kind::kElementwise, 2, kPow},
 });
 
 }  // namespace

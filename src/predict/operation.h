@@ -32,7 +32,7 @@ struct Conditions {
 };
 
 // Instructions for each element. A table's row and PyTorch's operator must agree, to share what was measured.
-inline constexpr int kLight = 1, kDivision = 8, kNormalising = 10, kTranscendental = 20, kPower = 60;
+inline constexpr int kLight = 1, kDivision = 8, kNormalising = 10, kTranscendental = 20, kPow = 60;
 
 struct Operation {
   Kind kind = Kind::kMatmul;

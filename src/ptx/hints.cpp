@@ -15,7 +15,7 @@ namespace {
 
 constexpr double kUsualTrips = 8;
 constexpr double kUsualShare = 0.5;
-constexpr double kMostTrips = 1e12;
+constexpr double kMostHintedTrips = 1e12;
 constexpr std::string_view kGuarded = "run what it guards";
 
 Choice toward(const Block& block, int way) {
@@ -46,7 +46,7 @@ Hints::Hint Hints::parse(const std::string& text) {
         fmt::format("{} is not a hint; write LINE=TRIPS for a loop or LINE=SHARE% for a branch, as in "
                     "spmv.cu:12=30 or 87=5%",
                     in_quotes(text)));
-  if (hint.value < 0 || hint.value > (hint.is_share ? 100 : kMostTrips))
+  if (hint.value < 0 || hint.value > (hint.is_share ? 100 : kMostHintedTrips))
     throw invalid(fmt::format("the hint {} is out of range; give {}", in_quotes(text),
                               hint.is_share ? "0% to 100%" : "0 to 1e12 trips"));
   if (hint.is_share) hint.value /= 100;
@@ -139,7 +139,7 @@ double Hints::trips_at(const Routine& routine, int exit) {
   assume(test,
          fmt::format("a loop's end depends on data; assumed {}; the hint {} replaces that",
                      is_bounded ? "that it never ends early" : fmt::format("{} trips", kUsualTrips), wanted_.back()));
-  return is_bounded ? 2 * kMostTrips : kUsualTrips;
+  return is_bounded ? 2 * kMostHintedTrips : kUsualTrips;
 }
 
 Choice Hints::choose_at_exit(const Routine& routine, int block, int unrolling) {

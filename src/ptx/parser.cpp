@@ -14,7 +14,7 @@ namespace laptime::ptx {
 namespace {
 
 constexpr std::size_t kMostBytes = 64 << 20;
-constexpr std::size_t kMostInstructions = 2'000'000;
+constexpr std::size_t kMostInstructionsInFile = 2'000'000;
 constexpr std::size_t kMostScopes = 64;
 constexpr std::uint32_t kMostFollowedLocalBytes = 1024;
 constexpr std::uint32_t kMostFrameBytes = 40 << 10;  // room for the largest list of parameters
@@ -325,10 +325,10 @@ class Parser {
       } while (lexer_.take_if(","));
     }
     lexer_.expect(";");
-    if (++instructions_ > kMostInstructions)
-      throw module_.error_at(
-          instruction.line,
-          fmt::format("the file has more than {} instructions; compile the kernel on its own", kMostInstructions));
+    if (++instructions_ > kMostInstructionsInFile)
+      throw module_.error_at(instruction.line,
+                             fmt::format("the file has more than {} instructions; compile the kernel on its own",
+                                         kMostInstructionsInFile));
     function_.instructions.push_back(std::move(instruction));
   }
 

@@ -13,7 +13,7 @@ constexpr double kHuge = 1e5;
 // The leading 32 bits of the largest floats and doubles, up to infinity.
 constexpr std::uint64_t kLeastHugeBits = 0x7f00'0000;
 constexpr std::uint64_t kMostHugeBits = 0x7ff0'0000;
-constexpr int kMostDepth = 4;
+constexpr int kMostConditionDepth = 4;
 
 using Verdict = std::optional<bool>;
 
@@ -34,7 +34,7 @@ Verdict of_comparison(const Opcode& opcode, const Term& left, const Term& right)
 // NOLINTNEXTLINE(misc-no-recursion)
 Verdict of_predicate(const Routine& routine, const Definitions& definitions, const Term& predicate, int depth) {
   const std::optional<std::size_t> index = definitions.origin(predicate);
-  if (!index || depth == kMostDepth || !is_plain(routine.function->instructions[*index])) return std::nullopt;
+  if (!index || depth == kMostConditionDepth || !is_plain(routine.function->instructions[*index])) return std::nullopt;
   const Opcode& opcode = routine.opcodes[*index];
   const auto input = [&](std::size_t place) {
     return definitions.copied_from(routine.function->instructions[*index].operands[place].terms[0]);

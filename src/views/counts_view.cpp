@@ -18,9 +18,9 @@ namespace {
 
 constexpr std::size_t kColumnsShown = 5;
 constexpr std::size_t kMostLaps = 40;
-constexpr std::size_t kRowsShown = 16;
+constexpr std::size_t kCountRowsShown = 16;
 constexpr std::size_t kMostCountersShown = 64;
-constexpr std::size_t kLongestName = 100;
+constexpr std::size_t kLongestCountedName = 100;
 
 bool is_whole(const Amount& amount) {
   const double count = amount.count.value_or(0);
@@ -35,7 +35,7 @@ std::string amount_text(const Amount& amount) {
          (has_decimals ? fmt::format("{:.3g}", *value) : format_count(std::llround(*value)));
 }
 
-std::string share_text(const CoreUse& type, std::span<const CoreUse> all) {
+std::string core_share_text(const CoreUse& type, std::span<const CoreUse> all) {
   const auto share = share_of_time(type, all);
   return share ? fmt::format("{:.0f}%", 100 * *share) : format_seconds(std::nullopt);
 }
@@ -91,7 +91,7 @@ void add_lap_rows(const std::string& label, const Measures& measures, std::span<
   const std::string indent(label.find_first_not_of(' ') + 2, ' ');
   for (std::size_t type = 0; type < counts.cores.size(); ++type) {
     add_row(fmt::format("{}on {} cores, {} of the time", indent, printable(counts.cores[type].name),
-                        share_text(counts.cores[type], counts.cores)),
+                        core_share_text(counts.cores[type], counts.cores)),
             [&](const Count& count) { return type < count.by_core_type.size() ? count.by_core_type[type] : Amount{}; });
   }
   explain(counts, text);
@@ -112,13 +112,12 @@ void add_largest(std::vector<std::pair<std::string, const CountTallies*>> rows, 
     const auto plain = std::ranges::find_if(counts, [](const Amount& amount) { return amount.count && !amount.per; });
     return (plain != counts.end() ? *plain : counts.front()).count.value_or(0);
   });
-  for (const auto& [label, tallies] : rows | std::views::take(kRowsShown)) {
-    std::vector<std::string>& row = text.rows.emplace_back(1, printable(truncate_utf8(label, kLongestName)));
+  for (const auto& [label, tallies] : rows | std::views::take(kCountRowsShown)) {
+    std::vector<std::string>& row = text.rows.emplace_back(1, printable(truncate_utf8(label, kLongestCountedName)));
     for (const CountTally& tally : *tallies) row.push_back(amount_text(tally.amount()));
     row.resize(text.columns.size());
   }
-  if (rows.size() > kRowsShown)
-    text.footnotes.push_back(fmt::format("{} more rows are left out; --json has them all.", rows.size() - kRowsShown));
+  text.note_left_out(rows.size(), kCountRowsShown);
 }
 
 // The derived figures where there are any, since a file may have hundreds of others.
@@ -126,7 +125,7 @@ ReportText kernels_text(const ModelSummary& model) {
   std::vector<std::pair<const KernelUse*, GpuFigures>> kernels;
   std::set<std::string> names;
   for (const KernelUse& kernel : model.kernels) {
-    if (kernel.counters.empty() || kernels.size() == kRowsShown) continue;
+    if (kernel.counters.empty() || kernels.size() == kCountRowsShown) continue;
     for (const auto& [name, value] : kernels.emplace_back(&kernel, kernel.figures()).second) names.insert(name);
   }
   const std::size_t all = names.size();
@@ -136,7 +135,7 @@ ReportText kernels_text(const ModelSummary& model) {
   ReportText text = with_columns("Counters for each launch of a kernel", {"kernel", "calls"}, names);
   for (const auto& [kernel, figures] : kernels) {
     std::vector<std::string>& row = text.rows.emplace_back(
-        std::vector{printable(truncate_utf8(kernel->name, kLongestName)), format_count(kernel->calls)});
+        std::vector{printable(truncate_utf8(kernel->name, kLongestCountedName)), format_count(kernel->calls)});
     for (const std::string& name : names) {
       const auto found = figures.find(name);
       const double calls = adds_up(name) ? static_cast<double>(kernel->calls) : 1;
@@ -182,7 +181,7 @@ ReportText counts_text(const Counts& counts, double wall_seconds) {
   }
   if (!counts.cores.empty()) {
     std::vector<std::string>& row = text.rows.emplace_back(std::vector<std::string>{"share of the time", ""});
-    for (const CoreUse& type : counts.cores) row.push_back(share_text(type, counts.cores));
+    for (const CoreUse& type : counts.cores) row.push_back(core_share_text(type, counts.cores));
   }
   explain(counts, text);
   explain_estimates(text);

@@ -12,7 +12,7 @@
 namespace laptime {
 namespace {
 
-constexpr std::size_t kMostRowsShown = 100;
+constexpr std::size_t kMostChangesShown = 100;
 constexpr std::array<const char*, kComparedMeasures.size()> kTitles{"wall", "CPU", "peak", "read", "written", "energy"};
 
 const MeasureInfo& info_of(std::size_t index) { return kMeasures[static_cast<std::size_t>(kComparedMeasures[index])]; }
@@ -46,13 +46,13 @@ void add_measures(const Comparison& comparison, ReportText& text) {
 }
 
 void add_laps(std::vector<Comparison> comparisons, ReportText& text) {
-  if (comparisons.size() > kMostRowsShown) {
-    text.footnotes.push_back(
-        fmt::format("{} rows with smaller changes are left out; --json has all.", comparisons.size() - kMostRowsShown));
+  if (comparisons.size() > kMostChangesShown) {
+    text.footnotes.push_back(fmt::format("{} rows with smaller changes are left out; --json has all.",
+                                         comparisons.size() - kMostChangesShown));
     std::ranges::sort(comparisons.begin(), comparisons.end() - 1, std::greater{}, [](const Comparison& comparison) {
       return std::abs(comparison.changes[0].after.value_or(0) - comparison.changes[0].before.value_or(0));
     });
-    comparisons.erase(comparisons.begin() + kMostRowsShown - 1, comparisons.end() - 1);
+    comparisons.erase(comparisons.begin() + kMostChangesShown - 1, comparisons.end() - 1);
   }
   text.columns = {"lap", "runs", "before", "after", "wall", "CPU", "peak"};
   text.ends_with_total = true;

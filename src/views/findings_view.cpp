@@ -12,10 +12,10 @@
 namespace laptime {
 namespace {
 
-constexpr std::size_t kMostShown = 20, kLongestName = 60;
+constexpr std::size_t kMostShown = 20, kLongestPlace = 60;
 
-std::string short_text(std::string_view text) {
-  return printable(truncate_utf8(text, kLongestName)) + (text.size() > kLongestName ? "…" : "");
+std::string place_text(std::string_view text) {
+  return printable(truncate_utf8(text, kLongestPlace)) + (text.size() > kLongestPlace ? "…" : "");
 }
 
 std::string times(double factor) {
@@ -30,14 +30,14 @@ std::string advice_of(const Finding& finding, bool in_notebook) {
 
 std::string title_of(const Finding& finding, bool with_lap) {
   std::vector<std::string> places;
-  if (finding.lap && with_lap) places.push_back(short_text(*finding.lap));
+  if (finding.lap && with_lap) places.push_back(place_text(*finding.lap));
   if (const auto& source = finding.source) {
     const std::string file =
-        source->file == finding.lap ? "" : " of " + short_text(std::filesystem::path(source->file).filename().string());
+        source->file == finding.lap ? "" : " of " + place_text(std::filesystem::path(source->file).filename().string());
     places.push_back(fmt::format("line {}{}", source->line, file));
-    if (with_lap && !source->code.empty()) places.back() += fmt::format(" ({})", short_text(source->code));
+    if (with_lap && !source->code.empty()) places.back() += fmt::format(" ({})", place_text(source->code));
   }
-  if (!finding.layer.empty()) places.push_back("layer " + short_text(finding.layer));
+  if (!finding.layer.empty()) places.push_back("layer " + place_text(finding.layer));
   return fmt::format("{}{}{}", finding.id, places.empty() ? "" : " in ", fmt::join(places, ", "));
 }
 

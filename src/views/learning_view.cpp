@@ -15,7 +15,7 @@ namespace {
 using predict::Gpu;
 using predict::Subject;
 
-std::string percent(std::optional<double> share) {
+std::string error_text(std::optional<double> share) {
   return share ? fmt::format("{:.{}f}%", *share * 100, *share < 1 ? 1 : 0) : "–";
 }
 
@@ -73,7 +73,7 @@ Listing training_listing(const std::string& path, const predict::Rows& rows, con
       const double factor = std::exp(own_correction(model.predictors.at(subject), gpu)->spread.high);
       learned.push_back(
           {{"what", words_for(subject)}, {"gpu", gpu.name}, {"rows", own.size()}, {"interval_factor", factor}});
-      text.rows.push_back({words_for(subject), gpu.name, format_count(std::ssize(own)), percent(factor - 1)});
+      text.rows.push_back({words_for(subject), gpu.name, format_count(std::ssize(own)), error_text(factor - 1)});
     }
   }
   return {dump({{"model", path}, {"learned", learned}}), text};
@@ -105,9 +105,9 @@ Listing score_listing(std::span<const predict::Score> scores, std::optional<pred
                     {"constant_error", or_null(score.constant_error)}});
     if (score.gpu.empty() && std::ranges::count(scores, score.target, &predict::Score::target) == 2) continue;
     text.rows.push_back({score.gpu.empty() ? "mean of the GPUs" : score.gpu, std::string(name_of(score.target)),
-                         format_count(static_cast<std::int64_t>(score.rows)), percent(score.mean_error),
-                         percent(score.median_error), percent(score.covered), percent(score.roofline_error),
-                         percent(score.constant_error)});
+                         format_count(static_cast<std::int64_t>(score.rows)), error_text(score.mean_error),
+                         error_text(score.median_error), error_text(score.covered), error_text(score.roofline_error),
+                         error_text(score.constant_error)});
   }
   return {dump({{"held_out", unit}, {"scores", rows}}), text};
 }

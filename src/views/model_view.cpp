@@ -22,13 +22,9 @@ constexpr std::size_t kLongestName = 100;
 constexpr std::array kPhasesInTurn{Phase::kDataLoading, Phase::kForward,       Phase::kBackward,
                                    Phase::kOptimizer,   Phase::kCommunication, Phase::kOther};
 
-std::string time_text(std::optional<Nanos> time) {
-  return format_seconds(time ? Figure(to_seconds(*time)) : std::nullopt);
-}
-
 std::string share_text(Nanos part, Nanos whole) {
   return whole > 0 ? fmt::format("{:.0f}%", 100 * static_cast<double>(part) / static_cast<double>(whole))
-                   : time_text({});
+                   : format_nanos({});
 }
 
 std::string rate_text(Figure amount, Nanos time) {
@@ -37,11 +33,6 @@ std::string rate_text(Figure amount, Nanos time) {
 
 std::string with_rank(std::optional<std::int64_t> rank, const std::string& label) {
   return printable(rank ? fmt::format("rank {}: {}", *rank, label) : label);
-}
-
-void note_left_out(ReportText& text, std::size_t rows) {
-  if (rows > kRowsShown)
-    text.footnotes.push_back(fmt::format("{} more rows are left out; --json has them all.", rows - kRowsShown));
 }
 
 ReportText devices_text(const std::vector<DeviceUse>& devices) {
@@ -57,16 +48,16 @@ ReportText devices_text(const std::vector<DeviceUse>& devices) {
   for (const DeviceUse& device : std::span(devices).first(std::min(devices.size(), kRowsShown))) {
     const Nanos explained = device.idle_unknown == device.idle() ? 0 : device.idle();
     text.rows.push_back({with_rank(device.rank, fmt::format("gpu{} {}", device.index, device.name)),
-                         format_count(device.kernels), time_text(device.busy), time_text(device.idle()),
+                         format_count(device.kernels), format_nanos(device.busy), format_nanos(device.idle()),
                          share_text(device.idle_input, explained), share_text(device.idle_host, explained),
-                         time_text(device.launch_delay),
+                         format_nanos(device.launch_delay),
                          (device.kernel > 0 ? "~" : "") + share_text(device.tensor_core, device.kernel)});
     if (communicates) {
-      text.rows.back().insert(text.rows.back().end(), {time_text(device.communication),
+      text.rows.back().insert(text.rows.back().end(), {format_nanos(device.communication),
                                                        share_text(device.exposed_communication, device.communication)});
     }
   }
-  note_left_out(text, devices.size());
+  text.note_left_out(devices.size(), kRowsShown);
   return text;
 }
 
@@ -90,10 +81,10 @@ ReportText steps_text(const std::vector<StepUse>& steps, bool has_devices) {
   if (text.ends_with_total) shown.push_back(mean_of(steps));
   for (const StepUse& step : shown) {
     std::vector<std::string>& row =
-        text.rows.emplace_back(std::vector{with_rank(step.rank, step.name), time_text(step.wall)});
+        text.rows.emplace_back(std::vector{with_rank(step.rank, step.name), format_nanos(step.wall)});
     for (const Phase phase : kPhasesInTurn)
       row.push_back(share_text(step.phases[static_cast<std::size_t>(phase)], step.wall));
-    if (has_devices) row.push_back(time_text(step.kernel.value_or(0)));
+    if (has_devices) row.push_back(format_nanos(step.kernel.value_or(0)));
   }
   if (has_devices)
     text.footnotes.emplace_back("The shares are of the host's time; kernels are those that the step launched.");
@@ -110,21 +101,23 @@ ReportText operators_text(std::vector<OperatorUse> operators, bool has_devices) 
                   .columns = {"operator", "calls", "host self", "host total", "GFLOP/s", "GB/s"}};
   if (has_devices) text.columns.insert(text.columns.begin() + 2, "device self");
   for (const auto& [name, figures, by_inputs] : std::span(operators).first(std::min(operators.size(), kRowsShown))) {
-    const auto on_host = [&](Nanos time) { return time_text(figures.calls > 0 ? std::optional(time) : std::nullopt); };
+    const auto on_host = [&](Nanos time) {
+      return format_nanos(figures.calls > 0 ? std::optional(time) : std::nullopt);
+    };
     text.rows.push_back({printable(truncate_utf8(name, kLongestName)),
-                         figures.calls > 0 ? format_count(figures.calls) : time_text({}), on_host(figures.self),
+                         figures.calls > 0 ? format_count(figures.calls) : format_nanos({}), on_host(figures.self),
                          on_host(figures.total),
                          rate_text(figures.cost ? Figure(figures.cost->flops) : std::nullopt, figures.working_time()),
                          rate_text(figures.cost ? Figure(figures.cost->bytes) : std::nullopt, figures.working_time())});
-    if (has_devices) text.rows.back().insert(text.rows.back().begin() + 2, time_text(figures.device));
+    if (has_devices) text.rows.back().insert(text.rows.back().begin() + 2, format_nanos(figures.device));
     std::string& shapes = text.code.emplace_back();
     for (const auto& [inputs, part] : std::span(by_inputs).first(std::min<std::size_t>(by_inputs.size(), 5))) {
       shapes +=
-          fmt::format("{}{} ×{}  {}", shapes.empty() ? "" : "\n", time_text(has_devices ? part.device : part.self),
+          fmt::format("{}{} ×{}  {}", shapes.empty() ? "" : "\n", format_nanos(has_devices ? part.device : part.self),
                       part.calls, printable(truncate_utf8(inputs, 2 * kLongestName)));
     }
   }
-  note_left_out(text, operators.size());
+  text.note_left_out(operators.size(), kRowsShown);
   return text;
 }
 
@@ -155,7 +148,7 @@ ReportText layers_text(const ModelSummary& model) {
   for (const auto& [path, id] : by_path) {
     text.rows.push_back(
         {std::string(2 * path.size() - 2, ' ') + printable(truncate_utf8(name_of(layers[id]), kLongestName)),
-         time_text(times_of(id).first), time_text(times_of(id).second)});
+         format_nanos(times_of(id).first), format_nanos(times_of(id).second)});
   }
   return text;
 }

@@ -18,7 +18,7 @@ using predict::Forecast;
 
 // In pixels.
 constexpr double kRowHeight = 22, kTitleHeight = 24, kLegendHeight = 20;
-constexpr double kBarWidth = 150, kPanelWidth = 220, kLetterWidth = 7;
+constexpr double kBarWidth = 150, kPanelWidth = 220, kNameLetterWidth = 7;
 constexpr double kBarCharacters = 40;
 constexpr std::string_view kCostColour = "#3a9b6d";
 
@@ -58,7 +58,7 @@ std::string draw(const Panel& panel, std::span<const Forecast* const> forecasts,
 }
 
 std::string as_image(std::span<const Panel> panels, std::span<const Forecast* const> forecasts, std::size_t letters) {
-  const double left = static_cast<double>(letters) * kLetterWidth + 12;
+  const double left = static_cast<double>(letters) * kNameLetterWidth + 12;
   const double width = left + kPanelWidth * static_cast<double>(panels.size());
   const double height = kTitleHeight + kRowHeight * static_cast<double>(forecasts.size()) + kLegendHeight;
   std::string svg;

@@ -15,15 +15,14 @@
 namespace laptime {
 namespace {
 
-constexpr std::size_t kRowsShown = 12;
-constexpr std::size_t kLongestName = 90;
+constexpr std::size_t kProfileRowsShown = 12;
+constexpr std::size_t kLongestSymbol = 90;
 constexpr std::int64_t kFewSamples = 50;
 // Of all time. Less is not worth a footnote.
 constexpr double kNoticeable = 0.03;
 constexpr std::array<const char*, kSampleStates> kStateNames{"Python", "native", "system", "spin", "waiting"};
 
-std::string time_text(Nanos time) { return format_seconds(to_seconds(time)); }
-std::string name_text(std::string_view name) { return printable(truncate_utf8(name, kLongestName)); }
+std::string name_text(std::string_view name) { return printable(truncate_utf8(name, kLongestSymbol)); }
 std::string_view base_name(std::string_view file) { return file.substr(file.rfind('/') + 1); }
 
 double share_of(Nanos part, Nanos whole) {
@@ -61,22 +60,22 @@ ReportText summary_text(const ModelSummary& model) {
   std::vector<std::string> parts;
   for (std::size_t state = 0; state < kSampleStates; ++state) {
     if (share_of(profile.times[state], all) >= 0.005)
-      parts.push_back(fmt::format("{} {}", time_text(profile.times[state]), kStateNames[state]));
+      parts.push_back(fmt::format("{} {}", format_nanos(profile.times[state]), kStateNames[state]));
   }
   ReportText text{.heading = {parts.empty() ? heading : fmt::format("{}: {}", heading, fmt::join(parts, ", "))}};
   std::vector<std::string>& notes = text.footnotes;
   notes.push_back(
       fmt::format("Times are estimates from samples{}.", profile.threads > 1 ? ", summed over threads" : ""));
-  if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", time_text(*profile.overhead));
+  if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", format_nanos(*profile.overhead));
   if (profile.samples < kFewSamples)
     notes.emplace_back("So few samples say little; let the code run longer, or raise the profile's rate.");
   if (profile.unsampled > 20 * kMillisecond && share_of(profile.unsampled.value_or(0), all) > kNoticeable) {
     notes.push_back(fmt::format("{} of CPU time is in no sample: its threads were short-lived or block signals.",
-                                time_text(profile.unsampled.value_or(0))));
+                                format_nanos(profile.unsampled.value_or(0))));
   }
   if (share_of(profile.guessed, all) > kNoticeable) {
     notes.push_back(fmt::format("For {} of helper threads' time the operator is a guess, as several ran at once.",
-                                time_text(profile.guessed)));
+                                format_nanos(profile.guessed)));
   }
   note_missing_symbols(model, text);
   for (const std::string& note : profile.notes) text.alerts.push_back(printable(note));
@@ -89,7 +88,7 @@ ReportText lines_text(const ModelSummary& model) {
   // The heaviest, in the order of their files, as one reads them.
   std::vector<LineUse> lines = model.samples.lines;
   std::ranges::stable_sort(lines, std::greater(), [](const LineUse& use) { return 3 * sum_of(use.self) + use.total; });
-  lines.resize(std::min(lines.size(), kRowsShown));
+  lines.resize(std::min(lines.size(), kProfileRowsShown));
   std::erase_if(lines, [&](const LineUse& use) { return share_of(use.total, sum_of(model.samples.times)) < 0.002; });
   std::ranges::sort(lines, {}, [](const LineUse& use) { return std::pair(use.code.file, use.code.line); });
   for (const LineUse& use : lines) {
@@ -97,7 +96,7 @@ ReportText lines_text(const ModelSummary& model) {
     const std::string_view code = file.line(use.code.line);
     text.rows.push_back({name_text(fmt::format("{}:{}  {}", base_name(file.name), use.code.line,
                                                code.empty() ? model.texts[use.code.function] : code)),
-                         time_text(use.total), sum_of(use.self) > 0 ? time_text(sum_of(use.self)) : ""});
+                         format_nanos(use.total), sum_of(use.self) > 0 ? format_nanos(sum_of(use.self)) : ""});
     add_shares(text.rows.back(), use.self);
   }
   return text;
@@ -117,7 +116,7 @@ ReportText hotspots_text(const ModelSummary& model) {
     row.operators[hotspot.place.operator_name] += count.time;
     if (row.places.size() == 5 || (hotspot.place.operator_name == 0 && hotspot.place.layer == 0)) continue;
     row.places.push_back(
-        name_text(fmt::format("{}  {}  {}", time_text(count.time), model.texts[hotspot.place.operator_name],
+        name_text(fmt::format("{}  {}  {}", format_nanos(count.time), model.texts[hotspot.place.operator_name],
                               model.tree.label(hotspot.place.layer))));
   }
   std::vector<std::pair<std::pair<std::string, std::string_view>, Row>> rows(by_name.begin(), by_name.end());
@@ -125,10 +124,10 @@ ReportText hotspots_text(const ModelSummary& model) {
   ReportText text{.heading = {"Hotspots"}, .columns = {"symbol", "library", "time", "share"}};
   if (!model.operators.empty()) text.columns.insert(text.columns.begin() + 2, "mostly in");
   const Nanos cpu = sum_of(model.samples.times) - model.samples.times[static_cast<std::size_t>(SampleState::kWaiting)];
-  for (const auto& [name, row] : rows | std::views::take(kRowsShown)) {
+  for (const auto& [name, row] : rows | std::views::take(kProfileRowsShown)) {
     const std::string_view library =
         name.second.substr(0, std::min({name.second.find(".so"), name.second.find(".cpython"), name.second.find('-')}));
-    text.rows.push_back({name_text(name.first), printable(truncate_utf8(library, 24)), time_text(row.time),
+    text.rows.push_back({name_text(name.first), printable(truncate_utf8(library, 24)), format_nanos(row.time),
                          fmt::format("{:.1f}%", 100 * share_of(row.time, cpu))});
     const TextId most =
         std::ranges::max_element(row.operators, {}, [](const auto& entry) { return entry.second; })->first;

@@ -16,8 +16,8 @@ namespace {
 constexpr std::size_t kImageRows = 64, kTextRows = 16;
 constexpr int kShades = 8;
 // In pixels.
-constexpr double kLeft = 74, kTop = 24, kCellWidth = 6, kLineHeight = 13, kBottom = 20;
-constexpr double kPlotWidth = kCellWidth * kMapColumns, kWidth = kLeft + kPlotWidth + 76;
+constexpr double kMapLeft = 74, kMapTop = 24, kCellWidth = 6, kMapLineHeight = 13, kMapBottom = 20;
+constexpr double kPlotWidth = kCellWidth * kMapColumns, kMapWidth = kMapLeft + kPlotWidth + 76;
 
 std::string label_of(const RankMap::Row& row) {
   return row.first == row.last ? std::to_string(row.first) : fmt::format("{}-{}", row.first, row.last);
@@ -57,7 +57,7 @@ std::string draw_cells(const std::vector<RankMap::Row>& rows, double top) {
 }
 
 std::string draw_legend(const RankMap& map, double top, std::string_view colour) {
-  constexpr double kSwatch = 12, kFrom = kLeft + kPlotWidth - kShades * kSwatch - 36;
+  constexpr double kSwatch = 12, kFrom = kMapLeft + kPlotWidth - kShades * kSwatch - 36;
   std::string svg = svg_text(kFrom - 4, 14, "0", "text-anchor='end'");
   for (int shade = 0; shade < kShades; ++shade) {
     svg += fmt::format("<rect x='{}' y='4' width='{}' height='12' fill='{}' opacity='{:.2f}'/>",
@@ -70,8 +70,8 @@ std::string draw_time_axis(const RankMap& map, double y) {
   constexpr int kParts = 4;
   std::string svg;
   for (int part = 0; part <= kParts; ++part) {
-    svg +=
-        svg_text(kLeft + kPlotWidth * part / kParts, y, time_label(map, 1.0 * part / kParts), "text-anchor='middle'");
+    svg += svg_text(kMapLeft + kPlotWidth * part / kParts, y, time_label(map, 1.0 * part / kParts),
+                    "text-anchor='middle'");
   }
   return svg;
 }
@@ -81,10 +81,10 @@ std::string name_odd_rows(const std::vector<RankMap::Row>& rows, double row_heig
   std::string svg;
   double free_from = 0;
   for (std::size_t index = 0; index < rows.size(); ++index) {
-    const double y = kTop + row_height * (static_cast<double>(index) + 0.5) + 4;
+    const double y = kMapTop + row_height * (static_cast<double>(index) + 0.5) + 4;
     if (!rows[index].stands_out || y < free_from) continue;
-    svg += svg_text(kLeft + kPlotWidth + 4, y, fmt::format("{} {}", noun, rows[index].shown), "font-size='11'");
-    free_from = y + kLineHeight;
+    svg += svg_text(kMapLeft + kPlotWidth + 4, y, fmt::format("{} {}", noun, rows[index].shown), "font-size='11'");
+    free_from = y + kMapLineHeight;
   }
   return svg;
 }
@@ -94,18 +94,18 @@ std::string as_image(const RankMap& map, double top, std::string_view noun) {
   const auto count = static_cast<double>(rows.size());
   const double row_height = std::clamp(std::floor(260 / count), 4.0, 18.0);
   const std::string_view colour = map.is_share ? kMemoryColour : kCpuColour;
-  std::string svg = svg_text(kLeft, 14, fmt::format("{}, by {}", map.title, noun), "font-weight='600'");
+  std::string svg = svg_text(kMapLeft, 14, fmt::format("{}, by {}", map.title, noun), "font-weight='600'");
   svg += fmt::format(
       "<g transform='translate({},{}) scale({},{})' stroke='{}' stroke-width='{}' shape-rendering='crispEdges'>{}</g>",
-      kLeft, kTop, kCellWidth, row_height, colour, row_height > 8 ? 0.9 : 1, draw_cells(rows, top));
-  const auto every = static_cast<std::size_t>(std::ceil(kLineHeight / row_height));
+      kMapLeft, kMapTop, kCellWidth, row_height, colour, row_height > 8 ? 0.9 : 1, draw_cells(rows, top));
+  const auto every = static_cast<std::size_t>(std::ceil(kMapLineHeight / row_height));
   for (std::size_t row = 0; row < rows.size(); row += every) {
-    svg += svg_text(kLeft - 6, kTop + row_height * (static_cast<double>(row) + 0.5) + 4,
+    svg += svg_text(kMapLeft - 6, kMapTop + row_height * (static_cast<double>(row) + 0.5) + 4,
                     every > 1 ? std::to_string(rows[row].first) : label_of(rows[row]), "text-anchor='end'");
   }
-  const double bottom = kTop + row_height * count;
+  const double bottom = kMapTop + row_height * count;
   svg += name_odd_rows(rows, row_height, noun) + draw_legend(map, top, colour) + draw_time_axis(map, bottom + 15);
-  return chart_image(svg, kWidth, bottom + kBottom, map.title);
+  return chart_image(svg, kMapWidth, bottom + kMapBottom, map.title);
 }
 
 std::string as_text(const RankMap& map, double top, std::string_view noun) {
@@ -145,15 +145,16 @@ Twin imbalance_chart(const std::vector<Round>& rounds) {
   const double pitch = kPlotWidth / static_cast<double>(bars.size());
   std::string path;
   for (std::size_t bar = 0; bar < bars.size(); ++bar) {
-    path += fmt::format("M{:.1f},{}v-{:.1f}", kLeft + pitch * (static_cast<double>(bar) + 0.5), kTop + kHeight,
+    path += fmt::format("M{:.1f},{}v-{:.1f}", kMapLeft + pitch * (static_cast<double>(bar) + 0.5), kMapTop + kHeight,
                         std::max(top > 0 ? bars[bar] / top * kHeight : 0, 0.5));
   }
-  std::string svg = svg_text(kLeft, 14, "Imbalance, by step", "font-weight='600'");
+  std::string svg = svg_text(kMapLeft, 14, "Imbalance, by step", "font-weight='600'");
   svg += fmt::format("<path d='{}' stroke='{}' stroke-width='{:.1f}' opacity='.8'/>", path, kMemoryColour, 0.8 * pitch);
-  svg += svg_text(kLeft - 6, kTop + 8, format_seconds(top), "text-anchor='end'");
-  svg += svg_text(kLeft - 6, kTop + kHeight, "0", "text-anchor='end'") + svg_text(kLeft, kTop + kHeight + 15, "1");
-  svg += svg_text(kLeft + kPlotWidth, kTop + kHeight + 15, format_count(std::ssize(rounds)), "text-anchor='end'");
-  return {chart_image(svg, kWidth, kTop + kHeight + kBottom, "Imbalance of each step"),
+  svg += svg_text(kMapLeft - 6, kMapTop + 8, format_seconds(top), "text-anchor='end'");
+  svg += svg_text(kMapLeft - 6, kMapTop + kHeight, "0", "text-anchor='end'") +
+         svg_text(kMapLeft, kMapTop + kHeight + 15, "1");
+  svg += svg_text(kMapLeft + kPlotWidth, kMapTop + kHeight + 15, format_count(std::ssize(rounds)), "text-anchor='end'");
+  return {chart_image(svg, kMapWidth, kMapTop + kHeight + kMapBottom, "Imbalance of each step"),
           fmt::format("Imbalance, by step (up to {})\n{}", format_seconds(top),
                       sparkline(highest_of_parts(imbalances, kMapColumns / 2), top))};
 }

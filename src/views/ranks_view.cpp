@@ -18,7 +18,7 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kMostRows = 16;
-constexpr std::size_t kLongestLabel = 60;
+constexpr std::size_t kLongestWorkerName = 60;
 
 // Indices, the lowest value first. Those without a value are left out.
 template <typename Range, typename Value>
@@ -62,7 +62,8 @@ std::set<std::size_t> ranks_worth_a_row(const ParallelJob& job, const JobFacts& 
 std::string label_of(const Rank& rank, const Summary& summary) {
   std::string label = std::to_string(rank.number);
   const Life& life = rank.last();
-  if (life.worker && life.worker != label) label += fmt::format(" ({})", truncate_utf8(*life.worker, kLongestLabel));
+  if (life.worker && life.worker != label)
+    label += fmt::format(" ({})", truncate_utf8(*life.worker, kLongestWorkerName));
   if (summary.hosts > 1) label += fmt::format(" on {}", rank.host());
   if (rank.lives.size() > 1) label += fmt::format(" ×{}", rank.lives.size());
   const bool is_usual = life.status == lap_status::kOk || (life.worker && life.status == lap_status::kRunning);
@@ -135,7 +136,7 @@ ReportText spread_table(const Summary& summary, const Balance& balance) {
     std::vector<double> walls(region.ranks.size());
     for (std::size_t index = 0; index < walls.size(); ++index) walls[index] = region.wall_s(index);
     add(
-        "wall of " + printable(truncate_utf8(region.name, kLongestLabel)), ordered_by(walls, std::identity()),
+        "wall of " + printable(truncate_utf8(region.name, kLongestWorkerName)), ordered_by(walls, std::identity()),
         [&](std::size_t index) { return format_seconds(walls[index]); },
         [&](std::size_t index) { return region.ranks[index]; });
   }

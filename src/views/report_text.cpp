@@ -146,6 +146,11 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
   return text;
 }
 
+void ReportText::note_left_out(std::size_t all_rows, std::size_t shown) {
+  if (all_rows > shown)
+    footnotes.push_back(fmt::format("{} more rows are left out; --json has them all.", all_rows - shown));
+}
+
 std::string describe_cost(const Measures& measures) {
   const auto cell = [&](std::string_view title) { return measure_column(title).cell(measures); };
   std::string line = fmt::format("{}, {} cores, peak {}", cell("wall"), cell("cores"), cell("peak"));

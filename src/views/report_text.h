@@ -16,6 +16,8 @@ struct ReportText {
   bool ends_with_total = false;
   std::vector<std::string> alerts;
   std::vector<std::string> footnotes;
+
+  void note_left_out(std::size_t all_rows, std::size_t shown);
 };
 
 // Runs of a region in the same place share a row.

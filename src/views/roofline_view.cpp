@@ -15,7 +15,7 @@ namespace {
 using bench::Placed;
 using bench::Roof;
 
-constexpr std::size_t kRowsShown = 10, kMostMarks = 150;
+constexpr std::size_t kRooflineRowsShown = 10, kMostMarks = 150;
 
 std::string flop_rate(double rate) { return format_rate(rate, "FLOP/s"); }
 
@@ -49,7 +49,7 @@ std::string chart(const Roof& roof, std::span<const Placed> all) {
                   slope.level == bench::kMemory ? LogPlot::Stroke::kSolid : LogPlot::Stroke::kDashed);
   }
   for (std::size_t index = 0; const Placed& placed : all) {
-    const bool is_listed = index++ < kRowsShown;
+    const bool is_listed = index++ < kRooflineRowsShown;
     plot.add_mark(is_listed ? std::to_string(index) : "", {placed.intensity(), placed.rate()},
                   is_listed ? 7 + 4 * std::sqrt(placed.seconds / all.front().seconds) : 3, kCpuColour);
   }
@@ -59,13 +59,12 @@ std::string chart(const Roof& roof, std::span<const Placed> all) {
 Section section_of(const Roof& roof, std::string_view noun, std::span<const Placed> all) {
   ReportText text{.heading = {fmt::format("Roofline of {}s", noun)},
                   .columns = {std::string(noun), "time", "type", "FLOPs/byte", "rate", "bound by", "of its ceiling"}};
-  for (const Placed& placed : all.first(std::min(all.size(), kRowsShown))) {
+  for (const Placed& placed : all.first(std::min(all.size(), kRooflineRowsShown))) {
     text.rows.push_back({fmt::format("{:>2} {}", text.rows.size() + 1, printable(truncate_utf8(placed.name, 100))),
                          format_seconds(placed.seconds), placed.type, format_number(placed.intensity()),
                          flop_rate(placed.rate()), placed.bound, format_percent(placed.least_s / placed.seconds)});
   }
-  if (all.size() > kRowsShown)
-    text.footnotes.push_back(fmt::format("{} more rows are left out; --json has them all.", all.size() - kRowsShown));
+  text.note_left_out(all.size(), kRooflineRowsShown);
   return {text, {chart(roof, all)}};
 }
 

@@ -15,7 +15,7 @@ namespace laptime {
 namespace {
 
 constexpr std::size_t kMostShadedLaps = 200;
-constexpr std::size_t kLongestCode = 1200;
+constexpr std::size_t kLongestHoveredCode = 1200;
 constexpr std::size_t kMostStrips = 16;
 
 using CurveSpan = std::span<const std::vector<double>>;
@@ -96,7 +96,7 @@ Json laps_json(const Timeline& timeline, std::size_t most_code_bytes) {
     laps.resize(kMostShadedLaps);
     std::ranges::sort(laps, {}, &Lap::start);
   }
-  const std::size_t code_bytes = std::min(kLongestCode, most_code_bytes / std::max<std::size_t>(laps.size(), 1));
+  const std::size_t code_bytes = std::min(kLongestHoveredCode, most_code_bytes / std::max<std::size_t>(laps.size(), 1));
   const TimeAxis& axis = timeline.axis;
   Json list = Json::array();
   for (const Lap* lap : laps) {

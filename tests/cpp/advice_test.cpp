@@ -14,11 +14,9 @@ using testing::IsEmpty;
 using enum Signal;
 using Values = std::map<Signal, double>;
 
-constexpr double kGiB = 1 << 30;
-
 // On four cores and 16 GiB. Totals grow by `slopes` each second, and so do levels.
 Scene steady(Values slopes, const Values& starts = {}, double seconds = 10) {
-  Scene scene{.wall_s = seconds, .cpus = 4, .memory_limit_bytes = 16 * kGiB};
+  Scene scene{.wall_s = seconds, .cpus = 4, .memory_limit_bytes = 16 * kGibibyte};
   slopes.try_emplace(kReadCalls, 0);
   for (int index = 0; index <= std::min(40.0, 10 * seconds); ++index) {
     Moment& moment = scene.moments.emplace_back(Moment{index * std::max(seconds / 40, 0.1)});
@@ -76,10 +74,10 @@ TEST(Advice, GrowthIsALeakUnlessItIsReadOrFillsAnArray) {
 }
 
 TEST(Advice, TheLimitIsBlamedOnTheCellThatCameNearIt) {
-  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGiB}})), ElementsAre("memory-limit"));
-  EXPECT_THAT(verdicts(steady({}, {{kMemory, 15 * kGiB}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGibibyte}})), ElementsAre("memory-limit"));
+  EXPECT_THAT(verdicts(steady({}, {{kMemory, 15 * kGibibyte}})), IsEmpty());
   // Mapped files.
-  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGiB}}, {{kCgroupMemory, kGiB}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kMemory, 1.5 * kGibibyte}}, {{kCgroupMemory, kGibibyte}})), IsEmpty());
 }
 
 TEST(Advice, AGpuIsIdleOnlyIfTheProgramUsesIt) {

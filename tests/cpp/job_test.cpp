@@ -129,7 +129,7 @@ TEST(Parcels, NoPieceLandsOutsideTheRecording) {
 // Ten seconds, in which each rank works for its share of the time and waits for the rest.
 void write_job(const std::string& path, const std::vector<double>& busy_shares) {
   constexpr Nanos kLength = 10 * kSecond;
-  constexpr Nanos kInterval = 100 * kMillisecond;
+  constexpr Nanos kSampleGap = 100 * kMillisecond;
   WriterInfo info{.role = "owner", .process = {.host = "node", .pid = 1}};
   Writer(path, info).close(kLength);
   info.role = role::kMonitor;
@@ -142,11 +142,11 @@ void write_job(const std::string& path, const std::vector<double>& busy_shares) 
                     {rank + 1, true, 0, std::nullopt, std::llround(busy_shares[rank] * kLength), 1 << 20, 0, 0, 0, 0});
   }
   BlockBuilder& samples = monitor.add_table(rank_samples_schema(busy_shares.size()));
-  for (Nanos time = 0; time <= kLength; time += kInterval) {
+  for (Nanos time = 0; time <= kLength; time += kSampleGap) {
     std::vector<std::int64_t> row;
     for (const double share : busy_shares) {
       const Nanos busy = std::llround(share * static_cast<double>(time));
-      row.insert(row.end(), {busy / kMicrosecond, 1024, busy / kMicrosecond, (time - busy) / kInterval, 0});
+      row.insert(row.end(), {busy / kMicrosecond, 1024, busy / kMicrosecond, (time - busy) / kSampleGap, 0});
     }
     samples.add_row(time, row);
     if (samples.full()) monitor.flush();

@@ -6,7 +6,7 @@ namespace {
 
 // How much faster the same arithmetic is on whole arrays, at the least.
 constexpr double kVectorGain = 30;
-constexpr double kLeastSeconds = 0.4;
+constexpr double kLeastOverheadSeconds = 0.4;
 constexpr double kBatchFactor = 16, kManyOperatorsPerSecond = 25'000;
 // A line with more Python than this makes only short native calls, and their time is mostly that of calling.
 constexpr double kLeastPythonShare = 0.2, kCallingPerPython = 3;
@@ -76,7 +76,7 @@ Verdict loops(const Scene& scene) {
   const bool helps_loader = scene.model->steps.size() > 2 && !scene.has_ranks;
   const double overhead_s =
       std::min((of_main_s + (helps_loader ? 0 : of_workers_s * scene.wall_s / cpu_s)) * waited_for_core, scene.wall_s);
-  if (overhead_s < 0.3 * scene.wall_s || overhead_s < kLeastSeconds) return std::nullopt;
+  if (overhead_s < 0.3 * scene.wall_s || overhead_s < kLeastOverheadSeconds) return std::nullopt;
   const bool is_pandas = in_pandas_s > (of_main_s + of_workers_s) / 3;
   Finding finding =
       scene.delay("python-overhead", overhead_s * (1 - 1 / kVectorGain),
@@ -106,7 +106,7 @@ Verdict tiny_operators(const Scene& scene) {
   if (scene.has_ranks || calls < kManyOperatorsPerSecond * loop_s || work_s > 0.4 * loop_s) return std::nullopt;
   const double least_s = std::max(work_s, scene.roof != nullptr ? flops / scene.roof->peak("fp32") : 0);
   const double saving_s = (loop_s - least_s) * (1 - 1 / kBatchFactor);
-  if (saving_s < 0.3 * scene.wall_s || saving_s < kLeastSeconds) return std::nullopt;
+  if (saving_s < 0.3 * scene.wall_s || saving_s < kLeastOverheadSeconds) return std::nullopt;
   const bool has_model = model.tree.layers().size() > 1;
   Finding finding =
       scene.delay("python-overhead", saving_s,

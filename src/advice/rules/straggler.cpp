@@ -14,8 +14,8 @@
 namespace laptime {
 namespace {
 
-constexpr double kLeastShare = 0.1;
-constexpr double kLeastSeconds = 0.3;
+constexpr double kLeastLostShare = 0.1;
+constexpr double kLeastLostSeconds = 0.3;
 
 struct Score {
   std::int64_t rank = 0;
@@ -32,7 +32,7 @@ struct Suspects {
 };
 
 // At most half of the ranks, set clearly apart from the rest.
-std::optional<Suspects> apart(std::vector<Score> scores, double wall_s, double least_share = kLeastShare) {
+std::optional<Suspects> apart(std::vector<Score> scores, double wall_s, double least_share = kLeastLostShare) {
   if (scores.size() < 2) return std::nullopt;
   std::ranges::sort(scores, std::greater(), &Score::seconds);
   const auto gap_after = [&](std::size_t count) { return scores[count - 1].seconds - scores[count].seconds; };
@@ -42,7 +42,7 @@ std::optional<Suspects> apart(std::vector<Score> scores, double wall_s, double l
   }
   const double doubt = std::hypot(scores[slow - 1].doubt, scores[slow].doubt);
   const double spread = scores[slow].seconds - scores[(slow + scores.size()) / 2].seconds;
-  if (gap_after(slow) < std::max({least_share * wall_s, kLeastSeconds, 3 * doubt, spread})) return std::nullopt;
+  if (gap_after(slow) < std::max({least_share * wall_s, kLeastLostSeconds, 3 * doubt, spread})) return std::nullopt;
   Suspects suspects{.gain_s = scores.front().seconds - scores[slow].seconds, .within_s = wall_s};
   for (std::size_t index = 0; index < slow; ++index) suspects.ranks.push_back(scores[index].rank);
   return suspects;
@@ -77,7 +77,7 @@ class Run {
     std::vector<Stretch> wholes;
     for (const Life* life : lives_) wholes.push_back({life, life->start_s, life->end_s()});
     note(by_samples(wholes));
-    if (seen.empty()) note(by_samples(after_first_wait(wholes), 2 * kLeastShare));
+    if (seen.empty()) note(by_samples(after_first_wait(wholes), 2 * kLeastLostShare));
     if (seen.empty()) note(by_profiled_waiting());
     // A profile sees the collectives themselves, so it has the last word.
     std::optional<Suspects> main = has_steps() ? by_steps() : std::nullopt;
@@ -181,7 +181,7 @@ class Run {
       for (int part = 1; part < skipped * kParts; ++part) {
         const double until_s = stretch.from_s + (stretch.to_s - stretch.from_s) * part / kParts;
         const auto activity = samples.between(stretch.from_s, until_s);
-        if (activity && activity->waiting > kLeastSeconds / 3) skipped = (part - 1.0) / kParts;
+        if (activity && activity->waiting > kLeastLostSeconds / 3) skipped = (part - 1.0) / kParts;
       }
       stretch.life->stream->release_pages();
     }
@@ -207,7 +207,7 @@ class Run {
     }
   }
 
-  std::optional<Suspects> by_samples(std::vector<Stretch> stretches, double least_share = kLeastShare) const {
+  std::optional<Suspects> by_samples(std::vector<Stretch> stretches, double least_share = kLeastLostShare) const {
     if (stretches.size() < 2) return std::nullopt;
     make_comparable(stretches);
     std::vector<Score> own;
