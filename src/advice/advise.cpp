@@ -104,10 +104,11 @@ class Adviser {
   }
 
  private:
-  // A region's gain must show in the cell or command around it.
+  // A region's gain must show in the cell or command around it. Crowding has only a lower bound.
   static bool is_minor(const Finding& finding, const JudgedStretch& stretch, std::span<const JudgedStretch> longer) {
     return finding.saving_s && std::ranges::any_of(longer, [&](const JudgedStretch& outer) {
-             return outer.holds(stretch) && *finding.saving_s < 0.02 * outer.seconds();
+             return outer.holds(stretch) &&
+                    std::max(*finding.saving_s, 0.15 * stretch.seconds()) < 0.02 * outer.seconds();
            });
   }
 

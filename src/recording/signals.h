@@ -14,6 +14,7 @@ enum class Signal : std::uint8_t {
   kCpu,
   kKernel,
   kQueued,
+  kTurns,
   kThrottled,
   kStorageWait,
   kReadCalls,
@@ -28,7 +29,7 @@ enum class Signal : std::uint8_t {
   kSwap,
   kGpusHeld,
 };
-inline constexpr std::size_t kSignals = 16;
+inline constexpr std::size_t kSignals = 17;
 
 // Several columns may add up to one signal.
 inline std::optional<Signal> signal_of(std::string_view column) {
@@ -36,6 +37,7 @@ inline std::optional<Signal> signal_of(std::string_view column) {
       std::to_array<std::pair<std::string_view, Signal>>({{"cpu_cores", Signal::kCpu},
                                                           {"kernel_cores", Signal::kKernel},
                                                           {"run_queue_threads", Signal::kQueued},
+                                                          {"turns_per_s", Signal::kTurns},
                                                           {"throttled_cores", Signal::kThrottled},
                                                           {"storage_wait", Signal::kStorageWait},
                                                           {"read_calls_per_s", Signal::kReadCalls},

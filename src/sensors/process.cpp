@@ -130,6 +130,8 @@ void Process::read_waits() {
     skip_words(text, 1);
     const auto wait = take_integer(text);
     if (wait) run_queue_wait_ += std::max<Nanos>(*wait - std::exchange(thread.wait, *wait), 0);
+    if (const auto turns = take_integer(text))
+      turns_ += std::max<std::int64_t>(*turns - std::exchange(thread.turns, *turns), 0);
     (wait ? waits_known_ : thread_vanished_) = true;
   }
 }

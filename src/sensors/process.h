@@ -48,6 +48,8 @@ class Process {
   std::int64_t recent_high_water() const { return recent_high_water_; }
   // Time that its threads spent ready to run but without a core; given once.
   Nanos take_run_queue_wait() { return std::exchange(run_queue_wait_, 0); }
+  // How often its threads were given a core.
+  std::int64_t turns() const { return turns_; }
   bool waits_known() const { return waits_known_; }
   // Since this was last asked.
   bool take_has_run() { return std::exchange(has_run_, false); }
@@ -57,6 +59,7 @@ class Process {
     PolledFile schedstat;
     PolledFile children;
     Nanos wait = 0;
+    std::int64_t turns = 0;
   };
 
   Thread make_thread(pid_t id) const;
@@ -80,6 +83,7 @@ class Process {
   MemoryStatus status_;
   std::int64_t recent_high_water_ = 0;
   Nanos run_queue_wait_ = 0;
+  std::int64_t turns_ = 0;
   bool io_known_ = false;
   bool waits_known_ = false;
   bool has_run_ = true;

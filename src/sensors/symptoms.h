@@ -16,11 +16,17 @@ class Symptoms {
   void set(Nanos now, std::span<const Process* const> processes, Sample& sample);
 
  private:
+  struct Totals {
+    Nanos kernel = 0;
+    std::int64_t turns = 0;
+  };
+
   Sample::Slot kernel_;
+  Sample::Slot turns_;
   Sample::Slot storage_wait_;
   Sample::Slot address_space_;
-  std::map<pid_t, Nanos> kernel_before_;
-  Nanos kernel_total_ = 0;
+  std::map<pid_t, Totals> by_process_;
+  Totals total_;
   Nanos waited_ = 0;
   std::optional<Nanos> before_;
 };

@@ -52,7 +52,10 @@ TEST(Advice, SoundProgramsAndShortOnesGetNothing) {
 
 TEST(Advice, AQuotaIsToldFromTooManyThreadsAndFromNeighbours) {
   EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kThrottled, 12}, {kQueued, 12}})), ElementsAre("cpu-throttled 4.0"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}})), ElementsAre("oversubscribed 2.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}, {kTurns, 2e5}})),
+              ElementsAre("oversubscribed 2.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}, {kTurns, 1e3}})),
+              ElementsAre("oversubscribed 1.0"));
   EXPECT_THAT(verdicts(steady({{kCpu, 2}, {kQueued, 2}})), IsEmpty());
   EXPECT_THAT(verdicts(steady({{kCpu, 0.1}, {kThrottled, 3}})), IsEmpty());
 }

@@ -81,6 +81,15 @@ def test_the_real_resnet_waits_for_its_dataloader():
     assert first["expected_speedup"] == pytest.approx(177_592 / 141_068, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("h100-bert-small", ["launch-bound"]), ("a100-alexnet", []), ("mi250-toy", []), ("cpu-gloo", [])],
+)
+def test_real_traces_get_advice_only_where_they_show_enough(name, expected):
+    assert cli("import", shared_data(f"traces/kineto-{name}"), "-o", "run.lap").returncode == 0
+    assert ids(report()) == expected
+
+
 def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
     """Ten steps. The host launches, perhaps waits for a value, and then works by itself."""
     events, host, device = [], 0, 0

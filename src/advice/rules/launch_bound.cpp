@@ -13,7 +13,7 @@ Verdict launch_bound(const Scene& scene) {
   const double idle_s = device_mean(scene, &DeviceUse::idle_between_launches);
   const double kernels = device_mean(scene, [](const DeviceUse& use) { return use.kernels * kSecond; });
   const double kernel_s = device_mean(scene, &DeviceUse::kernel);
-  if (kernels < 200 || idle_s < 0.3 * scene.wall_s || idle_s < kernel_s / 2) return std::nullopt;
+  if (kernels < 50 || idle_s < 0.3 * scene.wall_s || idle_s < kernel_s / 2) return std::nullopt;
   return scene.delay(
       "launch-bound", std::max(idle_s - kernels * kGapInGraph, 0.0),
       fmt::format("kernels take {} on average, and the GPU waits {} for each launch",

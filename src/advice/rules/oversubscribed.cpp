@@ -2,6 +2,12 @@
 #include "advice/rules.h"
 
 namespace laptime::advice {
+namespace {
+
+// What the kernel takes beyond this is work that the program asked for.
+constexpr double kMostSecondsPerTurn = 20e-6;
+
+}  // namespace
 
 Verdict oversubscribed(const Scene& scene) {
   const Curve curve = scene.curve();
@@ -13,7 +19,9 @@ Verdict oversubscribed(const Scene& scene) {
 
   // Sleeping, waking and yielding are the kernel's work. Only a profile sees spinning.
   // But ranks also send through the kernel, on threads of their own.
-  double wasted = scene.has_ranks ? 0 : curve.rate(Signal::kKernel).value_or(0) / cores;
+  const double switching =
+      std::min(curve.rate(Signal::kKernel).value_or(0), curve.rate(Signal::kTurns).value_or(0) * kMostSecondsPerTurn);
+  double wasted = scene.has_ranks ? 0 : switching / cores;
   if (scene.has_samples()) {
     const double spin_s = to_seconds(scene.model->samples.times[static_cast<std::size_t>(SampleState::kSpin)]);
     wasted += spin_s / std::max(spin_s + useful_cpu_s(scene), 1e-9);

@@ -10,16 +10,20 @@ constexpr double kLeastOverheadSeconds = 0.4;
 constexpr double kBatchFactor = 16, kManyOperatorsPerSecond = 25'000;
 // A line with more Python than this makes only short native calls, and their time is mostly that of calling.
 constexpr double kLeastPythonShare = 0.2, kCallingPerPython = 3;
+// Arrays don't replace calls to the kernel.
+constexpr double kMostSystemShare = 0.25;
 
 struct LineTime {
   double python_s = 0;
   double native_s = 0;
+  double system_s = 0;  // a part of native_s
   double in_pandas_s = 0;
   double in_others_s = 0;  // Python in libraries that arrays can't replace
   bool is_in_main_process = false;
 
   double overhead_s() const {
     if (python_s < kLeastPythonShare * (python_s + native_s) || in_others_s > python_s / 2) return 0;
+    if (system_s > kMostSystemShare * (python_s + native_s)) return 0;
     return python_s + std::min(native_s, kCallingPerPython * python_s);
   }
 };
@@ -41,6 +45,7 @@ std::map<CodeLine, LineTime> times_of_lines(const ModelSummary& model) {
     LineTime& line = lines[*own];
     const bool is_python = spot.state == SampleState::kPython;
     (is_python ? line.python_s : line.native_s) += seconds;
+    if (spot.state == SampleState::kSystem) line.system_s += seconds;
     line.is_in_main_process |= group != ThreadGroup::kOtherProcesses;
     if (own == frames.begin()) return;
     const std::string_view library = model.texts[std::prev(own)->file];
