@@ -331,3 +331,16 @@ def test_a_prediction_in_jupyterlab_is_a_table_and_a_chart(page, lab):
     expect(cell.locator("tr", has_text="l4").first).to_contain_text("no (24 GB)")
     assert cell.get_by_alt_text("figures as bars").evaluate("image => image.naturalWidth") > 0
     picture(cell, "prediction")
+
+
+@pytest.mark.slow
+def test_a_rewritten_cell_in_jupyterlab_is_held_against_its_advice(page, lab):
+    slow = "%%laptime profile\ntotal = 0\nfor number in range(20_000_000):\n    total += number"
+    open_notebook(page, lab(write_notebook("%load_ext laptime", slow)))
+    command(page, "notebook:run-all-cells")
+    cell = page.locator(".jp-CodeCell").nth(1)
+    expect(cell).to_contain_text("python-overhead in line")
+    picture(cell, "advice")
+    cell.locator(".cm-content").fill("20_000_000 * 19_999_999 // 2")
+    page.keyboard.press("Control+Enter")
+    expect(cell).to_contain_text("faster than In[2]")
