@@ -232,7 +232,7 @@ Comparison compare(std::span<const Named> results, const CompareOptions& options
   Comparison comparison;
   for (const Named& named : results) warn_of_result(named, comparison.warnings);
   std::int64_t judged = 0;
-  for (const std::string_view kind : {kMachine, kCollectives, kModels}) {
+  for (const std::string_view kind : {kModels, kCollectives, kMachine}) {
     ComparedTable table = table_of(kind, results, options);
     if (table.results.empty()) continue;
     for (std::size_t column = 1; column < table.results.size(); ++column)

@@ -70,7 +70,7 @@ Json fits_json(const Json& points) {
 
 std::string describe_value(const std::string& key, const Json& value) {
   if (value.is_boolean()) return value == true ? "compiled" : "eager";
-  if (value.is_string()) return printable(truncate_utf8(value.get<std::string>(), 80));
+  if (value.is_string()) return spell_level(printable(truncate_utf8(value.get<std::string>(), 80)));
   if (!value.is_number_integer()) return "";
   const auto number = value.get<std::int64_t>();
   if (key == "bytes") return format_bytes(number);

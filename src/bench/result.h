@@ -38,6 +38,12 @@ using Keys = std::vector<std::string_view>;
 const Keys& setting_keys(std::string_view kind);
 Json pick(const Json& point, const Keys& keys);
 
+// In many fonts "l3" looks like 13.
+inline std::string spell_level(std::string name) {
+  if (name.size() == 2 && name[0] == 'l') name[0] = 'L';
+  return name;
+}
+
 // Such as "resnet50 train, batch 8, fp32", of any part of a setting.
 std::string describe_setting(const Json& setting);
 

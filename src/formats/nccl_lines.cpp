@@ -32,6 +32,9 @@ Words words_of(std::string_view line) {
   for (std::size_t at = 0; at < line.size(); ++at) {
     if (line.substr(at).starts_with("\x1B[")) {
       at = std::min(line.find_first_not_of("0123456789;", at + 2), line.size());
+    } else if (line.substr(at).starts_with("\u00A0")) {  // copied from a web page
+      plain += ' ';
+      ++at;
     } else {
       plain += line[at] == '\t' || line[at] == '\r' ? ' ' : line[at];
     }

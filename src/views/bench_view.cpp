@@ -61,7 +61,7 @@ Section machine_section(const Json& result) {
     for (const Json& scope : scopes) names.update(object_at(scope, key));
     for (const auto& item : names.items()) {
       std::vector<std::string> row{
-          fmt::format("{} {}", printable(item.key()), measure == kFlops ? "arithmetic" : measure)};
+          fmt::format("{} {}", spell_level(printable(item.key())), measure == kFlops ? "arithmetic" : measure)};
       bool is_known = false;
       for (const Json& scope : scopes) {
         is_known |= number_at(field(scope, key), item.key()).has_value();

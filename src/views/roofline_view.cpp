@@ -44,7 +44,7 @@ std::string chart(const Roof& roof, std::span<const Placed> all) {
                   peak == top ? LogPlot::Stroke::kSolid : LogPlot::Stroke::kDashed);
   }
   for (std::size_t index = roof.slopes.size(); const bench::Slope& slope : roof.slopes) {
-    plot.add_line(fmt::format("{}: {}", slope.level, format_rate(slope.bytes_per_s, "B/s")),
+    plot.add_line(fmt::format("{}: {}", bench::spell_level(slope.level), format_rate(slope.bytes_per_s, "B/s")),
                   {{left, left * slope.bytes_per_s}, {top / slope.bytes_per_s, top}}, series_colour(index--),
                   slope.level == bench::kMemory ? LogPlot::Stroke::kSolid : LogPlot::Stroke::kDashed);
   }
@@ -62,7 +62,8 @@ Section section_of(const Roof& roof, std::string_view noun, std::span<const Plac
   for (const Placed& placed : all.first(std::min(all.size(), kRooflineRowsShown))) {
     text.rows.push_back({fmt::format("{:>2} {}", text.rows.size() + 1, printable(truncate_utf8(placed.name, 100))),
                          format_seconds(placed.seconds), placed.type, format_number(placed.intensity()),
-                         flop_rate(placed.rate()), placed.bound, format_percent(placed.least_s / placed.seconds)});
+                         flop_rate(placed.rate()), bench::spell_level(placed.bound),
+                         format_percent(placed.least_s / placed.seconds)});
   }
   text.note_left_out(all.size(), kRooflineRowsShown);
   return {text, {chart(roof, all)}};

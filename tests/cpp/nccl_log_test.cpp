@@ -70,6 +70,7 @@ TEST(NcclLog, WhatLaunchersAndNcclAddChangesNothing) {
   const std::string clean = log_text();
   std::vector<std::string> variants{
       replaced(clean, "\n", "\r\n"),
+      replaced(clean, " ", "\u00A0"),
       replaced(clean, "\n", "\nsrun: step 3 of 4 is ready\n\n12 34\n"),
       replaced(
           clean, "-1    20.00",

@@ -110,7 +110,10 @@ def test_collectives_are_checked_and_fitted_and_project_a_model():
     compared = bench("compare", "models.json", log, "--price", "models=3.6", "--html", "page.html")
     assert compared["projections"][0]["steps"][0]["measured_time_s"] == pair["time_s"]
     assert any("another system" in warning for warning in compared["warnings"])
-    assert compared["rows"][-1]["figures"][0]["cost_per_million_samples"] == pytest.approx(1e3 / pair["samples_per_s"])
+    assert any(
+        row["figures"][0]["cost_per_million_samples"] == pytest.approx(1e3 / pair["samples_per_s"])
+        for row in compared["rows"]
+    )
     assert "Projected, not measured" in Path("page.html").read_text()
 
 
