@@ -101,7 +101,11 @@ bool Outpost::has_monitor() const { return !page().monitor_done && process_exist
 void Outpost::watch(pid_t pid, Attendee::Kind kind, std::string_view name) {
   std::erase_if(watched_, [](const auto& entry) { return !process_exists(std::get<pid_t>(entry)); });
   watched_.emplace_back(pid, kind, name);
-  if (page().attendance.find(pid, kind) == nullptr) page().attendance.admit(pid, kind, name);
+  if (Attendee* known = page().attendance.find(pid, kind)) {
+    known->left = false;
+  } else {
+    page().attendance.admit(pid, kind, name);
+  }
   wake_monitor(page());
 }
 
@@ -154,6 +158,11 @@ void Outpost::leave(const Request& request, Answer& answer) {
   if (tasks_) tasks_->close();
   if (is_invited_) Recorder::instance().withdraw(channel_->recording());
   if (attendee_ != nullptr) attendee_->left = true;
+  // The notebook's own monitor stays, and would take the end of a local Ray for the loss of its workers.
+  for (const auto& [pid, kind, name] : watched_) {
+    Attendee* raylet = page().attendance.find(pid, Attendee::Kind::kRaylet);
+    if (raylet != nullptr && folder_name_.empty()) raylet->left = true;
+  }
   const bool has_colleagues = std::ranges::any_of(page().attendance.all(), [this](const Attendee& other) {
     return other.kind == kind_ && !other.left && process_exists(other.pid);
   });

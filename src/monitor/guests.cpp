@@ -25,7 +25,7 @@ bool Guests::welcome(TreeSensor& tree) {
   for (Attendee& attendee : page_->attendance.all()) {
     const pid_t pid = attendee.pid;
     const Kind kind = attendee.kind;
-    if (kind == Kind::kNone || kind == Kind::kProgram) continue;
+    if (kind == Kind::kNone || kind == Kind::kProgram || (kind == Kind::kRaylet && attendee.left)) continue;
     if (kind != Kind::kSupervisor && !lives(pid, tree)) {
       welcomed_.erase(pid);
       Attendance::vacate(attendee);

@@ -99,8 +99,8 @@ std::optional<std::pair<std::string_view, std::string>> RankWatch::worker_at(con
   const std::string& name = process.stat().name;
   const bool is_rays = name.starts_with("ray::") && !name.ends_with("Agent") && !name.starts_with("ray::Dashboard") &&
                        !name.starts_with("ray::RuntimeEnv") && !name.starts_with("ray::_Laptime");
-  if (is_rays && attendance.find(process.stat().parent, Kind::kRaylet) != nullptr &&
-      attendance.find(process.pid(), Kind::kAgent) == nullptr)
+  const Attendee* raylet = is_rays ? attendance.find(process.stat().parent, Kind::kRaylet) : nullptr;
+  if (raylet != nullptr && !raylet->left && attendance.find(process.pid(), Kind::kAgent) == nullptr)
     return std::pair(launcher::kRay, fmt::format("pid {}", process.pid()));
   return std::nullopt;
 }
@@ -114,6 +114,7 @@ std::int64_t RankWatch::begin_life(const Process& process, const std::optional<M
   const Nanos born = std::min(birth_of(process, now), now);
   const bool is_older = born < started_ - clock_tick() || (!membership && born < previous_look_ - kSecond);
   Life life{++last_id_, slot, process.pid(), membership, Ending(root_, process.pid()), is_older ? now : born};
+  if (launcher == launcher::kRay) life.raylet = process.stat().parent;
   if (!is_older) life.before = Usage{};
   const auto parent = known_.find(process.stat().parent);
   const std::int64_t outer = parent != known_.end() ? parent->second.life : 0;
@@ -132,6 +133,7 @@ void RankWatch::measure(Life& life, const TreeSensor& tree, Nanos now) {
   pollfd gone{.fd = life.ending.descriptor(), .events = POLLIN};
   life.ended = top == nullptr || top->stat().ended() || poll(&gone, 1, 0) > 0;
   if (life.ended) life.status = life.ending.status();
+  if (life.raylet) excuse_ray_worker(life, top);
   if (life.members.empty()) return;
   Usage usage;
   for (const Process* member : life.members) usage += member->usage();
@@ -146,6 +148,15 @@ void RankWatch::measure(Life& life, const TreeSensor& tree, Nanos now) {
   life.memory_bytes = footprint.bytes;
   life.peak_bytes = std::max(life.peak_bytes, life.began < now ? footprint.peak_bytes : footprint.bytes);
   if (!life.ended) look_at_main_thread(life, now);
+}
+
+// Ray retires spare workers, which then exit with 1, and kills all when it shuts down.
+void RankWatch::excuse_ray_worker(Life& life, const Process* top) {
+  if (top != nullptr) life.is_idle = top->stat().name.starts_with("ray::IDLE");
+  const Attendee* raylet = page_->attendance.find(life.raylet.value_or(0), Kind::kRaylet);
+  const bool is_detached = raylet != nullptr && raylet->left;
+  life.ended |= is_detached;
+  if (is_detached || (life.is_idle && WIFEXITED(life.status.value_or(0)))) life.status.reset();
 }
 
 void RankWatch::look_at_main_thread(Life& life, Nanos now) {

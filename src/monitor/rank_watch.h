@@ -39,6 +39,9 @@ class RankWatch {
     Nanos began = 0;
     // Of a process that is older than its life here. It is taken at the first reading.
     std::optional<Usage> before;
+    // Of one of Ray's workers, which is followed only while that is attached.
+    std::optional<pid_t> raylet;
+    bool is_idle = false;
     std::vector<const Process*> members;
     std::optional<MainThread> main_thread;
 
@@ -74,6 +77,7 @@ class RankWatch {
   std::int64_t begin_life(const Process& process, const std::optional<Membership>& membership,
                           std::string_view launcher, std::optional<std::string_view> worker, Nanos now);
   void measure(Life& life, const TreeSensor& tree, Nanos now);
+  void excuse_ray_worker(Life& life, const Process* top);
   void look_at_main_thread(Life& life, Nanos now);
   void store_end(const Life& life, Nanos now);
   Values values_of(const Life& life) const;

@@ -204,6 +204,22 @@ def test_ray_nodes_are_followed_and_nested_tasks_go_to_their_cell(hosts, start_k
     check_second_clock(facts)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_shutting_down_a_local_ray_loses_no_worker(hosts, start_kernel, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    kernel = start_kernel(launcher=hosts[0].launcher)
+    kernel.run("%load_ext laptime")
+    kernel.run("import ray, work\nray.init(num_cpus=2, include_dashboard=False, object_store_memory=8e7)", timeout=120)
+    kernel.run("%laptime attach", timeout=120)
+    kernel.run(submit := "_ = ray.get([ray.remote(work.burn).remote(0.3) for _ in range(4)])")
+    kernel.run("ray.shutdown()")
+    facts = end_recording(kernel)
+    assert work_by_source(facts)[submit]["tasks"] == 4
+    assert facts["lost"] == {}
+    assert not {"died", "error"} & {rank["status"] for rank in facts["ranks"]}
+
+
 @pytest.fixture
 def slurm(hosts, monkeypatch, own_folders):
     if os.geteuid() != 0:
