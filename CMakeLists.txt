@@ -48,8 +48,8 @@ foreach(part base recording sensors counters rocm precision tracer profiler moni
              forest ptx predict bench advice views formats marshal run)
   add_subdirectory(src/${part})
 endforeach()
-# Not the parts that measure: a program should link only those of their files that it uses.
-foreach(part analysis ptx predict bench advice views formats)
+# Not the parts with fork handlers, which a program should link only where it uses them.
+foreach(part recording sensors counting monitor cluster analysis ptx predict bench advice views formats)
   laptime_unite(laptime_${part})
 endforeach()
 

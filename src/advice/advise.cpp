@@ -26,7 +26,9 @@ struct JudgedStretch {
 
   double seconds() const { return to_s - from_s; }
   bool is_whole() const { return lap == nullptr || lap->is_whole(); }
-  bool holds(const JudgedStretch& inner) const { return inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3; }
+  bool holds(const JudgedStretch& inner) const {
+    return is_whole() || (inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3);
+  }
 };
 
 JudgedStretch stretch_of(const Lap& lap) {

@@ -98,14 +98,12 @@ std::map<std::int64_t, double> compare_steps(const ModelSummary& model, Balance&
 }
 
 void add_profiled_times(const ModelSummary& model, Balance& balance) {
-  // A rank's helpers, such as its DataLoader's workers, have its number but no collectives.
   std::map<std::int64_t, RankProfile> sums;
-  for (const RankProfile& profile : model.ranks) {
-    if (profile.communication == 0) continue;
-    RankProfile& sum = sums[profile.rank];
-    sum.compute += profile.compute;
-    sum.communication += profile.communication;
-    sum.stretch.to += profile.stretch.to - profile.stretch.from;
+  for (const RankProfile* profile : without_helpers(model.ranks)) {
+    RankProfile& sum = sums[profile->rank];
+    sum.compute += profile->compute;
+    sum.communication += profile->communication;
+    sum.stretch.to += profile->stretch.to - profile->stretch.from;
   }
   if (sums.size() < 2) return;
   balance.from_profile = true;

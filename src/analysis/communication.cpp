@@ -1,6 +1,7 @@
 #include "analysis/communication.h"
 
 #include <algorithm>
+#include <map>
 
 namespace laptime {
 namespace {
@@ -70,6 +71,21 @@ std::optional<RankProfile> profile_rank(const OperatorLog& log, std::vector<Step
     profile.running_total.push_back(exposed({from, from + (to - from) / kCurveSteps * step}));
   profile.running_total.push_back(profile.communication);
   return profile;
+}
+
+std::vector<const RankProfile*> without_helpers(std::span<const RankProfile> profiles) {
+  std::vector<const RankProfile*> kept;
+  std::map<std::int64_t, const RankProfile*> busiest;
+  for (const RankProfile& profile : profiles) {
+    if (profile.communication > 0) kept.push_back(&profile);
+    const RankProfile*& of_rank = busiest[profile.rank];
+    if (of_rank == nullptr || profile.compute > of_rank->compute) of_rank = &profile;
+  }
+  if (kept.empty()) return kept;
+  // The rank that all wait for may never be caught in a collective.
+  for (const RankProfile* profile : kept) busiest.erase(profile->rank);
+  for (const auto& [rank, profile] : busiest) kept.push_back(profile);
+  return kept;
 }
 
 }  // namespace laptime

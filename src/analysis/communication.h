@@ -1,6 +1,7 @@
 // How much of a profiled rank's time went into its own work, and how much into collectives that no work hid.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "analysis/device_use.h"
@@ -21,5 +22,8 @@ struct RankProfile {
 
 // Also gives each step its communication. Times stay on the log's clock. Empty for a log without events.
 std::optional<RankProfile> profile_rank(const OperatorLog& log, std::vector<StepUse>& steps);
+
+// A rank's helpers, such as its DataLoader's workers, have its number but no collectives. Empty if no rank has any.
+std::vector<const RankProfile*> without_helpers(std::span<const RankProfile> profiles);
 
 }  // namespace laptime

@@ -53,11 +53,10 @@ void add_sampled(const ParallelJob& job, std::vector<RankMap>& maps) {
 RankMap communication_map(const ModelSummary& model) {
   RankMap map{.title = "Share of time in collectives that no work hides", .is_share = true, .from_s = INFINITY};
   std::map<std::int64_t, std::vector<const RankProfile*>> by_rank;
-  for (const RankProfile& profile : model.ranks) {
-    if (profile.communication == 0) continue;
-    by_rank[profile.rank].push_back(&profile);
-    map.from_s = std::min(map.from_s, to_seconds(profile.stretch.from));
-    map.to_s = std::max(map.to_s, to_seconds(profile.stretch.to));
+  for (const RankProfile* profile : without_helpers(model.ranks)) {
+    by_rank[profile->rank].push_back(profile);
+    map.from_s = std::min(map.from_s, to_seconds(profile->stretch.from));
+    map.to_s = std::max(map.to_s, to_seconds(profile->stretch.to));
   }
   for (const auto& [rank, profiles] : by_rank) {
     map.ranks.push_back(rank);

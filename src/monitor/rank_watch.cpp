@@ -71,6 +71,7 @@ void RankWatch::examine(const Process& process, Known& known, Nanos now) {
     known.life = begin_life(process, std::nullopt, worker->first, worker->second, now);
     return;
   }
+  if (is_supervisors_helper(process)) return;
   // Until its exec, a process shows its parent's variables; during it, none.
   if (process.stat().forked && above != nullptr) known.membership = above->membership;
   if ((process.stat().forked && above != nullptr) || known.name == process.stat().name) return;
@@ -87,6 +88,12 @@ void RankWatch::examine(const Process& process, Known& known, Nanos now) {
       std::ranges::find_if(lives_, [&](const auto& entry) { return entry.second.membership == known.membership; });
   known.life =
       same != lives_.end() ? same->first : begin_life(process, known.membership, known.membership->launcher, {}, now);
+}
+
+// What `laptime run` starts before its target has the rank's variables too.
+bool RankWatch::is_supervisors_helper(const Process& process) const {
+  const Attendee* supervisor = page_->attendance.find(process.stat().parent, Kind::kSupervisor);
+  return supervisor != nullptr && supervisor->target == 0;
 }
 
 std::optional<std::pair<std::string_view, std::string>> RankWatch::worker_at(const Process& process) {

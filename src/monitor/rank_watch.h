@@ -72,6 +72,7 @@ class RankWatch {
   };
 
   void examine(const Process& process, Known& known, Nanos now);
+  bool is_supervisors_helper(const Process& process) const;
   // The engine and the worker's name.
   std::optional<std::pair<std::string_view, std::string>> worker_at(const Process& process);
   std::int64_t begin_life(const Process& process, const std::optional<Membership>& membership,

@@ -14,11 +14,11 @@ namespace laptime {
 namespace {
 
 // So that sums of a damaged file's times stay inside 64 bits.
-Nanos bounded(Nanos time) { return std::clamp(time, -(Nanos{1} << 61), Nanos{1} << 61); }
+Nanos clamped(Nanos time) { return std::clamp(time, -(Nanos{1} << 61), Nanos{1} << 61); }
 
 std::optional<Nanos> wall_error_of(const Clock& clock) {
   for (const Stream* stream : clock.streams) {
-    if (const auto error = stream->writer().wall_error) return bounded(*error);
+    if (const auto error = stream->writer().wall_error) return clamped(*error);
   }
   return std::nullopt;
 }
@@ -53,7 +53,7 @@ std::vector<OffsetClue> clues_from(const Meetings& ours, const Meetings& theirs)
 void refine(Clock& clock, const Clock& by, std::vector<OffsetClue> clues, Clock::Method method) {
   const auto found = find_offset(clues, clock.offset() - by.offset());
   if (!found) return;
-  const Nanos correction = bounded(found->offset + by.offset() - clock.by_anchors);
+  const Nanos correction = clamped(found->offset + by.offset() - clock.by_anchors);
   const bool wall_clock_is_better =
       clock.uncertainty && *clock.uncertainty < found->uncertainty && std::abs(correction) <= found->uncertainty;
   if (wall_clock_is_better) return;
@@ -98,7 +98,7 @@ Clocks::Clocks(std::span<const std::unique_ptr<Stream>> streams) {
       const WriterInfo& anchor = *anchors[machine_of(writer)];
       clocks_.push_back({.host = writer.process.host,
                          .rank = rank,
-                         .by_anchors = bounded(bounded(anchor.wall_anchor) - bounded(anchor.monotonic_anchor))});
+                         .by_anchors = clamped(clamped(anchor.wall_anchor) - clamped(anchor.monotonic_anchor))});
     }
     clocks_[index].streams.push_back(stream);
     by_stream_[stream] = index;
@@ -123,8 +123,8 @@ void Clocks::refine_by_round_trips() {
     for_each_row(*stream, tables::round_trips(), [&](const Row& row) {
       const auto clock = by_place.find(row.text("place").value_or(""));
       if (clock == by_place.end() || clock->second == 0) return;
-      const Nanos earliest = row.time() - bounded(row.integer("their_ns").value_or(0));
-      clues[clock->second].push_back({row.time(), earliest, earliest + bounded(row.integer("length_ns").value_or(0))});
+      const Nanos earliest = row.time() - clamped(row.integer("their_ns").value_or(0));
+      clues[clock->second].push_back({row.time(), earliest, earliest + clamped(row.integer("length_ns").value_or(0))});
     });
   }
   for (auto& [index, list] : clues)

@@ -31,7 +31,6 @@ sigset_t relayed_signals() {
 }
 
 [[noreturn]] void be_witness(int socket) {
-  prctl(PR_SET_NAME, std::string(kWitnessName).c_str());
   dup2(socket, STDIN_FILENO);
   close_descriptors_from(STDIN_FILENO + 1);
   int signal = 0;
@@ -53,6 +52,7 @@ FileDescriptor start_witness() {
   const FileDescriptor theirs(ends[1]);
   const pid_t starter = fork();
   if (starter == 0) {
+    prctl(PR_SET_NAME, std::string(kWitnessName).c_str());
     if (fork() == 0) be_witness(theirs.get());
     _exit(0);
   }

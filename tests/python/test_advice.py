@@ -91,7 +91,10 @@ def test_real_traces_get_advice_only_where_they_show_enough(name, expected):
 
 
 def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
-    """Ten steps. The host launches, perhaps waits for a value, and then works by itself."""
+    """Ten steps. The host launches, perhaps waits for a value, and then works by itself.
+
+    A kernel starts 1 µs after its launch has returned.
+    """
     events, host, device = [], 0, 0
 
     def add(category, name, start, length, **arguments):
@@ -121,7 +124,7 @@ def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
-        ({"kernels": 100, "kernel_us": 4, "launch_us": 20}, [("launch-bound", 20 / 5.5)]),
+        ({"kernels": 100, "kernel_us": 4, "launch_us": 20}, [("launch-bound", 20 / (4 + 1 + 1.5))]),
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 8000, "item": True}, [("sync-stall", 1.7)]),
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 20_000}, [("gpu-idle", 1.8)]),
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 100, "item": True}, []),
@@ -142,6 +145,7 @@ def test_the_footer_advises_and_then_says_what_was_gained(start_kernel):
     assert re.fullmatch(r"[\d.]+× faster than In\[2\], which took .*; [\d.]+× was expected\.", quick[1])
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_it_says(start_kernel):
     kernel = start_kernel()
     cells = re.findall(r"```python\n(.*?)```\n(?:\n> \*\*([a-z-]+))?", (ROOT / "docs/tutorial.md").read_text(), re.S)

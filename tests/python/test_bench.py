@@ -117,6 +117,7 @@ def test_collectives_are_checked_and_fitted_and_project_a_model():
     assert "Projected, not measured" in Path("page.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_launcher_spreads_the_ranks_over_hosts(hosts):
     torchrun = [Path(sys.executable).with_name("torchrun"), "--nnodes=2", "--master-addr=first", "--master-port=29511"]
     sweep = ["bench", "collectives", "--ops", "all-reduce", "--sizes", "1K,1M", "--seconds", "0.05", "-o", "links.json"]
@@ -157,6 +158,7 @@ def test_a_sweep_goes_on_past_what_does_not_fit_or_is_lacking():
     )
 
 
+@pytest.mark.slow
 def test_a_dead_or_frozen_rank_costs_one_point():
     points = own_model("mortal", "--ranks", "2", "--batch", "1,2,3", "--timeout", "5", code=1)["points"]
     reasons = [point.get("reason") for point in points]
@@ -174,6 +176,7 @@ def test_an_interrupt_leaves_no_rank_behind():
     assert "has not ended" in bench("compare", "links.json")["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_busy_neighbours_make_it_noisy():
     busy = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
     try:
@@ -186,6 +189,7 @@ def test_busy_neighbours_make_it_noisy():
     assert result["points"][0]["foreign_load"] > 0.5
 
 
+@pytest.mark.slow
 def test_built_in_models_are_the_known_ones():
     result = bench("models", "--quick", "--models", "resnet50,small-gpt", "--batch", "1", "--seconds", "0.01")
     assert [point["status"] for point in result["points"]] == ["ok"] * 4

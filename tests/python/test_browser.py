@@ -174,6 +174,7 @@ def test_the_library_is_stored_once_and_plots_come_back_with_the_notebook(page, 
     assert page.locator("mjx-container").count() == 0
 
 
+@pytest.mark.slow
 def test_a_wrapped_kernel_has_widgets_and_a_live_view_while_the_gil_is_held(page, lab):
     cli("kernel", "install", "--wrap", "python3")
     slider = "import ipywidgets\nslider = ipywidgets.IntSlider(41); display(slider); slider.value += 1"
@@ -294,6 +295,7 @@ def test_an_imported_traces_layers_open_to_operators_and_kernels(page):
     expect(page.get_by_text("gpu0 Test GPU")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_profiled_cell_in_jupyterlab_runs_from_line_to_native_kernel(page, lab):
     cell = f"%%laptime profile --rate 499\ntrain(model, 12)\n{HOSTILE.replace(chr(10), '; ')}"
     open_notebook(
@@ -315,6 +317,7 @@ def test_a_profiled_cell_in_jupyterlab_runs_from_line_to_native_kernel(page, lab
     assert page.outside == []
 
 
+@pytest.mark.slow
 def test_a_prediction_in_jupyterlab_is_a_table_and_a_chart(page, lab):
     cells = [
         "%load_ext laptime\nimport torch, laptime",

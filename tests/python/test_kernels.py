@@ -159,6 +159,7 @@ def test_the_wrappers_magics_list_and_switch_kernels(wrapped):
     assert Path(os.environ["JUPYTER_DATA_DIR"], "kernels/my-r/kernel.json").exists()
 
 
+@pytest.mark.slow
 def test_the_wrapper_passes_jupyter_kernel_test():
     for name in ("python3", "ir"):
         cli("kernel", "install", "--wrap", name)

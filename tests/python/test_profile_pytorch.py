@@ -347,8 +347,9 @@ def test_an_interrupt_during_a_marked_operator_reaches_the_program(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "layer"),
-    [("cnn", "features.0"), pytest.param("transformer", "encoder.layers.0.linear1", marks=pytest.mark.slow)],
+    [("cnn", "features.0"), ("transformer", "encoder.layers.0.linear1")],
 )
+@pytest.mark.slow
 def test_the_examples(name, layer):
     result = cli("run", "-o", "run.lap", str(ROOT / f"examples/pytorch_{name}.ipynb"))
     assert result.returncode == 0, result.stderr

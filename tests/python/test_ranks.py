@@ -126,6 +126,7 @@ MPI.COMM_WORLD.barrier()
         assert lap["counters"]["page-faults"] > 0
         assert facts["ranks"][rank]["peak_memory_bytes"] > 40 * (rank + 1) * MIB
     assert sorted(solves) == [0, 1, 2]
+    assert [rank["starts"] for rank in facts["ranks"]] == [1, 1, 1]
     assert facts["total"]["cpu_s"] == pytest.approx(sum(rank["cpu_s"] for rank in facts["ranks"]))
     assert [function["calls"] for function in facts["functions"] if function["name"] == "burn"] == [3]
     assert (facts["exit"]["code"], facts["lost"]) == (0, {})
