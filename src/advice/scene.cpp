@@ -91,6 +91,7 @@ std::optional<Steps> typical_step(const Scene& scene) {
   if (all.size() < 3 * std::max<std::size_t>(ranks.size(), 1)) return std::nullopt;
   const auto median = [&](const auto& time_of) {
     std::vector<double> times;
+    times.reserve(all.size());
     for (const StepUse& step : all) times.push_back(to_seconds(time_of(step)));
     return quantile(std::move(times), 0.5);
   };

@@ -49,6 +49,16 @@ std::map<const Task*, double> cpu_of(const std::vector<Task>& tasks, const Recor
   return cpu;
 }
 
+// The innermost of the candidates that ran then.
+std::optional<std::size_t> lap_at(double time_s, const std::vector<std::size_t>& candidates,
+                                  const std::vector<Lap>& laps) {
+  const auto after =
+      std::ranges::upper_bound(candidates, time_s, {}, [&](std::size_t index) { return laps[index].start_s; });
+  std::optional<std::size_t> lap = after != candidates.begin() ? std::optional(*std::prev(after)) : std::nullopt;
+  while (lap && laps[*lap].end_s() < time_s) lap = laps[*lap].parent;
+  return lap;
+}
+
 }  // namespace
 
 std::vector<Task> read_tasks(const Recording& recording, const Summary& summary) {
@@ -91,11 +101,7 @@ std::vector<ClusterWork> cluster_work(const Recording& recording, const Summary&
   }
   std::map<std::optional<std::size_t>, ClusterWork> by_lap;
   for (const Task& task : tasks) {
-    const double caused_s = to_seconds(task.caused);
-    const auto after =
-        std::ranges::upper_bound(causes, caused_s, {}, [&](std::size_t index) { return summary.laps[index].start_s; });
-    std::optional<std::size_t> lap = after != causes.begin() ? std::optional(*std::prev(after)) : std::nullopt;
-    while (lap && summary.laps[*lap].end_s() < caused_s) lap = summary.laps[*lap].parent;
+    std::optional<std::size_t> lap = lap_at(to_seconds(task.caused), causes, summary.laps);
     do {
       ClusterWork& work = by_lap.try_emplace(lap, ClusterWork{lap}).first->second;
       ++work.tasks;

@@ -86,6 +86,17 @@ void read_watched_lives(const Recording& recording, const Stream& monitor, std::
   monitor.release_pages();
 }
 
+std::vector<Life> watched_lives(const Recording& recording, Hosts& hosts) {
+  std::vector<Life> lives;
+  for (const auto& stream : recording.streams()) {
+    if (!stream->blocks(tables::rank_begins().table).empty()) read_watched_lives(recording, *stream, lives);
+  }
+  for (Life& life : lives) {
+    if (HostSamples* samples = hosts.of(*life.stream)) samples->add_sampled(life.start, life.end, life.measures);
+  }
+  return lives;
+}
+
 using LivesByRank = std::map<std::int64_t, std::vector<Life>>;
 
 // A rank that has a lap around all of it has exact figures there.
@@ -206,16 +217,10 @@ const Rank* ParallelJob::find(std::optional<std::int64_t> number) const {
 }
 
 ParallelJob read_job(const Recording& recording, std::vector<Lap>& laps, Hosts& hosts) {
-  std::vector<Life> watched;
-  for (const auto& stream : recording.streams()) {
-    if (!stream->blocks(tables::rank_begins().table).empty()) read_watched_lives(recording, *stream, watched);
-  }
   LivesByRank by_rank;
   std::vector<Life> workers;
-  for (Life& life : watched) {
-    if (HostSamples* samples = hosts.of(*life.stream)) samples->add_sampled(life.start, life.end, life.measures);
+  for (Life& life : watched_lives(recording, hosts))
     (life.rank ? by_rank[*life.rank] : workers).push_back(std::move(life));
-  }
   for (const Lap& lap : laps) {
     if (lap.is_whole() && lap.rank && is_rank_number(lap.rank)) add_whole_lap(recording, lap, by_rank[*lap.rank]);
   }

@@ -158,6 +158,7 @@ void warn_of_unlike_rows(const ComparedTable& table, std::size_t column, std::ve
   };
   if ((option(0, "quick") == true) != (option(column, "quick") == true)) examples["quick"] = "only one is --quick";
   std::vector<std::string> differences;
+  differences.reserve(examples.size());
   for (const auto& [key, example] : examples) differences.push_back(example);
   if (!differences.empty())
     warnings.push_back(fmt::format("Unlike settings in {} and {}: {}.", first, label, fmt::join(differences, "; ")));

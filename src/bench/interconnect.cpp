@@ -36,6 +36,7 @@ void fit(std::vector<Timed> times, LinkFit& link) {
   const double factor = bus_factor(link.collective, link.ranks);
   if (slope * times.back().bytes > latency && factor > 0) link.busbw = factor / slope;
   std::vector<double> errors;
+  errors.reserve(times.size());
   for (const Timed& one : times) errors.push_back(std::abs((latency + slope * one.bytes) / one.seconds - 1));
   link.error = quantile(errors, 0.5);
 }

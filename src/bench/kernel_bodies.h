@@ -8,7 +8,7 @@ namespace laptime::bench {
 // The compiler must have the value in a vector register here, and forgets what it is.
 template <typename Vector>
 [[gnu::always_inline]] static inline void conceal(Vector& value) {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __asm__ volatile("" : "+v"(value));
 #elif defined(__aarch64__)
   __asm__ volatile("" : "+w"(value));
@@ -51,11 +51,12 @@ template <typename Vector, typename Visit>
 [[gnu::always_inline]] static inline void sweep(const Arrays& arrays, std::size_t passes, const Visit& visit) {
   constexpr std::size_t kUnrolled = 8;
   const Arrays own = arrays;
+  const std::size_t count = own.bytes / sizeof(Vector);
   for (std::size_t pass = 0; pass < passes; ++pass) {
     auto* first = reinterpret_cast<Vector*>(own.first);
     auto* second = reinterpret_cast<Vector*>(own.second);
     auto* third = reinterpret_cast<Vector*>(own.third);
-    for (const Vector* end = first + own.bytes / sizeof(Vector); first != end;) {
+    for (const Vector* end = first + count; first != end;) {
 #pragma GCC unroll 8
       for (std::size_t index = 0; index < kUnrolled; ++index) visit(first + index, second + index, third + index);
       first += kUnrolled;

@@ -11,10 +11,13 @@ namespace {
 using Doubles [[gnu::vector_size(16)]] = double;
 using Floats [[gnu::vector_size(16)]] = float;
 
+#ifdef __x86_64__
+void stream(Doubles* place, Doubles value) { _mm_stream_pd(reinterpret_cast<double*>(place), value); }
+#endif
+
 }  // namespace
 
-#if defined(__x86_64__)
-static void stream(Doubles* place, Doubles value) { _mm_stream_pd(reinterpret_cast<double*>(place), value); }
+#ifdef __x86_64__
 VectorSet baseline_set() { return vector_set<Doubles, Floats, 12, stream>("SSE2"); }
 #elif defined(__aarch64__)
 // Arm's cores notice streams of writes by themselves.

@@ -47,8 +47,9 @@ Piece streaming(const MemoryKernel& kernel, std::size_t bytes) {
   const std::size_t passes = std::max(kBytesPerPiece / (each * kernel.arrays), std::size_t{1});
   return [=, memory = allocate(stride * sizeof(double) * kernel.arrays), offset = std::size_t{0}]() mutable {
     const std::size_t length = std::min(each - offset, kBytesPerPiece);
+    const std::size_t first = offset / sizeof(double);
     const auto array = [&](std::size_t index) {
-      return memory.get() + std::min(index, kernel.arrays - 1) * stride + offset / sizeof(double);
+      return memory.get() + std::min(index, kernel.arrays - 1) * stride + first;
     };
     kernel.run({array(0), array(1), array(2), length}, passes);
     offset = (offset + length) % each;

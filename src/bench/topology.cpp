@@ -27,7 +27,7 @@ std::vector<Cache> caches_of(const SystemRoot& root, int cpu) {
     const auto kibibytes = parse_integer(size.substr(0, size.find('K')));
     const auto level = read_integer(folder + "level");
     if (!level || !kibibytes || *kibibytes <= 0 || read_line(folder + "type") == "Instruction") continue;
-    std::vector<int> sharers = parse_cpu_list(read_line(folder + "shared_cpu_list").value_or(""));
+    const std::vector<int> sharers = parse_cpu_list(read_line(folder + "shared_cpu_list").value_or(""));
     caches.push_back(
         {*level, static_cast<std::size_t>(*kibibytes) << 10, sharers.empty() ? std::vector{cpu} : sharers});
   }

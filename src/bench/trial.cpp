@@ -79,7 +79,8 @@ Timing Trial::timing() const {
   for (std::size_t index = 0; const Round& round : std::span(rounds_).subspan(cut)) {
     for (Round* sum : {&all, &batches[index++ * batches.size() / kept]}) {
       *sum = {sum->steps + round.steps, sum->seconds + round.seconds,
-              sum->joules && round.joules ? std::optional(*sum->joules + *round.joules) : std::nullopt};
+              sum->joules && round.joules ? std::optional(sum->joules.value_or(0) + round.joules.value_or(0))
+                                          : std::nullopt};
     }
   }
   std::vector<double> means;

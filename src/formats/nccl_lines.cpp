@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -110,7 +111,7 @@ class Splitter {
     NcclRank& found = next_.ranks[*rank] = {word_after(words, "on").value_or(""), ""};
     const auto bus = std::find_if(std::ranges::find(words, "device"), words.end(),
                                   [](const std::string& word) { return word.ends_with(']'); });
-    for (auto word = bus; word != words.end() && ++word != words.end();)
+    for (auto word = std::ranges::next(bus, 1, words.end()); word != words.end(); ++word)
       found.device += (found.device.empty() ? "" : " ") + *word;
     return true;
   }
@@ -138,7 +139,7 @@ class Splitter {
       return;
     }
     // What is left of a row that a message has cut in two.
-    const auto start = std::find_if_not(words.rbegin(), words.rend(), is_value).base();
+    const auto start = std::ranges::find_if_not(words | std::views::reverse, is_value).base();
     if (row_ && words.end() - start >= 4) values_.insert(values_.end(), start, words.end());
   }
 

@@ -15,7 +15,7 @@ using namespace bench;
 
 constexpr std::size_t kMostAlerts = 8;
 
-std::string noise_mark(const Json& point) { return is_noisy(point) ? "~" : ""; }
+const char* noise_mark(const Json& point) { return is_noisy(point) ? "~" : ""; }
 
 std::string format_ceiling(std::string_view measure, std::optional<double> value) {
   if (measure == kLatency) return format_seconds(value);

@@ -57,7 +57,7 @@ class Scale {
 
   double base_;
   double low_ = INFINITY;
-  double high_ = -INFINITY;
+  double high_ = -HUGE_VAL;
 };
 
 struct Canvas {

@@ -112,6 +112,7 @@ std::vector<std::string> size_charts(const ComparedTable& table) {
     }
   }
   std::vector<std::string> charts;
+  charts.reserve(plots.size());
   for (const auto& [name, plot] : plots) charts.push_back(plot.first.image());
   return charts;
 }

@@ -66,7 +66,7 @@ ReportText summary_text(const ModelSummary& model) {
   std::vector<std::string>& notes = text.footnotes;
   notes.push_back(
       fmt::format("Times are estimates from samples{}.", profile.threads > 1 ? ", summed over threads" : ""));
-  if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", format_nanos(*profile.overhead));
+  if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", format_nanos(profile.overhead));
   if (profile.samples < kFewSamples)
     notes.emplace_back("So few samples say little; let the code run longer, or raise the profile's rate.");
   if (profile.unsampled > 20 * kMillisecond && share_of(profile.unsampled.value_or(0), all) > kNoticeable) {

@@ -57,7 +57,8 @@ std::string draw_cells(const std::vector<RankMap::Row>& rows, double top) {
 }
 
 std::string draw_legend(const RankMap& map, double top, std::string_view colour) {
-  constexpr double kSwatch = 12, kFrom = kMapLeft + kPlotWidth - kShades * kSwatch - 36;
+  constexpr double kSwatch = 12;
+  constexpr double kFrom = kMapLeft + kPlotWidth - kShades * kSwatch - 36;
   std::string svg = svg_text(kFrom - 4, 14, "0", "text-anchor='end'");
   for (int shade = 0; shade < kShades; ++shade) {
     svg += fmt::format("<rect x='{}' y='4' width='{}' height='12' fill='{}' opacity='{:.2f}'/>",

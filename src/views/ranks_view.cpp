@@ -163,7 +163,8 @@ ReportText imbalance_table(const std::vector<Round>& rounds) {
   for (const Round& round : rounds) {
     mean.wall_s += round.wall_s / static_cast<double>(rounds.size());
     mean.imbalance_s += round.imbalance_s / static_cast<double>(rounds.size());
-    if ((blame[round.slowest] += round.imbalance_s) >= blame[mean.slowest]) mean.slowest = round.slowest;
+    blame[round.slowest] += round.imbalance_s;
+    if (blame[round.slowest] >= blame[mean.slowest]) mean.slowest = round.slowest;
   }
   add(mean);
   return text;

@@ -132,7 +132,8 @@ TEST(HostLoad, CountsOthersAndTheHypervisorOnOurCpusOnly) {
 
 Timing time_steps(double budget_s, const std::function<double(int)>& seconds_of) {
   Trial trial(budget_s);
-  for (int done = 0; const std::int64_t steps = trial.next_round();) {
+  int done = 0;
+  for (std::int64_t steps = trial.next_round(); steps != 0; steps = trial.next_round()) {
     double seconds = 0;
     for (int step = 0; step < steps; ++step) seconds += seconds_of(done++);
     trial.add_round(steps, seconds, 50 * seconds);
@@ -316,6 +317,7 @@ TEST(Roofline, EachCallMeetsTheCeilingOfItsTypeAndOfTheLevelThatHoldsIt) {
                   {"aten::mul", "float[1000];float[1000]", 0, 1, 1200}};
   const Roofline roofline = place_under(roof, model);
   std::vector<std::string> found;
+  found.reserve(roofline.operators.size());
   for (const Placed& placed : roofline.operators)
     found.push_back(fmt::format("{} {} {:.2f}", placed.type, placed.bound, placed.least_s / placed.seconds));
   EXPECT_THAT(found, ElementsAre("fp64 compute 0.50", "fp32 memory 0.50", "fp32 l2 0.10"));

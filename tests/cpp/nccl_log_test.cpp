@@ -81,7 +81,7 @@ TEST(NcclLog, WhatLaunchersAndNcclAddChangesNothing) {
       std::string(kTable)};
   for (const std::string prefix :
        {"[1,0]<stdout>:", " 0: ", "node1: ", "[default0]:", "2026-01-02T03:04:05Z 17 ", "\x1B[32m"})
-    variants.push_back(prefix + replaced(clean, "\n", "\n" + prefix));
+    variants.push_back(replaced(clean, "\n", "\n" + prefix).insert(0, prefix));
   for (const std::string& text : variants)
     EXPECT_EQ(read_nccl_log("a.log", text)["points"], read_nccl_log("a.log", clean)["points"]) << text;
 }

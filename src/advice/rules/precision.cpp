@@ -80,7 +80,7 @@ Verdict precision(const Scene& scene) {
   // Outside a model, wide numbers are likely meant.
   if (scene.model == nullptr || (scene.model->tree.layers().size() < 2 && scene.model->steps.empty()))
     return std::nullopt;
-  Verdict verdict = in_fp64(scene);
+  const Verdict verdict = in_fp64(scene);
   return verdict || !scene.has_devices() ? verdict : without_tensor_cores(scene);
 }
 

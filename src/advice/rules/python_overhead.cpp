@@ -127,7 +127,7 @@ Verdict tiny_operators(const Scene& scene) {
 
 Verdict python_overhead(const Scene& scene) {
   if (!scene.has_samples() || scene.has_devices()) return std::nullopt;
-  Verdict verdict = tiny_operators(scene);
+  const Verdict verdict = tiny_operators(scene);
   return verdict ? verdict : loops(scene);
 }
 

@@ -75,6 +75,7 @@ class Run {
       note(by_samples(stretches_of(region)), &region);
     }
     std::vector<Stretch> wholes;
+    wholes.reserve(lives_.size());
     for (const Life* life : lives_) wholes.push_back({life, life->start_s, life->end_s()});
     note(by_samples(wholes));
     if (seen.empty()) note(by_samples(after_first_wait(wholes), 2 * kLeastLostShare));
@@ -107,6 +108,7 @@ class Run {
     const Balance& balance = *evidence_.balance;
     std::vector<Score> scores;
     double wall_s = 0;
+    scores.reserve(balance.own_step_s.size());
     for (const auto& [rank, seconds] : balance.own_step_s) scores.push_back({rank, seconds});
     for (const Round& round : balance.rounds) wall_s += round.name == "step#1" ? 0 : round.wall_s;
     auto suspects = apart(std::move(scores), wall_s);
@@ -138,7 +140,7 @@ class Run {
     for (const Life* life : lives_) {
       const auto rank = std::ranges::lower_bound(region.ranks, life->rank.value_or(0));
       if (rank == region.ranks.end() || *rank != life->rank) return {};
-      Stretch stretch{life, INFINITY, -INFINITY};
+      Stretch stretch{life, HUGE_VAL, -HUGE_VAL};
       double inside_s = 0;
       for (const Lap* lap : region.runs[static_cast<std::size_t>(rank - region.ranks.begin())]) {
         if (lap->start_s < life->start_s || lap->start_s > life->end_s()) continue;
@@ -306,7 +308,7 @@ class Run {
   Evidence evidence_;
   std::vector<const Life*> lives_;
   double start_s_ = INFINITY;
-  double end_s_ = -INFINITY;
+  double end_s_ = -HUGE_VAL;
   bool uses_gpus_ = false;
 };
 
