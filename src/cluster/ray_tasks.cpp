@@ -18,12 +18,13 @@ namespace info {
 constexpr std::uint64_t kType = 1, kName = 2, kParent = 8, kDriversType = 3;
 }
 namespace states {
-constexpr std::uint64_t kNode = 1, kPid = 12, kTimes = 14, kKey = 1, kValue = 2;
+constexpr std::uint64_t kNode = 1, kWorker = 8, kPid = 12, kTimes = 14, kKey = 1, kValue = 2;
 constexpr std::uint64_t kSubmitted = 1, kSentToWorker = 5, kRunning = 8, kFinished = 11, kFailed = 12;
 }  // namespace states
 namespace profile {
-constexpr std::uint64_t kEvent = 4, kEnd = 2;
-}
+constexpr std::uint64_t kEvent = 4, kEnd = 2, kName = 4;
+constexpr std::string_view kWholeTask = "task::";
+}  // namespace profile
 
 // A task's owner and its worker each report once a second. A worker that has crashed never does.
 constexpr Nanos kLatestReport = 2 * kSecond;
@@ -35,6 +36,7 @@ struct Event {
   std::string_view name;
   std::string_view parent;
   std::string node;
+  std::string_view worker;
   std::int64_t pid = 0;
   bool failed = false;
   // By the owner's.
@@ -49,6 +51,7 @@ struct Event {
 void read_states(const ProtoFields& fields, Event& event) {
   for (const char byte : fields.find(states::kNode).bytes)
     event.node += fmt::format("{:02x}", static_cast<std::uint8_t>(byte));
+  event.worker = fields.find(states::kWorker).bytes;
   event.pid = static_cast<std::int64_t>(fields.find(states::kPid).integer);
   for (const ProtoField& field : fields) {
     if (field.number != states::kTimes) continue;
@@ -70,8 +73,10 @@ std::optional<Event> read_event(const ProtoFields& fields, std::string_view job)
   read_states(ProtoFields(fields.find(events::kStates).bytes), event);
   for (const ProtoField& field : ProtoFields(fields.find(events::kProfile).bytes)) {
     if (field.number != profile::kEvent) continue;
-    const auto end = static_cast<Nanos>(ProtoFields(field.bytes).find(profile::kEnd).integer);
-    event.ended_there = std::max(event.ended_there, end);
+    // The first parts of a task may be reported long before the rest.
+    const ProtoFields part(field.bytes);
+    if (part.find(profile::kName).bytes.starts_with(profile::kWholeTask))
+      event.ended_there = static_cast<Nanos>(part.find(profile::kEnd).integer);
   }
   return event;
 }
@@ -98,8 +103,11 @@ void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
     if (auto event = read_event(ProtoFields(bytes), job_)) all.push_back(std::move(*event));
   }
   FirstAttempts first_attempts;
+  // The owner names a task's worker, but only the worker tells its pid.
+  std::unordered_map<std::string_view, std::int64_t> pids;
   for (const Event& event : all) {
     if (event.attempt == 0 && event.submitted != 0) first_attempts[event.id] = &event;
+    if (event.pid != 0 && !event.worker.empty()) pids[event.worker] = event.pid;
   }
   const Nanos now = wall_now();
   const Nanos own_lead = now - monotonic_now();
@@ -114,7 +122,7 @@ void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
         ran ? event.began_there - node->wall_lead : (event.sent != 0 ? event.sent : event.ended) - own_lead;
     const Nanos end = ran && event.ended_there != 0 ? event.ended_there - node->wall_lead : event.ended - own_lead;
     courier.add_task(start, end, event.name, std::max<Nanos>(first_submission(event, first_attempts) - own_lead, 0),
-                     event.failed, node ? node->place : "", event.pid);
+                     event.failed, node ? node->place : "", event.pid != 0 ? event.pid : pids[event.worker]);
   }
 }
 

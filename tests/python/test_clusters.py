@@ -189,17 +189,22 @@ def test_ray_nodes_are_followed_and_nested_tasks_go_to_their_cell(hosts, start_k
         burn = far(lambda: work.burn(1))
         spread = ray.remote(resources={"first": 1})(lambda: ray.get([burn.remote(), burn.remote()]))
     """)
+    kernel.run(warm_up := "_ = ray.get(spread.remote())  # a worker's first task imports a lot")
     kernel.run(submit := "result = spread.remote()")
     kernel.run("_ = ray.get(result)")
     kernel.run(crash := "_ = ray.wait([far(lambda: [work.burn(0.5), os.kill(os.getpid(), 9)]).remote()])")
     kernel.run("ray.shutdown()")
     facts = end_recording(kernel)
     work = work_by_source(facts)
-    assert set(work) == {submit, crash}
+    assert set(work) == {warm_up, submit, crash}
     assert work[submit]["tasks"] == 3
+    # The crash takes its worker's last reports with it, also those of the task before.
+    assert work[submit]["task_s"] > 3
     assert work[submit]["cpu_s"] == pytest.approx(2, rel=0.3)
     assert {facts["ranks"][rank]["host"] for rank in work[submit]["ranks"]} == {"first", "second"}
     assert work[crash]["failed_tasks"] == 1
+    assert work[crash]["task_s"] > 0.5
+    assert [facts["ranks"][rank]["host"] for rank in work[crash]["ranks"]] == ["second"]
     assert facts["lost"] == {"lost_workers": 1}
     check_second_clock(facts)
 
