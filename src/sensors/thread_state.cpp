@@ -52,7 +52,8 @@ std::optional<int> Ending::status() const {
   constexpr int kFieldsBetweenStateAndExitCode = 48;
   const std::string stat = read_text(stat_path_).value_or("");
   std::string_view fields = std::string_view(stat).substr(stat.rfind(')') + 1);
-  if (take_word(fields) == "Z") {
+  // While it is being reaped, in state X, the handle may not know yet.
+  if (const std::string_view state = take_word(fields); state == "Z" || state == "X") {
     skip_words(fields, kFieldsBetweenStateAndExitCode);
     if (const auto code = take_integer(fields)) return static_cast<int>(*code);
   }

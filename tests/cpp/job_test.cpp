@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <fstream>
 #include <random>
 #include <set>
@@ -15,6 +17,7 @@
 #include "recording/folder.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
+#include "sensors/thread_state.h"
 #include "support.h"
 #include "views/ranks_view.h"
 
@@ -46,6 +49,19 @@ TEST(Launcher, TakesNoShellOrStrayVariableForARank) {
         "RANK=1 WORLD_SIZE=99999999999", "SLURM_PROCID=0 SLURM_NTASKS=4",
         "SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_NTASKS=1", "SLURM_STEP_ID=4294967290 SLURM_PROCID=0 SLURM_NTASKS=4"})
     EXPECT_FALSE(member(variables)) << variables;
+}
+
+TEST(Ending, IsKnownOfAZombieAndOfAProcessThatIsBeingReaped) {
+  const auto status_in = [](char state) {
+    std::string stat = fmt::format("{} (ray::a) b) {}", getpid(), state);
+    for (int field = 4; field < 52; ++field) stat += " 0";
+    const Scratch machine;
+    machine.write(fmt::format("proc/{}/stat", getpid()), fmt::format("{} {}\n", stat, SIGKILL));
+    return Ending(machine.root(), getpid()).status();
+  };
+  EXPECT_EQ(status_in('Z'), SIGKILL);
+  EXPECT_EQ(status_in('X'), SIGKILL);
+  EXPECT_EQ(status_in('S'), std::nullopt);
 }
 
 TEST(Claims, RanksOfTwoJobsThatRaceEndUpByJob) {
