@@ -21,7 +21,7 @@ SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos 
       tree_(root, std::move(program), sample_, *inventory_),
       gpus_([root, pids = pids_, inventory = inventory_] { return GpuSensor::find(root, pids, *inventory); }) {
   sensors_.push_back({std::make_unique<ThrottlingSensor>(root, limits_, sample_, *inventory_)});
-  sensors_.push_back({std::make_unique<MemoryCgroupSensor>(root, limits_, sample_, *inventory_)});
+  sensors_.push_back({std::make_unique<MemoryCgroupSensor>(root, limits_, tree_.footprint(), sample_, *inventory_)});
   sensors_.push_back({std::make_unique<CpuEnergySensor>(root, sample_, *inventory_)});
   sensors_.push_back({std::make_unique<UserSensor>(root, tree_.footprint(), sample_, *inventory_)});
   sensors_.push_back({std::make_unique<SystemSensor>(root, interval, sample_)});
@@ -40,7 +40,7 @@ const Sample& SensorSet::read(Nanos now, bool all, Nanos patience) {
     gpus_due_ = next_due(now, kGpuPeriod);
   }
   for (auto& [sensor, due] : sensors_) {
-    if (!all && now < due) continue;
+    if (!all && now < due && !sensor->is_outdated()) continue;
     sensor->read(now, sample_);
     due = next_due(now, sensor->period());
   }

@@ -1,6 +1,7 @@
 #include "sensors/cgroup_sensor.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.h"
 #include "sensors/cgroup.h"
@@ -31,12 +32,13 @@ void ThrottlingSensor::read(Nanos /*now*/, Sample& sample) {
   }
 }
 
-MemoryCgroupSensor::MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, Sample& sample,
-                                       Inventory& inventory)
-    : memory_(sample.gauge("cgroup_memory_bytes", 1024)), kills_(sample.gauge("oom_kills")) {
+MemoryCgroupSensor::MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, const Footprint& tree,
+                                       Sample& sample, Inventory& inventory)
+    : tree_(&tree), memory_(sample.gauge("cgroup_memory_bytes", 1024)), kills_(sample.gauge("oom_kills")) {
   const CgroupChain chain = find_cgroups(root, "memory");
   version_2_ = chain.version == 2;
   if (!limits.memory_cgroup.empty()) {
+    limit_bytes_ = limits.memory_bytes.value;
     usage_ = PolledFile(limits.memory_cgroup + (version_2_ ? "/memory.current" : "/memory.usage_in_bytes"));
     stat_ = PolledFile(limits.memory_cgroup + "/memory.stat");
   }
@@ -53,7 +55,12 @@ MemoryCgroupSensor::MemoryCgroupSensor(const SystemRoot& root, const Limits& lim
   }
 }
 
+bool MemoryCgroupSensor::is_outdated() const {
+  return limit_bytes_ && std::abs(tree_->bytes - tree_bytes_when_read_) > *limit_bytes_ / 20;
+}
+
 void MemoryCgroupSensor::read(Nanos /*now*/, Sample& sample) {
+  tree_bytes_when_read_ = tree_->bytes;
   if (const auto usage = usage_.read_integer()) {
     // The kernel drops cached files before it kills, so they don't count against the limit.
     const std::string_view stat = stat_.read().value_or("");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "sensors/group_memory.h"
 #include "sensors/inventory.h"
 #include "sensors/limits.h"
 
@@ -24,12 +25,18 @@ class ThrottlingSensor : public Sensor {
 // What is charged against the memory limit, and the kills that came of it.
 class MemoryCgroupSensor : public Sensor {
  public:
-  MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, Sample& sample, Inventory& inventory);
+  MemoryCgroupSensor(const SystemRoot& root, const Limits& limits, const Footprint& tree, Sample& sample,
+                     Inventory& inventory);
 
   void read(Nanos now, Sample& sample) override;
   Nanos period() const override { return kSecond; }
+  // A program can fill its limit in less than a second.
+  bool is_outdated() const override;
 
  private:
+  const Footprint* tree_;
+  std::int64_t tree_bytes_when_read_ = 0;
+  Reading limit_bytes_;  // empty unless a cgroup sets it
   PolledFile usage_;
   PolledFile stat_;
   PolledFile events_;

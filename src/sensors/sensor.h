@@ -51,6 +51,8 @@ class Sensor {
   virtual void read(Nanos now, Sample& sample) = 0;
   // The source is too costly, or changes too slowly, to be read more often than this.
   virtual Nanos period() const = 0;
+  // Whether it should be read before its period is over.
+  virtual bool is_outdated() const { return false; }
 };
 
 inline Reading times(Reading value, std::int64_t factor) { return value ? Reading(*value * factor) : std::nullopt; }

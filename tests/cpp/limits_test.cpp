@@ -105,13 +105,21 @@ TEST_F(LimitsTest, SensorsReadTheCgroupsThatSetTheLimits) {
   Sample sample;
   Inventory inventory;
   ThrottlingSensor(machine.root(), limits, sample, inventory).read(0, sample);
-  MemoryCgroupSensor memory(machine.root(), limits, sample, inventory);
+  Footprint tree;
+  MemoryCgroupSensor memory(machine.root(), limits, tree, sample, inventory);
   memory.read(0, sample);
   machine.write("sys/fs/cgroup/job/memory.events", "oom 8\noom_kill 5\n");
   memory.read(0, sample);
   EXPECT_THAT(value_of(sample, "throttled_cores"), near(1.5));
   EXPECT_EQ(value_of(sample, "cgroup_memory_bytes"), 512'000);
   EXPECT_EQ(value_of(sample, "oom_kills"), 1);
+
+  tree.bytes = 10'000;
+  EXPECT_FALSE(memory.is_outdated());
+  tree.bytes = 100'000;
+  EXPECT_TRUE(memory.is_outdated());
+  memory.read(0, sample);
+  EXPECT_FALSE(memory.is_outdated());
 }
 
 TEST_F(LimitsTest, WithoutCgroupsThrottlingIsUnknown) {

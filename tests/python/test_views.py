@@ -31,9 +31,8 @@ def test_a_footer_follows_only_a_cell_that_took_a_while(kernel):
     kernel.run("%laptime on 0.9")
     assert kernel.displays("pass") == []
     (footer,) = kernel.displays("data = allocate(300); burn(1)")
-    assert re.fullmatch(
-        r"\S+ s · \d\.\d of \S+ cores? [▁-█]+ · peak 3\d\d MiB of \S+ .iB [▁-█]+.*", footer["text/plain"]
-    )
+    figures = footer["text/plain"].splitlines()[0]  # on a slow machine, advice follows
+    assert re.fullmatch(r"\S+ s · \d\.\d of \S+ cores? [▁-█]+ · peak 3\d\d MiB of \S+ .iB [▁-█]+.*", figures)
     assert len(json.dumps(footer)) < 4000
     assert "<script" not in footer["text/html"]
     for code in ("time.sleep(1); 1 / 0", "await asyncio.sleep(1)"):
