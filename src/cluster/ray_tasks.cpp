@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include "formats/protobuf.h"
 
@@ -95,6 +96,16 @@ Nanos first_submission(const Event& event, const FirstAttempts& first_attempts) 
   return root->submitted;
 }
 
+// A task's start and end on the recording's clock. A lead is how far a wall clock is ahead of that.
+std::pair<Nanos, Nanos> times_by_worker(const Event& event, Nanos workers_lead, Nanos owners_lead) {
+  return {event.began_there - workers_lead,
+          event.ended_there != 0 ? event.ended_there - workers_lead : event.ended - owners_lead};
+}
+
+std::pair<Nanos, Nanos> times_by_owner(const Event& event, Nanos owners_lead) {
+  return {(event.sent != 0 ? event.sent : event.ended) - owners_lead, event.ended - owners_lead};
+}
+
 }  // namespace
 
 void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
@@ -117,10 +128,8 @@ void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
     if (event.ended - own_lead < since_ || !is_complete || event.name.starts_with("_Laptime")) continue;
     if (taken_before.contains(*taken_.emplace(event.id, event.attempt).first)) continue;
     const auto node = courier.node_named(event.node);
-    const bool ran = node && event.began_there != 0;
-    const Nanos start =
-        ran ? event.began_there - node->wall_lead : (event.sent != 0 ? event.sent : event.ended) - own_lead;
-    const Nanos end = ran && event.ended_there != 0 ? event.ended_there - node->wall_lead : event.ended - own_lead;
+    const auto [start, end] = node && event.began_there != 0 ? times_by_worker(event, node->wall_lead, own_lead)
+                                                             : times_by_owner(event, own_lead);
     courier.add_task(start, end, event.name, std::max<Nanos>(first_submission(event, first_attempts) - own_lead, 0),
                      event.failed, node ? node->place : "", event.pid != 0 ? event.pid : pids[event.worker]);
   }
