@@ -11,6 +11,7 @@ endif()
 option(LAPTIME_PYTHON "Build the Python extension" OFF)
 option(LAPTIME_DEVELOPER "Build the tests and benchmarks, with warnings as errors" OFF)
 option(LAPTIME_UNITY "Compile the files of the large parts together, which is much faster" ON)
+set(LAPTIME_SANITIZERS "" CACHE STRING "What Clang's -fsanitize takes; fuzzer-no-link among them builds the fuzzers")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,6 +32,14 @@ target_compile_options(laptime_options INTERFACE -Wall -Wextra -Wshadow -Wno-mis
                                                  $<$<BOOL:${LAPTIME_DEVELOPER}>:-Werror>)
 # GCC 12 raises these two by mistake inside std::optional and std::string.
 target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict>)
+# Clang blames us for what libstdc++ 12's stable_sort calls.
+target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+
+if(LAPTIME_SANITIZERS)
+  add_compile_options(-fsanitize=${LAPTIME_SANITIZERS} -fno-sanitize-recover=all -O1 -gline-tables-only)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${LAPTIME_SANITIZERS})
+endif()
 
 # Most of a file's time in the compiler goes to templates that its neighbours use too.
 function(laptime_unite target)
@@ -44,12 +53,13 @@ function(laptime_part name)
   target_link_libraries(laptime_${name} PUBLIC laptime_options ${part_USES})
 endfunction()
 
-foreach(part base recording sensors counters rocm precision tracer profiler monitor laps cluster analysis
-             forest ptx predict bench advice views formats marshal run)
+# In the direction of the data. A part includes only the headers of those before it.
+foreach(part base recording formats sensors counters rocm precision marshal tracer profiler monitor laps cluster importers
+             analysis forest ptx predict bench advice views exporters run)
   add_subdirectory(src/${part})
 endforeach()
 # Not the parts with fork handlers, which a program should link only where it uses them.
-foreach(part recording sensors counting monitor cluster analysis ptx predict bench advice views formats)
+foreach(part recording sensors counting monitor cluster analysis ptx predict bench advice views formats importers exporters)
   laptime_unite(laptime_${part})
 endforeach()
 

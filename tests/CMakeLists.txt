@@ -31,7 +31,7 @@ add_executable(laptime_tests
   cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp cpp/tracer_test.cpp
   cpp/advice_test.cpp cpp/bench_test.cpp cpp/nccl_log_test.cpp cpp/job_test.cpp cpp/views_test.cpp cpp/forest_test.cpp cpp/predict_test.cpp
   cpp/ptx_hints_test.cpp cpp/ptx_input_test.cpp cpp/ptx_property_test.cpp cpp/ptx_test.cpp)
-target_link_libraries(laptime_tests PRIVATE laptime_formats laptime_gpu_tool laptime_marshal laptime_monitor
+target_link_libraries(laptime_tests PRIVATE laptime_exporters laptime_gpu_tool laptime_marshal laptime_monitor
                                             laptime_cluster laptime_precision GTest::gmock_main)
 laptime_unite(laptime_tests)
 target_compile_options(laptime_tests PRIVATE -O0)
@@ -41,3 +41,5 @@ target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PR
 add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool test_kernels)
 gtest_discover_tests(laptime_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)
+
+add_subdirectory(fuzz)

@@ -9,7 +9,7 @@ from laptime._session import say
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
     from typing import Any, Self
 
 DEFAULT_COUNTERS = "task-clock,page-faults,cycles,instructions,ipc,cache-miss-rate,branch-miss-rate"
@@ -58,6 +58,9 @@ class Counters(_core.Counters):
 
     def __getitem__(self, name: str) -> int | float | None:
         return self.values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.values)
 
     def _detail(self, key: str) -> Any:
         import json

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from types import TracebackType
     from typing import Any, Self, TypeVar
 
+    from laptime._mode import Mode
+
     Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -50,33 +52,33 @@ class record:
         if not trace and (include or exclude or depth is not None or c_calls):
             raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
         self._trace_options = trace_options(include, exclude, depth, c_calls) if trace else None
-        self._traces: list[Trace] = []
         if not profile and profile_rate is not None:
             raise ValueError("profile_rate is that of a profile; add profile=True")
         self._profile_rate = _core.profile_rate(profile_rate) if profile else None
-        self._profiles: list[Profile] = []
         self._counters = checked_counters(counters) if counters else ""
         if interval is not None:
             _core.check_interval(interval)
         self.path: str | None = None
         self._wanted = None if path is None else os.fsdecode(path)
         self._interval = interval
-        self._sessions: list[Session] = []
+        self._sessions: list[tuple[Session, list[Mode]]] = []
 
     def __enter__(self) -> Self:
         if _core.names_gpu_counter(self._counters):
             admit_gpu_tool(self._counters)
         taken = self._wanted is not None and os.path.lexists(self._wanted)
         title = os.path.basename(sys.argv[0]) if sys.argv and not sys.argv[0].startswith("-") else ""
-        self._sessions.append(Session(self._wanted, title or "python", self._interval, counters=self._counters))
-        self.path = self._sessions[-1].path
+        session = Session(self._wanted, title or "python", self._interval, counters=self._counters)
+        modes: list[Mode] = []
+        self._sessions.append((session, modes))
+        self.path = session.path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
         try:
             if self._profile_rate is not None:
-                self._profiles.append(Profile(self.path, self._profile_rate, self._counters))
+                modes.append(Profile(self.path, self._profile_rate, self._counters))
             if self._trace_options is not None:
-                self._traces.append(Trace(self.path, self._trace_options))
+                modes.append(Trace(self.path, self._trace_options))
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -85,13 +87,12 @@ class record:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        session, modes = self._sessions.pop()
         try:
-            if self._traces:
-                self._traces.pop().end()
-            if self._profiles:
-                self._profiles.pop().end()
+            while modes:
+                modes.pop().end()
         finally:
-            self._sessions.pop().stop(_core.status_of(error))
+            session.stop(_core.status_of(error))
 
 
 class lap(_core.Region):

@@ -9,14 +9,10 @@ from _thread import RLock
 from contextlib import suppress
 
 from laptime import _core, _jit_names
-from laptime._children import admit_new_interpreters
 from laptime._frameworks.watch import Frameworks
+from laptime._mode import Mode
 from laptime._session import say
 from laptime._sources import cells, library_folders
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 
 class _Part:
@@ -129,20 +125,14 @@ def flush() -> None:
         part.process.flush()
 
 
-class Profile:
-    """Begins at once. If it can't, it says why and the program runs on."""
-
+class Profile(Mode):
     def __init__(self, recording: str | None, rate: int, counters: str = "") -> None:
-        self.is_recorded = False
-        self._owned: str | None = None
-        self._pid = os.getpid()
-        self._dismiss: Callable[[], None] = lambda: None
+        super().__init__()
         if recording is None:
             return
         try:
             if _core.begin_profile(recording, rate, counters):
-                self._owned = recording
-                self._dismiss = admit_new_interpreters()
+                self._own(recording)
             self.is_recorded = follow()
         except OSError as error:
             say(f"running without profiling: {error}")
@@ -150,17 +140,13 @@ class Profile:
             if not self.is_recorded:
                 self.end()
 
-    def end(self) -> None:
-        owned, self._owned = self._owned, None
-        # A forked child may leave the same `with` block.
-        if owned is None or os.getpid() != self._pid:
-            return
+    def _end_own(self, recording: str) -> None:
         with _lock:
             try:
-                if _part is not None and _part.process.recording == owned:
+                if _part is not None and _part.process.recording == recording:
                     _leave()
             finally:
                 with suppress(OSError):  # the recording has ended
-                    _core.end_profile(owned)
-                self._dismiss()
+                    _core.end_profile(recording)
+                self._dismiss_interpreters()
             follow()

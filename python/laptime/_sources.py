@@ -9,10 +9,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from IPython.core.interactiveshell import InteractiveShell
+
 
 def library_folders() -> list[str]:
     installed = [folder for folder in sys.path if str(folder).endswith(("site-packages", "dist-packages"))]
     return [os.path.join(folder, "") for folder in (os.path.dirname(os.__file__), *installed)]
+
+
+def cell_numbers(shell: InteractiveShell) -> dict[str, int]:
+    """By IPython's made-up file names."""
+    return dict(getattr(shell.compile, "_filename_map", {}))
 
 
 def cells(known: set[tuple[str, int]]) -> Iterator[tuple[str, str, str]]:
@@ -22,7 +29,7 @@ def cells(known: set[tuple[str, int]]) -> Iterator[tuple[str, str, str]]:
         return
     import linecache
 
-    for file, number in list(getattr(shell.compile, "_filename_map", {}).items()):
+    for file, number in cell_numbers(shell).items():
         if (file, number) not in known:
             known.add((file, number))
             yield file, f"In[{number}]", "".join(linecache.getlines(file))

@@ -150,14 +150,21 @@ def print_recording(recording: _core.Recording, machine: str | None) -> None:
         _print_report(console, table)
 
 
-def print_prediction(prediction: _core.Prediction) -> None:
-    console = _console()
+def _print_prediction(console: Console, prediction: _core.Prediction) -> None:
     _print_report(console, prediction.text())
     if chart := prediction.chart():
         console.print(Text("\n" + chart["text/plain"]), soft_wrap=True)
     for table in prediction.details():
         console.print()
         _print_report(console, table)
+
+
+def print_prediction(prediction: _core.Prediction) -> None:
+    _print_prediction(_console(), prediction)
+
+
+def prediction_as_text(prediction: _core.Prediction) -> str:
+    return _as_text(lambda console: _print_prediction(console, prediction))
 
 
 def print_recordings(heading: str, rows: Sequence[Sequence[str]]) -> None:

@@ -6,13 +6,13 @@ import atexit
 import os
 
 from laptime import _core
-from laptime._children import admit_new_interpreters
+from laptime._mode import Mode
 from laptime._session import say
 from laptime._sources import cells, library_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
 
 _follows_into_forks = False
 _named_cells: dict[str, set[tuple[str, int]]] = {}  # by recording
@@ -62,20 +62,14 @@ def name_cells() -> None:
             _core.name_cell(*cell)
 
 
-class Trace:
-    """Begins at once. If it can't, it says why and the program runs on."""
-
+class Trace(Mode):
     def __init__(self, recording: str | None, options: str) -> None:
-        self.is_recorded = False
-        self._owned: str | None = None
-        self._pid = os.getpid()
-        self._dismiss: Callable[[], None] = lambda: None
+        super().__init__()
         if recording is None:
             return
         try:
             if _core.begin_trace(recording, options):
-                self._owned = recording
-                self._dismiss = admit_new_interpreters()
+                self._own(recording)
             elif options != trace_options():
                 say("a trace is under way already, and keeps its own filters")
         except OSError as error:
@@ -90,10 +84,9 @@ class Trace:
 
     def end(self) -> None:
         name_cells()
-        owned, self._owned = self._owned, None
-        # A forked child may leave the same `with` block.
-        if owned is None or os.getpid() != self._pid:
-            return
-        _core.end_trace(owned)
-        self._dismiss()
+        super().end()
+
+    def _end_own(self, recording: str) -> None:
+        _core.end_trace(recording)
+        self._dismiss_interpreters()
         follow()

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/statistics.h"
+#include "base/units.h"
 
 namespace laptime::advice {
 namespace {
@@ -135,6 +136,6 @@ double useful_cpu_s(const Scene& scene) {
   return to_seconds(sum);
 }
 
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * std::clamp(share, 0.0, 1.0)); }
+std::string percent(double share) { return format_percent(std::clamp(share, 0.0, 1.0)); }
 
 }  // namespace laptime::advice

@@ -1,9 +1,8 @@
 laptime_part(analysis
-  SOURCES attribution.cpp device_use.cpp intervals.cpp model_summary.cpp operator_cost.cpp operator_counts.cpp
-          operator_inputs.cpp sample_places.cpp sample_summary.cpp steps.cpp
-          call_log.cpp call_summary.cpp lap_lanes.cpp readings.cpp
-          balance.cpp cluster_work.cpp communication.cpp job.cpp job_total.cpp rank_activity.cpp
-          rank_lanes.cpp rank_map.cpp
-          cells.cpp death.cpp decimation.cpp diff.cpp frames.cpp host_samples.cpp laps.cpp metrics.cpp series.cpp
-          summary.cpp time_axis.cpp timeline.cpp
+  SOURCES attribution.cpp balance.cpp call_log.cpp call_summary.cpp catalog.cpp cells.cpp cluster_work.cpp
+          communication.cpp core_use.cpp death.cpp decimation.cpp device_use.cpp diff.cpp frames.cpp host_samples.cpp
+          intervals.cpp job.cpp job_total.cpp lap_lanes.cpp laps.cpp metrics.cpp model_summary.cpp operator_cost.cpp
+          operator_counts.cpp operator_inputs.cpp rank_activity.cpp rank_lanes.cpp rank_map.cpp readings.cpp
+          sample_places.cpp sample_summary.cpp sampled_lanes.cpp series.cpp steps.cpp summary.cpp symbol_names.cpp
+          time_axis.cpp timeline.cpp
   USES laptime_counting laptime_recording)

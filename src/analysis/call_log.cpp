@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "recording/rows.h"
+#include "recording/tables.h"
 
 namespace laptime {
 namespace {
@@ -99,7 +100,7 @@ std::string CallTrack::thread_label() const {
   return thread == pid ? "MainThread" : fmt::format("thread {}", thread);
 }
 
-CallLog::CallLog(const Recording& recording) : functions_{{.name = "(name lost)"}} {
+CallLog::CallLog(const Recording& recording) : functions_{{.name = kLostName}} {
   std::map<FunctionKey, std::uint32_t> known;
   for (const auto& stream : recording.streams()) {
     if (stream->blocks(tables::calls().table).empty()) continue;

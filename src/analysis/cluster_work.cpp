@@ -72,7 +72,7 @@ std::vector<Task> read_tasks(const Recording& recording, const Summary& summary)
       if (life.worker) by_process[{life.stream->writer().process.place(), life.pid}] = {&rank, &life};
       if (life.launcher != launcher::kSlurm || !life.slot || !is_notebook) continue;
       const Nanos start = recording.since_start(*life.stream, life.start);
-      const bool failed = life.status == lap_status::kError || life.status == lap_status::kDied;
+      const bool failed = lap_status::is_failure(life.status);
       tasks.push_back({"srun", start, start + life.end - life.start, start, failed, &rank, &life});
     }
   }

@@ -54,7 +54,7 @@ std::string first_line_of(std::string_view source) {
   constexpr std::size_t kLongest = 60;
   std::string_view line;
   while (!source.empty() && line.empty()) line = trim(take_line(source));
-  return printable(truncate_utf8(line, kLongest)) + (line.size() > kLongest ? "…" : "");
+  return clipped(line, kLongest);
 }
 
 std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figure memory_limit) {
@@ -66,8 +66,7 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
   };
   std::optional<bool> program_survived;
   for (const Lap& lap : laps) {
-    if (rank(lap) == 0 && program_survived != false)
-      program_survived = lap.status != lap_status::kDied && lap.status != lap_status::kError;
+    if (rank(lap) == 0 && program_survived != false) program_survived = !lap_status::is_failure(lap.status);
     if (lap.status != lap_status::kDied) continue;
     if (died == nullptr || rank(lap) >= rank(*died)) died = &lap;
   }

@@ -130,8 +130,8 @@ std::optional<std::string_view> Change::verdict() const {
   return *after < *before ? "lower" : "higher";
 }
 
-Comparison compare(std::string name, const Runs& before, const Runs& after) {
-  Comparison result{std::move(name), before.size(), after.size()};
+LapDiff compare(std::string name, const Runs& before, const Runs& after) {
+  LapDiff result{std::move(name), before.size(), after.size()};
   for (std::size_t index = 0; index < kComparedMeasures.size(); ++index) {
     const Measure measure = kComparedMeasures[index];
     const auto a = spread_of(before, measure);
@@ -145,7 +145,7 @@ Comparison compare(std::string name, const Runs& before, const Runs& after) {
   return result;
 }
 
-Comparison compare_laps(const Summary& summary, const std::string& before, const std::string& after) {
+LapDiff compare_laps(const Summary& summary, const std::string& before, const std::string& after) {
   const Lap& a = find_lap(summary, before);
   const Lap& b = find_lap(summary, after);
   const auto runs_like = [&](const Lap& model) {
@@ -160,7 +160,7 @@ Comparison compare_laps(const Summary& summary, const std::string& before, const
   return compare(fmt::format("{} → {}", a.name.value_or(""), b.name.value_or("")), runs_like(a), runs_like(b));
 }
 
-std::vector<Comparison> compare_recordings(const Summary& before, const Summary& after) {
+std::vector<LapDiff> compare_recordings(const Summary& before, const Summary& after) {
   const std::vector<Group> old_groups = groups_of(before);
   const std::vector<Group> new_groups = groups_of(after);
   std::vector<const Group*> partners(old_groups.size(), nullptr);
@@ -181,7 +181,7 @@ std::vector<Comparison> compare_recordings(const Summary& before, const Summary&
   pair_by(identity_of);
   pair_by([](const Lap& lap) { return std::pair(lap.kind, lap.name.value_or("")); });
 
-  std::vector<Comparison> comparisons;
+  std::vector<LapDiff> comparisons;
   comparisons.reserve(old_groups.size() + new_groups.size() + 1);
   for (std::size_t index = 0; index < old_groups.size(); ++index) {
     const Group& group = old_groups[index];

@@ -24,20 +24,20 @@ struct Change {
   std::optional<std::string_view> verdict() const;
 };
 
-struct Comparison {
+struct LapDiff {
   std::string name;
   std::size_t runs_before = 0;
   std::size_t runs_after = 0;
   std::array<Change, kComparedMeasures.size()> changes;
 };
 
-Comparison compare(std::string name, const std::vector<const Measures*>& before,
-                   const std::vector<const Measures*>& after);
+LapDiff compare(std::string name, const std::vector<const Measures*>& before,
+                const std::vector<const Measures*>& after);
 
 // Each is a cell's number or a lap's name. All runs of the same code or name count. Throws, naming the valid ones.
-Comparison compare_laps(const Summary& summary, const std::string& before, const std::string& after);
+LapDiff compare_laps(const Summary& summary, const std::string& before, const std::string& after);
 
 // Cells pair up by their code, or else by their name; regions by their name. The totals come last.
-std::vector<Comparison> compare_recordings(const Summary& before, const Summary& after);
+std::vector<LapDiff> compare_recordings(const Summary& before, const Summary& after);
 
 }  // namespace laptime

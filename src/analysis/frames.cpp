@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -98,18 +97,6 @@ std::vector<Nanos> sample_times(const Stream& monitor) {
 }
 
 }  // namespace
-
-std::size_t row_count(const Frame& frame) {
-  const auto* labels = std::get_if<Labels>(&frame.front().data);
-  return labels != nullptr ? labels->indices.size() : std::get<Numbers>(frame.front().data).size();
-}
-
-Labels each_its_own(std::vector<std::string> texts) {
-  Labels result{.indices = std::vector<std::int32_t>(texts.size())};
-  std::iota(result.indices.begin(), result.indices.end(), 0);
-  result.values = std::move(texts);
-  return result;
-}
 
 Frame laps_frame(const Summary& summary) {
   const std::vector<Lap>& laps = summary.laps;

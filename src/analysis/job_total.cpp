@@ -91,7 +91,7 @@ void find_ending(const std::vector<const Lap*>& wholes, Summary& summary) {
   for (const Lap* lap : wholes) last_tries[{lap->rank, lap->rank ? "" : std::string_view(lap->stream->name())}] = lap;
   const auto weight = [](const auto& entry) {
     const Lap& lap = *entry.second;
-    const bool failed = lap.status == lap_status::kDied || lap.status == lap_status::kError;
+    const bool failed = lap_status::is_failure(lap.status);
     return std::tuple(lap.status != lap_status::kRunning, !failed, lap.status == lap_status::kOk, lap.end_s());
   };
   const Lap& decisive = *std::ranges::min_element(last_tries, {}, weight)->second;

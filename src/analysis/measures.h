@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/numbers.h"
 #include "counters/counts.h"
 
 namespace laptime {
@@ -48,8 +49,6 @@ inline constexpr auto kMeasures = std::to_array<MeasureInfo>({
     {Measure::kGpuBusy, "gpu_busy_s"},
     {Measure::kGpuPeakMemory, "gpu_peak_memory_bytes"},
 });
-
-using Figure = std::optional<double>;
 
 // What a lap used. Each figure is unknown, exact or an estimate.
 class Measures {

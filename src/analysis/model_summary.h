@@ -62,11 +62,6 @@ struct PlaceUse {
   Nanos self = 0;
 };
 
-struct CounterUse {
-  double sum = 0;
-  std::int64_t readings = 0;
-};
-
 // A kernel, copy or memset in one place.
 struct KernelUse {
   Place place;

@@ -64,13 +64,17 @@ Cost convolution_backward(Inputs in) {
                       in[0].bytes() + (in[1].bytes() + in[2].bytes()) * (of_input + of_weight)};
 }
 
-// query, key and value, each [batch, heads, length, width]. A causal mask halves the work.
-Cost attention(Inputs in, const Input& causal, double passes) {
-  if (!in[0].is_tensor(4) || !in[1].is_tensor(4) || !in[2].is_tensor(4) || causal.numbers.empty()) return std::nullopt;
-  const double rows = in[0].elements() / std::max(in[0].from_end(1), 1.0);
-  const double flops = 2 * rows * in[1].from_end(2) * (in[0].from_end(1) + in[2].from_end(1));
-  const double bytes = in[0].bytes() + in[1].bytes() + in[2].bytes() + rows * in[2].from_end(1) * in[0].element_bytes;
-  return OperatorCost{flops * passes / (causal.at(0) != 0 ? 2 : 1), bytes * std::floor(passes)};
+// A causal mask halves the work. Going backward, the scores are worked out again, and four products of their size made.
+Cost attention(std::string_view name, Inputs in) {
+  const std::optional<AttentionInputs> found = attention_inputs(name, in);
+  if (!found || !found->is_causal) return std::nullopt;
+  const auto& [query, key, value, is_causal] = *found;
+  const double passes = lists(kAttentionBackward, name) ? 2.5 : 1;
+  const double rows = query->elements() / std::max(query->from_end(1), 1.0);
+  const double flops = 2 * rows * key->from_end(2) * (query->from_end(1) + value->from_end(1));
+  const double bytes =
+      query->bytes() + key->bytes() + value->bytes() + rows * value->from_end(1) * query->element_bytes;
+  return OperatorCost{flops * passes / (is_causal == true ? 2 : 1), bytes * std::floor(passes)};
 }
 
 Cost element_wise(Inputs in) {
@@ -84,25 +88,20 @@ struct Formula {
   Cost (*cost)(Inputs);
 };
 
-// Backward attention works the scores out again, and then makes four products of their size.
 constexpr auto kFormulas = std::to_array<Formula>({
-    {"mm bmm mv dot", [](Inputs in) { return matrix_product(in[0], in[1]); }},
+    {"mm bmm mv dot _scaled_mm _grouped_mm", [](Inputs in) { return matrix_product(in[0], in[1]); }},
     {"addmm baddbmm addmv _addmm_activation", [](Inputs in) { return matrix_product(in[1], in[2], in[0]); }},
     {"MatMul _FusedMatMul _MklMatMul _MklNativeFusedMatMul BatchMatMulV2 _MklBatchMatMulV2", either_way_product},
     {"convolution", convolution},
     {"convolution_backward", convolution_backward},
-    {"_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu",
-     [](Inputs in) { return attention(in, in[4], 1); }},
-    {"_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention",
-     [](Inputs in) { return attention(in, in[6], 1); }},
-    {"_scaled_dot_product_flash_attention_for_cpu_backward",
-     [](Inputs in) { return attention(in.subspan(1), in[7], 2.5); }},
-    {"_scaled_dot_product_flash_attention_backward", [](Inputs in) { return attention(in.subspan(1), in[11], 2.5); }},
     {"add add_ sub sub_ mul mul_ div div_ AddV2 Sub Mul RealDiv", element_wise},
 });
 
+std::string_view without_aten(std::string_view name) { return name.substr(name.starts_with("aten::") ? 6 : 0); }
+
+bool is_attention(std::string_view name) { return lists(kAttentionForward, name) || lists(kAttentionBackward, name); }
+
 const Formula* formula_for(std::string_view name) {
-  if (name.starts_with("aten::")) name.remove_prefix(6);
   const auto* found = std::ranges::find_if(kFormulas, [&](const Formula& one) { return lists(one.names, name); });
   return found != kFormulas.end() ? found : nullptr;
 }
@@ -110,10 +109,15 @@ const Formula* formula_for(std::string_view name) {
 }  // namespace
 
 std::optional<OperatorCost> cost_of(std::string_view name, std::string_view inputs) {
+  name = without_aten(name);
+  if (is_attention(name)) return attention(name, parse_inputs(inputs));
   const Formula* formula = formula_for(name);
   return formula != nullptr ? formula->cost(parse_inputs(inputs)) : std::nullopt;
 }
 
-bool has_cost_formula(std::string_view name) { return formula_for(name) != nullptr; }
+bool has_cost_formula(std::string_view name) {
+  name = without_aten(name);
+  return is_attention(name) || formula_for(name) != nullptr;
+}
 
 }  // namespace laptime

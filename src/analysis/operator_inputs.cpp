@@ -95,6 +95,31 @@ double broadcast_elements(std::span<const OperatorInput> inputs) {
   return product(from_end);
 }
 
+std::optional<AttentionInputs> attention_inputs(std::string_view name, std::span<const OperatorInput> inputs) {
+  struct Layout {
+    std::string_view name;
+    std::size_t query;  // going backward, a gradient comes first
+    std::size_t causal;
+  };
+  constexpr auto kLayouts = std::to_array<Layout>({{"_scaled_dot_product_flash_attention", 0, 4},
+                                                   {"_scaled_dot_product_flash_attention_for_cpu", 0, 4},
+                                                   {"_scaled_dot_product_efficient_attention", 0, 6},
+                                                   {"_scaled_dot_product_cudnn_attention", 0, 6},
+                                                   {"fused_attention", 0, 5},
+                                                   {"_scaled_dot_product_flash_attention_backward", 1, 11},
+                                                   {"_scaled_dot_product_flash_attention_for_cpu_backward", 1, 7},
+                                                   {"_scaled_dot_product_efficient_attention_backward", 1, 11},
+                                                   {"_scaled_dot_product_cudnn_attention_backward", 1, 14},
+                                                   {"fused_attention_backward", 0, 5}});
+  const auto* layout = std::ranges::find(kLayouts, name, &Layout::name);
+  if (layout == kLayouts.end()) return std::nullopt;
+  const auto in = inputs.subspan(layout->query, 3);
+  if (!std::ranges::all_of(in, [](const OperatorInput& one) { return one.is_tensor(4); })) return std::nullopt;
+  const OperatorInput& causal = inputs[layout->causal];
+  return AttentionInputs{in.data(), &in[1], &in[2],
+                         causal.numbers.empty() ? std::nullopt : std::optional(causal.at(0) != 0)};
+}
+
 std::optional<double> convolution_places(std::span<const OperatorInput> in) {
   const OperatorInput& input = in[0];
   const OperatorInput& weight = in[1];

@@ -32,6 +32,25 @@ std::optional<std::string_view> precision_of(const OperatorInput& input);
 // Of the shape that the tensors among them broadcast to.
 double broadcast_elements(std::span<const OperatorInput> inputs);
 
+// Query, key and value are each [batch, heads, length, width].
+struct AttentionInputs {
+  const OperatorInput* query;
+  const OperatorInput* key;
+  const OperatorInput* value;
+  std::optional<bool> is_causal;
+};
+
+inline constexpr std::string_view kAttentionForward =
+    "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu "
+    "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention fused_attention";
+inline constexpr std::string_view kAttentionBackward =
+    "_scaled_dot_product_flash_attention_backward _scaled_dot_product_flash_attention_for_cpu_backward "
+    "_scaled_dot_product_efficient_attention_backward _scaled_dot_product_cudnn_attention_backward "
+    "fused_attention_backward";
+
+// For one of those operators.
+std::optional<AttentionInputs> attention_inputs(std::string_view name, std::span<const OperatorInput> inputs);
+
 // The places in all images of aten::convolution's result. Its inputs are input, weight, bias, stride, padding,
 // dilation, transposed, output padding and groups.
 std::optional<double> convolution_places(std::span<const OperatorInput> inputs);

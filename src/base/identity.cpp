@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/file.h"
+#include "base/proc_stat.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -21,12 +22,8 @@ std::int64_t own_namespace(const std::string& kind) {
 
 // Empty for a process that is gone or a zombie.
 std::optional<std::int64_t> start_ticks_of(pid_t pid) {
-  const auto text = read_text("/proc/" + std::to_string(pid) + "/stat");
-  if (!text) return std::nullopt;
-  std::string_view fields = std::string_view(*text).substr(text->rfind(')') + 1);
-  if (take_word(fields) == "Z") return std::nullopt;
-  skip_words(fields, 18);
-  return take_integer(fields);
+  const auto stat = read_stat(SystemRoot(), pid);
+  return stat && stat->state != 'Z' ? std::optional(stat->start_ticks) : std::nullopt;
 }
 
 }  // namespace

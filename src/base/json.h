@@ -1,10 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+
+#include "base/numbers.h"
 
 namespace laptime {
 
@@ -17,9 +18,7 @@ Json or_null(const std::optional<Type>& value) {
 
 inline Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
-inline Json whole_or_null(std::optional<double> value) {
-  return value && std::abs(*value) < 9e18 ? Json(std::llround(*value)) : Json();
-}
+inline Json whole_or_null(std::optional<double> value) { return or_null(to_whole(value)); }
 
 // File names and damaged text need not be UTF-8.
 inline std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }

@@ -1,21 +1,18 @@
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <future>
 #include <vector>
+
+#include "base/cpus.h"
 
 namespace laptime {
 
 // As many as are `useful`, but at least one, and no more than the CPUs that this process may use.
 inline std::size_t threads_for(std::size_t useful) {
   constexpr std::size_t kMost = 8;
-  cpu_set_t set;
-  const std::size_t cpus =
-      sched_getaffinity(0, sizeof set, &set) == 0 ? static_cast<std::size_t>(CPU_COUNT(&set)) : kMost;
-  return std::clamp<std::size_t>(useful, 1, std::min(cpus, kMost));
+  return std::clamp<std::size_t>(std::min(useful, affinity_of().size()), 1, kMost);
 }
 
 // The results of work(0) to work(parts - 1). Where no thread can be started, the caller's does the work.

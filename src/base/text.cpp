@@ -107,10 +107,11 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string in_quotes(std::string_view text) {
-  const std::string_view start = truncate_utf8(text, 80);
-  return "'" + printable(start) + (start.size() < text.size() ? "…'" : "'");
+std::string clipped(std::string_view text, std::size_t bytes) {
+  return printable(truncate_utf8(text, bytes)) + (text.size() > bytes ? "…" : "");
 }
+
+std::string in_quotes(std::string_view text) { return "'" + clipped(text, 80) + "'"; }
 
 bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });

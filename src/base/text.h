@@ -40,6 +40,8 @@ std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_v
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
 // With control characters replaced, so that it can't steer a terminal or break a line.
 std::string printable(std::string_view text);
+// Printable, and with an ellipsis for all past `bytes`.
+std::string clipped(std::string_view text, std::size_t bytes);
 // A user's word as a message shows it: printable, cut short if it is long, and in single quotes.
 std::string in_quotes(std::string_view text);
 

@@ -10,8 +10,6 @@
 namespace laptime {
 namespace {
 
-constexpr const char* kUnknown = "–";
-
 std::string scaled(double value, double step, std::span<const std::string_view> units) {
   std::size_t unit = 0;
   for (; std::abs(value) >= 999.5 && unit + 1 < units.size(); ++unit) value /= step;
@@ -45,12 +43,12 @@ std::string format_local_time(Nanos wall_time, const char* layout) {
 
 std::string format_bytes(std::optional<double> bytes) {
   constexpr auto kUnits = std::to_array<std::string_view>({"B", "KiB", "MiB", "GiB", "TiB", "PiB"});
-  return bytes ? scaled(*bytes, 1024, kUnits) : kUnknown;
+  return bytes ? scaled(*bytes, 1024, kUnits) : kDash;
 }
 
 std::string format_seconds(std::optional<double> seconds) {
   constexpr auto kUnits = std::to_array<std::string_view>({"µs", "ms", "s"});
-  if (!seconds) return kUnknown;
+  if (!seconds) return kDash;
   if (*seconds > 0 && *seconds < 0.9995e-6) return fmt::format("{:.3g} ns", *seconds * 1e9);
   if (*seconds < 99.95) return scaled(*seconds * 1e6, 1000, kUnits);
   const long long whole = std::llround(*seconds);
@@ -65,36 +63,26 @@ std::string format_nanos(std::optional<Nanos> time) {
 std::string format_joules(std::optional<double> joules) {
   constexpr auto kUnits = std::to_array<std::string_view>({"mJ", "J", "kJ", "MJ", "GJ"});
   if (joules > 0.0 && joules < 0.0095) return fmt::format("{:.2g} mJ", joules.value_or(0) * 1000);
-  return joules ? scaled(*joules * 1000, 1000, kUnits) : kUnknown;
+  return joules ? scaled(*joules * 1000, 1000, kUnits) : kDash;
 }
 
 std::string format_rate(std::optional<double> rate, std::string_view unit) {
   constexpr auto kPrefixes = std::to_array<std::string_view>({"", "k", "M", "G", "T", "P"});
-  return rate ? scaled(*rate, 1000, kPrefixes).append(unit) : kUnknown;
+  return rate ? scaled(*rate, 1000, kPrefixes).append(unit) : kDash;
 }
 
 std::string format_number(std::optional<double> number) {
-  if (!number) return kUnknown;
+  if (!number) return kDash;
   return *number >= 99.95 && *number < 1e18 ? format_count(std::llround(*number)) : fmt::format("{:.3g}", *number);
 }
 
-std::vector<double> highest_of_parts(std::span<const double> values, std::size_t parts) {
-  std::vector<double> highest(std::min(parts, values.size()), 0);
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    double& part = highest[index * highest.size() / values.size()];
-    part = std::max(part, values[index]);
-  }
-  return highest;
+std::string format_percent(std::optional<double> share) {
+  if (!share) return kDash;
+  return *share > 0 && *share < 0.005 ? "<1%" : fmt::format("{:.0f}%", *share * 100);
 }
 
-std::string sparkline(std::span<const double> values, double top) {
-  constexpr auto kBlocks = std::to_array<std::string_view>({"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"});
-  std::string line;
-  for (const double value : values) {
-    const double share = top > 0 && value > 0 ? std::min(value / top, 1.0) : 0;
-    line += kBlocks[static_cast<std::size_t>(std::lround(share * (kBlocks.size() - 1)))];
-  }
-  return line;
+std::string format_factor(double factor) {
+  return factor < 9.95 ? fmt::format("{:.1f}×", factor) : format_number(std::round(factor)) + "×";
 }
 
 }  // namespace laptime

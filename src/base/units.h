@@ -13,6 +13,8 @@ namespace laptime {
 inline constexpr std::int64_t kMebibyte = std::int64_t{1} << 20;
 inline constexpr double kGibibyte = 1 << 30;
 
+inline constexpr const char* kDash = "–";
+
 // Three significant digits for people. Unknown is a dash, never zero.
 std::string format_bytes(std::optional<double> bytes);
 std::string format_seconds(std::optional<double> seconds);
@@ -22,6 +24,10 @@ std::string format_joules(std::optional<double> joules);
 // In powers of 1,000, such as "12.3 GFLOP/s" for the unit "FLOP/s".
 std::string format_rate(std::optional<double> rate, std::string_view unit);
 std::string format_number(std::optional<double> number);
+// Of a share from 0 to 1.
+std::string format_percent(std::optional<double> share);
+// Such as "2.5×".
+std::string format_factor(double factor);
 
 // With commas between thousands.
 std::string format_count(std::int64_t count);
@@ -32,10 +38,5 @@ std::string count_of(std::int64_t count, std::string_view noun);
 std::string format_utc_time(Nanos wall_time);
 // `layout` is that of strftime.
 std::string format_local_time(Nanos wall_time, const char* layout = "%Y-%m-%d %H:%M");
-
-// The highest value in each of at most `parts` equal parts.
-std::vector<double> highest_of_parts(std::span<const double> values, std::size_t parts);
-// One block character for each value, on a scale from zero to `top`.
-std::string sparkline(std::span<const double> values, double top);
 
 }  // namespace laptime

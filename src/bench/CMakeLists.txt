@@ -29,5 +29,5 @@ endif()
 
 laptime_part(bench
   SOURCES ceilings.cpp comparison.cpp host_load.cpp interconnect.cpp machine.cpp projection.cpp result.cpp roofline.cpp
-          team.cpp topology.cpp trial.cpp
-  USES laptime_kernels laptime_predict laptime_counting laptime_sensors)
+          team.cpp topology.cpp trial.cpp bench_file.cpp nccl_lines.cpp nccl_log.cpp sweep_file.cpp
+  USES laptime_kernels laptime_predict laptime_importers laptime_sensors)

@@ -229,6 +229,24 @@ ComparedTable table_of(std::string_view kind, std::span<const Named> results, co
 
 }  // namespace
 
+std::map<std::string, double> assign_prices(std::span<const Price> given, std::span<const std::string> paths,
+                                            std::span<const Named> results) {
+  std::map<std::string, double> prices;
+  for (const Price& price : given) {
+    const std::string& name = price.name;
+    const auto priced = std::ranges::find_if(results, [&](const Named& named) {
+      if (name.empty()) return text_at(named.result, "kind") == kModels && !prices.contains(named.label);
+      return name == named.label || name == paths[static_cast<std::size_t>(&named - results.data())];
+    });
+    if (priced == results.end()) {
+      throw invalid(name.empty() ? "there are more prices than results of `bench models`"
+                                 : "--price names " + name + ", which is none of the files; give it as FILE=PER_HOUR");
+    }
+    prices[priced->label] = price.per_hour;
+  }
+  return prices;
+}
+
 Comparison compare(std::span<const Named> results, const CompareOptions& options) {
   Comparison comparison;
   for (const Named& named : results) warn_of_result(named, comparison.warnings);

@@ -40,6 +40,15 @@ struct CompareOptions {
   std::vector<std::int64_t> ranks;       // to project to
 };
 
+struct Price {
+  std::string name;  // a result's label or path; without one, the next result of models is meant
+  double per_hour = 0;
+};
+
+// By label. `paths` are those of the results.
+std::map<std::string, double> assign_prices(std::span<const Price> given, std::span<const std::string> paths,
+                                            std::span<const Named> results);
+
 // It points into the results.
 struct Comparison {
   std::vector<ComparedTable> tables;

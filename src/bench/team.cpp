@@ -1,11 +1,12 @@
 #include "bench/team.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 
+#include <array>
 #include <future>
 
 #include "base/clock.h"
+#include "base/cpus.h"
 #include "base/error.h"
 #include "base/statistics.h"
 
@@ -17,9 +18,7 @@ constexpr Nanos kWindow = 10 * kMillisecond;
 constexpr Nanos kWarmUp = 30 * kMillisecond;
 
 void pin_to(int cpu) {
-  std::array<cpu_set_t, 8> sets{};
-  CPU_SET_S(cpu, sizeof sets, sets.data());
-  if (sched_setaffinity(0, sizeof sets, sets.data()) != 0)
+  if (!set_affinity(std::array{cpu}))
     throw Error(Error::Kind::kSystem, fmt::format("cannot run on CPU {} ({})", cpu, describe_errno(errno)));
 }
 

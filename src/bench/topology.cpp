@@ -1,7 +1,6 @@
 #include "bench/topology.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/utsname.h>
 
 #include <set>
@@ -87,12 +86,7 @@ Json cpu_json(const SystemRoot& root, std::span<const Cpu> cpus) {
 }  // namespace
 
 std::vector<int> allowed_cpus() {
-  std::array<cpu_set_t, 8> sets{};
-  sched_getaffinity(0, sizeof sets, sets.data());
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < 8 * CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
-  }
+  const std::vector<int> cpus = affinity_of();
   return cpus.empty() ? std::vector{0} : cpus;
 }
 

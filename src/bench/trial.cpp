@@ -97,4 +97,11 @@ Timing Trial::timing() const {
   return timing;
 }
 
+Json timing_json(const Timing& timing) {
+  return {{"time_s", timing.seconds},   {"time_low_s", timing.low},
+          {"time_high_s", timing.high}, {"first_s", timing.first_s},
+          {"steps", timing.steps},      {"warm_up_steps", timing.warm_up_steps},
+          {"settled", timing.settled},  {"energy_j", or_null(timing.joules)}};
+}
+
 }  // namespace laptime::bench

@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/json.h"
+
 namespace laptime::bench {
 
 struct Timing {
@@ -18,6 +20,9 @@ struct Timing {
   bool settled = true;           // else it was still getting faster or slower at the end
   std::optional<double> joules;  // of a step
 };
+
+// As a result file has it.
+Json timing_json(const Timing& timing);
 
 // Its choices depend only on what it is told, so that ranks which agree on the times stay in step.
 class Trial {

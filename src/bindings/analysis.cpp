@@ -4,26 +4,24 @@
 #include <nanobind/stl/vector.h>
 
 #include "analysis/lap_lanes.h"
+#include "bench/bench_file.h"
 #include "bindings/convert.h"
-#include "formats/bench_file.h"
+#include "exporters/trace_export.h"
 #include "formats/csv.h"
-#include "formats/framework_trace.h"
-#include "formats/otf2_import.h"
 #include "formats/output_file.h"
-#include "formats/trace_export.h"
+#include "importers/framework_trace.h"
+#include "importers/otf2_import.h"
 #include "recording/folder.h"
 #include "recording/merge.h"
 #include "views/bench_view.h"
 #include "views/calls_view.h"
-#include "views/catalog.h"
+#include "views/catalog_view.h"
 #include "views/counts_view.h"
 #include "views/diff_view.h"
 #include "views/findings_view.h"
-#include "views/model_json.h"
 #include "views/model_view.h"
 #include "views/profile_view.h"
 #include "views/ranks_view.h"
-#include "views/report_json.h"
 #include "views/roofline_view.h"
 #include "views/timeline_view.h"
 
@@ -36,17 +34,12 @@ nb::tuple to_json_and_rows(const std::vector<CatalogEntry>& entries) {
   return nb::make_tuple(to_python_text(catalog_json(entries)), to_list(catalog_rows(entries), to_texts));
 }
 
-nb::tuple to_json_and_text(const std::string& heading, const std::vector<Comparison>& comparisons) {
+nb::tuple to_json_and_text(const std::string& heading, const std::vector<LapDiff>& comparisons) {
   return nb::make_tuple(to_python_text(diff_json(comparisons)), to_dict(diff_text(heading, comparisons)));
 }
 
 Frame table_of(const OpenRecording& self, const std::string& table) {
-  return without_gil([&] {
-    if (table == "functions") return functions_frame(self.all_calls());
-    if (table == "ranks") return ranks_frame(self.job().balance);
-    if (table == "laps") return laps_frame(self.summary);
-    return table == "samples" ? samples_frame(self.recording) : std::move(model_frames(self.model())[table]);
-  });
+  return without_gil([&] { return self.table(table); });
 }
 
 Stretch cells_stretch(const OpenRecording& self, const std::string& cells) {
@@ -71,22 +64,8 @@ nb::object calls_view(const OpenRecording& self, const Stretch& stretch) {
   return nb::make_tuple(to_dict(calls_text(calls, kMostRows)), to_python_text(calls_json(calls)));
 }
 
-// Under the ceilings in the file `machine`, else those that are kept for the recording's host.
-std::optional<bench::Roofline> roofline_of(const OpenRecording& self, const ModelSummary& model,
-                                           const std::optional<std::string>& machine) {
-  const Json ceilings = machine ? read_ceilings(*machine) : kept_ceilings(self.summary.header.host);
-  const std::optional<bench::Roof> roof = bench::roof_for(model, ceilings);
-  if (!roof || model.shapes.empty()) return std::nullopt;
-  return bench::place_under(*roof, model);
-}
-
 nb::str json_of(const OpenRecording& self, nb::handle machine) {
-  return to_python_text(without_gil([&, file = path_if_any(machine)] {
-    const std::optional<bench::Roofline> roofline = roofline_of(self, self.model(), file);
-    const Json more{{"roofline", roofline ? roofline_json(*roofline) : Json()},
-                    {"benchmark", result_in(self.recording)}};
-    return report_json(self.summary, self.all_calls(), self.model(), self.job(), more);
-  }));
+  return to_python_text(without_gil([&, file = path_if_any(machine)] { return self.json(file); }));
 }
 
 // What there is of a profile, of layers and of the model's tables.
@@ -97,7 +76,7 @@ nb::dict model_views(const OpenRecording& self, const Stretch& stretch, nb::hand
   nb::dict views;
   views["profile"] = nb::none();
   views["layers"] = nb::none();
-  const std::optional<bench::Roofline> roofline = roofline_of(self, model, path_if_any(machine));
+  const std::optional<bench::Roofline> roofline = self.roofline(model, path_if_any(machine));
   views["roofline"] = to_sections(roofline ? roofline_sections(*roofline) : std::vector<Section>());
   std::vector<ReportText> tables = model_tables(model);
   if (!roofline && !model.shapes.empty() && !tables.empty()) tables.back().footnotes.emplace_back(kHowToGetRoofline);
@@ -131,11 +110,7 @@ nb::object job_view(const OpenRecording& self) {
 }
 
 nb::list table_names(const OpenRecording& self) {
-  std::vector<std::string> names{"laps", "samples"};
-  if (!self.summary.job.ranks.empty()) names.emplace_back("ranks");
-  if (!self.call_log().tracks({}).empty()) names.emplace_back("functions");
-  for (const auto& [name, frame] : without_gil([&] { return model_frames(self.model()); })) names.push_back(name);
-  return to_texts(names);
+  return to_texts(without_gil([&] { return self.table_names(); }));
 }
 
 nb::str merge(const nb::list& recordings, nb::handle path) {
@@ -204,7 +179,7 @@ void bind_recording(nb::module_& module) {
                            nb::handle path) { write_csv(table_of(self, table), from_python_path(path)); })
       .def("diff_laps",
            [](const OpenRecording& self, const std::string& before, const std::string& after) {
-             const Comparison comparison = compare_laps(self.summary, before, after);
+             const LapDiff comparison = compare_laps(self.summary, before, after);
              return to_json_and_text(comparison.name, {comparison});
            })
       .def("diff", [](const OpenRecording& self, const OpenRecording& after) {
@@ -223,7 +198,8 @@ void bind_catalog(nb::module_& module) {
     return to_json_and_rows(clean_recordings(from_python_path(folder), age, dry_run));
   });
   module.def("take_obituary", [](nb::handle notebook) -> nb::object {
-    const auto obituary = take_obituary(default_folder(), from_python_path(notebook));
+    const auto recording = take_unfinished(default_folder(), from_python_path(notebook));
+    const auto obituary = recording ? obituary_in(*recording) : std::nullopt;
     return obituary ? nb::object(to_python_text(*obituary)) : nb::none();
   });
 }

@@ -3,15 +3,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/error.h"
 #include "base/launcher.h"
+#include "bench/bench_file.h"
 #include "bench/host_load.h"
 #include "bench/kernels.h"
 #include "bench/machine.h"
+#include "bench/sweep_file.h"
 #include "bench/trial.h"
 #include "bindings/convert.h"
-#include "formats/bench_file.h"
-#include "formats/sweep_file.h"
 #include "views/bench_view.h"
 #include "views/comparison_view.h"
 
@@ -49,18 +48,6 @@ void bind_sweep(nb::module_& module) {
              [](const std::string& setting) { return to_python_text(bench::describe_setting(parse(setting))); });
 }
 
-std::string timing_json(const bench::Trial& trial) {
-  const bench::Timing timing = trial.timing();
-  return dump({{"time_s", timing.seconds},
-               {"time_low_s", timing.low},
-               {"time_high_s", timing.high},
-               {"first_s", timing.first_s},
-               {"steps", timing.steps},
-               {"warm_up_steps", timing.warm_up_steps},
-               {"settled", timing.settled},
-               {"energy_j", or_null(timing.joules)}});
-}
-
 void bind_measuring(nb::module_& module) {
   nb::class_<bench::Machine>(module, "Machine")
       .def("__init__", [](bench::Machine* self) { new (self) bench::Machine(root(), own_cpus()); })
@@ -72,7 +59,7 @@ void bind_measuring(nb::module_& module) {
       .def(nb::init<double>())
       .def("next_round", &bench::Trial::next_round)
       .def("add_round", &bench::Trial::add_round, "steps"_a, "seconds"_a, "joules"_a.none())
-      .def("timing", timing_json);
+      .def("timing", [](const bench::Trial& self) { return dump(bench::timing_json(self.timing())); });
   nb::class_<bench::LoadWatch>(module, "LoadWatch")
       .def("__init__",
            [](bench::LoadWatch* self, std::vector<int> cpus) { new (self) bench::LoadWatch(root(), std::move(cpus)); })
@@ -96,31 +83,14 @@ void bind_measuring(nb::module_& module) {
   });
 }
 
-// A price without a label is that of the next result of models.
-std::map<std::string, double> prices_of(const nb::list& given, const std::vector<std::string>& paths,
-                                        const std::vector<bench::Named>& results) {
-  std::map<std::string, double> prices;
-  for (const nb::handle entry : given) {
-    const std::string name = from_python_path(entry[0]);
-    const auto priced = std::ranges::find_if(results, [&](const bench::Named& named) {
-      if (name.empty()) return bench::text_at(named.result, "kind") == bench::kModels && !prices.contains(named.label);
-      return name == named.label || name == paths[static_cast<std::size_t>(&named - results.data())];
-    });
-    if (priced == results.end()) {
-      throw invalid(name.empty() ? "there are more prices than results of `bench models`"
-                                 : "--price names " + name + ", which is none of the files; give it as FILE=PER_HOUR");
-    }
-    prices[priced->label] = nb::cast<double>(entry[1]);
-  }
-  return prices;
-}
-
 nb::tuple compare_files(const nb::list& files, const nb::list& prices, std::optional<double> threshold,
                         std::vector<std::int64_t> ranks) {
   const std::vector<std::string> paths = paths_of(files);
   const std::vector<bench::Named> results = read_results(paths);
+  std::vector<bench::Price> given;
+  for (const nb::handle price : prices) given.push_back({from_python_path(price[0]), nb::cast<double>(price[1])});
   const bench::Comparison comparison =
-      bench::compare(results, {prices_of(prices, paths, results), threshold, std::move(ranks)});
+      bench::compare(results, {bench::assign_prices(given, paths, results), threshold, std::move(ranks)});
   return nb::make_tuple(to_python_text(dump(comparison_json(comparison))), to_sections(comparison_sections(comparison)),
                         to_texts(comparison.warnings), to_texts(comparison.regressions));
 }

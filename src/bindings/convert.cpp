@@ -2,8 +2,6 @@
 
 #include <nanobind/ndarray.h>
 
-#include "formats/bench_file.h"
-
 namespace laptime {
 namespace {
 
@@ -16,27 +14,6 @@ nb::object to_array(std::vector<Number> values) {
 }
 
 }  // namespace
-
-const CallLog& OpenRecording::call_log() const {
-  std::call_once(log_read_, [this] { log_.emplace(recording); });
-  return *log_;  // NOLINT(bugprone-unchecked-optional-access)
-}
-
-const CallSummary& OpenRecording::all_calls() const {
-  std::call_once(calls_summed_, [this] { calls_ = summarize_calls(call_log()); });
-  return calls_;
-}
-
-const ModelSummary& OpenRecording::model() const {
-  std::call_once(model_summed_, [this] { model_ = summarize_model(recording); });
-  return model_;
-}
-
-const JobFacts& OpenRecording::job() const {
-  std::call_once(job_examined_,
-                 [this] { job_ = examine_job(recording, summary, model(), kept_ceilings(summary.header.host)); });
-  return job_;
-}
 
 nb::list to_texts(const std::vector<std::string>& texts) { return to_list(texts, to_python_text); }
 

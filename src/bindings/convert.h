@@ -1,39 +1,12 @@
 #pragma once
 
-#include <mutex>
-
-#include "advice/job_facts.h"
-#include "analysis/frames.h"
 #include "bindings/bindings.h"
 #include "views/charts.h"
 #include "views/footer.h"
+#include "views/open_recording.h"
 #include "views/report_text.h"
 
 namespace laptime {
-
-class OpenRecording {
- public:
-  explicit OpenRecording(const std::string& path) : recording(path), summary(summarize(recording)) {}
-
-  // Each is worked out when it is first asked for, by any thread.
-  const CallLog& call_log() const;
-  const CallSummary& all_calls() const;
-  const ModelSummary& model() const;
-  const JobFacts& job() const;
-
-  Recording recording;
-  Summary summary;
-
- private:
-  mutable std::once_flag log_read_;
-  mutable std::once_flag calls_summed_;
-  mutable std::once_flag model_summed_;
-  mutable std::once_flag job_examined_;
-  mutable ModelSummary model_;
-  mutable JobFacts job_;
-  mutable std::optional<CallLog> log_;
-  mutable CallSummary calls_;
-};
 
 using Stretch = std::optional<std::pair<Nanos, Nanos>>;
 

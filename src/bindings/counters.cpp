@@ -19,9 +19,8 @@ namespace {
 nb::object to_number(const Amount& amount) {
   const auto value = amount.value();
   if (!value) return nb::none();
-  const bool is_whole =
-      !amount.per && std::abs(*value) < 9e18 && static_cast<double>(static_cast<long long>(*value)) == *value;
-  return nb::steal(is_whole ? PyLong_FromLongLong(static_cast<long long>(*value)) : PyFloat_FromDouble(*value));
+  return nb::steal(!amount.per && is_whole(*value) ? PyLong_FromLongLong(static_cast<long long>(*value))
+                                                   : PyFloat_FromDouble(*value));
 }
 
 // It keeps the GIL, which costs as much to give away as a read does.
@@ -75,14 +74,7 @@ nb::list obstacle_lines(const Counts& counts) {
 }
 
 nb::str details_of(const PythonCounters& self) {
-  const Counts& counts = self.counters().latest();
-  Json details{
-      {"estimated", Json::array()}, {"unknown", Json::object()}, {"hybrid", hybrid_json(counts, self.wall_seconds())}};
-  for (const Count& count : counts.counts) {
-    if (count.total.is_estimate) details["estimated"].push_back(count.name);
-    if (!count.reason.empty()) details["unknown"][count.name] = count.reason + "; " + count.remedy;
-  }
-  return to_python_text(dump(details));
+  return to_python_text(dump(count_details_json(self.counters().latest(), self.wall_seconds())));
 }
 
 void bind_counter_class(nb::module_& module) {

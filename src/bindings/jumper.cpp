@@ -4,10 +4,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/convert.h"
+#include "exporters/jumper_report.h"
 #include "formats/csv.h"
-#include "formats/jumper_import.h"
-#include "formats/jumper_report.h"
 #include "formats/output_file.h"
+#include "importers/jumper_import.h"
 
 namespace laptime {
 namespace {
@@ -29,8 +29,7 @@ nb::str import_files(const std::vector<NamedBytes>& files, const nb::str& title,
   std::vector<InputFile> inputs;
   inputs.reserve(files.size());
   for (const NamedBytes& file : files) inputs.push_back(to_input(file));
-  const auto output = path.is_none() ? std::nullopt : std::optional(from_python_path(path));
-  return to_python_path(write_imported(read_jumper(inputs, interval_s), from_python_text(title), output));
+  return to_python_path(write_imported(read_jumper(inputs, interval_s), from_python_text(title), path_if_any(path)));
 }
 
 }  // namespace

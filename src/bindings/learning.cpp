@@ -8,9 +8,9 @@
 #include "bindings/convert.h"
 #include "forest/training.h"
 #include "formats/input_stream.h"
-#include "formats/model_file.h"
-#include "formats/operation_table.h"
 #include "formats/output_file.h"
+#include "predict/model_file.h"
+#include "predict/operation_table.h"
 #include "predict/recorded_work.h"
 #include "views/learning_view.h"
 

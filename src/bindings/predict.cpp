@@ -5,9 +5,9 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings/convert.h"
-#include "formats/gpu_table.h"
 #include "formats/input_stream.h"
-#include "formats/operation_table.h"
+#include "predict/gpu_table.h"
+#include "predict/operation_table.h"
 #include "predict/recorded_work.h"
 #include "views/prediction_chart.h"
 #include "views/prediction_json.h"
@@ -58,18 +58,11 @@ Job recorded_job(const OpenRecording& recording, const Stretch& stretch) {
 
 void add_call(WorkloadBuilder& builder, std::string_view name, std::string_view inputs, std::string_view result,
               double bytes, bool is_optimizer) {
-  if (!builder.add({name, inputs, result, 1, bytes, is_optimizer}) && !predict::is_bookkeeping(name))
-    builder.add_unmodelled(name, 1, bytes);
+  builder.add_or_leave_out({name, inputs, result, 1, bytes, is_optimizer});
 }
 
 Job traced_job(WorkloadBuilder builder, const nb::str& title, double peak_bytes, bool is_step) {
-  Job job{Job::Source::kModel, from_python_text(title), std::move(builder).finish("the operators' bytes", 1, 1)};
-  job.whole.peak_memory_bytes = peak_bytes;
-  if (is_step) {
-    job.step = job.whole;
-    job.steps = 1;
-  }
-  return job;
+  return predict::job_of_model(std::move(builder), from_python_text(title), peak_bytes, is_step);
 }
 
 predict::Prediction predict_job(const Job& job, const Catalogue& catalogue, const nb::list& gpus,

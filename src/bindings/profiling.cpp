@@ -4,7 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "formats/live_trace.h"
+#include "importers/live_trace.h"
 #include "interpreter/layer_ranges.h"
 #include "interpreter/module_names.h"
 #include "interpreter/python_stacks.h"

@@ -1,15 +1,27 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "bindings/bindings.h"
 #include "interpreter/traced_process.h"
 #include "laps/recorder.h"
+#include "sensors/process_tree.h"
 
 namespace laptime {
 namespace {
 
 using nb::literals::operator""_a;
+
+nb::dict descendants_cpu() {
+  ProcessTree tree(SystemRoot(), getpid(), PolledFile::Keep::kClosed);
+  tree.refresh_exactly();
+  nb::dict by_pid;
+  for (const Process& process : tree.group().members()) {
+    if (process.pid() != tree.top()) by_pid[nb::int_(process.pid())] = process.own_cpu();
+  }
+  return by_pid;
+}
 
 // False if the recording has a trace already.
 bool begin_trace(nb::handle path, const std::string& options) {
@@ -44,6 +56,7 @@ void bind_tracing(nb::module_& module) {
       [](std::vector<std::string> include, std::vector<std::string> exclude, std::optional<std::int64_t> depth,
          bool c_calls) { return TraceOptions{std::move(include), std::move(exclude), depth, c_calls}.encode(); },
       "include"_a, "exclude"_a, "depth"_a.none(), "c_calls"_a);
+  module.def("descendants_cpu_ns", descendants_cpu);
   module.def("begin_trace", begin_trace);
   module.def("end_trace", end_trace);
   module.def("follow_trace", follow_trace);

@@ -44,6 +44,8 @@ bool Courier::receive(const Answer& answer) {
   peer.host = answer.host;
   peer.wall_lead = answer.wall_lead;
   if (answer.round == round_ && answer.place != orders_.place) time_round_trip(answer, peer, now);
+  if (!answer.failure.empty() && !std::exchange(peer.has_failed, true))
+    note_fault(fmt::format("on {}, {}", printable(answer.host), answer.failure), "a node records to its TMPDIR");
   if (!answer.folder.empty()) {
     Copy& copy =
         copies_.try_emplace(answer.folder, Copy{{orders_.recording, answer.folder}, answer.host}).first->second;
@@ -76,11 +78,6 @@ std::optional<Courier::Node> Courier::node_named(const std::string& name) const 
   if (place == places_.end()) return std::nullopt;
   const Peer& peer = nodes_.at(place->second);
   return Node{place->second, peer.wall_lead - peer.offset};
-}
-
-void Courier::add_task(Nanos start, Nanos end, std::string_view name, Nanos caused, bool failed, std::string_view place,
-                       std::int64_t pid) {
-  writer_.add_row(tables::tasks(), start, {std::max<Nanos>(end - start, 0), pid, name, failed, caused, place});
 }
 
 void Courier::note_fault(const std::string& detail, const std::string& remedy) {

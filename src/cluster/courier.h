@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cluster/parcels.h"
+#include "cluster/task.h"
 #include "monitor/channel.h"
 #include "recording/writer.h"
 
@@ -32,8 +33,7 @@ class Courier {
   };
   std::optional<Node> node_named(const std::string& name) const;
   // All times are ours.
-  void add_task(Nanos start, Nanos end, std::string_view name, Nanos caused, bool failed, std::string_view place,
-                std::int64_t pid);
+  void add_task(const Task& task) { write_task(writer_, task); }
   void note_fault(const std::string& detail, const std::string& remedy);
   void flush();
   void close();
@@ -47,6 +47,7 @@ class Courier {
     Nanos quickest = INT64_MAX;
     int pings_left = 0;
     Nanos next_pings = 0;
+    bool has_failed = false;
   };
   struct Copy {
     Inbox inbox;

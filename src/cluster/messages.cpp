@@ -17,7 +17,7 @@ void from_json(const json& in, Piece& piece) { piece = {in.at(0), in.at(1), in.a
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Orders, version, token, interval, place, recording, monitor, slurm_step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, round, resend)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, round, place, host, name, arrived, departed, wall_lead, folder, pieces,
-                                   has_more, is_last)
+                                   has_more, is_last, failure)
 // NOLINTEND(misc-use-internal-linkage)
 
 template <typename Message>

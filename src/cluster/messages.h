@@ -54,6 +54,7 @@ struct Answer {
   std::vector<Piece> pieces;
   bool has_more = false;
   bool is_last = false;
+  std::string failure;  // why the node's monitor has stopped, if it just has
 };
 
 template <typename Message>

@@ -5,15 +5,14 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <functional>
-#include <thread>
 
 #include "base/text.h"
+#include "base/waiting.h"
 #include "cluster/parcels.h"
+#include "cluster/task.h"
 #include "laps/recorder.h"
 #include "monitor/shared_monitor.h"
 #include "recording/claims.h"
-#include "recording/tables.h"
 
 namespace laptime::cluster {
 namespace {
@@ -22,14 +21,9 @@ namespace {
 constexpr Nanos kLease = 600 * kSecond;
 constexpr Nanos kFlushPatience = 300 * kMillisecond;
 constexpr Nanos kEndPatience = 2 * kSecond;
+constexpr Nanos kNap = 500 * kMicrosecond;
 constexpr std::int64_t kLastFetch = -1;
 constexpr int kMostMonitors = 5;
-constexpr std::size_t kLongestTaskName = 200;
-
-void wait_until(Nanos patience, const std::function<bool()>& done) {
-  for (const Nanos deadline = monotonic_now() + patience; !done() && monotonic_now() < deadline;)
-    std::this_thread::sleep_for(std::chrono::microseconds(500));
-}
 
 std::string make_temporary_folder(std::string_view name) {
   const std::string parent = environment("TMPDIR").value_or("");
@@ -91,7 +85,7 @@ void Outpost::start_monitor() {
   page().owner_only_reaps = kind_ == Attendee::Kind::kAgent;
   page().interval = orders_.interval;
   link_.emplace(monitor_program_, folder, *channel_);
-  wait_until(kMonitorStartPatience, [this] { return page().monitor != 0; });
+  poll_until(kMonitorStartPatience, kNap, [this] { return page().monitor != 0; });
   announce_monitor(std::move(admission.claim), &page());
   if (page().monitor == 0) throw Error(Error::Kind::kSystem, "its monitor has not started; run `laptime doctor` there");
 }
@@ -117,8 +111,7 @@ void Outpost::watch_new_slurm_tasks() {
 void Outpost::add_task(Nanos start, Nanos end, std::string_view name, Nanos caused, bool failed) {
   if (has_left_ || page().closing) return;
   if (!tasks_) tasks_.emplace(channel_->recording(), WriterInfo::of_this_process(role::kProcess));
-  tasks_->add_row(tables::tasks(), start,
-                  {end - start, identity_.pid, truncate_utf8(name, kLongestTaskName), failed, caused, place_});
+  write_task(*tasks_, {start, end, name, caused, failed, place_, identity_.pid});
 }
 
 Answer Outpost::answer(const Request& request) {
@@ -134,8 +127,18 @@ Answer Outpost::answer(const Request& request) {
   return answer;
 }
 
+// Its other messages are notes in its file. This one can't be written there.
+void Outpost::pass_on_failure(Answer& answer) {
+  std::vector<std::string> messages;
+  if (link_) link_->receive(messages);
+  for (const std::string& message : messages) {
+    if (message.starts_with(kSamplingStopped)) answer.failure = message;
+  }
+}
+
 void Outpost::fetch(const Request& request, std::int64_t most_bytes, Answer& answer) {
   if (!has_left_) {
+    pass_on_failure(answer);
     if (!has_monitor() && monitors_tried_ < kMostMonitors) settle();
     if (!page().closing) page().lease_end = monotonic_now() + kLease;
   }
@@ -146,7 +149,8 @@ void Outpost::fetch(const Request& request, std::int64_t most_bytes, Answer& ans
     wake_monitor(page());
     return;
   }
-  wait_until(kFlushPatience, [this] { return page().flushes_done >= page().flushes_requested || !has_monitor(); });
+  poll_until(kFlushPatience, kNap,
+             [this] { return page().flushes_done >= page().flushes_requested || !has_monitor(); });
   answer.folder = folder_name_;
   const auto resend = request.resend.find(folder_name_);
   fill_parcel(channel_->recording(), resend != request.resend.end() ? resend->second : Offsets(), most_bytes, answer);
@@ -169,7 +173,7 @@ void Outpost::leave(const Request& request, Answer& answer) {
   if (folder_name_.empty() || has_colleagues) return;
   page().lease_end = 0;
   wake_monitor(page());
-  wait_until(kEndPatience, [this] { return !has_monitor(); });
+  poll_until(kEndPatience, kNap, [this] { return !has_monitor(); });
   constexpr std::int64_t kLargestLastParcel = 64 * kLargestParcel;
   fetch(request, kLargestLastParcel, answer);
   answer.is_last = !answer.folder.empty();

@@ -29,6 +29,7 @@ class Outpost {
  private:
   void settle();
   void start_monitor();
+  void pass_on_failure(Answer& answer);
   void fetch(const Request& request, std::int64_t most_bytes, Answer& answer);
   void leave(const Request& request, Answer& answer);
   bool has_monitor() const;

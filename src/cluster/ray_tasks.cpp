@@ -130,8 +130,9 @@ void RayTasks::add(std::span<const std::string_view> events, Courier& courier) {
     const auto node = courier.node_named(event.node);
     const auto [start, end] = node && event.began_there != 0 ? times_by_worker(event, node->wall_lead, own_lead)
                                                              : times_by_owner(event, own_lead);
-    courier.add_task(start, end, event.name, std::max<Nanos>(first_submission(event, first_attempts) - own_lead, 0),
-                     event.failed, node ? node->place : "", event.pid != 0 ? event.pid : pids[event.worker]);
+    courier.add_task({start, end, event.name, std::max<Nanos>(first_submission(event, first_attempts) - own_lead, 0),
+                      event.failed, node ? std::string_view(node->place) : "",
+                      event.pid != 0 ? event.pid : pids[event.worker]});
   }
 }
 

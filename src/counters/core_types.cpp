@@ -12,8 +12,6 @@
 namespace laptime {
 namespace {
 
-constexpr int kMostCpus = 8192;
-
 std::string cpu_file(const SystemRoot& root, int cpu, std::string_view name) {
   return root.sys(fmt::format("devices/system/cpu/cpu{}/{}", cpu, name));
 }
@@ -133,28 +131,6 @@ std::vector<CoreType> find_core_types(const SystemRoot& root) {
                      -read_integer(cpu_file(root, type.cpus.front(), "cpu_capacity")).value_or(0));
   });
   return types;
-}
-
-std::vector<int> parse_cpu_list(std::string_view text) {
-  std::vector<int> cpus;
-  for (std::string_view range : split(text, ',')) {
-    const auto first = parse_integer(take_until(range, '-'));
-    if (!first) continue;
-    const std::int64_t last = std::min<std::int64_t>(parse_integer(range).value_or(*first), kMostCpus);
-    for (std::int64_t cpu = *first; cpu <= last && cpus.size() < kMostCpus; ++cpu)
-      cpus.push_back(static_cast<int>(cpu));
-  }
-  return cpus;
-}
-
-std::string format_cpu_list(std::span<const int> sorted_cpus) {
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < sorted_cpus.size(); first = ++last) {
-    while (last + 1 < sorted_cpus.size() && sorted_cpus[last + 1] == sorted_cpus[last] + 1) ++last;
-    text += fmt::format("{}{}", text.empty() ? "" : ",", sorted_cpus[first]);
-    if (last > first) text += fmt::format("-{}", sorted_cpus[last]);
-  }
-  return text;
 }
 
 }  // namespace laptime

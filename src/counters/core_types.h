@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cpus.h"
 #include "base/system_root.h"
 
 namespace laptime {
@@ -36,9 +37,5 @@ struct CoreType {
 std::vector<CoreType> find_core_types(const SystemRoot& root);
 
 std::string pmu_folder(const SystemRoot& root, std::string_view pmu);
-
-// As in "0-3,8".
-std::vector<int> parse_cpu_list(std::string_view text);
-std::string format_cpu_list(std::span<const int> sorted_cpus);
 
 }  // namespace laptime

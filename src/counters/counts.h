@@ -21,9 +21,4 @@ std::vector<Obstacle> obstacles_in(const Counts& counts);
 void add(Amount& to, const Amount& more);
 void add(Counts& to, const Counts& more);
 
-// Empty where the time on any type is unknown, or there was none.
-std::optional<double> share_of_time(const CoreUse& type, std::span<const CoreUse> all);
-// Advice to pin the work to one type of core, if that was clearly the faster one and has room for the work.
-std::optional<std::string> pinning_hint(std::span<const CoreUse> cores, double wall_seconds);
-
 }  // namespace laptime

@@ -1,19 +1,17 @@
 #include "counters/gpu_board.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "base/file.h"
 #include "base/identity.h"
+#include "base/proc_stat.h"
+#include "base/shared_memory.h"
 #include "base/text.h"
+#include "base/waiting.h"
 #include "counters/gpu_formulas.h"
 
 namespace laptime {
@@ -21,19 +19,10 @@ namespace {
 
 constexpr const char* kBoardVariable = "LAPTIME_GPU_BOARD";
 constexpr const char* kToolsVariable = "ROCP_TOOL_LIBRARIES";
+constexpr const char* kBoardName = "laptime-gpu";
 
-GpuBoard* map_board(int descriptor) {
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0 || status.st_size != sizeof(GpuBoard)) return nullptr;
-  void* memory = mmap(nullptr, sizeof(GpuBoard), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  return memory != MAP_FAILED ? static_cast<GpuBoard*>(memory) : nullptr;
-}
-
-// The owner may have ended, and its number be another's.
-bool leads_to_board(const std::string& link) {
-  std::array<char, 64> target{};
-  return readlink(link.c_str(), target.data(), target.size() - 1) > 0 &&
-         std::string_view(target.data()).starts_with("/memfd:laptime-gpu");
+GpuBoard* map_board(const FileDescriptor& file) {
+  return static_cast<GpuBoard*>(map_shared_memory(file, sizeof(GpuBoard)));
 }
 
 bool loader_finds_sdk() {
@@ -42,11 +31,6 @@ bool loader_finds_sdk() {
   const auto has_sdk = [&](std::string_view folder) { return path_exists(fmt::format("{}/{}", folder, kSdk)); };
   return std::ranges::any_of(split(folders, ':'), has_sdk) ||
          read_text("/etc/ld.so.cache").value_or("").find(kSdk) != std::string::npos;
-}
-
-pid_t parent_of(pid_t pid) {
-  const std::string status = read_text(fmt::format("/proc/{}/status", pid)).value_or("");
-  return static_cast<pid_t>(keyed_integer(status, "PPid:").value_or(0));
 }
 
 }  // namespace
@@ -59,7 +43,7 @@ GpuBoard* GpuBoard::find() {
   static std::atomic<GpuBoard*> known = nullptr;
   if (known != nullptr) return known;
   const std::string link = environment(kBoardVariable).value_or("");
-  GpuBoard* board = leads_to_board(link) ? map_board(FileDescriptor::open(link, O_RDWR).get()) : nullptr;
+  GpuBoard* board = map_board(open_shared_memory(link, kBoardName));
   if (board != nullptr && std::string_view(board->version.data()) == LAPTIME_VERSION) known = board;
   return known;
 }
@@ -68,8 +52,8 @@ std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::st
                                                                    std::string_view counter_names) {
   if (environment("LAPTIME_ROCM") == "0" || !path_exists(tool) || find() != nullptr) return {};
   if (!names_gpu_counter(counter_names) && !loader_finds_sdk()) return {};
-  FileDescriptor file(memfd_create("laptime-gpu", MFD_CLOEXEC));
-  GpuBoard* board = file && ftruncate(file.get(), sizeof(GpuBoard)) == 0 ? map_board(file.get()) : nullptr;
+  FileDescriptor file = create_shared_memory(kBoardName, sizeof(GpuBoard));
+  GpuBoard* board = map_board(file);
   if (board == nullptr) return {};
   std::string_view(LAPTIME_VERSION).copy(board->version.data(), board->version.size() - 1);
   munmap(board, sizeof(GpuBoard));
@@ -77,7 +61,7 @@ std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::st
   std::string tools = environment(kToolsVariable).value_or("");
   if (!tools.empty() && !tools.ends_with(':')) tools += ':';
   if (tools.find(tool) == std::string::npos) tools += tools.empty() ? tool : tool + ':';
-  return {{kBoardVariable, fmt::format("/proc/{}/fd/{}", getpid(), file.release())}, {kToolsVariable, tools}};
+  return {{kBoardVariable, link_to(file.release())}, {kToolsVariable, tools}};
 }
 
 std::optional<std::size_t> GpuBoard::add_name(std::string_view name) {
@@ -107,19 +91,15 @@ GpuBoard::Process* GpuBoard::claim_process() {
   const std::size_t index = processes_used++;
   if (index >= processes.size()) return nullptr;
   Process& process = processes[index];
-  for (pid_t pid = getpid(); pid_t& ancestor : process.ancestors) ancestor = pid = pid > 0 ? parent_of(pid) : 0;
+  std::ranges::copy(own_ancestors(process.ancestors.size()), process.ancestors.begin());
   process.pid = getpid();
   return &process;
 }
 
-void GpuBoard::announce_wishes() {
-  ++generation;
-  syscall(SYS_futex, &generation, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
-}
+void GpuBoard::announce_wishes() { ring_bell(generation); }
 
 void GpuBoard::wait_for_wishes(std::uint32_t seen, std::optional<Nanos> patience) {
-  const timespec timeout = to_timespec(patience.value_or(0));
-  syscall(SYS_futex, &generation, FUTEX_WAIT, seen, patience ? &timeout : nullptr, nullptr, 0);
+  wait_for_bell(generation, seen, patience);
 }
 
 }  // namespace laptime

@@ -13,6 +13,11 @@ inline constexpr std::string_view kGpuKernelTime = "gpu-kernel-time";
 
 using GpuFigures = std::map<std::string, double, std::less<>>;
 
+struct CounterUse {
+  double sum = 0;
+  std::int64_t readings = 0;
+};
+
 std::vector<KnownName> gpu_names();
 // One of those, or "amd:" and a counter of the GPU's own.
 bool is_gpu_counter(std::string_view name);

@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <thread>
 
+#include "base/proc_stat.h"
+#include "base/waiting.h"
 #include "counters/gpu_board.h"
 #include "counters/gpu_formulas.h"
 
@@ -20,17 +21,13 @@ enum Head : std::uint8_t { kProcesses, kGivenUp, kIsPartial, kKernels, kKernelTi
 enum Column : std::uint8_t { kSum, kDue, kCounted, kFault, kColumns };
 
 bool is_running(pid_t pid) {
-  const auto status = read_text(fmt::format("/proc/{}/status", pid));
-  return status && status->find("\nState:\tZ") == std::string::npos;
+  const auto stat = read_stat(SystemRoot(), pid);
+  return stat && stat->state != 'Z';
 }
 
 bool wait_until(const GpuBoard::Process& process, const auto& done) {
-  const Nanos deadline = monotonic_now() + kPatience;
-  while (!done()) {
-    if (!is_running(process.pid) || monotonic_now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  return true;
+  poll_until(kPatience, 50 * kMicrosecond, [&] { return done() || !is_running(process.pid); });
+  return done();
 }
 
 class GpuSource final : public Source {

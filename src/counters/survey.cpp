@@ -12,9 +12,8 @@ namespace laptime {
 namespace {
 
 // Long enough for groups that take turns to have had one each.
-Counts try_counting(const std::string& name) {
+Counts try_counting(CounterSet& set) {
   constexpr Nanos kLongestTry = 30 * kMillisecond;
-  CounterSet set(name, {.reach = Reach::kThread});
   Counts counts = set.blank();
   if (!counts.counts.front().reason.empty()) return counts;
   Snapshot before;
@@ -32,14 +31,15 @@ Counts try_counting(const std::string& name) {
 SurveyedCounter try_counter(const KnownName& known, std::string_view kind, const Survey& survey) {
   SurveyedCounter result{known.name, kind, known.description};
   try {
-    const Counts blank = CounterSet(known.name, {.reach = Reach::kThread}).blank();
+    CounterSet set(known.name, {.reach = Reach::kThread});
+    const Counts blank = set.blank();
     const Count& each_type = blank.counts.front();
     for (std::size_t type = 0; type < each_type.by_core_type.size(); ++type) {
       if (each_type.by_core_type[type].count) result.core_types.push_back(blank.cores[type].name);
     }
     // A GPU can't be tried without its runtime, nor the other types of core without going there.
     const bool is_tried = kind != "gpu" && result.core_types.empty();
-    const Count count = is_tried ? try_counting(known.name).counts.front() : each_type;
+    const Count count = is_tried ? try_counting(set).counts.front() : each_type;
     if (!count.reason.empty()) result.obstacle = {count.reason, count.remedy};
     if (kind == "gpu" && !result.obstacle && !path_exists(survey.machine.root.dev("kfd")))
       result.obstacle = {"there is no /dev/kfd", "use a machine with an AMD GPU and its driver"};
@@ -52,7 +52,9 @@ SurveyedCounter try_counter(const KnownName& known, std::string_view kind, const
 }  // namespace
 
 Survey survey_counters(bool with_native) {
-  Survey survey{.machine = CountingMachine::find(), .papi_components = papi::components()};
+  Survey survey{
+      .machine = CountingMachine::find(), .papi_components = papi::components(), .has_libpfm = libpfm::is_present()};
+  if (papi::is_present()) survey.papi_version = papi::version();
   const auto add = [&](std::string_view kind, const std::vector<KnownName>& names) {
     for (const KnownName& known : names) {
       if (std::ranges::count(survey.counters, known.name, &SurveyedCounter::name) == 0)

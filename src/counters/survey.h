@@ -18,6 +18,8 @@ struct Survey {
   CountingMachine machine;
   std::vector<SurveyedCounter> counters;
   std::vector<papi::Component> papi_components;
+  bool has_libpfm = false;
+  std::optional<std::string> papi_version;
 };
 
 // `with_native` adds the vendor's own events and those of PAPI's components, of which there may be thousands.

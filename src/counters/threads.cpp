@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/proc_stat.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -16,6 +17,9 @@ std::vector<pid_t> threads_within(Reach reach) {
   if (reach == Reach::kThread || reach == Reach::kCommand || !path_exists("/proc/self/task")) return {caller};
   std::vector<pid_t> threads;
   std::vector<pid_t> processes{getpid()};
+  // For kernels built without CONFIG_PROC_CHILDREN.
+  if (reach != Reach::kProcess && !path_exists("/proc/thread-self/children"))
+    std::ranges::copy(scan_descendants(SystemRoot(), getpid()), std::back_inserter(processes));
   for (std::size_t index = 0; index < processes.size(); ++index) {
     const std::string folder = fmt::format("/proc/{}/task/", processes[index]);
     for (const std::string& name : list_folder(folder)) {

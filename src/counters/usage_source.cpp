@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "counters/perf_source.h"
@@ -18,10 +19,12 @@ std::int64_t switches_in_usage(int who) {
   return usage.ru_nvcsw + usage.ru_nivcsw;
 }
 
-std::int64_t switches_of_thread(pid_t thread) {
+// Empty once it has ended, or where /proc is hidden.
+std::optional<std::int64_t> switches_of_thread(pid_t thread) {
   const std::string status = read_text(fmt::format("/proc/{0}/task/{0}/status", thread)).value_or("");
-  return keyed_integer(status, "voluntary_ctxt_switches:").value_or(0) +
-         keyed_integer(status, "nonvoluntary_ctxt_switches:").value_or(0);
+  const auto voluntary = keyed_integer(status, "voluntary_ctxt_switches:");
+  const auto forced = keyed_integer(status, "nonvoluntary_ctxt_switches:");
+  return voluntary && forced ? std::optional(*voluntary + *forced) : std::nullopt;
 }
 
 class UsageSource final : public Source {
@@ -35,11 +38,15 @@ class UsageSource final : public Source {
   std::size_t width() const override { return 2; }
 
   void read(std::span<double> raw) const override {
-    std::int64_t switches = reach_ == Reach::kThread ? switches_of_thread(thread_) : 0;
-    if (reach_ == Reach::kTree || reach_ == Reach::kProcess) switches += switches_in_usage(RUSAGE_SELF);
-    if (reach_ != Reach::kThread && reach_ != Reach::kProcess) {
+    if (reach_ == Reach::kThread) {
+      const auto own = switches_of_thread(thread_);
+      raw[0] = own ? static_cast<double>(*own) : std::nan("");
+      return;
+    }
+    std::int64_t switches = reach_ == Reach::kTree || reach_ == Reach::kProcess ? switches_in_usage(RUSAGE_SELF) : 0;
+    if (reach_ != Reach::kProcess) {
       const std::vector<pid_t> below = threads_within(Reach::kDescendants);
-      for (const pid_t thread : below) switches += switches_of_thread(thread);
+      for (const pid_t thread : below) switches += switches_of_thread(thread).value_or(0);
       switches += switches_in_usage(RUSAGE_CHILDREN);
       raw[1] = static_cast<double>(below.size());
     }
@@ -48,8 +55,14 @@ class UsageSource final : public Source {
 
   // A child's threads that have ended show only when the child is reaped.
   void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
-    for (const std::size_t index : indices_)
-      counts.counts[index].total = {std::max(after[0] - before[0], 0.0), std::nullopt, before[1] + after[1] > 0};
+    for (const std::size_t index : indices_) {
+      Count& count = counts.counts[index];
+      if (std::isnan(after[0] - before[0])) {
+        set_unknown(count, {"the thread has ended, or /proc is hidden", "stop counting on the thread that began it"});
+      } else {
+        count.total = {std::max(after[0] - before[0], 0.0), std::nullopt, before[1] + after[1] > 0};
+      }
+    }
   }
 
  private:

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/frames.h"
+#include "base/frame.h"
 
 namespace laptime {
 

@@ -18,7 +18,7 @@ using Enum = std::uint8_t;
 inline constexpr Ref kNoRef = UINT32_MAX;
 inline constexpr Time kNoTime = UINT64_MAX;
 
-inline constexpr Enum kTypeUnsigned = 4, kTypeSigned = 8, kTypeDouble = 10;
+inline constexpr Enum kTypeSigned = 8, kTypeDouble = 10;
 inline constexpr Enum kValueAccumulated = 0, kValueAbsolute = 1, kValueMask = 0x0F;
 inline constexpr Enum kTimingPoint = 0x10, kTimingLast = 0x20, kTimingMask = 0xF0;
 inline constexpr Enum kBaseDecimal = 1;

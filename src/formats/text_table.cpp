@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <charconv>
@@ -15,23 +14,8 @@
 namespace laptime {
 namespace {
 
-constexpr int kDeepestJson = 16;
 constexpr std::size_t kMostTitleRows = 50;
 constexpr std::size_t kMostFields = 4096;
-
-std::optional<std::string> convert(std::string_view bytes, const char* from) {
-  iconv_t converter = iconv_open("UTF-8", from);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string out(bytes.size() * 3, '\0');
-  char* input = const_cast<char*>(bytes.data());
-  char* output = out.data();
-  std::size_t input_left = bytes.size();
-  std::size_t output_left = out.size();
-  iconv(converter, &input, &input_left, &output, &output_left);
-  iconv_close(converter);
-  out.resize(out.size() - output_left);
-  return input_left == 0 ? std::optional(std::move(out)) : std::nullopt;
-}
 
 std::string column_name(std::string_view field) {
   std::string name = lower_case(bare(field));
@@ -88,62 +72,6 @@ bool take_quoted(std::string_view& text, std::string& field, std::size_t& line) 
 }
 
 }  // namespace
-
-std::string_view bare(std::string_view field) {
-  for (std::size_t before = 0; before != field.size();) {
-    before = field.size();
-    field = trim(field);
-    for (const std::string_view space : {"\u00A0", "\u202F", "\u200B", "\uFEFF"}) {
-      if (field.starts_with(space)) field.remove_prefix(space.size());
-      if (field.ends_with(space)) field.remove_suffix(space.size());
-    }
-  }
-  return field;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  const char* encoding = "UTF-8";
-  if (bytes.size() > 1 && bytes[1] == '\0') encoding = "UTF-16LE";
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) encoding = "UTF-16";
-  for (const char* from : {encoding, "WINDOWS-1252", "ISO-8859-1"}) {
-    if (auto text = convert(bytes, from)) return std::move(*text);
-  }
-  return std::string(bytes);
-}
-
-Json parse_json(const std::string& file, std::string_view text) {
-  // Python writes these for unknown values, although JSON has no such word.
-  std::string standard;
-  bool in_string = false;
-  int depth = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (!in_string && text.substr(at).starts_with("NaN")) {
-      standard += "null";
-      at += 2;
-      continue;
-    }
-    standard += text[at];
-    if (in_string && text[at] == '\\' && at + 1 < text.size()) {
-      standard += text[++at];
-    } else if (text[at] == '"') {
-      in_string = !in_string;
-    } else if (!in_string) {
-      depth +=
-          static_cast<int>(text[at] == '[' || text[at] == '{') - static_cast<int>(text[at] == ']' || text[at] == '}');
-      if (depth > kDeepestJson)
-        throw invalid(
-            fmt::format("{} is nested more than {} deep, as no file that laptime reads is", file, kDeepestJson));
-    }
-  }
-  try {
-    return Json::parse(standard);
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    throw invalid(fmt::format("{} is broken JSON ({}); export it again", file,
-                              printable(truncate_utf8(what.substr(what.find(' ') + 1), 160))));
-  }
-}
 
 std::vector<TextTable::Line> TextTable::split_lines(const std::string& file, std::string_view text, char separator,
                                                     std::size_t most) {
@@ -290,11 +218,23 @@ Numbers TextTable::numbers(std::string_view column) const {
     const auto value = parse_number(field, decimal_mark_);
     if (!value && !means_unknown(field)) {
       throw invalid(fmt::format("{}: {} is '{}', which is no number with '{}' as its decimal mark; mend the value",
-                                place(values.size()), column, printable(truncate_utf8(field, 40)), decimal_mark_));
+                                place(values.size()), column, clipped(field, 40), decimal_mark_));
     }
     values.push_back(value.value_or(std::nan("")));
   }
   return values;
+}
+
+Numbers TextTable::whole_numbers(std::string_view column) const {
+  const std::size_t index = index_of(column);
+  const std::string three_zeros{decimal_mark_, '0', '0', '0'};
+  for (std::size_t row = 0; row < rows(); ++row) {
+    if (const std::string_view text = bare(rows_[row].fields[index]); text.size() <= 7 && text.ends_with(three_zeros)) {
+      throw invalid(fmt::format("{}: {} is {}, which may mean thousands; write it without a {}", place(row), column,
+                                in_quotes(text), decimal_mark_ == '.' ? "point" : "comma"));
+    }
+  }
+  return numbers(column);
 }
 
 std::vector<std::string> TextTable::texts(std::string_view column) const {

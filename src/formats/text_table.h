@@ -6,20 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/frames.h"
 #include "base/error.h"
-#include "base/json.h"
+#include "base/frame.h"
+#include "formats/saved_text.h"
 
 namespace laptime {
-
-// From UTF-8 with or without a mark, UTF-16 or Windows-1252.
-std::string to_utf8(std::string_view bytes);
-
-// Without the spaces that spreadsheets and web pages leave around a value.
-std::string_view bare(std::string_view field);
-
-// Throws, naming the file, if it is broken or nested more than 16 deep.
-Json parse_json(const std::string& file, std::string_view text);
 
 class TextTable {
  public:
@@ -39,6 +30,8 @@ class TextTable {
   // Both throw if the column is missing; the first also at a field that is no number.
   Numbers numbers(std::string_view column) const;
   std::vector<std::string> texts(std::string_view column) const;
+  // Also throws at 4.000, which would silently be four where a point parts thousands.
+  Numbers whole_numbers(std::string_view column) const;
   // Where a row is, for a message.
   std::string place(std::size_t row) const;
   std::string place_of_header() const;

@@ -1,18 +1,13 @@
 #include "laps/lap_counting.h"
 
-#include <cmath>
-
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "counters/recipes.h"
 #include "recording/tables.h"
 
 namespace laptime {
 namespace {
-
-std::optional<std::int64_t> stored(std::optional<double> value, double scale = 1) {
-  return value && std::abs(*value * scale) < 9e18 ? std::optional(std::llround(*value * scale)) : std::nullopt;
-}
 
 std::optional<std::string_view> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional<std::string_view>(text);
@@ -55,12 +50,12 @@ const Counts& LapCounting::between(const Snapshot& start, const Snapshot& end) {
 
 void write_counts(const Counts& counts, std::int64_t lap, Nanos time, Writer& writer) {
   for (const auto& [name, cpus, seconds, instructions] : counts.cores)
-    writer.add_row(tables::lap_cores(), time, {lap, name, cpus, stored(seconds, kSecond), stored(instructions)});
+    writer.add_row(tables::lap_cores(), time, {lap, name, cpus, to_whole(seconds, kSecond), to_whole(instructions)});
   for (const Count& count : counts.counts) {
     const auto write = [&](const Amount& amount, std::optional<std::int64_t> core_type) {
       const bool is_whole = std::round(amount.count.value_or(0)) == amount.count.value_or(0);
       writer.add_row(tables::lap_counters(), time,
-                     {lap, count.name, stored(amount.count, is_whole ? 1 : 1e6), !is_whole, stored(amount.per),
+                     {lap, count.name, to_whole(amount.count, is_whole ? 1 : 1e6), !is_whole, to_whole(amount.per),
                       amount.is_estimate, core_type, core_type ? std::nullopt : unless_empty(count.reason),
                       core_type ? std::nullopt : unless_empty(count.remedy)});
     };

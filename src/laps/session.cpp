@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <thread>
 
 #include "base/text.h"
+#include "base/waiting.h"
 #include "monitor/shared_monitor.h"
 #include "recording/claims.h"
 #include "recording/tables.h"
@@ -45,12 +45,9 @@ std::string marker_path(const std::string& recording) { return fmt::format("{}/{
 
 std::vector<pid_t> ancestors_up_to(pid_t last) {
   constexpr std::size_t kMostGenerations = 64;
-  std::vector<pid_t> ancestors{getppid()};
-  while (ancestors.back() != last && ancestors.size() < kMostGenerations) {
-    const auto stat = read_stat(SystemRoot(), ancestors.back());
-    if (!stat) break;
-    ancestors.push_back(stat->parent);
-  }
+  std::vector<pid_t> ancestors = own_ancestors(kMostGenerations);
+  if (const auto found = std::ranges::find(ancestors, last); found != ancestors.end())
+    ancestors.erase(found + 1, ancestors.end());
   return ancestors;
 }
 
@@ -237,12 +234,13 @@ void Session::check_monitor() {
 }
 
 void Session::wait_until(Nanos patience, const std::function<bool()>& done) {
-  const Nanos deadline = monotonic_now() + patience;
   const auto has_monitor = [this] { return monitor_ || (!page()->monitor_done && process_exists(page()->monitor)); };
-  while (page() != nullptr && has_monitor() && !done() && monotonic_now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  const auto is_over = [&] { return page() == nullptr || !has_monitor() || done(); };
+  if (is_over()) return;
+  poll_until(patience, 500 * kMicrosecond, [&] {
     check_monitor();
-  }
+    return is_over();
+  });
 }
 
 void Session::wait_for_monitor() {

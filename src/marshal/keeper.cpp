@@ -18,13 +18,12 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
-#include <map>
 #include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/proc_stat.h"
 #include "base/text.h"
-#include "sensors/proc_files.h"
 
 namespace laptime {
 namespace {
@@ -41,25 +40,11 @@ namespace {
   _exit(126);
 }
 
-std::vector<pid_t> descendants() {
-  std::multimap<pid_t, pid_t> children;
-  for (const std::string& name : list_folder("/proc")) {
-    const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
-    if (const auto stat = pid > 0 ? read_stat(SystemRoot(), pid) : std::nullopt) children.emplace(stat->parent, pid);
-  }
-  std::vector<pid_t> found{getpid()};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
-  return found;
-}
-
 // A signal to the group reaches even those that fork faster than /proc is read. Orphans become our children.
 void kill_descendants(pid_t launcher) {
   kill(-launcher, SIGKILL);
   do {
-    for (const pid_t pid : descendants()) kill(pid, SIGKILL);
+    for (const pid_t pid : scan_descendants(SystemRoot(), getpid())) kill(pid, SIGKILL);
     poll(nullptr, 0, 2);
     errno = 0;
     while (waitpid(-1, nullptr, WNOHANG) > 0) {

@@ -1,30 +1,21 @@
 #include "monitor/channel.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
 
 #include "base/error.h"
+#include "base/shared_memory.h"
 
 namespace laptime {
 namespace {
 
 static_assert(std::atomic<std::int64_t>::is_always_lock_free);
 
-ChannelPage* map_page(const FileDescriptor& file) {
-  void* page = mmap(nullptr, sizeof(ChannelPage), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  return page != MAP_FAILED ? static_cast<ChannelPage*>(page) : nullptr;
-}
+constexpr const char* kChannelName = "laptime";
 
-// The owner may be gone and its pid used again, so this looks before it opens.
-FileDescriptor open_shared_file(const std::string& link) {
-  std::error_code error;
-  if (!std::filesystem::read_symlink(link, error).string().starts_with("/memfd:laptime ")) return {};
-  return FileDescriptor::open(link, O_RDWR);
+ChannelPage* map_page(const FileDescriptor& file) {
+  return static_cast<ChannelPage*>(map_shared_memory(file, sizeof(ChannelPage)));
 }
 
 }  // namespace
@@ -67,8 +58,8 @@ LapProcess* ChannelPage::claim(pid_t pid) {
 }
 
 std::shared_ptr<Channel> Channel::create(const std::string& recording) {
-  FileDescriptor file(memfd_create("laptime", MFD_CLOEXEC));
-  ChannelPage* page = file && ftruncate(file.get(), sizeof(ChannelPage)) == 0 ? map_page(file) : nullptr;
+  FileDescriptor file = create_shared_memory(kChannelName, sizeof(ChannelPage));
+  ChannelPage* page = map_page(file);
   if (page == nullptr) {
     throw Error(Error::Kind::kSystem, "cannot share memory with the monitor (" + describe_errno(errno) + ")");
   }
@@ -77,13 +68,11 @@ std::shared_ptr<Channel> Channel::create(const std::string& recording) {
   std::shared_ptr<Channel> channel(new Channel(page));
   channel->file_ = GuardedDescriptor(std::move(file));
   // For a forked child that has closed its descriptors.
-  channel->link_ = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(channel->descriptor());
+  channel->link_ = link_to(channel->descriptor());
   return channel;
 }
 
 std::shared_ptr<Channel> Channel::attach(FileDescriptor file, bool keep_file) {
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0 || std::cmp_less(status.st_size, sizeof(ChannelPage))) return nullptr;
   ChannelPage* page = map_page(file);
   if (page == nullptr) return nullptr;
   std::shared_ptr<Channel> channel(new Channel(page));
@@ -92,7 +81,7 @@ std::shared_ptr<Channel> Channel::attach(FileDescriptor file, bool keep_file) {
 }
 
 std::shared_ptr<Channel> Channel::open(const std::string& link, bool keep_file) {
-  auto channel = attach(open_shared_file(link), keep_file);
+  auto channel = attach(open_shared_memory(link, kChannelName), keep_file);
   if (channel) channel->link_ = link;
   return channel;
 }
@@ -101,7 +90,7 @@ std::unique_ptr<BufferPool> Channel::map_buffers() {
   constexpr off_t kOffset = 1 << 20;
   static_assert(sizeof(ChannelPage) <= kOffset);
   if (descriptor() >= 0) return std::make_unique<BufferPool>(page_->tracing, descriptor(), kOffset);
-  const auto file = open_shared_file(link_);
+  const auto file = open_shared_memory(link_, kChannelName);
   return std::make_unique<BufferPool>(page_->tracing, file.get(), kOffset);
 }
 

@@ -41,7 +41,7 @@ int monitor(const std::string& recording) {
     Monitor(recording, *channel, kMonitorSocket).run();
   } catch (const std::exception& error) {
     if (!channel->page().write_failure_told.exchange(true)) {
-      tell_owner(kMonitorSocket, std::string("sampling has stopped: ") + error.what());
+      tell_owner(kMonitorSocket, std::string(kSamplingStopped) + error.what());
     }
   }
   return 0;

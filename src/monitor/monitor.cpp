@@ -77,7 +77,8 @@ void Monitor::run() {
   if (guests_.abandoned()) remove_recording(recording_);
   page_->monitor_done = true;
   if (!writer_.failure()) return;
-  if (!page_->write_failure_told.exchange(true)) tell_owner(socket_, "sampling has stopped: " + *writer_.failure());
+  if (!page_->write_failure_told.exchange(true))
+    tell_owner(socket_, std::string(kSamplingStopped) + *writer_.failure());
 }
 
 // True if someone woke the monitor, or went away.

@@ -12,6 +12,7 @@ namespace laptime {
 inline constexpr int kMonitorSocket = 3;
 inline constexpr int kMonitorChannel = 4;
 inline constexpr int kWakeSignal = SIGURG;
+inline constexpr std::string_view kSamplingStopped = "sampling has stopped: ";  // and the cause
 // NVML takes seconds where no daemon keeps the driver loaded.
 inline constexpr Nanos kMonitorStartPatience = 5 * kSecond;
 

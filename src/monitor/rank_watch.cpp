@@ -36,7 +36,7 @@ RankWatch::Life* RankWatch::life_with(std::int64_t id) {
 
 bool RankWatch::update(Nanos now, const TreeSensor& tree) {
   std::erase_if(lives_, [this](const auto& entry) {
-    if (entry.second.ended) slots_[entry.second.slot] = {false, values_of(entry.second)};
+    if (entry.second.ended) vacate_slot(entry.second);
     return entry.second.ended;
   });
   const std::int64_t lives_before = last_id_;
@@ -58,6 +58,16 @@ bool RankWatch::update(Nanos now, const TreeSensor& tree) {
   }
   previous_look_ = now;
   return changed;
+}
+
+// The next life in it carries its totals on.
+void RankWatch::vacate_slot(const Life& life) {
+  Slot& slot = slots_[life.slot];
+  const Values last = values_of(life);
+  slot.taken = false;
+  for (std::size_t column = 0; column < last.size(); ++column) {
+    if (last[column] != kNull) slot.carried[column] = last[column];
+  }
 }
 
 void RankWatch::examine(const Process& process, Known& known, Nanos now) {

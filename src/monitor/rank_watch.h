@@ -10,6 +10,7 @@
 #include "monitor/channel.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
+#include "sensors/ending.h"
 #include "sensors/thread_state.h"
 #include "sensors/tree_sensor.h"
 
@@ -71,6 +72,7 @@ class RankWatch {
     std::int64_t round = 0;
   };
 
+  void vacate_slot(const Life& life);
   void examine(const Process& process, Known& known, Nanos now);
   bool is_supervisors_helper(const Process& process) const;
   // The engine and the worker's name.

@@ -58,6 +58,9 @@ void TrailKeeper::add(Nanos now, const Sample& sample) {
   find_columns(sample);
   // Between cells too, or a total that is seldom read would bring their growth into the next one.
   const Signals signals = read_signals(sample);
+  for (Sources* totals : {&cpu_, &cpu_energy_, &gpu_energy_, &gpu_busy_}) {
+    for (Source& total : *totals) total.read(sample);
+  }
   const Nanos cell_start = page_->cell_start;
   if (cell_start == 0 || cell_start > now) return;
   if (cell_start != trail_.since) trail_.restart(cell_start);

@@ -1,5 +1,5 @@
 laptime_part(predict
-  SOURCES data_sheets.cpp gpu.cpp operation.cpp predictor.cpp formula.cpp kernel_formula.cpp tiling.cpp features.cpp model.cpp
-          measurement.cpp fitting.cpp learning.cpp evaluation.cpp
-          lowered_log.cpp lowering.cpp workload.cpp recorded_work.cpp forecast.cpp
-  USES laptime_analysis laptime_forest laptime_ptx)
+  SOURCES data_sheets.cpp evaluation.cpp features.cpp fitting.cpp forecast.cpp formula.cpp gpu.cpp gpu_table.cpp
+          kernel_formula.cpp learning.cpp lowered_log.cpp lowering.cpp measurement.cpp model.cpp model_file.cpp
+          operation.cpp operation_table.cpp predictor.cpp recorded_work.cpp tiling.cpp workload.cpp
+  USES laptime_analysis laptime_forest laptime_formats laptime_ptx)

@@ -14,6 +14,7 @@ using Inputs = std::span<const Input>;
 using Lowered = std::optional<std::vector<Launches>>;
 
 struct Call {
+  std::string_view name;
   Inputs in;
   const Input& result;
 };
@@ -161,21 +162,20 @@ Lowered backward_convolution(const Call& call) {
                      in[10].numbers[0] + in[10].numbers[1]);
 }
 
-// Query, key and value are each [batch, heads, length, width]. Going backward, a gradient comes first.
-template <Kind kKind, std::size_t kCausal, std::size_t kQuery = kKind == Kind::kAttention ? 0 : 1>
+template <Kind kKind>
 Lowered attention(const Call& call) {
-  const Inputs in = call.in.subspan(kQuery);
-  const std::optional<DataType> type = float_type(in[0]);
-  if (!type || !in[0].is_tensor(4) || !in[1].is_tensor(4) || !in[2].is_tensor(4)) return std::nullopt;
-  const Input& causal = call.in[kCausal];
+  const std::optional<AttentionInputs> found = attention_inputs(call.name, call.in);
+  const std::optional<DataType> type = found ? float_type(*found->query) : std::nullopt;
+  if (!found || !type) return std::nullopt;
+  const auto& [query, key, value, is_causal] = *found;
   return just({.kind = kKind,
                .type = *type,
-               .b = in[0].from_end(4) * in[0].from_end(3),
-               .m = in[0].from_end(2),
-               .n = in[1].from_end(2),
-               .k = std::ceil((in[0].from_end(1) + in[2].from_end(1)) / 2),
-               .group = std::ceil(in[0].from_end(3) / std::max(in[1].from_end(3), 1.0)),
-               .causal = !causal.numbers.empty() && causal.at(0) != 0});
+               .b = query->from_end(4) * query->from_end(3),
+               .m = query->from_end(2),
+               .n = key->from_end(2),
+               .k = std::ceil((query->from_end(1) + value->from_end(1)) / 2),
+               .group = std::ceil(query->from_end(3) / std::max(key->from_end(3), 1.0)),
+               .causal = is_causal.value_or(false)});
 }
 
 // [time, batch, inputs], and the weights of the inputs and of the state. As cuDNN: one product for all inputs, and
@@ -205,14 +205,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {"_grouped_mm", grouped_product},
     {"convolution", forward_convolution},
     {"convolution_backward", backward_convolution},
-    {"_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu", attention<Kind::kAttention, 4>},
-    {"_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention", attention<Kind::kAttention, 6>},
-    {"_scaled_dot_product_flash_attention_for_cpu_backward", attention<Kind::kAttentionBackward, 7>},
-    {"_scaled_dot_product_flash_attention_backward _scaled_dot_product_efficient_attention_backward",
-     attention<Kind::kAttentionBackward, 11>},
-    {"_scaled_dot_product_cudnn_attention_backward", attention<Kind::kAttentionBackward, 14>},
-    {"fused_attention", attention<Kind::kAttention, 5>},
-    {"fused_attention_backward", attention<Kind::kAttentionBackward, 5, 0>},
+    {kAttentionForward, attention<Kind::kAttention>},
+    {kAttentionBackward, attention<Kind::kAttentionBackward>},
     {"mkldnn_rnn_layer", recurrent_layer<1>},
     {"mkldnn_rnn_layer_backward", recurrent_layer<2>},
 
@@ -303,7 +297,7 @@ std::optional<std::vector<Launches>> lower(std::string_view name, std::string_vi
   const std::optional<std::string_view> plain = plain_name(name);
   const auto* rule = std::ranges::find_if(kRules, [&](const Rule& one) { return plain && lists(one.names, *plain); });
   if (rule == kRules.end()) return std::nullopt;
-  Lowered lowered = rule->lower({parse_inputs(inputs), parse_inputs(result).front()});
+  Lowered lowered = rule->lower({plain.value_or(name), parse_inputs(inputs), parse_inputs(result).front()});
   if (!lowered) return lowered;
   // Tensors without elements launch nothing, and no tensor has the other sizes that a damaged trace may give.
   std::erase_if(*lowered, [](const Launches& one) {

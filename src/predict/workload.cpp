@@ -85,4 +85,18 @@ Workload WorkloadBuilder::finish(std::string_view shares_are_of, double steps, d
   return workload;
 }
 
+void WorkloadBuilder::add_or_leave_out(const Call& call) {
+  if (!add(call) && !is_bookkeeping(call.name)) add_unmodelled(call.name, call.count, call.weight);
+}
+
+Job job_of_model(WorkloadBuilder calls, std::string title, double peak_bytes, bool is_step) {
+  Job job{Job::Source::kModel, std::move(title), std::move(calls).finish("the operators' bytes", 1, 1)};
+  job.whole.peak_memory_bytes = peak_bytes;
+  if (is_step) {
+    job.step = job.whole;
+    job.steps = 1;
+  }
+  return job;
+}
+
 }  // namespace laptime::predict

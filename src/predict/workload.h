@@ -68,6 +68,7 @@ class WorkloadBuilder {
 
   // False if it has no rule; it is then not added.
   bool add(const Call& call);
+  void add_or_leave_out(const Call& call);
   void add_unmodelled(std::string_view name, double count, double weight);
   // Counts are divided by `per`. On a GPU, an optimizer updates all parameters together, once in each of `steps`.
   Workload finish(std::string_view shares_are_of, double steps, double per) &&;
@@ -78,5 +79,8 @@ class WorkloadBuilder {
   std::map<std::string, Unmodelled, std::less<>> unmodelled_;
   double weight_ = 0;
 };
+
+// Of one dry run, whose calls are weighed by their bytes.
+Job job_of_model(WorkloadBuilder calls, std::string title, double peak_bytes, bool is_step);
 
 }  // namespace laptime::predict

@@ -38,7 +38,6 @@ class Alarm {
   Alarm& operator=(const Alarm&) = delete;
   ~Alarm();
 
-  explicit operator bool() const { return event_ || timer_; }
   static bool sent(const siginfo_t& signal);
 
  private:

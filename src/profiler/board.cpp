@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
-#include "base/clock.h"
 #include "base/identity.h"
+#include "base/waiting.h"
 
 namespace laptime {
 
@@ -22,9 +21,7 @@ void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes, std:
 void ProfileBoard::end() {
   current = 0;
   const auto still_writes = [](pid_t pid) { return pid != 0 && process_exists(pid); };
-  const Nanos deadline = monotonic_now() + kSecond;
-  while (std::ranges::any_of(writers, still_writes) && monotonic_now() < deadline)
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  poll_until(kSecond, 2 * kMillisecond, [&] { return std::ranges::none_of(writers, still_writes); });
 }
 
 void ProfileBoard::enlist() {

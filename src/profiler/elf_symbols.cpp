@@ -1,15 +1,13 @@
 #include "profiler/elf_symbols.h"
 
 #include <elf.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 
-#include "base/file.h"
+#include "base/error.h"
+#include "base/mapped_file.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -17,31 +15,28 @@ namespace {
 
 constexpr std::size_t kLongestName = 2048;
 
-class MappedFile {
+// Empty if it can't be read.
+class ElfFile {
  public:
-  explicit MappedFile(const std::string& path) {
-    const auto file = FileDescriptor::open(path, O_RDONLY | O_NONBLOCK);
-    struct stat status{};
-    if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-    start_ = mmap(nullptr, static_cast<std::size_t>(status.st_size), PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (start_ != MAP_FAILED) size_ = static_cast<std::size_t>(status.st_size);
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (size_ > 0) munmap(start_, size_);
+  explicit ElfFile(const std::string& path) {
+    try {
+      bytes_ = file_.emplace(path).bytes();
+    } catch (const Error&) {
+      bytes_ = {};
+    }
   }
 
   // Empty unless all of them lie in the file.
   template <typename Entry>
   std::span<const Entry> array(std::uint64_t offset, std::uint64_t count) const {
-    if (offset > size_ || count > (size_ - offset) / sizeof(Entry) || offset % alignof(Entry) != 0) return {};
-    return {reinterpret_cast<const Entry*>(static_cast<const char*>(start_) + offset), count};
+    const std::size_t size = bytes_.size();
+    if (offset > size || count > (size - offset) / sizeof(Entry) || offset % alignof(Entry) != 0) return {};
+    return {reinterpret_cast<const Entry*>(bytes_.data() + offset), count};
   }
 
  private:
-  void* start_ = nullptr;
-  std::size_t size_ = 0;
+  std::optional<MappedFile> file_;
+  std::string_view bytes_;
 };
 
 std::string name_at(std::span<const char> names, std::size_t start) {
@@ -81,7 +76,7 @@ std::vector<Nearest> nearest_symbols(std::span<const Elf64_Sym> symbols, std::sp
 }  // namespace
 
 std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const std::uint64_t> offsets) {
-  const MappedFile file(path);
+  const ElfFile file(path);
   const auto header = file.array<Elf64_Ehdr>(0, 1);
   if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG "\2", SELFMAG + 1) != 0 || offsets.empty()) return {};
   const auto sections = file.array<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum);

@@ -22,7 +22,7 @@ constexpr Nanos kLongestPause = 40 * kMillisecond;
 constexpr int kLooksBeforeSlowing = 25;
 // So much is lost if the process is killed, as a pool's workers are. Between these, it goes by what a flush costs.
 constexpr Nanos kShortestFlushInterval = 50 * kMillisecond;
-constexpr Nanos kLongestFlushInterval = 4 * kSecond;
+constexpr Nanos kLongestFlushInterval = 800 * kMillisecond;
 constexpr int kTimePerFlushCost = 300;
 
 // Then the program can't close our descriptors, run out of its own, or hand ours to a child.

@@ -7,15 +7,15 @@
 
 #include <algorithm>
 
+#include "base/proc_stat.h"
 #include "base/text.h"
 
 namespace laptime {
 namespace {
 
 bool is_blocked(pid_t thread) {
-  const std::string stat = read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or("");
-  const std::size_t name_end = stat.rfind(") ");
-  return name_end != std::string::npos && stat[name_end + 2] != 'R';
+  const auto stat = parse_stat(read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or(""));
+  return stat && stat->state != 'R';
 }
 
 }  // namespace

@@ -22,8 +22,10 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
     const bool wraps =
         file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
     if (wraps) return Role::kScaffolding;
-    return file.ends_with("/_profiling.py") || file.find("/_frameworks/") != std::string_view::npos ? Role::kProfiler
-                                                                                                    : Role::kHarness;
+    return file.ends_with("/_profiling.py") || file.ends_with("/_mode.py") ||
+                   file.find("/_frameworks/") != std::string_view::npos
+               ? Role::kProfiler
+               : Role::kHarness;
   }
   if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
     return Role::kScaffolding;

@@ -12,6 +12,8 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "base/numbers.h"
+
 namespace laptime::torch {
 namespace {
 
@@ -78,7 +80,7 @@ class ThreadRecorder {
     if (!counters) return {};
     counters->read(now_);
     counters->evaluate(start, now_, counts_);
-    const auto stored = [](std::optional<double> value) { return value ? std::llround(*value) : kNull; };
+    const auto stored = [](std::optional<double> value) { return to_whole(value).value_or(kNull); };
     for (std::size_t index = 0; SpanCount& row : rows_) {
       const Amount& amount = counts_.counts[index++].total;
       row = {span.start, stored(amount.count), stored(amount.per), row.name, 0, amount.is_estimate};

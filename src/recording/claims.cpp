@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <thread>
 
+#include "base/waiting.h"
 #include "recording/folder.h"
 
 namespace laptime {
@@ -70,13 +70,12 @@ FileDescriptor make_claim(const std::string& recording, std::string_view name) {
 }
 
 std::optional<std::string> read_claim(const std::string& recording, std::string_view name, Nanos patience) {
-  const Nanos deadline = monotonic_now() + patience;
-  while (auto text = read_text(claim_path(recording, name))) {
-    if (text->ends_with('\n')) return text->substr(0, text->size() - 1);
-    if (monotonic_now() > deadline) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return std::nullopt;
+  std::optional<std::string> text;
+  const bool is_settled = poll_until(patience, 2 * kMillisecond, [&] {
+    text = read_text(claim_path(recording, name));
+    return !text || text->ends_with('\n');
+  });
+  return is_settled && text ? std::optional(text->substr(0, text->size() - 1)) : std::nullopt;
 }
 
 JobFolder take_seat(const std::optional<std::string>& path, std::string_view title, const Seat& seat) {

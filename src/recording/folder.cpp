@@ -68,6 +68,18 @@ std::string create_default_recording(std::string_view title) {
                           IfTaken::kNumber);
 }
 
+std::string fill_new_recording(const std::optional<std::string>& path, std::string_view title,
+                               const std::function<void(const std::string& folder)>& fill) {
+  std::string folder = path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title);
+  try {
+    fill(folder);
+  } catch (const std::exception&) {
+    remove_recording(folder);
+    throw;
+  }
+  return folder;
+}
+
 void remove_recording(const std::string& recording) {
   for (const std::string& name : list_folder(recording)) {
     const bool ours = name.ends_with(kDataSuffix) || name.ends_with(kFailureSuffix) || name.ends_with(kClaimSuffix) ||

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +31,10 @@ enum class IfTaken : std::uint8_t { kRefuse, kNumber };
 std::string create_recording(const std::string& path, IfTaken if_taken);
 // The same in the default folder, named after `title` and the time.
 std::string create_default_recording(std::string_view title);
+
+// At `path`, or else in the default folder. Returns the folder; if `fill` throws, nothing is left of it.
+std::string fill_new_recording(const std::optional<std::string>& path, std::string_view title,
+                               const std::function<void(const std::string& folder)>& fill);
 
 // Makes the folders above it.
 std::string absolute_recording_path(const std::string& path);

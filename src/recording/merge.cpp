@@ -67,8 +67,7 @@ std::string merge_recordings(const std::vector<std::string>& recordings, const s
       if (stream->size() > source.size) source = {fs::path(part) / stream->name(), stream->size()};
     }
   }
-  const std::string folder = path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording("merged");
-  try {
+  return fill_new_recording(path, "merged", [&](const std::string& folder) {
     for (const auto& [key, source] : sources) {
       fs::path target = fs::path(folder) / source.path.filename();
       for (int number = 2; path_exists(target); ++number)
@@ -77,11 +76,7 @@ std::string merge_recordings(const std::vector<std::string>& recordings, const s
       if (const std::string failure = source.path.string().append(kFailureSuffix); path_exists(failure))
         copy_private(failure, target.string().append(kFailureSuffix));
     }
-  } catch (const std::exception&) {
-    remove_recording(folder);
-    throw;
-  }
-  return folder;
+  });
 }
 
 }  // namespace laptime

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "base/numbers.h"
 #include "recording/rows.h"
 #include "recording/tables.h"
 
@@ -192,9 +193,7 @@ void add_device_work(Writer& writer, const DeviceWork& work) {
 }
 
 void add_work_counter(Writer& writer, Nanos now, const WorkCounter& counter) {
-  const double stored = counter.value * kThousandths;
-  writer.add_row(tables::work_counters(), now,
-                 {counter.link, counter.name, std::abs(stored) < 9e18 ? std::llround(stored) : kNull});
+  writer.add_row(tables::work_counters(), now, {counter.link, counter.name, to_whole(counter.value, kThousandths)});
 }
 
 void write_device_work(const OperatorLog& log, std::span<const TextId> ids, Writer& writer, Nanos now) {

@@ -1,12 +1,8 @@
 #include "recording/stream.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <set>
 
 #include "base/error.h"
@@ -75,11 +71,8 @@ void count(Losses& lost, const char* what, std::int64_t amount) {
 
 }  // namespace
 
-void Stream::Unmap::operator()(char* start) const { munmap(start, size); }
-
-Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.rfind('/') + 1)) {
-  map_file(path);
-  const std::string_view file(bytes_.get(), bytes_.get_deleter().size);
+Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.rfind('/') + 1)), file_(path) {
+  const std::string_view file = file_.bytes();
   const auto version = file_version(file);
   if (version > kFormatVersion) {
     throw Error(
@@ -107,26 +100,6 @@ Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.r
   for (auto& [table, blocks] : tables_) {
     if (!std::ranges::is_sorted(blocks, {}, &Block::data)) std::ranges::sort(blocks, {}, &Block::data);
   }
-}
-
-void Stream::release_pages() const {
-  if (bytes_) madvise(bytes_.get(), bytes_.get_deleter().size, MADV_DONTNEED);
-}
-
-void Stream::map_file(const std::string& path) {
-  const auto unreadable = [&](const std::string& cause) {
-    return Error(Error::Kind::kSystem, fmt::format("cannot read {} ({})", path, cause));
-  };
-  const FileDescriptor file = FileDescriptor::open(path, O_RDONLY | O_NONBLOCK);
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) throw unreadable(describe_errno(errno));
-  if (!S_ISREG(status.st_mode)) throw unreadable("not a regular file");
-  modified_ = status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec;
-  if (status.st_size == 0) return;
-  const auto size = static_cast<std::size_t>(status.st_size);
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) throw unreadable(describe_errno(errno));
-  bytes_ = {static_cast<char*>(start), Unmap{size}};
 }
 
 bool Stream::define(std::string_view payload) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/mapped_file.h"
 #include "recording/block.h"
 
 namespace laptime {
@@ -30,34 +31,26 @@ class Stream {
   bool has_column(std::string_view table, std::string_view column) const;
 
   const std::string& name() const { return name_; }
-  std::int64_t size() const { return static_cast<std::int64_t>(bytes_.get_deleter().size); }
+  std::int64_t size() const { return std::ssize(file_.bytes()); }
   std::int64_t cut_bytes() const { return cut_bytes_; }
-  Nanos modified() const { return modified_; }
+  Nanos modified() const { return file_.modified(); }
   // The time of the last row, on the writer's clock.
   Nanos latest() const;
   bool closed() const;
   // Rows may be missing for another reason than the writer's death.
   bool has_gaps() const { return has_gaps_; }
 
-  // The file's pages stop counting as this process's memory, until they are read again.
-  void release_pages() const;
+  void release_pages() const { file_.release_pages(); }
   // For a process that turns out to have only launched the real ranks.
   void forget_rank() { writer_.rank.reset(); }
 
  private:
-  struct Unmap {
-    std::size_t size;
-    void operator()(char* start) const;
-  };
-
-  void map_file(const std::string& path);
   bool define(std::string_view payload);
   // Returns how many of the blocks can't be read.
   std::int64_t adopt(std::uint64_t schema_id, std::vector<Block> blocks);
 
   std::string name_;
-  std::unique_ptr<char, Unmap> bytes_{nullptr, Unmap{0}};
-  Nanos modified_ = 0;
+  MappedFile file_;
   std::int64_t cut_bytes_ = 0;
   bool has_gaps_ = false;
   WriterInfo writer_;

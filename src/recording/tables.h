@@ -72,12 +72,16 @@ inline constexpr std::string_view kCommand = "command";
 inline constexpr std::string_view kTotal = "total";  // spans a recording that has no command
 }  // namespace lap_kind
 
+inline constexpr std::string_view kLostName = "(name lost)";  // of what a damaged recording defines no more
+
 namespace lap_status {
 inline constexpr std::string_view kOk = "ok";
 inline constexpr std::string_view kError = "error";
 inline constexpr std::string_view kInterrupted = "interrupted";
 inline constexpr std::string_view kDied = "died";
 inline constexpr std::string_view kRunning = "running";
+
+inline bool is_failure(std::optional<std::string_view> status) { return status == kDied || status == kError; }
 }  // namespace lap_status
 
 }  // namespace laptime

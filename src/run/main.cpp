@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "run/supervisor.h"
+#include "run/words.h"
 
 int main(int count, char** values) {
   using namespace laptime;

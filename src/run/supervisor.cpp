@@ -17,14 +17,13 @@
 #include "laps/recorder.h"
 #include "recording/tables.h"
 #include "run/signal_relay.h"
+#include "run/words.h"
 #include "tracer/options.h"
-#include "views/job_text.h"
-#include "views/report_text.h"
 
 namespace laptime {
 namespace {
 
-struct Ending {
+struct Exit {
   int status = 0;
   bool had_children = false;
   std::int64_t peak_bytes = 0;
@@ -52,7 +51,7 @@ void say_messages() {
 }
 
 // Reaps the orphans that have ended too. The target is looked at first, while its entry in /proc still exists.
-std::optional<Ending> reap(pid_t target, bool& reaped_orphans) {
+std::optional<Exit> reap(pid_t target, bool& reaped_orphans) {
   siginfo_t ended{};
   while (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0) {
     const auto stat = read_stat(SystemRoot(), ended.si_pid);
@@ -60,14 +59,14 @@ std::optional<Ending> reap(pid_t target, bool& reaped_orphans) {
     rusage usage{};
     wait4(ended.si_pid, &status, 0, &usage);
     if (ended.si_pid == target)
-      return Ending{status, reaped_orphans || !stat || stat->children_faults > 0, usage.ru_maxrss * 1024};
+      return Exit{status, reaped_orphans || !stat || stat->children_faults > 0, usage.ru_maxrss * 1024};
     reaped_orphans = true;
     ended.si_pid = 0;
   }
   return std::nullopt;
 }
 
-Ending wait_for(pid_t target, SignalRelay& relay, Session& session) {
+Exit wait_for(pid_t target, SignalRelay& relay, Session& session) {
   bool reaped_orphans = false;
   while (true) {
     std::array<pollfd, 2> sources{
@@ -88,7 +87,7 @@ std::string_view lap_status_of(int status) {
   return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
 }
 
-std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, const Ending& ending) {
+std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, const Exit& ending) {
   const int status = ending.status;
   const Attendee* attendee = session.attendee();
   const Peak peak{std::max(ending.peak_bytes, attendee != nullptr ? attendee->largest_reset_peak.load() : 0),
@@ -101,32 +100,6 @@ std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, con
   Recorder::instance().stop(path, lap_status::kOk);
   say_messages();
   return ended;
-}
-
-// The others may still be running, and reading all their files would keep the job's nodes waiting.
-void say_own_part(const Seat& seat, const Recorder::Ended& ended, const std::string& path) {
-  Measures measures;
-  measures.set(Measure::kWall, to_seconds(ended.wall));
-  measures.set(Measure::kCpu, to_seconds(ended.cpu));
-  measures.set(Measure::kPeakMemory, ended.peak.bytes, ended.peak.is_estimate);
-  say(fmt::format("{}: {}; see `laptime report {}` for the whole job", seat.rank ? "rank 0" : "this node",
-                  describe_cost(measures), shell_quoted(path)));
-}
-
-void say_summary(const std::string& path) {
-  try {
-    const Recording recording(path);
-    const Summary summary = summarize(recording);
-    // A fault has had its one message.
-    if (summary.lost.contains("write_failures")) return;
-    if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
-    for (const std::string& alert : job_alerts(summary)) say(alert);
-    const std::string job = describe_job(summary);
-    say(fmt::format("{}{}{}; see `laptime report {}`", job, job.empty() ? "" : ", ", describe_cost(summary.total),
-                    shell_quoted(path)));
-  } catch (const std::exception& error) {
-    say(error.what());
-  }
 }
 
 // Each Python process of the command joins the trace as it starts. Null if there can be none.
@@ -155,8 +128,6 @@ std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string&
 }
 
 }  // namespace
-
-void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("laptime: {}\n", printable(message))); }
 
 void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
                const Modes& modes) {
@@ -200,7 +171,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   if (target < 0) throw Error(Error::Kind::kSystem, fmt::format("cannot start a process ({})", describe_errno(errno)));
   if (Attendee* attendee = session.attendee()) attendee->target = target;
 
-  const Ending ending = wait_for(target, relay, session);
+  const Exit ending = wait_for(target, relay, session);
   if (profiled && !session.has_company()) profiled->page().profiling.end();
   const auto ended = finish_recording(session, lap, ending);
   if (!speaks) end_like(ending.status);

@@ -17,7 +17,4 @@ struct Modes {
 [[noreturn]] void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
                             const Modes& modes);
 
-// One line on stderr.
-void say(const std::string& message);
-
 }  // namespace laptime

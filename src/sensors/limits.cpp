@@ -1,10 +1,11 @@
 #include "sensors/limits.h"
 
-#include <sched.h>
 #include <sys/sysinfo.h>
 
+#include <algorithm>
 #include <vector>
 
+#include "base/cpus.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,20 +16,8 @@ namespace {
 
 constexpr std::int64_t kMilli = 1000;
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 31;
-constexpr std::size_t kCpuSets = 16;  // 16,384 CPUs
-constexpr std::size_t kCpuSetsBytes = kCpuSets * sizeof(cpu_set_t);
 
-// For a list such as "0-5,8".
-Reading count_cpus(std::string_view list) {
-  std::int64_t count = 0;
-  for (std::string_view range : split(list, ',')) {
-    const auto first = parse_integer(take_until(range, '-'));
-    const auto last = range.empty() ? first : parse_integer(range);
-    if (!first || !last || *last < *first || *last > kLargestCount) return std::nullopt;
-    count += *last - *first + 1;
-  }
-  return count;
-}
+Reading count_of_cpus(const std::vector<int>& cpus) { return cpus.empty() ? Reading() : std::ssize(cpus); }
 
 Reading quota_millicpus(const std::string& folder, int version) {
   const std::string line = version == 2 ? read_line(folder + "/cpu.max").value_or("")
@@ -45,7 +34,7 @@ void apply_cgroups(const SystemRoot& root, Limits& limits) {
   const CgroupChain cpuset = find_cgroups(root, "cpuset");
   for (const std::string& folder : cpuset.folders) {
     const auto list = read_line(folder + (cpuset.version == 2 ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus"));
-    limits.millicpus.tighten(times(count_cpus(list.value_or("")), kMilli), "cgroup cpuset");
+    limits.millicpus.tighten(times(count_of_cpus(parse_cpu_list(list.value_or(""))), kMilli), "cgroup cpuset");
   }
 
   Limit quota;
@@ -97,26 +86,20 @@ bool Limit::tighten(Reading candidate, std::string_view candidate_source) {
   return true;
 }
 
-Reading affinity_cpus() {
-  std::vector<cpu_set_t> sets(kCpuSets);
-  return sched_getaffinity(0, kCpuSetsBytes, sets.data()) == 0 ? Reading(CPU_COUNT_S(kCpuSetsBytes, sets.data()))
-                                                               : std::nullopt;
-}
+Reading affinity_cpus() { return count_of_cpus(affinity_of()); }
 
 void widen_affinity_by(pid_t pid) {
-  std::vector<cpu_set_t> ours(kCpuSets);
-  std::vector<cpu_set_t> theirs(kCpuSets);
-  if (sched_getaffinity(0, kCpuSetsBytes, ours.data()) != 0 ||
-      sched_getaffinity(pid, kCpuSetsBytes, theirs.data()) != 0)
-    return;
-  CPU_OR_S(kCpuSetsBytes, ours.data(), ours.data(), theirs.data());
-  sched_setaffinity(0, kCpuSetsBytes, ours.data());
+  std::vector<int> cpus = affinity_of();
+  if (cpus.empty()) return;
+  std::ranges::copy(affinity_of(pid), std::back_inserter(cpus));
+  set_affinity(cpus);
 }
 
 Limits find_limits(const SystemRoot& root, Reading affinity, bool of_all_tasks) {
   Limits limits;
-  limits.millicpus.tighten(times(count_cpus(read_line(root.sys("devices/system/cpu/online")).value_or("")), kMilli),
-                           "host");
+  limits.millicpus.tighten(
+      times(count_of_cpus(parse_cpu_list(read_line(root.sys("devices/system/cpu/online")).value_or(""))), kMilli),
+      "host");
   limits.memory_bytes.tighten(host_memory(root), "host");
   apply_cgroups(root, limits);
   limits.millicpus.tighten(times(affinity, kMilli), "affinity");

@@ -1,10 +1,9 @@
 #include "sensors/process_group.h"
 
 #include <algorithm>
-#include <iterator>
 #include <unordered_set>
 
-#include "base/text.h"
+#include "base/identity.h"
 
 namespace laptime {
 
@@ -17,6 +16,8 @@ void ProcessGroup::add(pid_t pid) {
 // other order would count it twice.
 bool ProcessGroup::refresh(bool thorough, const Discover& discover) {
   thorough |= std::exchange(parents_changed_, false);
+  // Their numbers may be used again.
+  if (thorough) std::erase_if(expelled_, [](pid_t pid) { return !process_exists(pid); });
   std::set<pid_t> vanished;
   for (Process& member : members_) {
     const Process::Activity activity = member.poll();
@@ -106,22 +107,6 @@ std::optional<Nanos> ProcessGroup::run_queue_wait() {
     if (member.waits_known()) run_queue_wait_ = run_queue_wait_.value_or(0) + member.take_run_queue_wait();
   }
   return run_queue_wait_;
-}
-
-std::vector<pid_t> NewProcesses::scan(const SystemRoot& root) {
-  // The last word is the latest pid.
-  const std::string load = read_line(root.proc("loadavg")).value_or("");
-  const std::string latest = load.substr(load.rfind(' ') + 1);
-  if (std::exchange(latest_pid_, latest) == latest && !latest.empty()) return {};
-  std::vector<pid_t> present;
-  for (const std::string& name : list_folder(root.proc())) {
-    if (const auto pid = parse_integer(name)) present.push_back(static_cast<pid_t>(*pid));
-  }
-  std::ranges::sort(present);
-  std::vector<pid_t> appeared;
-  std::ranges::set_difference(present, known_, std::back_inserter(appeared));
-  known_ = std::move(present);
-  return appeared;
 }
 
 }  // namespace laptime

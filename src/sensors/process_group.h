@@ -24,7 +24,7 @@ class ProcessGroup {
   // Idle members are read again only if `thorough`. False if a member vanished, which may leave the total short
   // until the next refresh.
   bool refresh(bool thorough, const Discover& discover = {});
-  // Takes a member out as though it had never been one, and for good.
+  // Takes a member out as though it had never been one, for as long as it lives.
   void expel(pid_t pid);
 
   std::list<Process>& members() { return members_; }
@@ -55,17 +55,6 @@ class ProcessGroup {
   std::map<pid_t, Usage> bequests_;  // what each heir should have inherited by the next refresh
   std::optional<Nanos> run_queue_wait_;
   bool parents_changed_ = false;
-};
-
-// Tells which processes have appeared on the machine.
-class NewProcesses {
- public:
-  // Ascending. The first call gives all.
-  std::vector<pid_t> scan(const SystemRoot& root);
-
- private:
-  std::vector<pid_t> known_;
-  std::string latest_pid_;
 };
 
 }  // namespace laptime

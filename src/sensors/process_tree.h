@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "sensors/new_processes.h"
 #include "sensors/process_group.h"
 
 namespace laptime {

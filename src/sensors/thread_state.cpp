@@ -1,10 +1,5 @@
 #include "sensors/thread_state.h"
 
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <array>
 #include <utility>
 
 #include "base/text.h"
@@ -13,16 +8,6 @@ namespace laptime {
 namespace {
 
 constexpr Nanos kLongestNap = kMillisecond;
-
-// From the kernel's include/uapi/linux/pidfd.h.
-struct PidfdInfo {
-  std::uint64_t mask = 0;
-  std::uint64_t cgroup = 0;
-  std::array<std::uint32_t, 11> ids{};
-  std::int32_t exit_code = 0;
-};
-constexpr std::uint64_t kInfoExit = 1 << 3;
-constexpr auto kGetInfo = _IOWR(0xFF, 11, PidfdInfo);
 
 }  // namespace
 
@@ -43,23 +28,6 @@ MainThread::Look MainThread::look(Nanos now) {
   if (place == "0") return {ran, State::kRunning};
   const bool naps = holds_any(place, {"nanosleep"}) && now - *before - ran < woken * kLongestNap;
   return {ran, holds_any(place, {"futex"}) || naps ? State::kWaiting : State::kBlocked};
-}
-
-Ending::Ending(const SystemRoot& root, pid_t pid)
-    : stat_path_(root.proc(pid, "stat")), handle_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
-
-std::optional<int> Ending::status() const {
-  constexpr int kFieldsBetweenStateAndExitCode = 48;
-  const std::string stat = read_text(stat_path_).value_or("");
-  std::string_view fields = std::string_view(stat).substr(stat.rfind(')') + 1);
-  // While it is being reaped, in state X, the handle may not know yet.
-  if (const std::string_view state = take_word(fields); state == "Z" || state == "X") {
-    skip_words(fields, kFieldsBetweenStateAndExitCode);
-    if (const auto code = take_integer(fields)) return static_cast<int>(*code);
-  }
-  PidfdInfo info{.mask = kInfoExit};
-  if (ioctl(handle_.get(), kGetInfo, &info) == 0 && (info.mask & kInfoExit) != 0) return info.exit_code;
-  return std::nullopt;
 }
 
 }  // namespace laptime

@@ -38,19 +38,4 @@ class MainThread {
   std::int64_t slices_ = 0;
 };
 
-// Tells how a process that is not our child has ended.
-class Ending {
- public:
-  Ending(const SystemRoot& root, pid_t pid);
-
-  // Readable once it has; -1 before Linux 5.3.
-  int descriptor() const { return handle_.get(); }
-  // As from wait(). Before Linux 6.15, it is known only until the parent has asked.
-  std::optional<int> status() const;
-
- private:
-  std::string stat_path_;
-  FileDescriptor handle_;
-};
-
 }  // namespace laptime

@@ -31,10 +31,10 @@ void TreeSensor::adopt(pid_t pid, bool counts) {
   const Usage before = group().usage();
   tree_.adopt(pid);
   tree_.refresh_exactly();
-  before_adoption_ += larger_of_each(group().usage() - before, {});
+  uncounted_ += larger_of_each(group().usage() - before, {});
   has_adopted_ = true;
   if (const Process* process = group().find(pid); process != nullptr && !counts)
-    before_adoption_.cpu -= reapers_cpu_[pid] = process->own_cpu();
+    uncounted_.cpu -= reapers_cpu_[pid] = process->own_cpu();
 }
 
 void TreeSensor::describe(Inventory& inventory) {
@@ -82,15 +82,19 @@ void TreeSensor::read(Nanos now, Sample& sample) {
   if (thorough) next_thorough_ = now + kThoroughPeriod;
   tree_.refresh(thorough);
 
-  Usage usage = group().usage() - options_.own_traffic() - before_adoption_;
+  Usage usage = group().usage() - options_.own_traffic() - uncounted_;
   counted_ = group().all();
   for (auto& [pid, cpu] : reapers_cpu_) {
     if (const Process* reaper = group().find(pid)) {
       cpu = reaper->own_cpu();
       std::erase(counted_, reaper);
+    } else {
+      uncounted_.cpu += cpu;
     }
     usage.cpu -= cpu;
   }
+  // Their numbers may be used again.
+  std::erase_if(reapers_cpu_, [this](const auto& entry) { return group().find(entry.first) == nullptr; });
   columns_.set_usage(sample, usage, io_known_);
 
   memory_.update(group(), [this] { return keyed_kibibytes(meminfo_.read().value_or(""), "AnonPages:"); });

@@ -53,7 +53,7 @@ class TreeSensor : public Sensor {
   std::vector<const Process*> counted_;
   Footprint footprint_;
   std::map<pid_t, Nanos> reapers_cpu_;
-  Usage before_adoption_;
+  Usage uncounted_;  // from before an adoption, and of reapers that have ended
   Nanos next_thorough_ = 0;
   Nanos next_thread_visit_ = 0;
   bool has_adopted_ = false;

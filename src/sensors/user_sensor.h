@@ -7,6 +7,7 @@
 #include "base/cpu_budget.h"
 #include "sensors/group_columns.h"
 #include "sensors/inventory.h"
+#include "sensors/new_processes.h"
 
 namespace laptime {
 

@@ -1,10 +1,7 @@
 #include "tracer/board.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "base/error.h"
+#include "base/waiting.h"
 #include "tracer/options.h"
 
 namespace laptime {
@@ -31,15 +28,10 @@ std::optional<Ticks> TraceBoard::end_of(TraceNumber trace) const {
   return remembered ? recent_ends[static_cast<std::size_t>(trace) % recent_ends.size()].load() : 0;
 }
 
-// std::atomic's own waiting does not work between processes.
-void TraceBoard::ring() {
-  ++bell;
-  syscall(SYS_futex, &bell, FUTEX_WAKE, 1, nullptr, nullptr, 0);
-}
+void TraceBoard::ring() { ring_bell(bell); }
 
 void TraceBoard::wait_for_ring(std::uint32_t rings_seen, std::optional<Nanos> patience) {
-  const timespec timeout = to_timespec(patience.value_or(0));
-  syscall(SYS_futex, &bell, FUTEX_WAIT, rings_seen, patience ? &timeout : nullptr, nullptr, 0);
+  wait_for_bell(bell, rings_seen, patience);
 }
 
 }  // namespace laptime

@@ -111,7 +111,7 @@ Section sizes_section(const Group& points) {
 std::string interval_text(const Json& point) {
   const std::optional<double> high = number_at(point, "samples_per_s_high");
   const double mean = number_at(point, "samples_per_s").value_or(0);
-  return high && mean > 0 ? "±" + format_percent(*high / mean - 1) : format_percent({});
+  return high && mean > 0 ? "±" + format_percent(*high / mean - 1) : kDash;
 }
 
 Section models_section(const Json& result) {

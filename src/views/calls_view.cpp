@@ -21,7 +21,7 @@ constexpr std::size_t kMostRowsPerOrder = 100;
 constexpr std::size_t kMostCodeLines = 12;
 constexpr std::size_t kLongestText = 160;
 
-std::string short_text(std::string_view text) { return printable(truncate_utf8(text, kLongestText)); }
+std::string short_text(std::string_view text) { return clipped(text, kLongestText); }
 
 std::string place_of(const Function& function) {
   if (!function.file) return short_text(function.module.value_or(""));

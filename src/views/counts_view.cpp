@@ -8,9 +8,9 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/core_use.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "counters/counts.h"
 #include "views/lap_rows.h"
 
 namespace laptime {
@@ -22,22 +22,14 @@ constexpr std::size_t kCountRowsShown = 16;
 constexpr std::size_t kMostCountersShown = 64;
 constexpr std::size_t kLongestCountedName = 100;
 
-bool is_whole(const Amount& amount) {
-  const double count = amount.count.value_or(0);
-  return !amount.per && std::round(count) == count && std::abs(count) < 9e18;
-}
+bool is_whole_count(const Amount& amount) { return !amount.per && is_whole(amount.count.value_or(0)); }
 
 std::string amount_text(const Amount& amount) {
   const auto value = amount.value();
-  if (!value) return format_seconds(std::nullopt);
-  const bool has_decimals = !is_whole(amount) && (std::abs(*value) < 1000 || std::abs(*value) > 9e18);
+  if (!value) return kDash;
+  const bool has_decimals = !is_whole_count(amount) && (std::abs(*value) < 1000 || !to_whole(value));
   return (amount.is_estimate ? "~" : "") +
          (has_decimals ? fmt::format("{:.3g}", *value) : format_count(std::llround(*value)));
-}
-
-std::string core_share_text(const CoreUse& type, std::span<const CoreUse> all) {
-  const auto share = share_of_time(type, all);
-  return share ? fmt::format("{:.0f}%", 100 * *share) : format_seconds(std::nullopt);
 }
 
 void add_once(std::vector<std::string>& lines, const std::string& line) {
@@ -91,7 +83,7 @@ void add_lap_rows(const std::string& label, const Measures& measures, std::span<
   const std::string indent(label.find_first_not_of(' ') + 2, ' ');
   for (std::size_t type = 0; type < counts.cores.size(); ++type) {
     add_row(fmt::format("{}on {} cores, {} of the time", indent, printable(counts.cores[type].name),
-                        core_share_text(counts.cores[type], counts.cores)),
+                        format_percent(share_of_time(counts.cores[type], counts.cores))),
             [&](const Count& count) { return type < count.by_core_type.size() ? count.by_core_type[type] : Amount{}; });
   }
   explain(counts, text);
@@ -113,19 +105,20 @@ void add_largest(std::vector<std::pair<std::string, const CountTallies*>> rows, 
     return (plain != counts.end() ? *plain : counts.front()).count.value_or(0);
   });
   for (const auto& [label, tallies] : rows | std::views::take(kCountRowsShown)) {
-    std::vector<std::string>& row = text.rows.emplace_back(1, printable(truncate_utf8(label, kLongestCountedName)));
+    std::vector<std::string>& row = text.rows.emplace_back(1, clipped(label, kLongestCountedName));
     for (const CountTally& tally : *tallies) row.push_back(amount_text(tally.amount()));
     row.resize(text.columns.size());
   }
-  text.note_left_out(rows.size(), kCountRowsShown);
+  text.note_left_out(rows.size() - text.rows.size());
 }
 
 // The derived figures where there are any, since a file may have hundreds of others.
 ReportText kernels_text(const ModelSummary& model) {
   std::vector<std::pair<const KernelUse*, GpuFigures>> kernels;
   std::set<std::string> names;
+  std::size_t counted = 0;
   for (const KernelUse& kernel : model.kernels) {
-    if (kernel.counters.empty() || kernels.size() == kCountRowsShown) continue;
+    if (kernel.counters.empty() || ++counted > kCountRowsShown) continue;
     for (const auto& [name, value] : kernels.emplace_back(&kernel, kernel.figures()).second) names.insert(name);
   }
   const std::size_t all = names.size();
@@ -134,8 +127,8 @@ ReportText kernels_text(const ModelSummary& model) {
   while (names.size() > 2 * kColumnsShown) names.erase(std::prev(names.end()));
   ReportText text = with_columns("Counters for each launch of a kernel", {"kernel", "calls"}, names);
   for (const auto& [kernel, figures] : kernels) {
-    std::vector<std::string>& row = text.rows.emplace_back(
-        std::vector{printable(truncate_utf8(kernel->name, kLongestCountedName)), format_count(kernel->calls)});
+    std::vector<std::string>& row =
+        text.rows.emplace_back(std::vector{clipped(kernel->name, kLongestCountedName), format_count(kernel->calls)});
     for (const std::string& name : names) {
       const auto found = figures.find(name);
       const double calls = adds_up(name) ? static_cast<double>(kernel->calls) : 1;
@@ -143,14 +136,15 @@ ReportText kernels_text(const ModelSummary& model) {
           amount_text(found != figures.end() ? Amount{found->second / calls, {}, kernel->took_turns()} : Amount{}));
     }
   }
-  if (all > names.size()) text.footnotes.push_back(fmt::format("--json has {} more counters.", all - names.size()));
+  text.note_left_out(counted - kernels.size());
+  text.note_left_out(all - names.size(), "more counters");
   return text;
 }
 
 }  // namespace
 
 Json amount_json(const Amount& amount) {
-  return is_whole(amount) ? whole_or_null(amount.value()) : or_null(amount.value());
+  return is_whole_count(amount) ? whole_or_null(amount.value()) : or_null(amount.value());
 }
 
 Json hybrid_json(const Counts& counts, double wall_seconds) {
@@ -170,6 +164,16 @@ Json hybrid_json(const Counts& counts, double wall_seconds) {
   return {{"core_types", types}, {"hint", or_null(pinning_hint(counts.cores, wall_seconds))}};
 }
 
+Json count_details_json(const Counts& counts, double wall_seconds) {
+  Json details{
+      {"estimated", Json::array()}, {"unknown", Json::object()}, {"hybrid", hybrid_json(counts, wall_seconds)}};
+  for (const Count& count : counts.counts) {
+    if (count.total.is_estimate) details["estimated"].push_back(count.name);
+    if (!count.reason.empty()) details["unknown"][count.name] = count.reason + "; " + count.remedy;
+  }
+  return details;
+}
+
 ReportText counts_text(const Counts& counts, double wall_seconds) {
   ReportText text{.columns = {"counter", counts.cores.empty() ? "value" : "all cores"}};
   for (const CoreUse& type : counts.cores) text.columns.push_back(printable(type.name) + " cores");
@@ -179,9 +183,10 @@ ReportText counts_text(const Counts& counts, double wall_seconds) {
     for (const Amount& amount : count.by_core_type) row.push_back(amount_text(amount));
     row.resize(text.columns.size());
   }
+  text.note_left_out(counts.counts.size() - text.rows.size(), "more counters");
   if (!counts.cores.empty()) {
     std::vector<std::string>& row = text.rows.emplace_back(std::vector<std::string>{"share of the time", ""});
-    for (const CoreUse& type : counts.cores) row.push_back(core_share_text(type, counts.cores));
+    for (const CoreUse& type : counts.cores) row.push_back(format_percent(share_of_time(type, counts.cores)));
   }
   explain(counts, text);
   explain_estimates(text);
@@ -209,8 +214,7 @@ std::vector<ReportText> lap_count_tables(const Summary& summary) {
   for (const LapRow& row : rows) add_lap_rows(label_of(row), row.measures, names, text);
   if (!total.counts.empty()) add_lap_rows("total", summary.total, names, text);
   text.ends_with_total = !total.counts.empty() && total.cores.empty();
-  if (left_out > 0)
-    text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has every lap.", left_out));
+  text.note_left_out(left_out, "shorter rows");
   return in_parts(std::move(text), 1);
 }
 

@@ -11,6 +11,8 @@ namespace laptime {
 Json amount_json(const Amount& amount);
 // Null unless the CPU is hybrid.
 Json hybrid_json(const Counts& counts, double wall_seconds);
+// `estimated`, `unknown` and `hybrid`.
+Json count_details_json(const Counts& counts, double wall_seconds);
 
 // A row for each counter.
 ReportText counts_text(const Counts& counts, double wall_seconds);

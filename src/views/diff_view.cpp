@@ -23,7 +23,7 @@ std::string amount(std::size_t index, Figure value) {
 }
 
 std::string in_words(const Change& change, bool is_wall) {
-  if (!change.before || !change.after) return format_bytes(std::nullopt);
+  if (!change.before || !change.after) return kDash;
   if (change.verdict() == "noise") return "within noise";
   const auto [low, high] = std::minmax(*change.before, *change.after);
   const bool lower = change.verdict() == "lower";
@@ -33,7 +33,7 @@ std::string in_words(const Change& change, bool is_wall) {
   return fmt::format("{:.{}f}× {}", high / low, high / low < 10 ? 2 : 0, lower ? less : more);
 }
 
-void add_measures(const Comparison& comparison, ReportText& text) {
+void add_measures(const LapDiff& comparison, ReportText& text) {
   text.heading.push_back(fmt::format("Means of {} and {} runs", comparison.runs_before, comparison.runs_after));
   if (comparison.runs_before + comparison.runs_after == 2) text.heading.pop_back();
   text.columns = {"", "before", "after", "noise", "change"};
@@ -45,18 +45,17 @@ void add_measures(const Comparison& comparison, ReportText& text) {
   }
 }
 
-void add_laps(std::vector<Comparison> comparisons, ReportText& text) {
+void add_laps(std::vector<LapDiff> comparisons, ReportText& text) {
   if (comparisons.size() > kMostChangesShown) {
-    text.footnotes.push_back(fmt::format("{} rows with smaller changes are left out; --json has all.",
-                                         comparisons.size() - kMostChangesShown));
-    std::ranges::sort(comparisons.begin(), comparisons.end() - 1, std::greater{}, [](const Comparison& comparison) {
+    text.note_left_out(comparisons.size() - kMostChangesShown, "rows with smaller changes");
+    std::ranges::sort(comparisons.begin(), comparisons.end() - 1, std::greater{}, [](const LapDiff& comparison) {
       return std::abs(comparison.changes[0].after.value_or(0) - comparison.changes[0].before.value_or(0));
     });
     comparisons.erase(comparisons.begin() + kMostChangesShown - 1, comparisons.end() - 1);
   }
   text.columns = {"lap", "runs", "before", "after", "wall", "CPU", "peak"};
   text.ends_with_total = true;
-  for (const Comparison& comparison : comparisons) {
+  for (const LapDiff& comparison : comparisons) {
     const auto& changes = comparison.changes;
     text.rows.push_back({printable(comparison.name),
                          fmt::format("{}, {}", comparison.runs_before, comparison.runs_after),
@@ -67,9 +66,9 @@ void add_laps(std::vector<Comparison> comparisons, ReportText& text) {
 
 }  // namespace
 
-std::string diff_json(const std::vector<Comparison>& comparisons) {
+std::string diff_json(const std::vector<LapDiff>& comparisons) {
   Json laps = Json::array();
-  for (const Comparison& comparison : comparisons) {
+  for (const LapDiff& comparison : comparisons) {
     Json lap{{"name", comparison.name}, {"runs_before", comparison.runs_before}, {"runs_after", comparison.runs_after}};
     for (std::size_t index = 0; index < kTitles.size(); ++index) {
       const Change& change = comparison.changes[index];
@@ -88,7 +87,7 @@ std::string diff_json(const std::vector<Comparison>& comparisons) {
   return dump({{"schema", 1}, {"total", total}, {"laps", laps}});
 }
 
-ReportText diff_text(const std::string& heading, const std::vector<Comparison>& comparisons) {
+ReportText diff_text(const std::string& heading, const std::vector<LapDiff>& comparisons) {
   ReportText text{.heading = {printable(heading)}};
   if (comparisons.size() == 1) {
     add_measures(comparisons.front(), text);
@@ -96,7 +95,7 @@ ReportText diff_text(const std::string& heading, const std::vector<Comparison>& 
     add_laps(comparisons, text);
   }
   if (std::ranges::any_of(comparisons,
-                          [](const Comparison& c) { return std::min(c.runs_before, c.runs_after) < kRunsForSpread; })) {
+                          [](const LapDiff& c) { return std::min(c.runs_before, c.runs_after) < kRunsForSpread; })) {
     text.footnotes.push_back(fmt::format(
         "With fewer than {} runs on a side, noise is assumed to be 20%; with more, it is measured.", kRunsForSpread));
   }

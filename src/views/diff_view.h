@@ -8,9 +8,9 @@
 
 namespace laptime {
 
-std::string diff_json(const std::vector<Comparison>& comparisons);
+std::string diff_json(const std::vector<LapDiff>& comparisons);
 
 // A row for each measure of one comparison, or for each of several comparisons.
-ReportText diff_text(const std::string& heading, const std::vector<Comparison>& comparisons);
+ReportText diff_text(const std::string& heading, const std::vector<LapDiff>& comparisons);
 
 }  // namespace laptime

@@ -14,12 +14,16 @@ namespace {
 
 constexpr std::size_t kMostShown = 20, kLongestPlace = 60;
 
-std::string place_text(std::string_view text) {
-  return printable(truncate_utf8(text, kLongestPlace)) + (text.size() > kLongestPlace ? "…" : "");
-}
+// Below this, a finding has shown a symptom, but no gain.
+constexpr double kLeastGain = 1.05;
 
-std::string times(double factor) {
-  return factor < 9.95 ? fmt::format("{:.1f}×", factor) : format_number(std::round(factor)) + "×";
+std::string place_text(std::string_view text) { return clipped(text, kLongestPlace); }
+
+std::string describe_gain(const Finding& finding) {
+  if (!finding.expected_speedup) return "a risk";
+  if (*finding.expected_speedup < kLeastGain) return "the gain is unknown";
+  return fmt::format("expect {} faster, {} less", format_factor(*finding.expected_speedup),
+                     format_seconds(finding.saving_s));
 }
 
 std::string advice_of(const Finding& finding, bool in_notebook) {
@@ -54,12 +58,8 @@ void add_line(std::string_view lead, std::string_view rest, std::string_view col
 std::vector<std::pair<std::string, std::string>> findings_text(std::span<const Finding> findings, bool in_notebook) {
   std::vector<std::pair<std::string, std::string>> lines;
   for (const Finding& finding : findings.first(std::min(findings.size(), kMostShown))) {
-    const std::string gain = finding.expected_speedup
-                                 ? fmt::format("expect {} faster, {} less", times(*finding.expected_speedup),
-                                               format_seconds(finding.saving_s))
-                                 : "a risk";
     lines.emplace_back(
-        fmt::format("{}: {}", title_of(finding, true), gain),
+        fmt::format("{}: {}", title_of(finding, true), describe_gain(finding)),
         fmt::format("{}{}. {}.", static_cast<char>(std::toupper(static_cast<unsigned char>(finding.evidence.front()))),
                     finding.evidence.substr(1), advice_of(finding, in_notebook)));
   }
@@ -87,19 +87,22 @@ Json findings_json(std::span<const Finding> findings, bool in_notebook) {
 }
 
 void add_finding(const Finding& finding, Twin& footer) {
-  const std::string gain =
-      finding.expected_speedup ? fmt::format(", {} to gain", times(*finding.expected_speedup)) : "";
+  const std::string gain = finding.expected_speedup >= kLeastGain
+                               ? fmt::format(", {} to gain", format_factor(finding.expected_speedup.value_or(1)))
+                               : "";
   add_line(title_of(finding, false) + gain, fmt::format(": {}. {}.", finding.evidence, advice_of(finding, true)),
            kMemoryColour, footer);
 }
 
 void add_gain(const advice::Gain& gain, Twin& footer) {
   std::string lead = "As fast as";
-  if (gain.measured > 1.05) lead = times(gain.measured) + " faster than";
-  if (gain.measured < 1 / 1.05) lead = times(1 / gain.measured) + " slower than";
+  if (gain.measured > kLeastGain) lead = format_factor(gain.measured) + " faster than";
+  if (gain.measured < 1 / kLeastGain) lead = format_factor(1 / gain.measured) + " slower than";
+  const std::string promise =
+      gain.expected >= kLeastGain ? fmt::format("; {} was expected", format_factor(gain.expected)) : "";
   add_line(fmt::format("{} {}", lead, printable(gain.before)),
-           fmt::format(", which took {}; {} was expected.", format_seconds(gain.before_s), times(gain.expected)),
-           gain.measured > 1.05 ? "#3a9b6d" : kGrey, footer);
+           fmt::format(", which took {}{}.", format_seconds(gain.before_s), promise),
+           gain.measured > kLeastGain ? "#3a9b6d" : kGrey, footer);
 }
 
 }  // namespace laptime

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "views/markup.h"
+#include "views/sparkline.h"
 
 namespace laptime {
 namespace {

@@ -31,7 +31,7 @@ void tell_of_failures(const Summary& summary, std::vector<std::string>& lines) {
   std::map<std::string, Failure> alike;
   for (const Rank& rank : summary.job.ranks) {
     for (const Life& life : rank.lives) {
-      if (life.status != lap_status::kDied && life.status != lap_status::kError) continue;
+      if (!lap_status::is_failure(life.status)) continue;
       std::string how = life.exit.code ? "ended with " : "";
       how += life.exit.code || life.exit.signal ? describe_exit(life.exit) : "vanished with the host's monitor";
       Failure& failure = alike[how];

@@ -76,7 +76,7 @@ std::string label_of(const LapRow& row) {
   constexpr std::size_t kDeepestIndent = 6;
   const Lap& lap = *row.first;
   std::string label(2 * std::min(row.depth, kDeepestIndent), ' ');
-  label += lap.name ? printable(*lap.name) : "(name lost)";
+  label += lap.name ? printable(*lap.name) : std::string(kLostName);
   label += describe_runs(row);
   for (const auto& [status, count] : row.other_statuses) {
     label += row.runs > 1 ? fmt::format(" [{} {}]", count, printable(status)) : fmt::format(" [{}]", printable(status));

@@ -16,7 +16,7 @@ using predict::Gpu;
 using predict::Subject;
 
 std::string error_text(std::optional<double> share) {
-  return share ? fmt::format("{:.{}f}%", *share * 100, *share < 1 ? 1 : 0) : "–";
+  return share ? fmt::format("{:.{}f}%", *share * 100, *share < 1 ? 1 : 0) : kDash;
 }
 
 std::string words_for(const Subject& subject) {
@@ -52,8 +52,8 @@ Listing gpu_listing(const predict::Catalogue& catalogue, const predict::Model& m
     auto& row = text.rows.emplace_back(std::vector{gpu.name, printable(gpu.vendor)});
     for (const double figure : {gpu.memory_gb, gpu.bandwidth_gb_s, gpu.tdp_w})
       row.push_back(fmt::format("{:g}", figure));
-    for (const double tflops : gpu.tflops) row.push_back(tflops > 0 ? fmt::format("{:g}", tflops) : "–");
-    row.push_back(types.empty() ? "–" : fmt::format("{}", fmt::join(types, " ")));
+    for (const double tflops : gpu.tflops) row.push_back(tflops > 0 ? fmt::format("{:g}", tflops) : kDash);
+    row.push_back(types.empty() ? kDash : fmt::format("{}", fmt::join(types, " ")));
     gpus.push_back(std::move(json));
   }
   for (const std::string& credit : model.credits) text.footnotes.push_back("Measured by " + printable(credit));

@@ -25,10 +25,6 @@ constexpr auto kColumns = std::to_array<MeasureColumn>({
 
 }  // namespace
 
-std::string format_percent(Figure share) {
-  return share ? fmt::format("{:.0f}%", *share * 100) : format_seconds(share);
-}
-
 Figure MeasureColumn::value(const Measures& measures) const {
   const Figure amount = measures[measure];
   const double wall = measures[Measure::kWall].value_or(0);

@@ -28,7 +28,4 @@ void name_columns(std::string_view first, const std::vector<MeasureColumn>& colu
 void add_row(const std::string& label, const Measures& measures, const std::vector<MeasureColumn>& columns,
              ReportText& text);
 
-// A share from 0 to 1.
-std::string format_percent(Figure share);
-
 }  // namespace laptime

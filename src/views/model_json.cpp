@@ -56,7 +56,11 @@ Json operator_json(const OperatorUse& use, const ModelSummary& model) {
 Json kernel_json(const KernelUse& kernel, const ModelSummary& model) {
   constexpr std::array kKinds{"kernel", "copy", "memset", "kernel"};
   Json counters = Json::object();
-  for (const auto& [name, value] : kernel.figures()) counters[name] = amount_json({value});
+  Json estimated = Json::array();
+  for (const auto& [name, value] : kernel.figures()) {
+    counters[name] = amount_json({value});
+    if (kernel.took_turns()) estimated.push_back(name);
+  }
   return {{"name", kernel.name},
           {"kind", kKinds.at(static_cast<std::size_t>(kernel.kind))},
           {"operator", text_or_null(model.texts[kernel.place.operator_name])},
@@ -67,7 +71,7 @@ Json kernel_json(const KernelUse& kernel, const ModelSummary& model) {
           {"bytes", or_null(kernel.bytes)},
           {"collective", text_or_null(kernel.collective)},
           {"counters", counters},
-          {"counters_are_estimates", kernel.took_turns()}};
+          {"estimated", estimated}};
 }
 
 Json device_json(const DeviceUse& device) {
@@ -208,8 +212,7 @@ std::map<std::string, Frame> model_frames(const ModelSummary& model) {
   for (const auto& [list, rows] : report.items()) {
     if (!rows.is_array() || list == "notes") continue;
     for (const auto& [key, first] : rows.front().items()) {
-      if (!first.is_structured() && key != "counters_are_estimates")
-        frames[list].push_back({key, column_of(rows, key)});
+      if (!first.is_structured()) frames[list].push_back({key, column_of(rows, key)});
     }
     add_counter_columns(rows, frames[list]);
   }

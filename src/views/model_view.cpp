@@ -7,12 +7,12 @@
 #include <numeric>
 #include <ranges>
 
+#include "analysis/symbol_names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/calls_view.h"
 #include "views/counts_view.h"
 #include "views/named_tree.h"
-#include "views/symbol_names.h"
 
 namespace laptime {
 namespace {
@@ -23,8 +23,7 @@ constexpr std::array kPhasesInTurn{Phase::kDataLoading, Phase::kForward,       P
                                    Phase::kOptimizer,   Phase::kCommunication, Phase::kOther};
 
 std::string share_text(Nanos part, Nanos whole) {
-  return whole > 0 ? fmt::format("{:.0f}%", 100 * static_cast<double>(part) / static_cast<double>(whole))
-                   : format_nanos({});
+  return format_percent(whole > 0 ? Figure(static_cast<double>(part) / static_cast<double>(whole)) : std::nullopt);
 }
 
 std::string rate_text(Figure amount, Nanos time) {
@@ -57,7 +56,7 @@ ReportText devices_text(const std::vector<DeviceUse>& devices) {
                                                        share_text(device.exposed_communication, device.communication)});
     }
   }
-  text.note_left_out(devices.size(), kRowsShown);
+  text.note_left_out(devices.size() - std::min(devices.size(), kRowsShown));
   return text;
 }
 
@@ -104,9 +103,8 @@ ReportText operators_text(std::vector<OperatorUse> operators, bool has_devices) 
     const auto on_host = [&](Nanos time) {
       return format_nanos(figures.calls > 0 ? std::optional(time) : std::nullopt);
     };
-    text.rows.push_back({printable(truncate_utf8(name, kLongestName)),
-                         figures.calls > 0 ? format_count(figures.calls) : format_nanos({}), on_host(figures.self),
-                         on_host(figures.total),
+    text.rows.push_back({clipped(name, kLongestName), figures.calls > 0 ? format_count(figures.calls) : kDash,
+                         on_host(figures.self), on_host(figures.total),
                          rate_text(figures.cost ? Figure(figures.cost->flops) : std::nullopt, figures.working_time()),
                          rate_text(figures.cost ? Figure(figures.cost->bytes) : std::nullopt, figures.working_time())});
     if (has_devices) text.rows.back().insert(text.rows.back().begin() + 2, format_nanos(figures.device));
@@ -114,10 +112,10 @@ ReportText operators_text(std::vector<OperatorUse> operators, bool has_devices) 
     for (const auto& [inputs, part] : std::span(by_inputs).first(std::min<std::size_t>(by_inputs.size(), 5))) {
       shapes +=
           fmt::format("{}{} ×{}  {}", shapes.empty() ? "" : "\n", format_nanos(has_devices ? part.device : part.self),
-                      part.calls, printable(truncate_utf8(inputs, 2 * kLongestName)));
+                      part.calls, clipped(inputs, 2 * kLongestName));
     }
   }
-  text.note_left_out(operators.size(), kRowsShown);
+  text.note_left_out(operators.size() - text.rows.size());
   return text;
 }
 
@@ -146,10 +144,10 @@ ReportText layers_text(const ModelSummary& model) {
     by_path[path] = id;
   }
   for (const auto& [path, id] : by_path) {
-    text.rows.push_back(
-        {std::string(2 * path.size() - 2, ' ') + printable(truncate_utf8(name_of(layers[id]), kLongestName)),
-         format_nanos(times_of(id).first), format_nanos(times_of(id).second)});
+    text.rows.push_back({std::string(2 * path.size() - 2, ' ') + clipped(name_of(layers[id]), kLongestName),
+                         format_nanos(times_of(id).first), format_nanos(times_of(id).second)});
   }
+  text.note_left_out(heaviest.size() - text.rows.size(), "lighter layers");
   return text;
 }
 

@@ -43,7 +43,7 @@ std::string draw(const Panel& panel, std::span<const Forecast* const> forecasts,
     const double y = middle_of(row);
     const std::optional<Estimate> estimate = panel.estimate(*forecasts[row]);
     if (!estimate || top <= 0) {
-      svg += svg_text(left, y + 4, "–");
+      svg += svg_text(left, y + 4, kDash);
       continue;
     }
     const auto place = [&](double value) { return left + value / top * kBarWidth; };

@@ -65,7 +65,7 @@ Json features_json(const ptx::Features& features) {
   Json json{{"flops", features.flops()}, {"arithmetic_intensity", features.arithmetic_intensity()}};
   for (const auto& [name, field] : ptx::kFeatureFields) json[name] = features.*field;
   for (Json& value : json) {
-    if (const double number = value; number == std::floor(number) && number < 9e18) value = whole_or_null(number);
+    if (is_whole(value.get<double>())) value = whole_or_null(value.get<double>());
   }
   return json;
 }

@@ -22,7 +22,6 @@ constexpr std::size_t kMostTableRows = 200;
 constexpr std::size_t kMostOperators = 8;
 constexpr double kNotableShare = 0.1;
 
-std::string percent(double share) { return share < 0.005 && share > 0 ? "<1%" : fmt::format("{:.0f}%", share * 100); }
 std::string watts(double power) { return fmt::format("{:.0f} W", power); }
 std::string interval(const Estimate& time) { return format_seconds(time.low) + " – " + format_seconds(time.high); }
 
@@ -37,7 +36,8 @@ std::string words_for(Basis basis) {
 
 std::string basis_of(const Forecast& forecast) {
   const double share = forecast.basis_shares[static_cast<std::size_t>(forecast.time.basis)];
-  return words_for(forecast.time.basis) + (share < 0.95 && share > 0 ? fmt::format(" ({})", percent(share)) : "");
+  return words_for(forecast.time.basis) +
+         (share < 0.95 && share > 0 ? fmt::format(" ({})", format_percent(share)) : "");
 }
 
 std::vector<std::string> heading_of(const Prediction& prediction) {
@@ -58,7 +58,7 @@ std::vector<std::string> heading_of(const Prediction& prediction) {
 }
 
 std::string fit_of(const Forecast& forecast) {
-  if (!forecast.fits) return "–";
+  if (!forecast.fits) return kDash;
   return fmt::format("{} ({:g} GB)", *forecast.fits ? "yes" : "no", forecast.gpu.memory_gb);
 }
 
@@ -79,7 +79,7 @@ void add_notes(const Prediction& prediction, ReportText& text) {
   if (work.unmodelled_share() > kNotableShare) {
     text.alerts.push_back(
         fmt::format("Operators with {} of {} have no model and are left out, so the times are too short.",
-                    percent(work.unmodelled_share()), work.shares_are_of));
+                    format_percent(work.unmodelled_share()), work.shares_are_of));
   }
   if (job.loading_s > fastest * kNotableShare) {
     text.alerts.push_back(fmt::format("Loading data took {}{} and is not included; a GPU doesn't shorten it.",
@@ -160,7 +160,7 @@ ReportText unmodelled_operators(const predict::Workload& work) {
                   .columns = {"operator", "calls", "share"},
                   .footnotes = {fmt::format("Shares are of {}.", work.shares_are_of)}};
   for (const auto& [name, calls, share] : work.unmodelled)
-    text.rows.push_back({printable(name), number(calls), percent(share)});
+    text.rows.push_back({printable(name), number(calls), format_percent(share)});
   return text;
 }
 
@@ -180,7 +180,7 @@ std::optional<CostScale> CostScale::of(const Prediction& prediction) {
 }
 
 std::string CostScale::format(std::optional<double> cost) const {
-  if (!cost) return "–";
+  if (!cost) return kDash;
   return fmt::format("{:.{}f}", *cost * times, *cost * times < 1 ? 3 : 2);
 }
 
@@ -201,7 +201,7 @@ ReportText prediction_text(const Prediction& prediction) {
       if (costs) row.push_back(costs->format(forecast.cost()));
       row.push_back(basis_of(forecast));
     }
-    row.resize(text.columns.size(), "–");
+    row.resize(text.columns.size(), kDash);
   }
   add_notes(prediction, text);
   return text;

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/symbol_names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/calls_view.h"
 #include "views/named_tree.h"
-#include "views/symbol_names.h"
 
 namespace laptime {
 namespace {
@@ -22,7 +22,7 @@ constexpr std::int64_t kFewSamples = 50;
 constexpr double kNoticeable = 0.03;
 constexpr std::array<const char*, kSampleStates> kStateNames{"Python", "native", "system", "spin", "waiting"};
 
-std::string name_text(std::string_view name) { return printable(truncate_utf8(name, kLongestSymbol)); }
+std::string name_text(std::string_view name) { return clipped(name, kLongestSymbol); }
 std::string_view base_name(std::string_view file) { return file.substr(file.rfind('/') + 1); }
 
 double share_of(Nanos part, Nanos whole) {
@@ -127,12 +127,11 @@ ReportText hotspots_text(const ModelSummary& model) {
   for (const auto& [name, row] : rows | std::views::take(kProfileRowsShown)) {
     const std::string_view library =
         name.second.substr(0, std::min({name.second.find(".so"), name.second.find(".cpython"), name.second.find('-')}));
-    text.rows.push_back({name_text(name.first), printable(truncate_utf8(library, 24)), format_nanos(row.time),
+    text.rows.push_back({name_text(name.first), clipped(library, 24), format_nanos(row.time),
                          fmt::format("{:.1f}%", 100 * share_of(row.time, cpu))});
     const TextId most =
         std::ranges::max_element(row.operators, {}, [](const auto& entry) { return entry.second; })->first;
-    if (!model.operators.empty())
-      text.rows.back().insert(text.rows.back().begin() + 2, printable(truncate_utf8(model.texts[most], 36)));
+    if (!model.operators.empty()) text.rows.back().insert(text.rows.back().begin() + 2, clipped(model.texts[most], 36));
     text.code.push_back(fmt::format("{}", fmt::join(row.places, "\n")));
   }
   return text;

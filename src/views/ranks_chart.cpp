@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "views/markup.h"
 #include "views/measure_columns.h"
+#include "views/sparkline.h"
 
 namespace laptime {
 namespace {

@@ -44,7 +44,7 @@ std::set<std::size_t> ranks_worth_a_row(const ParallelJob& job, const JobFacts& 
   }
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
     const auto status = job.ranks[index].last().status;
-    const bool failed = status == lap_status::kDied || status == lap_status::kError;
+    const bool failed = lap_status::is_failure(status);
     if (job.ranks.size() <= kMostRows || failed)
       choose(index, job.ranks.size() <= kMostRows ? kMostRows : kMostRows / 2);
   }
@@ -136,7 +136,7 @@ ReportText spread_table(const Summary& summary, const Balance& balance) {
     std::vector<double> walls(region.ranks.size());
     for (std::size_t index = 0; index < walls.size(); ++index) walls[index] = region.wall_s(index);
     add(
-        "wall of " + printable(truncate_utf8(region.name, kLongestWorkerName)), ordered_by(walls, std::identity()),
+        "wall of " + clipped(region.name, kLongestWorkerName), ordered_by(walls, std::identity()),
         [&](std::size_t index) { return format_seconds(walls[index]); },
         [&](std::size_t index) { return region.ranks[index]; });
   }
@@ -177,7 +177,7 @@ ReportText work_table(const Summary& summary, const std::vector<ClusterWork>& wo
                   .footnotes = {"A task counts for the cell or region that asked for it, whenever it ran."}};
   std::vector<std::size_t> order = ordered_by(work, [](const ClusterWork& part) { return -part.task_s; });
   if (order.size() > kMostLaps) {
-    text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has all.", order.size() - kMostLaps));
+    text.note_left_out(order.size() - kMostLaps, "shorter rows");
     order.resize(kMostLaps);
   }
   std::ranges::sort(order);

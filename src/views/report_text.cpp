@@ -12,6 +12,7 @@
 #include "views/job_text.h"
 #include "views/lap_rows.h"
 #include "views/measure_columns.h"
+#include "views/sparkline.h"
 
 namespace laptime {
 namespace {
@@ -91,8 +92,8 @@ void add_footnotes(const Summary& summary, ReportText& text) {
     if (summary.job.ranks.size() > 1) text.footnotes.back() += " A host's ranks get equal parts of it.";
   }
   if (summary.header.imported) {
-    if (any_cell(format_bytes(std::nullopt))) text.footnotes.emplace_back("– is not in the imported files.");
-  } else if (any_cell(format_bytes(std::nullopt))) {
+    if (any_cell(kDash)) text.footnotes.emplace_back("– is not in the imported files.");
+  } else if (any_cell(kDash)) {
     text.footnotes.emplace_back("– is unknown; `laptime doctor` says what can't be measured here.");
   } else if (summary.energy_sources.empty()) {
     text.footnotes.emplace_back("Energy was not measured; `laptime doctor` says why.");
@@ -112,8 +113,7 @@ ReportText report_text(const Summary& summary) {
     text.code.push_back(code_of(*row.first, kLongestCode));
   }
   add_row("total", summary.total, columns, text);
-  if (left_out > 0)
-    text.footnotes.push_back(fmt::format("{} shorter rows are left out; --json has every lap.", left_out));
+  text.note_left_out(left_out, "shorter rows");
   if (std::ranges::any_of(rows, [](const LapRow& row) { return row.ranks.size() > 1; }))
     text.footnotes.emplace_back("On several ranks, wall is their mean, peak their highest, and the rest their sum.");
   add_footnotes(summary, text);
@@ -146,9 +146,8 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
   return text;
 }
 
-void ReportText::note_left_out(std::size_t all_rows, std::size_t shown) {
-  if (all_rows > shown)
-    footnotes.push_back(fmt::format("{} more rows are left out; --json has them all.", all_rows - shown));
+void ReportText::note_left_out(std::size_t count, std::string_view what) {
+  if (count > 0) footnotes.push_back(fmt::format("{} {} are left out; --json has them all.", count, what));
 }
 
 std::string describe_cost(const Measures& measures) {

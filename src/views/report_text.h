@@ -17,7 +17,7 @@ struct ReportText {
   std::vector<std::string> alerts;
   std::vector<std::string> footnotes;
 
-  void note_left_out(std::size_t all_rows, std::size_t shown);
+  void note_left_out(std::size_t count, std::string_view what = "more rows");
 };
 
 // Runs of a region in the same place share a row.

@@ -60,12 +60,12 @@ Section section_of(const Roof& roof, std::string_view noun, std::span<const Plac
   ReportText text{.heading = {fmt::format("Roofline of {}s", noun)},
                   .columns = {std::string(noun), "time", "type", "FLOPs/byte", "rate", "bound by", "of its ceiling"}};
   for (const Placed& placed : all.first(std::min(all.size(), kRooflineRowsShown))) {
-    text.rows.push_back({fmt::format("{:>2} {}", text.rows.size() + 1, printable(truncate_utf8(placed.name, 100))),
+    text.rows.push_back({fmt::format("{:>2} {}", text.rows.size() + 1, clipped(placed.name, 100)),
                          format_seconds(placed.seconds), placed.type, format_number(placed.intensity()),
                          flop_rate(placed.rate()), bench::spell_level(placed.bound),
                          format_percent(placed.least_s / placed.seconds)});
   }
-  text.note_left_out(all.size(), kRooflineRowsShown);
+  text.note_left_out(all.size() - std::min(all.size(), kRooflineRowsShown));
   return {text, {chart(roof, all)}};
 }
 

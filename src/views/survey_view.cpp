@@ -8,7 +8,6 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "counters/libpfm.h"
 
 namespace laptime {
 namespace {
@@ -25,14 +24,14 @@ std::string describe_machine(const Survey& survey, bool with_native) {
   text += survey.machine.counts_kernel
               ? "Counts include the kernel, except under PAPI's and native names.\n"
               : "Counts are of user code only; the kernel's need perf_event_paranoid of 1 or less.\n";
-  if (!libpfm::is_present()) text += "Native names need libpfm4, which is not installed.\n";
-  if (libpfm::is_present() && !with_native) text += "libpfm4 is installed; --all tries its native names too.\n";
+  if (!survey.has_libpfm) text += "Native names need libpfm4, which is not installed.\n";
+  if (survey.has_libpfm && !with_native) text += "libpfm4 is installed; --all tries its native names too.\n";
   std::vector<std::string_view> working;
   for (const papi::Component& component : survey.papi_components) {
     if (component.why_disabled.empty()) working.push_back(component.name);
   }
-  if (!papi::is_present()) return text + "PAPI is not installed.\n";
-  return text + fmt::format("PAPI {} is installed, with {}.\n", papi::version(),
+  if (!survey.papi_version) return text + "PAPI is not installed.\n";
+  return text + fmt::format("PAPI {} is installed, with {}.\n", *survey.papi_version,
                             working.empty() ? "no component that works" : fmt::to_string(fmt::join(working, ", ")));
 }
 
@@ -59,14 +58,14 @@ std::string describe_obstacles(const Survey& survey) {
 std::string survey_json(const Survey& survey) {
   Json json{{"core_types", Json::array()},
             {"counts_kernel", survey.machine.counts_kernel},
-            {"libpfm", libpfm::is_present()},
+            {"libpfm", survey.has_libpfm},
             {"papi", nullptr},
             {"counters", Json::array()}};
   for (const CoreType& type : survey.machine.types) {
     json["core_types"].push_back(
         {{"name", text_or_null(type.name)}, {"cpus", format_cpu_list(type.cpus)}, {"pmu", text_or_null(type.pmu)}});
   }
-  if (papi::is_present()) json["papi"] = {{"version", papi::version()}, {"components", Json::array()}};
+  if (survey.papi_version) json["papi"] = {{"version", *survey.papi_version}, {"components", Json::array()}};
   for (const auto& [name, description, why_disabled] : survey.papi_components) {
     json["papi"]["components"].push_back({{"name", name},
                                           {"description", description},

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "views/markup.h"
 #include "views/report_text.h"
+#include "views/sparkline.h"
 
 namespace laptime {
 namespace {
@@ -167,16 +168,17 @@ Twin timeline_strips(const Timeline& timeline) {
       const auto last =
           std::find_if(curves[index].rbegin(), curves[index].rend(), [](double value) { return !std::isnan(value); });
       const std::string figures = last == curves[index].rend()
-                                      ? format_bytes(std::nullopt)
+                                      ? kDash
                                       : fmt::format("last {}, highest {}", in_words(*last, metric.unit),
                                                     in_words(highest(curves.subspan(index, 1)), metric.unit));
-      twin.text += fmt::format("{:<24} {}  {}\n", label, sparkline(evenly(timeline, curves[index], 48), top), figures);
+      twin.text += fmt::format("{:<24} {}  {}\n", printable(label), sparkline(evenly(timeline, curves[index], 48), top),
+                               figures);
       twin.html += fmt::format(
           R"(<div style="white-space:nowrap;margin:3px 0"><span style="display:inline-block;width:150px">{}</span>{} &nbsp; {}</div>)",
-          label,
+          escape_html(label),
           sparkline_image(evenly(timeline, curves[index], 120), top, 260, 30,
                           metric.unit == "B" ? kMemoryColour : kCpuColour, "Over time"),
-          figures);
+          escape_html(figures));
     }
   });
   const std::string caption = fmt::format(

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "analysis/frames.h"
+#include "analysis/operator_cost.h"
 #include "base/units.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
@@ -203,6 +204,18 @@ TEST_F(Analysis, SamplesOfTwoHostsShareColumnsAndOneClock) {
   EXPECT_THAT(std::get<Labels>(frame[1].data).indices, ElementsAre(0, 0, 0, 1));
   EXPECT_THAT(std::get<Numbers>(frame[2].data), ElementsAre(testing::IsNan(), 5, 5, testing::IsNan()));
   EXPECT_THAT(std::get<Numbers>(frame[3].data), ElementsAre(testing::IsNan(), testing::IsNan(), testing::IsNan(), 4));
+}
+
+TEST(OperatorCost, EveryKindOfAttentionGoesBackwardAtTwoAndAHalfTimesTheWork) {
+  const std::string head = "half[2,4,128,64];half[2,4,128,64];half[2,4,128,64];";
+  const auto flops = [](std::string_view name, const std::string& inputs) {
+    return cost_of(name, inputs).value_or(OperatorCost()).flops;
+  };
+  const double forward = flops("aten::_scaled_dot_product_efficient_attention", head + ";True;0;False");
+  EXPECT_EQ(forward, 4.0 * 2 * 4 * 128 * 128 * 64);
+  EXPECT_EQ(flops("aten::_scaled_dot_product_efficient_attention_backward", ";" + head + ";;;;;;;False"),
+            2.5 * forward);
+  EXPECT_EQ(flops("aten::_scaled_dot_product_cudnn_attention_backward", ";" + head + ";;;;;;;;;;True"), 1.25 * forward);
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/cpu_budget.h"
 #include "base/file.h"
 #include "base/identity.h"
+#include "base/proc_stat.h"
 #include "base/units.h"
 #include "support.h"
 
@@ -82,6 +84,22 @@ TEST(CpuBudget, ACostlyTaskWaitsUntilItIsPaidFor) {
   });
   EXPECT_FALSE(budget.allows(kSecond + 900 * kMillisecond));
   EXPECT_TRUE(budget.allows(60 * kSecond));
+}
+
+TEST(Units, ASmallShareIsNotShownAsNone) {
+  EXPECT_EQ(format_percent(0.001), "<1%");
+  EXPECT_EQ(format_percent(0), "0%");
+  EXPECT_EQ(format_percent(std::nullopt), "–");
+}
+
+TEST(Processes, AScanFindsGrandchildren) {
+  const Scratch machine;
+  for (const auto& [pid, parent] : {std::pair(3, 9), {5, 1}, {9, 5}, {12, 1}}) {
+    std::string stat = fmt::format("{} (a) S {}", pid, parent);
+    for (int field = 5; field <= 52; ++field) stat += " 0";
+    machine.write(fmt::format("proc/{}/stat", pid), stat);
+  }
+  EXPECT_THAT(scan_descendants(machine.root(), 5), testing::ElementsAre(9, 3));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "analysis/core_use.h"
 #include "base/error.h"
 #include "counters/counter_set.h"
 #include "counters/formulas.h"

@@ -17,7 +17,7 @@
 #include "recording/folder.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
-#include "sensors/thread_state.h"
+#include "sensors/ending.h"
 #include "support.h"
 #include "views/ranks_view.h"
 

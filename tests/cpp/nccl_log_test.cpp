@@ -1,4 +1,4 @@
-#include "formats/nccl_log.h"
+#include "bench/nccl_log.h"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,7 @@
 #include "monitor/pace.h"
 
 #include "base/units.h"
+#include "monitor/trail_keeper.h"
 #include "support.h"
 
 namespace laptime {
@@ -69,6 +70,24 @@ TEST(Pace, GrowingMemoryIsWrittenAtOnceAndAllElseWithinASecond) {
   look.now += 8 * kInterval;
   pace.looked(look);
   EXPECT_TRUE(pace.flush_due(look));
+}
+
+TEST(TrailKeeper, EnergyFromBetweenCellsStaysOutOfTheNext) {
+  const auto page = std::make_unique<ChannelPage>();
+  TrailKeeper keeper(*page, {});
+  Sample sample;
+  const Sample::Slot joules = sample.rate("gpu0_power_w");
+  const auto look = [&](Nanos now, Reading total) {
+    sample.set(joules, total);
+    keeper.add(now, sample);
+  };
+  page->cell_start = kSecond;
+  look(2 * kSecond, 100);
+  page->cell_start = 0;
+  look(50 * kSecond, 5000);
+  page->cell_start = 51 * kSecond;
+  look(52 * kSecond, std::nullopt);
+  EXPECT_EQ(page->trail.load().value_or(Trail()).all.front().energy_uj, 5'000'000'000);
 }
 
 }  // namespace

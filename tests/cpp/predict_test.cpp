@@ -5,11 +5,11 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "formats/gpu_table.h"
-#include "formats/model_file.h"
-#include "formats/operation_table.h"
 #include "predict/evaluation.h"
 #include "predict/forecast.h"
+#include "predict/gpu_table.h"
+#include "predict/model_file.h"
+#include "predict/operation_table.h"
 #include "support.h"
 
 namespace laptime::predict {

@@ -5,10 +5,10 @@
 #include <random>
 
 #include "analysis/sample_places.h"
+#include "analysis/symbol_names.h"
 #include "profiler/line_table.h"
 #include "profiler/symbolizer.h"
 #include "support.h"
-#include "views/symbol_names.h"
 
 namespace laptime {
 namespace {

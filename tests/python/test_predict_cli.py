@@ -105,6 +105,7 @@ def test_a_table_reads_the_same_as_a_spreadsheet_saves_it():
         (TABLE.replace("16384,1,", "many,1,"), "l4", ["line 4", "many"]),
         (TABLE.replace(",k,", ",depth,"), "l4", ["line 1", "no column k"]),
         (TABLE.replace("4096,128", "4.000,128"), "l4", ["line 5", "thousands"]),
+        ("op;dtype;b;m;n;k;note\nmatmul;fp32;1;4,000;8;8;0,5\n", "l4", ["line 2", "thousands"]),
         (TABLE.replace("count", "counts"), "l4", ["line 1", "did you mean count"]),
         ("", "l4", ["ops.csv", "header"]),
     ],

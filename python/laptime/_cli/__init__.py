@@ -26,13 +26,8 @@ def _parser() -> Parser:
         help="show the folder that CMake's find_package(laptime) needs as laptime_DIR, and exit",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    run.add_command(commands)
-    recordings.add_commands(commands)
-    views.add_commands(commands)
-    counters.add_command(commands)
-    bench.add_command_group(commands)
-    predict.add_command_group(commands)
-    kernel.add_command_group(commands)
+    for group in (run, recordings, views, counters, bench, predict, kernel):
+        group.add_commands(commands)
     return parser
 
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from laptime import _core
 from laptime._bench.catalogue import COLLECTIVES, PRECISIONS, WORKLOADS
-from laptime._cli.parser import CommandError, Commands, Parser, add_command, print_json
+from laptime._cli.parser import CommandError, Commands, Parser, print_json
+from laptime._options.parser import add_command
+from laptime._options.views import add_json
 from laptime._session import say
 
 if TYPE_CHECKING:
@@ -83,7 +85,7 @@ def _add_list(parser: Parser, flag: str, read: Callable[[str], Any], text: str, 
     parser.add_argument(flag, type=_listed(read), default=list(default), metavar="A,B", help=text)
 
 
-def add_command_group(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     summary = "measure and compare systems for deep learning"
     group = commands.add_parser(
         "bench",
@@ -155,7 +157,7 @@ def add_command_group(commands: Commands) -> None:
         waiting = "how long a rank waits for the others (default: 120)"
         parser.add_argument("--timeout", type=_number(float, 1, 86400), default=120, metavar="SECONDS", help=waiting)
     for parser in (machine, collectives, models, compare):
-        parser.add_argument("--json", action="store_true", help="print one JSON value")
+        add_json(parser)
 
 
 def _request(options: argparse.Namespace) -> Request:

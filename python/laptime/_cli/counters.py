@@ -7,10 +7,12 @@ import argparse
 from laptime import _core
 from laptime._cli import parser
 from laptime._counters import admit_gpu_tool
+from laptime._options.parser import add_command
+from laptime._options.views import add_json
 
 
-def add_command(commands: parser.Commands) -> None:
-    command = parser.add_command(
+def add_commands(commands: parser.Commands) -> None:
+    command = add_command(
         commands,
         "counters",
         _list,
@@ -18,7 +20,7 @@ def add_command(commands: parser.Commands) -> None:
         example="laptime counters --all | grep -i l2",
     )
     command.add_argument("--all", action="store_true", help="also the CPU's native events and PAPI's components")
-    command.add_argument("--json", action="store_true", help="print one JSON value")
+    add_json(command)
 
 
 def _list(options: argparse.Namespace) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from laptime._cli.parser import CommandError, Commands, add_command, print_json
+from laptime._cli.parser import CommandError, Commands, print_json
+from laptime._options.parser import add_command
+from laptime._options.views import add_json
 
 
-def add_command_group(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     example = "laptime kernel install\nlaptime kernel install --wrap ir"
     kernel = add_command(
         commands, "kernel", _install, "install a Jupyter kernel that records from its first cell", example=example
@@ -19,7 +21,7 @@ def add_command_group(commands: Commands) -> None:
     where.add_argument("--user", action="store_true", help="for this user (default)")
     where.add_argument("--sys-prefix", action="store_true", help="into this Python environment")
     where.add_argument("--prefix", metavar="PATH", help="into PATH/share/jupyter")
-    kernel.add_argument("--json", action="store_true", help="print one JSON value")
+    add_json(kernel)
 
 
 def _install(options: argparse.Namespace) -> None:

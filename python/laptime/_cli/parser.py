@@ -1,12 +1,12 @@
-"""argparse, with one-line errors and an example in each help text."""
+"""The command line's parser, errors and output."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-import textwrap
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias
+
+from laptime._options.parser import ExampleParser
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -17,15 +17,7 @@ class CommandError(Exception):
         self.exit_code = exit_code
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, *, example: str, **options: Any) -> None:
-        super().__init__(
-            epilog="example:\n" + textwrap.indent(example, "  "),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-            **options,
-        )
-
+class Parser(ExampleParser):
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message}; see `{self.prog} --help`")
 
@@ -33,11 +25,3 @@ class Parser(argparse.ArgumentParser):
 def print_json(text: str) -> None:
     """As UTF-8, whatever the locale."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
-
-
-def add_command(
-    commands: Commands, name: str, action: Callable[[argparse.Namespace], None], summary: str, **options: Any
-) -> Parser:
-    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **options)
-    parser.set_defaults(action=action)
-    return parser

@@ -9,8 +9,10 @@ import shlex
 from collections.abc import Callable, Iterator
 
 from laptime import _core
-from laptime._cli.gpu_options import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
-from laptime._cli.parser import CommandError, Commands, Parser, add_command, print_json
+from laptime._cli.parser import CommandError, Commands, Parser, print_json
+from laptime._options.gpus import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
+from laptime._options.parser import add_command
+from laptime._options.views import add_cells
 
 _OPS = """
 The table has the columns op,dtype,b,m,n,k and perhaps count.
@@ -35,7 +37,7 @@ def _seed(text: str) -> int:
     return int(text) % 2**64
 
 
-def add_command_group(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     group = commands.add_parser(
         "predict",
         help="predict time, power and energy on a GPU that you don't have",
@@ -74,7 +76,7 @@ def add_command_group(commands: Commands) -> None:
 
     run = add("run", _run, "predict what a profile has recorded", "train.lap --gpu l4 h100-sxm --price l4=0.80")
     run.add_argument("file", metavar="REC", help="or a trace of torch.profiler, with shapes")
-    run.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
+    add_cells(run, "from the first of them to the last")
     for command in (ops, ptx, run):
         add_gpu_options(command, with_dtype=command is not ptx)
 

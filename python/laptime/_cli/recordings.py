@@ -6,27 +6,19 @@ import argparse
 import os
 
 from laptime import _core
-from laptime._cli.parser import CommandError, Commands, add_command, print_json
+from laptime._cli.parser import CommandError, Commands, print_json
+from laptime._options.parser import add_command
+from laptime._options.views import add_json, add_report_options, wrote
 from laptime._session import MONITOR
 
 _DAY_S = 86_400
 _DEFAULT_AGE_DAYS = 30
 
 
-def add_machine_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--machine",
-        metavar="FILE",
-        type=os.path.expanduser,
-        help="the roofline's ceilings (default: the latest `laptime bench machine` of the recording's host)",
-    )
-
-
 def add_commands(commands: Commands) -> None:
     report = add_command(commands, "report", _report, "show what each lap used", example="laptime report train.lap")
     report.add_argument("recording", metavar="REC", nargs="?", help="default: the latest in LAPTIME_DIR")
-    report.add_argument("--html", metavar="FILE", help="write one self-contained page")
-    add_machine_option(report)
+    add_report_options(report)
 
     listing = add_command(commands, "list", _list, "list the recordings in a folder", example="laptime list .")
 
@@ -44,8 +36,8 @@ def add_commands(commands: Commands) -> None:
 
     for command in (listing, clean):
         command.add_argument("folder", metavar="FOLDER", nargs="?", help="default: LAPTIME_DIR")
-    for command in (report, listing, clean, doctor):
-        command.add_argument("--json", action="store_true", help="print one JSON value")
+    for command in (listing, clean, doctor):
+        add_json(command)
 
 
 def _report(options: argparse.Namespace) -> None:
@@ -55,7 +47,7 @@ def _report(options: argparse.Namespace) -> None:
 
         export(recording, "html", options.html, options.machine)
         if not options.json:
-            print_json(f"Wrote {options.html}")
+            print_json(wrote(options.html))
             return
     if options.json:
         print_json(recording.json(options.machine))

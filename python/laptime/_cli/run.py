@@ -12,7 +12,7 @@ from laptime import _core
 from laptime._children import admit_new_interpreters
 from laptime._cli import parser
 from laptime._cli.parser import CommandError
-from laptime._cli.trace_filters import (
+from laptime._options.modes import (
     add_counters,
     add_profile_rate,
     add_trace_filters,
@@ -20,11 +20,12 @@ from laptime._cli.trace_filters import (
     has_trace_filters,
     trace_options_of,
 )
+from laptime._options.parser import add_command
 from laptime._session import MONITOR, SUPERVISOR
 
 
-def add_command(commands: parser.Commands) -> None:
-    command = parser.add_command(
+def add_commands(commands: parser.Commands) -> None:
+    command = add_command(
         commands,
         "run",
         _run,

@@ -3,28 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from laptime import _core
-from laptime._cli.parser import CommandError, Commands, add_command, print_json
-
-EXPORT_FORMATS = ("csv", "parquet", "png", "svg", "html", "perfetto", "otf2", "speedscope", "tensorboard")
-
-
-def add_timeline_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cells", "--cell", default="", metavar="RANGE", help="by the n of In[n]: 5, 2:8, :5, 3: or 1,4:6"
-    )
-    parser.add_argument("--metrics", default="", metavar="A,B", help="such as cpu,memory,io,gpu,cores; or all")
-    parser.add_argument("--level", default="", help="process (default), user, job or system")
-    parser.add_argument("--host", default="", help="of a job's hosts, the one to draw (default: the first)")
-    parser.add_argument("--idle", action="store_true", help="show the time between cells in full")
-
-
-def timeline_options(options: argparse.Namespace) -> dict[str, Any]:
-    metrics = [name.strip() for name in options.metrics.split(",") if name.strip()]
-    chosen = {"cells": options.cells, "metrics": metrics, "level": options.level, "host": options.host}
-    return chosen | {"fold_idle": not options.idle}
+from laptime._cli.parser import CommandError, Commands, print_json
+from laptime._options.parser import add_command
+from laptime._options.views import add_export_options, add_json, export_with, wrote
 
 
 def add_commands(commands: Commands) -> None:
@@ -35,8 +18,8 @@ def add_commands(commands: Commands) -> None:
         "compare two recordings, and tell changes from noise",
         example="laptime diff old.lap new.lap",
     )
-    diff.add_argument("before", metavar="REC")
-    diff.add_argument("after", metavar="REC")
+    diff.add_argument("before", metavar="REC", help="the earlier one")
+    diff.add_argument("after", metavar="REC", help="the later one")
 
     export = add_command(
         commands,
@@ -48,11 +31,7 @@ def add_commands(commands: Commands) -> None:
         "laptime export train.lap --to perfetto -o train.pftrace",
     )
     export.add_argument("recording", metavar="REC")
-    export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-    export.add_argument(
-        "-o", "--output", metavar="PATH", required=True, help="a folder for tables, OTF2 and TensorBoard, else a file"
-    )
-    add_timeline_options(export)
+    add_export_options(export)
 
     importing = add_command(
         commands,
@@ -73,7 +52,7 @@ def add_commands(commands: Commands) -> None:
     importing.add_argument("--interval", metavar="SECONDS", type=float, help="between the 2024 kernel's samples")
 
     for command in (diff, export, importing):
-        command.add_argument("--json", action="store_true", help="print one JSON value")
+        add_json(command)
 
 
 def _diff(options: argparse.Namespace) -> None:
@@ -86,23 +65,17 @@ def _diff(options: argparse.Namespace) -> None:
         print_report(text)
 
 
-def listed(paths: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(paths[:-1]), paths[-1]]))
-
-
 def _print_paths(options: argparse.Namespace, key: str, value: str | list[str]) -> None:
     import json
 
     paths = value if isinstance(value, list) else [value]
-    print_json(json.dumps({key: value}) if options.json else "Wrote " + listed(paths))
+    print_json(json.dumps({key: value}) if options.json else wrote(*paths))
 
 
 def _export(options: argparse.Namespace) -> None:
-    from laptime._views.export import export
-
     recording = _core.Recording(options.recording)
     try:
-        files = export(recording, options.to, options.output, **timeline_options(options))
+        files = export_with(options, recording)
     except ValueError as error:
         raise CommandError(str(error)) from None
     _print_paths(options, "files", files)

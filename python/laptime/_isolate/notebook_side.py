@@ -27,6 +27,7 @@ from laptime._isolate.parts import Absent, Contents, refill
 from laptime._isolate.reducers import Reducer
 from laptime._isolate.variables import tell_of_absent, variables_of
 from laptime._session import say
+from laptime._sources import cell_numbers
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -61,7 +62,7 @@ class Errand:
         self._shell = shell
         self._namespace = namespace = shell.user_ns
         variables = variables_of(namespace, shell.user_ns_hidden)
-        cells = getattr(shell.compile, "_filename_map", {})
+        cells = cell_numbers(shell)
         self._request = Request(
             python=cell.python,
             file=cell.file,

@@ -13,6 +13,7 @@ from typing import Any
 from ipykernel.kernelspec import get_kernel_dict
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
 
+# Both stand in users' kernel.json files, so they must stay.
 # Kernels load this module, so that a notebook's own %load_ext laptime finds nothing to remark on.
 LOAD_EXTENSION = "--IPKernelApp.extra_extensions=laptime._notebook.extension"
 _WRAPPER = "laptime._kernel.wrapper"
@@ -52,7 +53,7 @@ def _wrapping(name: str, inner: KernelSpec) -> dict[str, Any]:
 
 
 def install(wrap: str | None, name: str | None, prefix: str | None = None) -> dict[str, str]:
-    inner = find_wrappable(wrap or "python3") if wrap else None
+    inner = find_wrappable(wrap) if wrap else None
     name = (name or (f"laptime-{wrap}" if wrap else "laptime")).lower()
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
         raise ValueError(f"'{name}' can't name a kernel; use letters, digits, dots, dashes and underscores")

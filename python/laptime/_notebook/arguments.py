@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import re
 import shlex
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from IPython.core.error import UsageError
 
+from laptime._options.parser import ExampleParser
 
-class MagicParser(argparse.ArgumentParser):
-    def __init__(self, prog: str, **options: Any) -> None:
-        super().__init__(prog=prog, allow_abbrev=False, **options)
+_QUOTED_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*'|\\.)|(?<!\S)#.*""")
 
+
+def split_words(line: str) -> list[str]:
+    """As a shell does. shlex's own comments would also begin inside a word."""
+    return shlex.split(_QUOTED_OR_COMMENT.sub(lambda found: found[1] or "", line))
+
+
+class MagicParser(ExampleParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see `{self.prog} --help`")
 
     def parse_line(self, line: str) -> argparse.Namespace:
-        return self.parse_args(shlex.split(line, comments=True))
+        return self.parse_args(split_words(line))
 
 
 @contextlib.contextmanager

@@ -6,23 +6,24 @@ import argparse
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
 from laptime import _core
-from laptime._cli.gpu_options import add_gpu_options, predict_with, setting_of
-from laptime._cli.recordings import add_machine_option
-from laptime._cli.trace_filters import add_counters, add_profile_rate, add_trace_filters, counters_of, trace_options_of
-from laptime._cli.views import EXPORT_FORMATS, add_timeline_options, listed, timeline_options
 from laptime._notebook.arguments import MagicParser, short_errors
-from laptime._notebook.cell_magics import CellsTrace, run_cell_magic
-from laptime._notebook.counting import CellsCount, add_counter_names, counter_names_of
+from laptime._notebook.cell_magics import run_cell_magic, starter
 from laptime._notebook.notebook import NOTICEABLE_S, Notebook
+from laptime._options import modes, views
+from laptime._options.gpus import add_gpu_options, predict_with, setting_of
+from laptime._options.parser import add_command
+from laptime._options.views import add_cells, timeline_options, wrote
 from laptime._session import detach_all
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
+
+_STRETCH = "from the first of them to the last, such as 5 or 2:8"
 
 
 @magics_class
@@ -31,7 +32,6 @@ class LaptimeMagics(Magics):
         super().__init__(shell)
         self._shell = shell
         self._notebook = notebook
-        self._under_way: dict[str, CellsTrace | CellsCount] = {}  # by kind
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
@@ -47,104 +47,90 @@ class LaptimeMagics(Magics):
         return None
 
     def _parser(self) -> MagicParser:
-        parser = MagicParser("%laptime")
-        commands = parser.add_subparsers(required=True, metavar="COMMAND")
+        parser = MagicParser("%laptime", example="%laptime report --html report.html")
+        commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND", dest="command")
 
-        def add(name: str, action: Callable[[argparse.Namespace], None], summary: str) -> MagicParser:
-            command = commands.add_parser(name, help=summary, description=summary)
-            command.set_defaults(action=action)
+        def add(
+            name: str, action: Callable[[argparse.Namespace], None], summary: str, example: str = "", rec: bool = False
+        ) -> MagicParser:
+            command = add_command(commands, name, action, summary, example=f"%laptime {name} {example}".rstrip())
+            if rec:
+                command.add_argument("recording", nargs="?", metavar="REC", help="default: this notebook's recording")
             return command
 
-        report = add("report", self._report, "what each cell and region has used")
-        report.add_argument("recording", nargs="?", metavar="REC", help="another recording, such as an imported trace")
-        report.add_argument("--json", action="store_true")
-        report.add_argument("--html", metavar="FILE", help="write the whole report as one page")
-        add_machine_option(report)
+        report = add("report", self._report, "show what each cell and region has used", "--html report.html", rec=True)
+        views.add_report_options(report)
 
-        plot = add("plot", self._plot, "a timeline of the cells")
-        plot.add_argument("recording", nargs="?", metavar="REC", help="another recording")
-        plot.add_argument("--save", metavar="FILE", help="write a .png or .svg instead")
+        plot = add("plot", self._plot, "draw a timeline of the cells", "--cells 3:7 --metrics cpu,memory", rec=True)
+        plot.add_argument("--save", metavar="FILE", type=os.path.expanduser, help="write a .png or .svg instead")
         plot.add_argument(
             "--library", action="store_true", help="store the plotting library again, if its output is gone"
         )
-        add_timeline_options(plot)
+        views.add_timeline_options(plot)
 
-        live = add("live", self._live, "a view that updates while this and later cells run")
-        live.add_argument("switch", nargs="?", choices=["off"])
-        live.add_argument("--every", type=float, default=1, metavar="SECONDS", help="default: 1")
-        live.add_argument("--window", type=float, default=120, metavar="SECONDS", help="default: 120")
-        add_timeline_options(live)
+        live = add("live", self._live, "show a view that updates while this and later cells run", "--window 600")
+        live.add_argument("switch", nargs="?", choices=["off"], help="ends it")
+        live.add_argument("--every", type=float, default=1, metavar="SECONDS", help="between updates (default: 1)")
+        live.add_argument("--window", type=float, default=120, metavar="SECONDS", help="how far back (default: 120)")
+        views.add_timeline_options(live)
 
-        history = add("history", self._history, "the cells with their code and cost")
-        history.add_argument("--cells", "--cell", default="", metavar="RANGE")
+        add_cells(add("history", self._history, "list the cells with their code and cost", "--cells 5:", rec=True))
 
-        diff = add("diff", self._diff, "compare two cells, regions or recordings, and tell changes from noise")
+        diff = add("diff", self._diff, "compare two cells, regions or recordings, and tell changes from noise", "4 6")
         diff.add_argument("before", help="a cell's number, a lap's name or a recording")
         diff.add_argument("after", nargs="?", help="the same; against a recording, this notebook by default")
-        diff.add_argument("--json", action="store_true")
+        views.add_json(diff)
 
-        trace = add("trace", self._switch_trace, "trace several cells as one")
+        trace = add("trace", self._switch, "trace several cells as one", "on --include __main__")
         trace.add_argument("switch", choices=["on", "off"])
-        add_trace_filters(trace)
+        modes.add_trace_filters(trace)
 
-        profile = add("profile", self._profile, "profile several cells as one, or show what was profiled")
+        calls = add("calls", self._calls, "show the traced calls as a table and a flame graph", "--cells 4", rec=True)
+        add_cells(calls, _STRETCH)
+
+        profile = add("profile", self._profile, "profile several cells as one, or show what was profiled", "on")
         profile.add_argument("switch", nargs="?", choices=["on", "off"])
-        add_profile_rate(profile, "--rate")
-        add_counters(profile, "each operator and layer")
-        profile.add_argument(
-            "--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last"
-        )
+        modes.add_profile_options(profile)
+        add_cells(profile, _STRETCH)
 
-        roofline = add("roofline", self._roofline, "the profiled operators and layers under the machine's ceilings")
-        roofline.add_argument("recording", nargs="?", metavar="REC", help="another recording")
-        roofline.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first to the last")
-        add_machine_option(roofline)
+        roofline = add("roofline", self._roofline, "draw the profiled model under the machine's ceilings", rec=True)
+        add_cells(roofline, _STRETCH)
+        views.add_machine(roofline)
 
-        count = add("count", self._count, "count events for each of the next cells")
+        count = add("count", self._switch, "count events for each of the next cells", "on ipc,page-faults")
         count.add_argument("switch", choices=["on", "off"])
-        add_counter_names(count)
+        modes.add_counter_names(count)
 
-        calls = add("calls", self._calls, "the traced calls as a table, a tree and a flame graph")
-        calls.add_argument("recording", nargs="?", metavar="REC", help="another recording")
-        calls.add_argument("--cells", "--cell", default="", metavar="RANGE", help="from the first of them to the last")
-
-        predict = add("predict", self._predict, "what a profiled cell would take on GPUs that you don't have")
-        predict.add_argument("--cells", "--cell", default="", metavar="RANGE", help="default: the last profiled one")
+        summary = "say what a profiled cell would take on GPUs that you don't have"
+        predict = add("predict", self._predict, summary, "--gpu l4 h100-sxm --price l4=0.80")
+        add_cells(predict, "default: the last profiled one")
         add_gpu_options(predict)
 
-        attach = add("attach", self._attach, "record a running cluster's workers too")
+        attach = add("attach", self._attach, "record a running cluster's workers too", "client")
         attach.add_argument(
             "cluster", nargs="?", help="dask, ray, slurm, or the variable that holds a Dask client (default: any found)"
         )
         add("detach", self._detach, "stop recording the cluster")
-        ranks = add("ranks", self._ranks, "compare a job's ranks or a cluster's workers")
-        ranks.add_argument("recording", nargs="?", metavar="REC", help="another recording")
+        add("ranks", self._ranks, "compare a job's ranks or a cluster's workers", "train.lap", rec=True)
 
-        export = add("export", self._export, "write the tables, the plot or the trace")
-        export.add_argument("--to", required=True, choices=EXPORT_FORMATS)
-        export.add_argument(
-            "-o",
-            "--output",
-            metavar="PATH",
-            required=True,
-            help="a folder for tables, OTF2 and TensorBoard, else a file",
+        export = add("export", self._export, "write the tables, the plot or the trace", "--to csv -o tables", rec=True)
+        views.add_export_options(export)
+
+        on = add("on", self._on, "show a footer under each cell that takes a while", "2")
+        on.add_argument(
+            "seconds", nargs="?", type=float, default=NOTICEABLE_S, help=f"at least so long (default: {NOTICEABLE_S})"
         )
-        add_timeline_options(export)
-
-        on = add("on", self._on, "show a footer under each cell that takes a while")
-        on.add_argument("seconds", nargs="?", type=float, default=NOTICEABLE_S, help=f"default: {NOTICEABLE_S}")
         add("off", self._off, "hide footers and stop the live view; recording goes on")
         return parser
-
-    def _write(self, recording: _core.Recording, kind: str, path: str, **timeline: Any) -> None:
-        from laptime._views.export import export
-
-        print("Wrote", listed(export(recording, kind, os.path.expanduser(path), **timeline)))
 
     def _report(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)
         if options.html:
-            self._write(recording, "html", options.html, machine=options.machine)
+            from laptime._views.export import export
+
+            export(recording, "html", options.html, options.machine)
+        if options.html and not options.json:
+            print(wrote(options.html))
         elif options.json:
             print(recording.json(options.machine))
         elif not self._notebook.show_sections(recording.benchmark()):
@@ -161,31 +147,25 @@ class LaptimeMagics(Magics):
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
 
-    def _switch(self, kind: str, switch: str, begin: Callable[[], CellsTrace | CellsCount]) -> None:
+    def _switch(self, options: argparse.Namespace) -> None:
+        kind, under_way = options.command, self._notebook.modes_under_way
+        begin = starter(kind, self._notebook, options, in_this_cell=False)
         done = f"{kind.removesuffix('e')}ed"
         if self._notebook.wrap_kernel is not None and kind != "count":
             raise ValueError(f"a wrapped kernel can't be {done}; use a Python kernel with %load_ext laptime")
-        if switch == "on":
-            if kind in self._under_way:
+        if options.switch == "on":
+            if kind in under_way:
                 raise ValueError(f"cells are being {done} already; end that with %laptime {kind} off")
-            self._under_way[kind] = begin()
-        elif (run := self._under_way.pop(kind, None)) is None:
+            under_way[kind] = begin()
+        elif (mode := under_way.pop(kind, None)) is None:
             raise ValueError(f"no cells are being {done}; begin with %laptime {kind} on")
         else:
-            run.end()
-            run.show()
-
-    def _switch_trace(self, options: argparse.Namespace) -> None:
-        self._switch("trace", options.switch, lambda: CellsTrace(self._notebook, trace_options_of(options)))
-
-    def _count(self, options: argparse.Namespace) -> None:
-        names = counter_names_of(options)
-        self._switch("count", options.switch, lambda: CellsCount(self._notebook, names, in_this_cell=False))
+            mode.end()
+            mode.show()
 
     def _profile(self, options: argparse.Namespace) -> None:
         if options.switch is not None:
-            rate, counters = _core.profile_rate(options.rate), counters_of(options)
-            self._switch("profile", options.switch, lambda: CellsTrace(self._notebook, rate, counters))
+            self._switch(options)
             return
         recording = self._notebook.open()
         if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):
@@ -240,7 +220,9 @@ class LaptimeMagics(Magics):
         if options.save is None:
             self._notebook.show_plot(recording, with_library=options.library, **timeline_options(options))
         elif (kind := os.path.splitext(options.save)[1][1:].lower()) in ("png", "svg"):
-            self._write(recording, kind, options.save, **timeline_options(options))
+            from laptime._views.export import export
+
+            print(wrote(*export(recording, kind, options.save, **timeline_options(options))))
         else:
             raise ValueError(f"--save takes a file that ends in .png or .svg, not {options.save}")
 
@@ -251,7 +233,7 @@ class LaptimeMagics(Magics):
             self._notebook.show_live(options.every, window_s=options.window, **timeline_options(options))
 
     def _history(self, options: argparse.Namespace) -> None:
-        self._notebook.show_table(self._notebook.open().history(options.cells), open_code=True)
+        self._notebook.show_table(self._open(options.recording).history(options.cells), open_code=True)
 
     def _diff(self, options: argparse.Namespace) -> None:
         if options.after is None or options.before.rstrip("/").endswith(".lap"):
@@ -264,7 +246,7 @@ class LaptimeMagics(Magics):
             self._notebook.show_table(text)
 
     def _export(self, options: argparse.Namespace) -> None:
-        self._write(self._notebook.open(), options.to, options.output, **timeline_options(options))
+        print(wrote(*views.export_with(options, self._open(options.recording))))
 
     def _on(self, options: argparse.Namespace) -> None:
         self._notebook.noticeable_s = options.seconds

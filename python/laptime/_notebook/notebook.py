@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from laptime import _core, _profiling, _ranges
 from laptime._counters import admit_gpu_tool
+from laptime._notebook.cell_modes import CellMode
 from laptime._notebook.library import LibraryKeeper
 from laptime._session import Session, say, sync
 
@@ -54,6 +55,7 @@ class Notebook:
         self._obituary: str | None = None
         self.after_cell: Callable[[str], None] | None = None
         self._due_after_cell: list[Callable[[], None]] = []
+        self.modes_under_way: dict[str, CellMode] = {}  # by kind, from `%laptime trace on` and its like
         self.cells_begun = 0
         self.last_profile_ns: tuple[int, int] | None = None  # on the monotonic clock
         self.noticeable_s = NOTICEABLE_S
@@ -68,6 +70,8 @@ class Notebook:
         return self._session.path
 
     def close(self) -> None:
+        while self.modes_under_way:
+            self.modes_under_way.popitem()[1].end()
         while self._cells:
             _core.end_cell(self._cells.pop().lap, "ok")
         if self._session is not None:

@@ -8,7 +8,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from laptime import _core
@@ -68,6 +68,7 @@ class PrecisionPlan:
     """`layers` maps each layer's name, as in `named_modules()`, to its precision."""
 
     layers: dict[str, str]
+    _: KW_ONLY
     tolerance: float = math.inf
     objective: str = "time"
     device: str = "cpu"

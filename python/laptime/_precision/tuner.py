@@ -201,7 +201,9 @@ def tune(
             checks = None if check_inputs is None else as_batches(check_inputs, has_target=task.has_target)
             tuning = _Tuning(own, task, as_batches(inputs, has_target=task.has_target), checks)
             precisions = _lower_precisions(wanted, device, tuning.notes)
-            plan = PrecisionPlan({}, tolerance, objective, str(device), costs_supplied=costs is not None)
+            plan = PrecisionPlan(
+                {}, tolerance=tolerance, objective=objective, device=str(device), costs_supplied=costs is not None
+            )
             plan.rows = tuning.measure_errors(precisions)
             tuning.measure_costs(plan.rows, meter, objective, costs)
             tuning.search(plan, _LEAST_GAIN if costs is None else 1)

@@ -46,11 +46,9 @@ class Prediction:
         return pd.DataFrame(self.report["unmodelled"], columns=["name", "calls", "share"])
 
     def __repr__(self) -> str:
-        from laptime._terminal import report_as_text
+        from laptime._terminal import prediction_as_text
 
-        chart = self._native.chart()
-        parts = [report_as_text(self._native.text()), chart["text/plain"] if chart else ""]
-        return "\n\n".join(filter(None, [*parts, *map(report_as_text, self._native.details())]))
+        return prediction_as_text(self._native)
 
     def _repr_html_(self) -> str:
         from laptime._views import html

@@ -18,11 +18,6 @@ if TYPE_CHECKING:
 _WITH_TWO_SIGNS = re.compile(r"%%(display_graph_for_|display_code_|perfdata_to_)")
 
 
-def _as_line_magic(lines: list[str]) -> list[str]:
-    """They are written with %%, but IPython refuses a cell magic without a body."""
-    return [lines[0][1:], *lines[1:]] if lines and _WITH_TWO_SIGNS.match(lines[0]) else lines
-
-
 def _argument(line: str, what: str) -> str:
     if not line.strip():
         raise ValueError(f"this magic needs {what} after its name")
@@ -33,8 +28,7 @@ def _argument(line: str, what: str) -> str:
 class Kernel2024Magics(JumperMagics):
     def __init__(self, shell: InteractiveShell, state: State) -> None:
         super().__init__(shell, state)
-        if _as_line_magic not in shell.input_transformers_cleanup:
-            shell.input_transformers_cleanup.append(_as_line_magic)
+        self.write_with_two_signs(_WITH_TWO_SIGNS, take_a_body=False)
 
     def _plot(self, cells: str) -> None:
         self.state.notebook.show_plot(self.state.open(), **self.state.timeline(cells))

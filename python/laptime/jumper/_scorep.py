@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from IPython.core.magic import cell_magic, line_cell_magic, line_magic, magics_class
 
-from laptime._notebook.arguments import short_errors
+from laptime._notebook.arguments import short_errors, split_words
 from laptime._notebook.cell_code import as_cell
 from laptime.jumper._holding import CellHolder
 from laptime.jumper._scorep_run import ScorepSettings, execute
@@ -27,12 +27,6 @@ _COMMAND = re.compile(rf"%%({_COMMANDS})\b")
 _MARKED = re.compile(r"\s*%%execute_with_scorep.*\n?")
 
 
-def _as_line_magic(lines: list[str]) -> list[str]:
-    """They are written with %%, but IPython refuses a cell magic without a body."""
-    is_bare = lines and _COMMAND.match(lines[0]) and not "".join(lines[1:]).strip()
-    return [lines[0][1:]] if is_bare else lines
-
-
 @magics_class
 class ScorepMagics(JumperMagics):
     def __init__(self, shell: InteractiveShell, state: State) -> None:
@@ -41,8 +35,7 @@ class ScorepMagics(JumperMagics):
         self._holder: CellHolder | None = None
         self._marked_cells: list[str] | None = None
         self._script: ScorepScript | None = None
-        if _as_line_magic not in shell.input_transformers_cleanup:
-            shell.input_transformers_cleanup.append(_as_line_magic)
+        self.write_with_two_signs(_COMMAND, take_a_body=True)
 
     def _hold_cells(self) -> None:
         self._holder = self._holder or CellHolder(self.ipython, _COMMANDS, self._collect)
@@ -71,7 +64,7 @@ class ScorepMagics(JumperMagics):
     @line_cell_magic
     @short_errors()
     def scorep_python_binding_arguments(self, line: str, cell: str = "") -> None:
-        arguments = shlex.split(f"{line} {cell}", comments=True)
+        arguments = split_words(f"{line} {cell}")
         (self._script or self._settings).binding_arguments = arguments
         print(f"Score-P's Python bindings get: {shlex.join(arguments) or 'no arguments'}")
 

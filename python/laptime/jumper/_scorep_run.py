@@ -10,10 +10,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from laptime import _cell
-from laptime._notebook.cell_magics import CellsTrace, run_traced
+from laptime._notebook.cell_magics import run_in_mode
+from laptime._notebook.cell_modes import CellsTrace
 from laptime._session import say
 from laptime._tracing import trace_options
 
@@ -104,4 +106,5 @@ def execute(shell: InteractiveShell, notebook: Notebook, cell: _cell.Cell, setti
     unused += settings.binding_arguments
     ignoring = f", without {' '.join(unused)}" if unused else ""
     say(f"{missing}, so laptime's own tracer writes traces.otf2{ignoring}")
-    return run_traced(shell, notebook, trace_options(), cell, lambda trace: _write_results(trace, settings))
+    begin = partial(CellsTrace, notebook, trace_options())
+    return run_in_mode(shell, notebook, cell, "trace", begin, lambda trace: _write_results(trace, settings))

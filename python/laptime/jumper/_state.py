@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import time
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics
@@ -71,8 +73,24 @@ class State:
         return {"cells": cells, "metrics": metrics_for(metrics, level), "level": level, "count_from": count_from}
 
 
+@dataclass(frozen=True)
+class _AsLineMagic:
+    names: re.Pattern[str]
+    take_a_body: bool
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        if not (lines and self.names.match(lines[0])) or (self.take_a_body and "".join(lines[1:]).strip()):
+            return lines
+        return [lines[0][1:], *lines[1:]]
+
+
 class JumperMagics(Magics):
     def __init__(self, shell: InteractiveShell, state: State) -> None:
         super().__init__(shell)
         self.state = state
         self.ipython = shell
+
+    def write_with_two_signs(self, names: re.Pattern[str], *, take_a_body: bool) -> None:
+        """Some are written with %%, but IPython refuses a cell magic without a body."""
+        if (transformer := _AsLineMagic(names, take_a_body)) not in self.ipython.input_transformers_cleanup:
+            self.ipython.input_transformers_cleanup.append(transformer)

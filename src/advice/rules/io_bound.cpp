@@ -55,8 +55,9 @@ Verdict waiting(const Scene& scene) {
   const bool is_piecemeal = traffic.calls > 10 && traffic.size() < kSmallCallBytes;
   const std::string evidence = fmt::format(
       "it waited for storage for {} of the time, {}", percent(share),
-      is_piecemeal ? "in " + traffic.describe()
-                   : "at " + format_rate(std::max(traffic.bytes, curve.rate(Signal::kStorage).value_or(0)), "B/s"));
+      is_piecemeal
+          ? "in " + traffic.describe()
+          : fmt::format("at {}/s", format_bytes(std::max(traffic.bytes, curve.rate(Signal::kStorage).value_or(0)))));
   if (!is_piecemeal)
     return scene.delay("io-bound", scene.wall_s * std::min(share, 1 - share), evidence,
                        "Move the data in a background thread, so that it overlaps the work; beyond that, only less "

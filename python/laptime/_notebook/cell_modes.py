@@ -1,0 +1,142 @@
+"""Tracing, profiling and counting in a notebook, for one cell or for several. Each begins at once."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from laptime import _core
+from laptime._counters import admit_gpu_tool
+from laptime._profiling import Profile
+from laptime._session import say
+from laptime._tracing import Trace
+
+if TYPE_CHECKING:
+    from laptime._mode import Mode
+    from laptime._notebook.notebook import Notebook
+
+_IDLE_CHILD_NS = 20_000_000
+
+
+class CellMode:
+    kind: str
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+        self._began_ns = self._ended_ns = time.monotonic_ns()
+        if notebook.path is None:
+            say(f"running without {self.kind.removesuffix('e')}ing: nothing is being recorded")
+
+    def end(self) -> None:
+        self._ended_ns = time.monotonic_ns()
+
+    def show(self) -> None:
+        raise NotImplementedError
+
+    def _own_part(self) -> tuple[_core.Recording, _core._Stretch]:
+        recording = self._notebook.open()
+        return recording, recording.clock_stretch(self._began_ns, self._ended_ns)
+
+
+class CellsCount(CellMode):
+    """Each lap that begins meanwhile gets its counts."""
+
+    kind = "count"
+
+    def __init__(self, notebook: Notebook, names: str, *, in_this_cell: bool) -> None:
+        super().__init__(notebook)
+        self._counts: _core._ReportText | None = None
+        self._has_gpu = _core.names_gpu_counter(names)
+        if self._has_gpu:
+            admit_gpu_tool(names)
+        self._id = 0 if notebook.path is None else _core.begin_counting(notebook.path, names, in_this_cell)
+
+    def end(self) -> None:
+        self._counts = _core.end_counting(self._id)
+        super().end()
+
+    def show_counts(self) -> None:
+        if self._counts is not None:
+            self._notebook.show_table(self._counts)
+
+    def show(self) -> None:
+        self.show_counts()
+        if self._counts is not None and self._has_gpu:
+            self._notebook.show_model(*self._own_part())
+
+
+class _FollowedByChildren(CellMode):
+    """Children from before it can't join, and libraries such as joblib keep their workers from cell to cell."""
+
+    _run: Mode
+
+    def __init__(self, notebook: Notebook) -> None:
+        super().__init__(notebook)
+        self._older_children = _core.descendants_cpu_ns()
+        self._left_out = 0
+
+    def end(self) -> None:
+        self._run.end()
+        super().end()
+        now = _core.descendants_cpu_ns()
+        self._left_out = sum(now.get(pid, 0) > cpu + _IDLE_CHILD_NS for pid, cpu in self._older_children.items())
+
+    def open(self) -> tuple[_core.Recording, _core._Stretch] | None:
+        """The recording, and this mode's part of it."""
+        return self._own_part() if self._run.is_recorded else None
+
+    def show(self) -> None:
+        try:
+            if (opened := self.open()) is not None:
+                self._show_part(*opened)
+        except (OSError, ValueError) as error:
+            say(f"the {self.kind} can't be shown: {error}")
+        if self._left_out and not self._goes_on():
+            kind = self.kind
+            say(f"child processes from before the {kind} are not {kind}d, and {self._left_out} worked during it")
+
+    def _show_part(self, recording: _core.Recording, stretch: _core._Stretch) -> None:
+        raise NotImplementedError
+
+    def _goes_on(self) -> bool:
+        """As part of a longer one, which the children may have joined."""
+        raise NotImplementedError
+
+
+class CellsTrace(_FollowedByChildren):
+    kind = "trace"
+
+    def __init__(self, notebook: Notebook, options: str) -> None:
+        super().__init__(notebook)
+        self._run = Trace(notebook.path, options)
+
+    def _show_part(self, recording: _core.Recording, stretch: _core._Stretch) -> None:
+        if not self._notebook.show_calls(recording, stretch):
+            say("no calls were traced")
+
+    def _goes_on(self) -> bool:
+        return _core.traced_recording() is not None
+
+
+class CellsProfile(_FollowedByChildren):
+    kind = "profile"
+
+    def __init__(self, notebook: Notebook, rate: int, counters: str, *, in_this_cell: bool) -> None:
+        super().__init__(notebook)
+        self._run = Profile(notebook.path, rate, counters)
+        self._count = CellsCount(notebook, counters, in_this_cell=in_this_cell) if counters else None
+
+    def end(self) -> None:
+        if self._count is not None:
+            self._count.end()
+        super().end()
+        self._notebook.last_profile_ns = (self._began_ns, self._ended_ns)
+
+    def _show_part(self, recording: _core.Recording, stretch: _core._Stretch) -> None:
+        if not self._notebook.show_model(recording, stretch):
+            say("no samples were taken")
+        if self._count is not None:
+            self._count.show_counts()
+
+    def _goes_on(self) -> bool:
+        return _core.profiled_recording() is not None

@@ -1,0 +1,44 @@
+// Makes sense of the events in the JSON that PyTorch's profiler writes, in its layouts from 2021 on.
+#pragma once
+
+#include <unordered_map>
+
+#include "formats/json_cursor.h"
+#include "importers/framework_trace.h"
+
+namespace laptime {
+
+// It points into the text that it was read from.
+struct KinetoEvent {
+  std::string_view phase, category, name, pid, thread, start, length;
+  // From its `args`, which `arguments` is the whole of.
+  std::string_view arguments, correlation, sequence, forward_thread, dims, types, values;
+  std::string_view device, stream, bytes, collective, elements, element_type, label;
+
+  static KinetoEvent read(JsonCursor& cursor);
+};
+
+class KinetoEvents {
+ public:
+  explicit KinetoEvents(FrameworkTrace& trace) : trace_(&trace) {}
+
+  void add(const KinetoEvent& event);
+  void finish();
+
+ private:
+  bool add_timed(const KinetoEvent& event, Nanos start, Nanos length);
+  void add_span(const KinetoEvent& event, SpanKind kind, Nanos start, Nanos length);
+  void add_work(const KinetoEvent& event, WorkKind kind, Nanos start, Nanos length);
+  void add_counters(const KinetoEvent& event);
+  void leave_out(std::string_view kind);
+  TextId text_of(std::string_view raw);
+  TextId inputs_of(const KinetoEvent& event);
+  void tie_counted_kernels();
+
+  FrameworkTrace* trace_;
+  std::map<std::pair<std::int64_t, std::int64_t>, TextId> thread_names_;
+  std::unordered_map<std::string, TextId> known_inputs_;  // by their JSON
+  std::string scratch_;
+};
+
+}  // namespace laptime

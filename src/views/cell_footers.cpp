@@ -1,0 +1,48 @@
+#include "views/cell_footers.h"
+
+#include <cmath>
+
+#include "advice/rules.h"
+#include "bench/bench_file.h"
+#include "views/findings_view.h"
+
+namespace laptime {
+namespace {
+
+advice::Scene scene_of(const EndedCell& cell, const Trail& trail) {
+  const auto known = [](std::int64_t value, double scale) {
+    return value != kUnknownPulse ? Figure(static_cast<double>(value) * scale) : std::nullopt;
+  };
+  advice::Scene scene{.wall_s = cell.wall_s(),
+                      .cpus = known(trail.millicpus, 1e-3),
+                      .memory_limit_bytes = known(trail.memory_limit_bytes, 1),
+                      .peak_memory_bytes = cell.measures[Measure::kPeakMemory]};
+  for (const Pulse& pulse : trail.pulses()) scene.moments.push_back({to_seconds(pulse.time), pulse.signals});
+  return scene;
+}
+
+std::vector<Finding> from_profile(const OpenRecording& open) {
+  const Json ceilings = kept_ceilings(open.summary.header.host);
+  return advise_last_cell({.recording = &open.recording, .summary = &open.summary, .ceilings = &ceilings});
+}
+
+}  // namespace
+
+std::optional<Twin> CellFooters::of(const EndedCell& cell, const advice::CellRun& run, double noticeable_s,
+                                    const OpenRecording* profiled, const std::function<Trail()>& read_trail) {
+  if (std::isinf(noticeable_s)) return std::nullopt;
+  const bool is_noticeable = cell.wall_s() >= noticeable_s;
+  const Trail trail = is_noticeable ? read_trail() : Trail();
+  std::vector<Finding> findings;
+  if (is_noticeable)
+    findings = profiled != nullptr ? from_profile(*profiled) : advice::apply_rules(scene_of(cell, trail));
+  const Finding* top = findings.empty() ? nullptr : findings.data();
+  const auto gain = cell.succeeded ? reruns_.note(run, top) : std::nullopt;
+  if (!is_noticeable && !gain) return std::nullopt;
+  Twin footer = cell_footer(cell.measures, is_noticeable ? trail : read_trail());
+  if (gain) add_gain(*gain, footer);
+  if (top != nullptr) add_finding(*top, footer);
+  return footer;
+}
+
+}  // namespace laptime

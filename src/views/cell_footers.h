@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "advice/reruns.h"
+#include "views/footer.h"
+#include "views/open_recording.h"
+
+namespace laptime {
+
+// What is known of a cell at its end, without reading a file.
+struct EndedCell {
+  Measures measures;
+  bool succeeded = false;
+
+  double wall_s() const { return measures[Measure::kWall].value_or(0); }
+};
+
+// A notebook's footers, with the best advice and what came of the advice before.
+class CellFooters {
+ public:
+  // Empty for a cell that was quick, unless it has just become so. `profiled` is the recording, if it has the cell's
+  // profile.
+  std::optional<Twin> of(const EndedCell& cell, const advice::CellRun& run, double noticeable_s,
+                         const OpenRecording* profiled, const std::function<Trail()>& read_trail);
+
+ private:
+  advice::Reruns reruns_;
+};
+
+}  // namespace laptime

@@ -1,0 +1,96 @@
+#include "analysis/lap_lanes.h"
+#include "bench/bench_file.h"
+#include "exporters/jumper_report.h"
+#include "exporters/trace_export.h"
+#include "formats/csv.h"
+#include "fuzz.h"
+#include "predict/recorded_work.h"
+#include "views/bench_view.h"
+#include "views/calls_view.h"
+#include "views/comparison_view.h"
+#include "views/counts_view.h"
+#include "views/diff_view.h"
+#include "views/findings_view.h"
+#include "views/model_view.h"
+#include "views/open_recording.h"
+#include "views/prediction_chart.h"
+#include "views/prediction_json.h"
+#include "views/prediction_view.h"
+#include "views/profile_view.h"
+#include "views/ranks_view.h"
+#include "views/timeline_view.h"
+
+namespace laptime::fuzz {
+namespace {
+
+void require_json(const std::string& text) {
+  if (!Json::accept(text)) throw std::logic_error("no JSON: " + text);
+}
+
+void show_report(const OpenRecording& open) {
+  const Summary& summary = open.summary;
+  const CallSummary& calls = open.all_calls();
+  const ModelSummary& model = open.model();
+  const JobFacts& job = open.job();
+  require_json(open.json(std::nullopt));
+  report_text(summary);
+  findings_text(job.findings, summary.has_cells());
+  lap_count_tables(summary);
+  ranks_view(summary, model, job);
+  model_tables(model);
+  if (!calls.functions.empty()) require_json(calls_json(calls));
+  if (!calls.functions.empty()) calls_text(calls, 15);
+  if (!model.samples.sources.empty()) require_json(profile_view(model).json);
+  if (!model.empty()) require_json(layer_view(model).json);
+}
+
+void show_timeline(const Recording& recording, const Summary& summary) {
+  const Timeline timeline = make_timeline(recording, summary, {.metrics = {"all"}, .most_values = 1000});
+  require_json(timeline_json(timeline, 1000));
+  timeline_strips(timeline);
+}
+
+void show_as_jumper(const JumperView& view) {
+  to_records(jumper_history(view));
+  for (const std::string& level : jumper_levels(view)) to_records(jumper_perfdata(view, level));
+  jumper_report(view, "", "process");
+}
+
+}  // namespace
+
+void show_recording(const std::string& path) {
+  const OpenRecording open(path);
+  const Recording& recording = open.recording;
+  const Summary& summary = open.summary;
+  const TraceSource source{&recording, &summary, &open.call_log(), {}};
+  const std::string out = scratch() + "/export";
+  unless_refused([&] { show_report(open); });
+  unless_refused([&] { show_timeline(recording, summary); });
+  unless_refused([&] { show_as_jumper({&recording, &summary}); });
+  unless_refused([&] { diff_text("", compare_recordings(summary, summary)); });
+  unless_refused([&] { bench_sections(result_in(recording)); });
+  for (const std::string& name : open.table_names()) write_csv(open.table(name), out);
+  unless_refused([&] { export_perfetto(source, out); });
+  unless_refused([&] { export_speedscope(source, out); });
+  unless_refused([&] { export_tensorboard(source, out + "-logs"); });
+  unless_refused([&] { show_prediction(predict::recorded_work(recording, summary, {}), {}, {}); });
+}
+
+void show_prediction(predict::Job job, const predict::Catalogue& catalogue, const predict::Model& model) {
+  const std::array gpus{&catalogue.at("h100-sxm"), &catalogue.all().back()};
+  const predict::Prediction prediction = predict_on(std::move(job), gpus, model, {});
+  require_json(prediction_json(prediction));
+  prediction_text(prediction);
+  prediction_details(prediction);
+  prediction_chart(prediction);
+}
+
+void show_benchmarks(const std::vector<std::string>& paths) {
+  const std::vector<bench::Named> results = read_results(paths);
+  for (const bench::Named& named : results) bench_sections(named.result);
+  const bench::Comparison comparison = bench::compare(results, {.ranks = {2, 64}});
+  dump(comparison_json(comparison));
+  comparison_sections(comparison);
+}
+
+}  // namespace laptime::fuzz

@@ -1,0 +1,13 @@
+#include "cluster/parcels.h"
+#include "fuzz.h"
+
+namespace laptime::fuzz {
+
+void try_input(std::string_view bytes) {
+  unless_refused([&] { cluster::unpack<cluster::Orders>(bytes); });
+  unless_refused([&] { cluster::unpack<cluster::Request>(bytes); });
+  const auto answer = cluster::unpack<cluster::Answer>(bytes);
+  cluster::Inbox(scratch(), answer.folder).add(answer.pieces);
+}
+
+}  // namespace laptime::fuzz

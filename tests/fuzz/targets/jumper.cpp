@@ -1,0 +1,14 @@
+#include "fuzz.h"
+#include "importers/jumper_import.h"
+
+namespace laptime::fuzz {
+
+void try_input(std::string_view bytes) {
+  std::vector<InputFile> inputs;
+  for (File& file : files_in(bytes)) inputs.push_back({std::move(file.name), std::move(file.bytes)});
+  if (inputs.empty()) return;
+  for (const bool is_history : {false, true}) unless_refused([&] { read_jumper_table(inputs.back(), is_history); });
+  show_recording(write_imported(read_jumper(inputs, 1.0), "session", scratch() + "/run.lap"));
+}
+
+}  // namespace laptime::fuzz

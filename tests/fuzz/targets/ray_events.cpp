@@ -1,0 +1,15 @@
+#include "cluster/ray_tasks.h"
+#include "formats/protobuf.h"
+#include "fuzz.h"
+
+namespace laptime::fuzz {
+
+// Each field of the input is one of Ray's TaskEvents.
+void try_input(std::string_view bytes) {
+  std::vector<std::string_view> events;
+  for (const ProtoField& field : ProtoFields(bytes)) events.push_back(field.bytes);
+  cluster::Courier courier(*Channel::create(scratch()), "token");
+  cluster::RayTasks("job").add(events, courier);
+}
+
+}  // namespace laptime::fuzz
