@@ -1,4 +1,4 @@
-"""Runs the gallery, and prints the tables of docs/performance.md."""
+"""How well the advice foretells the gain of each program of the gallery."""
 
 import argparse
 import os

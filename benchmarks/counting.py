@@ -1,4 +1,4 @@
-"""What a read of counters costs, and how counts agree with `perf stat`. Prints tables of docs/performance.md.
+"""What a read of counters costs, and how counts agree with `perf stat`.
 
 cyPAPI is not on PyPI. It is measured if this Python can import it, as through PYTHONPATH.
 """
@@ -16,6 +16,7 @@ import timeit
 from pathlib import Path
 
 import laptime
+from tables import head, row
 
 ROOT = Path(__file__).resolve().parents[1]
 EVENTS = ["perf::PAGE-FAULTS", "perf::TASK-CLOCK", "perf::MINOR-FAULTS", "perf::MAJOR-FAULTS"]
@@ -39,10 +40,6 @@ for _ in range(4):
 [os.wait() for _ in range(4)]
 """,
 }
-
-
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 @contextlib.contextmanager
@@ -101,16 +98,13 @@ def disagreements(program, names):
 def main():
     # cyPAPI imports NumPy. Its threads would each cost laptime a read, and cyPAPI does not count them.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    row("A read from Python, in ns", "laptime", "cyPAPI", "Bare system call", "Ratios", "Targets")
-    print("|---|---:|---:|---:|---:|---:|")
+    head("A read from Python, in ns", "laptime", "cyPAPI", "Bare system call", "Ratios", "Targets")
     for size in (1, 4):
         read_costs(size)
     listed = json.loads(subprocess.check_output([sys.executable, "-m", "laptime", "counters", "--json"]))
     wanted = {"page-faults", "task-clock"} | ({"instructions"} if len(listed["core_types"]) == 1 else set())
     names = [entry["name"] for entry in listed["counters"] if entry["available"] and entry["name"] in wanted]
-    print()
-    row("Largest difference from `perf stat`", *names, "Target")
-    print("|---|" + "---:|" * (len(names) + 1))
+    head("Largest difference from `perf stat`", *names, "Target")
     for title, program in PROGRAMS.items():
         row(title, *(f"{difference:.2%}" for difference in disagreements(WORK + program, names)), "2%")
 

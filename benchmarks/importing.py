@@ -1,4 +1,4 @@
-"""What importing Kineto traces costs, beside HolisticTraceAnalysis. Prints the table of docs/performance.md."""
+"""What importing Kineto traces costs, beside HolisticTraceAnalysis."""
 
 import argparse
 import contextlib
@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from tables import beside_peer, head
 
 HTA = "0.5.0"
 LAPTIME = str(Path(sys.executable).with_name("laptime"))
@@ -94,17 +96,13 @@ def ours():
     return sum(seconds for seconds, _ in steps), max(peak for _, peak in steps)
 
 
-def row(what, own, peer="", ratio="", target=""):
-    print(f"| {what} | {own} | {peer} | {ratio} | {target} |", flush=True)
-
-
 def compare(what):
     (seconds, peak), (their_seconds, their_peak) = (
         min(ours() for _ in range(2)),
         min(measured("peer/bin/python", "-c", THEIRS) for _ in range(2)),
     )
-    row(what, f"{seconds:.2f} s", f"{their_seconds:.1f} s", f"1/{their_seconds / seconds:.0f}", "1/5")
-    row("… peak memory", f"{peak / 1e6:.0f} MB", f"{their_peak / 1e6:,.0f} MB", f"1/{their_peak / peak:.0f}")
+    beside_peer(what, f"{seconds:.2f} s", f"{their_seconds:.1f} s", f"1/{their_seconds / seconds:.0f}", "1/5")
+    beside_peer("… peak memory", f"{peak / 1e6:.0f} MB", f"{their_peak / 1e6:,.0f} MB", f"1/{their_peak / peak:.0f}")
 
 
 def main():
@@ -126,8 +124,7 @@ def main():
             ],
             check=True,
         )
-        row("Import and summary", "laptime", f"HolisticTraceAnalysis {HTA}", "Ratio", "Target")
-        print("|---|---:|---:|---:|---:|")
+        head("Import and summary", "laptime", f"HolisticTraceAnalysis {HTA}", "Ratio", "Target")
         Path("trace").mkdir()
         write_trace(plain := Path("trace/rank0.json"), 100e6)
         compare("A trace of 100 MB")
@@ -137,8 +134,8 @@ def main():
         packed.unlink()
         write_trace(plain, 1e9)
         seconds, peak = ours()
-        row("A trace of 1 GB", f"{seconds:.1f} s")
-        row("… peak memory", f"{peak / 1e6:.0f} MB", target="500 MB")
+        beside_peer("A trace of 1 GB", f"{seconds:.1f} s")
+        beside_peer("… peak memory", f"{peak / 1e6:.0f} MB", target="500 MB")
 
 
 if __name__ == "__main__":

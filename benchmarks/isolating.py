@@ -1,4 +1,4 @@
-"""What `%%laptime isolate` costs, beside JUmPER's parallel marshaller. Prints the table of docs/performance.md."""
+"""What `%%laptime isolate` costs, beside JUmPER's parallel marshaller."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jumper_peer import Peer
 from jupyter_client.manager import start_new_kernel
+from tables import beside_peer, head
 
 KERNEL_VERSION = "1.1.1"
 FRAMEWORKS = Path(__file__).resolve().parents[1] / "requirements/frameworks.txt"
@@ -65,19 +66,15 @@ def round_trip():
 """
 
 
-def row(what, ours, peer="", ratio="", target=""):
-    print(f"| {what} | {ours} | {peer} | {ratio} | {target} |", flush=True)
-
-
 def round_trips(peer):
     for name, state in STATES.items():
         ours = float(subprocess.check_output([sys.executable, "-c", state + OURS + TIMED]))
         what = f"Writing and restoring 1 GiB of {name} state"
         if peer is None:
-            row(what, f"{ours:.2f} s")
+            beside_peer(what, f"{ours:.2f} s")
         else:
             theirs = float(subprocess.check_output([peer.python, "-c", state + THEIRS + TIMED], **peer.as_its_user))
-            row(what, f"{ours:.2f} s", f"{theirs:.2f} s", f"1/{theirs / ours:.1f}", "1/4")
+            beside_peer(what, f"{ours:.2f} s", f"{theirs:.2f} s", f"1/{theirs / ours:.1f}", "1/4")
 
 
 def whole_cells():
@@ -90,7 +87,7 @@ def whole_cells():
 
     def added(what, cell):
         isolated, in_place = (min(seconds(magic + cell) for _ in range(3)) for magic in ("%%laptime isolate\n", ""))
-        row(what, f"{isolated - in_place:.2f} s")
+        beside_peer(what, f"{isolated - in_place:.2f} s")
 
     seconds("%load_ext laptime")
     added("Added to a whole cell, in an empty notebook", "pass")
@@ -111,8 +108,7 @@ def main():
     try:
         if peer is not None:
             peer.install("--no-deps", f"jumper-kernel=={KERNEL_VERSION}")
-        row("", "laptime", f"JUmPER's kernel {KERNEL_VERSION}", "Ratio", "Target")
-        print("|---|---:|---:|---:|---:|")
+        head("", "laptime", f"JUmPER's kernel {KERNEL_VERSION}", "Ratio", "Target")
         round_trips(peer)
         with tempfile.TemporaryDirectory() as folder:
             os.environ |= {"LAPTIME_DIR": folder, "IPYTHONDIR": folder}

@@ -1,4 +1,4 @@
-"""What recording costs and how exact it is, beside JUmPER. Prints the table of docs/performance.md."""
+"""What recording costs and how exact it is, beside JUmPER."""
 
 import argparse
 import contextlib
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import laptime
 from jumper_peer import VERSION, Jumper
+from tables import beside_peer, head
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / "build/dev/bin"
@@ -37,10 +38,6 @@ WORKLOADS = {
     "32 children": CHILDREN.format(busy=0.001),
     "32 forks of 1 GiB": "heap = allocate(1024)\n" + CHILDREN.format(busy=0.001),
 }
-
-
-def row(what, ours, peer="", ratio="", target=""):
-    print(f"| {what} | {ours} | {peer} | {ratio} | {target} |", flush=True)
 
 
 def compared(ours, theirs, scale, unit):
@@ -121,18 +118,18 @@ def sampling(jumper, seconds):
         peaks.append(peak)
         label = f"{name}, {1 / interval:.0f} Hz"
         theirs = jumper_sample(jumper, WORKLOADS[name], interval, seconds / 2)
-        row(f"One sample: {label}", *compared(ours * interval, theirs, 1e6, "µs"), "1/25")
+        beside_peer(f"One sample: {label}", *compared(ours * interval, theirs, 1e6, "µs"), "1/25")
         if name == "one process":
-            row(
+            beside_peer(
                 "… against a bare read of six files", *compared(ours * interval, floor * interval, 1e6, "µs"), "3 times"
             )
         if (name, interval) == ("one process", 0.1):
             with helper([TOOLS / "bare_read", "0", str(interval)]) as sleeper:
                 (waking,) = share_of_a_core([sleeper.pid], seconds / 2)
-            row("… against a program that only wakes", *compared(ours * interval, waking * interval, 1e6, "µs"))
+            beside_peer("… against a program that only wakes", *compared(ours * interval, waking * interval, 1e6, "µs"))
         if interval == 0.1:
-            row("… share of a core", f"{ours:.2%}", target="1.5%" if "32" in name else "0.3%")
-    row("The monitor's peak memory, largest of the above", f"{max(peaks) / MB:.1f} MB", target="10 MB")
+            beside_peer("… share of a core", f"{ours:.2%}", target="1.5%" if "32" in name else "0.3%")
+    beside_peer("The monitor's peak memory, largest of the above", f"{max(peaks) / MB:.1f} MB", target="10 MB")
 
 
 CELLS = """
@@ -167,8 +164,8 @@ def notebook(jumper, _seconds):
 
     ours = medians(sys.executable, "laptime")
     theirs = medians(jumper.python, "jumper_extension", **jumper.as_its_user) if jumper else [None, None]
-    row("`%load_ext`", *compared(ours[0], theirs[0], 1e3, "ms"), "100 ms")
-    row("Added to a cell", *compared(ours[1], theirs[1], 1e6, "µs"), "500 µs")
+    beside_peer("`%load_ext`", *compared(ours[0], theirs[0], 1e3, "ms"), "100 ms")
+    beside_peer("Added to a cell", *compared(ours[1], theirs[1], 1e6, "µs"), "500 µs")
 
     with laptime.record(new_path()):
         start = time.perf_counter()
@@ -176,7 +173,7 @@ def notebook(jumper, _seconds):
             with laptime.lap("empty"):
                 pass
         each = (time.perf_counter() - start) / 20_000
-    row("`laptime.lap`", f"{each * 1e6:.1f} µs", target="50 µs")
+    beside_peer("`laptime.lap`", f"{each * 1e6:.1f} µs", target="50 µs")
 
 
 ACCURACY = """
@@ -209,10 +206,10 @@ def accuracy(_jumper, _seconds):
         return [(abs(laps[column][name] - truth), truth) for name, truth in truths.items() if name.startswith(prefix)]
 
     worst = max(error for error, _ in errors("cpu", "cpu_s"))
-    row("Largest error of a lap's CPU time", f"{worst * 1e3:.2f} ms", target="1% or 1 ms")
+    beside_peer("Largest error of a lap's CPU time", f"{worst * 1e3:.2f} ms", target="1% or 1 ms")
     for prefix, what, target in [("one", "one process", "2%"), ("forks", "with forks", "10%")]:
         worst = max(error / truth for error, truth in errors(prefix, "peak_memory_bytes"))
-        row(f"Largest error of a lap's peak, {what}", f"{worst:.1%}", target=target)
+        beside_peer(f"Largest error of a lap's peak, {what}", f"{worst:.1%}", target=target)
 
 
 def storage(_jumper, seconds):
@@ -228,7 +225,9 @@ def storage(_jumper, seconds):
     time.sleep(10)
     before = size()
     time.sleep(6 * seconds)
-    row("An idle kernel writes", f"{(size() - before) / (6 * seconds) * 86_400 / MB:.1f} MB a day", target="5 MB")
+    beside_peer(
+        "An idle kernel writes", f"{(size() - before) / (6 * seconds) * 86_400 / MB:.1f} MB a day", target="5 MB"
+    )
     client.stop_channels()
     manager.shutdown_kernel()
 
@@ -244,7 +243,7 @@ def summary(_jumper, seconds):
             subprocess.run([LAPTIME, "report", path, "--json"], stdout=subprocess.DEVNULL, check=True)
             times.append(time.perf_counter() - start)
         label = f"10 million samples at {1 / interval:.0f} Hz, {monitor_of(path).stat().st_size / MB:.0f} MB"
-        row(f"`laptime report --json` of {label}", f"{statistics.median(times):.2f} s", target="1 s")
+        beside_peer(f"`laptime report --json` of {label}", f"{statistics.median(times):.2f} s", target="1 s")
         monitor_of(path).unlink()
 
 
@@ -307,18 +306,18 @@ def plots(jumper, seconds):
         subprocess.run([TOOLS / "long_recording", short, path, str(count)], check=True)
     (cpu, _, _), (_, _, size) = plotted(sys.executable, "load_ext laptime", f"laptime plot {medium}")
     their_cpu, their_size = jumpers_plot(jumper, medium)
-    row("A notebook's first plot of 100,000 samples, CPU time", *compared(cpu, their_cpu, 1e3, "ms"), "1/50")
-    row("… its output without the library", *compared(size, their_size, 1e-3, "kB"), "300 kB")
+    beside_peer("A notebook's first plot of 100,000 samples, CPU time", *compared(cpu, their_cpu, 1e3, "ms"), "1/50")
+    beside_peer("… its output without the library", *compared(size, their_size, 1e-3, "kB"), "300 kB")
     (_, wall, _), (_, _, size) = plotted(sys.executable, "load_ext laptime", f"laptime plot {long}")
-    row("A notebook's first plot of 10 million samples", f"{wall:.2f} s", target="1 s")
-    row("… its output without the library", f"{size / 1e3:.0f} kB", target="300 kB")
+    beside_peer("A notebook's first plot of 10 million samples", f"{wall:.2f} s", target="1 s")
+    beside_peer("… its output without the library", f"{size / 1e3:.0f} kB", target="300 kB")
     monitor_of(long).unlink()
 
     manager, client = start_new_kernel(stderr=subprocess.DEVNULL)
     messages = []
     client.execute_interactive(FOOTER, store_history=False, silent=True, output_hook=messages.append)
     footer = float("".join(message["content"].get("text", "") for message in messages))
-    row("Ending a cell with a footer, in a kernel", f"{footer * 1e3:.2f} ms", target="2 ms")
+    beside_peer("Ending a cell with a footer, in a kernel", f"{footer * 1e3:.2f} ms", target="2 ms")
     client.stop_channels()
     manager.shutdown_kernel()
 
@@ -334,8 +333,7 @@ def main():
     try:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             os.environ |= {"LAPTIME_DIR": folder, "IPYTHONDIR": folder}
-            row("", "laptime", f"JUmPER {VERSION}, or as named", "Ratio", "Target")
-            print("|---|---:|---:|---:|---:|")
+            head("", "laptime", f"JUmPER {VERSION}, or as named", "Ratio", "Target")
             for name in options.only:
                 parts[name](jumper, options.seconds)
     finally:

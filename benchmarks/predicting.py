@@ -1,7 +1,8 @@
-"""The predictors' errors on held-out measurements, and their speed. Prints tables of docs/performance.md."""
+"""The predictors' errors on held-out measurements, and their speed."""
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -154,7 +155,13 @@ def ptx(_options):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (forest, ptx, errors, whole_models, bert)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("timings", type=Path, help="the folder of the GPU timings; the traces lie beside it")
+    parser.add_argument(
+        "timings",
+        type=Path,
+        nargs="?",
+        default=os.environ.get("TIMINGS", "../shared/data/gpu-timings"),
+        help="the folder of the GPU timings; the traces lie beside it",
+    )
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--only", default="", help="the measurements whose title has these words")
     parser.add_argument("--by-gpu", action="store_true")

@@ -1,4 +1,4 @@
-"""What a profile finds and costs, beside torch.profiler, py-spy and Scalene. Prints tables of docs/performance.md."""
+"""What a profile finds and costs, beside torch.profiler, py-spy and Scalene."""
 
 import argparse
 import contextlib
@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import laptime
+from tables import head, row
 
 SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
@@ -122,10 +123,6 @@ def slowdown_in_child(tool, kind):
     return "{:+.1%} ± {:.1%}".format(*json.loads(Path("answer.json").read_text()))
 
 
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def findings(kind):
     step = training_step(kind)
     count = steps_in(step, 1)
@@ -186,22 +183,18 @@ def main():
         return
     tools = TOOLS[:2] if options.without_peers else TOOLS
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        row("Of the samples outside spin", "With operator", "With layer", "With symbol", "Counts", "Times apart")
-        print("|---|---:|---:|---:|---:|---:|")
+        head("Of the samples outside spin", "With operator", "With layer", "With symbol", "Counts", "Times apart")
         row("Target", "95%", "90%", "90%", "equal", "10%")
         for kind in MODELS[:3]:
             findings(kind)
-        print()
-        row("Added from start to table", "laptime", "torch.profiler", "Ratio", "Target")
-        print("|---|---:|---:|---:|---:|")
+        head("Added from start to table", "laptime", "torch.profiler", "Ratio", "Target")
         whole_overhead()
         print()
         if "Scalene" in tools:
             subprocess.run(
                 [sys.executable, "-m", "pip", "install", "-qqq", "--target", "peer", f"scalene=={SCALENE}"], check=True
             )
-        row("A training step is slower by", *tools)
-        print("|---|" + "---:|" * len(tools))
+        head("A training step is slower by", *tools)
         for kind in MODELS:
             row(kind, *(slowdown_in_child(tool, kind) for tool in tools))
 

@@ -1,5 +1,4 @@
-"""What recording a job costs, how a large one reports, and how well clocks align. Prints the tables of
-docs/performance.md."""
+"""What recording a job costs, how a large one reports, and how well clocks align."""
 
 import argparse
 import json

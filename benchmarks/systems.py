@@ -1,5 +1,4 @@
-"""`laptime bench` beside likwid-bench and NumPy, and its projection beside a measured step. Prints the tables of
-docs/performance.md."""
+"""`laptime bench` beside likwid-bench and NumPy, and its projection beside a measured step."""
 
 import argparse
 import json

@@ -9,3 +9,7 @@ def head(*cells):
     print()
     row(*cells)
     print("|---|" + "---:|" * (len(cells) - 1))
+
+
+def beside_peer(what, ours, peer="", ratio="", target=""):
+    row(what, ours, peer, ratio, target)

@@ -1,4 +1,4 @@
-"""What tracing costs, beside viztracer and cProfile. Prints the tables of docs/performance.md."""
+"""What tracing costs, beside viztracer and cProfile."""
 
 import argparse
 import ast
@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import laptime
+from tables import head, row
 
 ROOT = Path(__file__).resolve().parents[1]
 VIZTRACER = "1.1.1"
@@ -88,17 +89,12 @@ def measure_calls():
     print(json.dumps(least))
 
 
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def version_of(python):
     return subprocess.check_output([python, "-V"], text=True).split()[1].rpartition(".")[0]
 
 
 def print_calls(pythons):
-    row("Added to a call, in ns", "laptime", "viztracer", "cProfile", "Ratios", "Targets", "Excluded", "Too deep")
-    print("|---|---:|---:|---:|---:|---:|---:|---:|")
+    head("Added to a call, in ns", "laptime", "viztracer", "cProfile", "Ratios", "Targets", "Excluded", "Too deep")
     for python in pythons:
         version = version_of(python)
         peer = ["--target", f"peer{version}", f"viztracer=={VIZTRACER}"]
@@ -180,9 +176,7 @@ def main():
         if options.only != "scale":
             print_calls(pythons)
         if options.only != "calls":
-            print()
-            row(f"Python {version_of(pythons[-1])}", "laptime", "Target")
-            print("|---|---:|---:|", flush=True)
+            head(f"Python {version_of(pythons[-1])}", "laptime", "Target")
             subprocess.run([pythons[-1], __file__, "--measure", "scale"], check=True)
     return None
 

@@ -1,4 +1,4 @@
-"""How well tune_precision chooses, and with how many evaluations. Prints tables of docs/performance.md.
+"""How well tune_precision chooses, and with how many evaluations.
 
 Costs are supplied, so that the search has something to choose on any machine. It downloads one small model.
 """
@@ -100,10 +100,11 @@ def pretrained(folder, plot):
             f"{plan.checked_error:.4f}",
             f"{time.monotonic() - began:.0f} s",
         )
-    print(f"\nAutocast's errors: {plan.autocast_errors}")
+    head("The whole model", "Result")
+    row("Autocast's errors", ", ".join(f"{error:.4f} in {name}" for name, error in plan.autocast_errors.items()))
+    row("With measured costs", " ".join(laptime.tune_precision(model, batch, tolerance=0.003).notes))
     if plot:
         plan.plot(plot)
-    print("\nWith measured costs:", *laptime.tune_precision(model, batch, tolerance=0.003).notes)
 
 
 def main():

@@ -8,6 +8,7 @@
 
 #include "base/frame.h"
 #include "base/numbers.h"
+#include "recording/block.h"
 
 namespace laptime {
 

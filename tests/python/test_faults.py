@@ -6,6 +6,7 @@ from pathlib import Path
 
 import laptime
 import pytest
+from kills import seconds_lost
 from support import (
     LAPTIME,
     MIB,
@@ -237,3 +238,9 @@ def test_a_file_that_is_lost_or_cut_between_chunks_is_counted():
     file.unlink()
     assert report()["lost"] == {"missing_bytes": len(whole)}
     assert "Part of the recording is lost" in cli("report", "run.lap").stdout
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_job_that_is_killed_at_any_moment_leaves_all_but_its_end(seed):
+    # A busy machine holds the writers up. benchmarks/killing.py has the figures.
+    assert max((seconds_lost(seed, ".") or {}).values(), default=0) < 2.5

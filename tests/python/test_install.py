@@ -68,3 +68,10 @@ def test_a_wheel_installs_on_another_python(home):
     run("venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", "dist", "./source")
     run("venv/bin/pip", "install", *(home / "dist").iterdir())
     check_recording(run)
+
+
+def test_the_demo_needs_only_a_clone_and_names_its_report(home):
+    clone(home)
+    output = runner(home, unprivileged=True)("make", "--no-print-directory", "-C", "source", "demo")
+    page = home / "source" / output.split()[-1]
+    assert "plotly" in page.read_text()

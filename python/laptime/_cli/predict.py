@@ -68,8 +68,8 @@ def add_commands(commands: Commands) -> None:
     )
     ptx.add_argument("file", metavar="FILE", help=".ptx, or .cu where there is nvcc")
     ptx.add_argument("--kernel", default="", metavar="NAME", help="needed if the file has several")
-    ptx.add_argument("--grid", required=True, type=_sizes, metavar="X[,Y,Z]")
-    ptx.add_argument("--block", required=True, type=_sizes, metavar="X[,Y,Z]")
+    ptx.add_argument("--grid", required=True, type=_sizes, metavar="X[,Y,Z]", help="blocks in the grid")
+    ptx.add_argument("--block", required=True, type=_sizes, metavar="X[,Y,Z]", help="threads in a block")
     ptx.add_argument("--arg", action="append", default=[], metavar="VALUE|ptr", help="one a parameter; --arg=-1e3")
     ptx.add_argument("--hint", action="append", default=[], help="for a branch or loop that depends on data")
     ptx.add_argument("--nvcc-flags", default="", metavar="FLAGS", help="such as --nvcc-flags='-DTILE=32 -Iinclude'")
@@ -81,7 +81,7 @@ def add_commands(commands: Commands) -> None:
         add_gpu_options(command, with_dtype=command is not ptx)
 
     train = add("train", _train, "learn from your own measurements", "timings.csv gpu-run.lap -o ours.model")
-    train.add_argument("-o", "--output", required=True, metavar="FILE")
+    train.add_argument("-o", "--output", required=True, metavar="FILE", help="the model file to write")
     evaluate = add("evaluate", _evaluate, "show the errors on held-out measurements", "timings.csv --hold-out gpu")
     evaluate.add_argument(
         "--hold-out",
@@ -91,7 +91,7 @@ def add_commands(commands: Commands) -> None:
     for command in (train, evaluate):
         command.add_argument("data", nargs="+", metavar="DATA", help="tables, recordings or traces with GPU kernels")
         command.add_argument("--gpu", metavar="NAME", help="on which it was measured, where the data doesn't say")
-        command.add_argument("--seed", type=_seed, default=0)
+        command.add_argument("--seed", type=_seed, default=0, help="of the random choices (default: 0)")
     for command in (train, evaluate, add("gpus", _gpus, "list the GPUs and their data sheets", "--json")):
         add_sources(command)
 

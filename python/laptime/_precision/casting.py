@@ -48,6 +48,7 @@ def _tensor_float() -> Iterator[None]:
             setattr(backend, switch, value)
 
 
+# This name and _keep_unfused stand in users' pickled models, so they must stay.
 class InPrecision:
     """Takes the place of a layer's `forward`."""
 

@@ -1,0 +1,38 @@
+"""What a release has offered stays, and nothing becomes public by accident or without a word in the manual."""
+
+import re
+
+from support import ROOT, cli
+from surface import parsers, surface
+
+PINNED = set((ROOT / "tests/fixtures/surface.txt").read_text().splitlines())
+MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+
+
+def test_the_surface_is_the_pinned_one():
+    now = surface()
+    assert not PINNED - now, "these were promised"
+    assert not now - PINNED, "make these private, or add them to surface.txt"
+
+
+def test_the_manual_has_every_name():
+    # JUmPER's own are in test_jumper.py.
+    ours = [line for line in PINNED if "laptime" in line.lower()]
+    names = {re.findall(r"[\w-]+", re.sub(r"( at \d+)?(, needed)?\)$", "", line))[-1] for line in ours}
+    assert sorted(names - set(re.findall(r"[\w-]+", MANUAL))) == []
+
+
+def test_each_help_has_an_example_and_explains_its_flags():
+    for words, parser in parsers().items():
+        assert f"example:\n  {words.removesuffix(' predict')}" in parser.format_help(), words
+        assert [action.option_strings for action in parser._actions if action.option_strings and not action.help] == []
+    assert "example:" in cli("predict", "ops", "--help").stdout
+
+
+def test_each_part_includes_only_those_before_it():
+    order = re.search(r"foreach\(part (base .*?)\)", (ROOT / "CMakeLists.txt").read_text(), re.S)[1].split()
+    order += ["interpreter", "bindings"]
+    for file in (ROOT / "src").rglob("*.[ch]*"):
+        part = file.relative_to(ROOT / "src").parts[0]
+        used = set(re.findall(r'#include "(\w+)/', file.read_text()))
+        assert used <= set(order[: order.index(part) + 1]), file
