@@ -36,6 +36,7 @@ target_link_libraries(laptime_tests PRIVATE laptime_exporters laptime_gpu_tool l
 laptime_unite(laptime_tests)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
+                                                 LAPTIME_SANITIZED=$<IF:$<BOOL:${LAPTIME_SANITIZERS}>,true,false>
                                                  LAPTIME_TEST_PTX="${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx"
                                                  LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>")
 add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool test_kernels)

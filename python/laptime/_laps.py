@@ -68,6 +68,8 @@ class record:
             admit_gpu_tool(self._counters)
         taken = self._wanted is not None and os.path.lexists(self._wanted)
         title = os.path.basename(sys.argv[0]) if sys.argv and not sys.argv[0].startswith("-") else ""
+        if title == "ipykernel_launcher.py":
+            title = os.path.basename(os.environ.get("JPY_SESSION_NAME", "")) or "notebook"
         session = Session(self._wanted, title or "python", self._interval, counters=self._counters)
         modes: list[Mode] = []
         self._sessions.append((session, modes))

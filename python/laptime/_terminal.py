@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from laptime import _core
+from laptime._views.profiles import profiles_to_show
 
 _WIDTH_WITHOUT_TERMINAL = 120
 _NARROWEST_LABEL = 16
@@ -128,8 +129,29 @@ def sections_as_text(sections: Sequence[_core._Section]) -> str:
     return _as_text(lambda console: _print_sections(console, sections))
 
 
+def titled(title: str) -> _core._ReportText:
+    return {
+        "heading": [title],
+        "columns": [],
+        "rows": [],
+        "code": [],
+        "ends_with_total": False,
+        "alerts": [],
+        "footnotes": [],
+    }
+
+
+def _model_tables(model: _core._ModelViews) -> list[_core._ReportText]:
+    return [
+        *(profile_tables(model["profile"]) if model["profile"] is not None else []),
+        *(text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]),
+        *model["tables"],
+        *(text for text, _ in model["roofline"]),
+    ]
+
+
 def print_recording(recording: _core.Recording, machine: str | None) -> None:
-    console, model = _console(), recording.model(None, machine)
+    console = _console()
     if benchmark := recording.benchmark():
         _print_sections(console, benchmark)
         return
@@ -138,14 +160,11 @@ def print_recording(recording: _core.Recording, machine: str | None) -> None:
     if (job := recording.job()) is not None:
         console.print()
         _print_job(console, job)
-    for table in [
-        *recording.counters(),
-        *(recording.calls() or ())[:1],
-        *(profile_tables(model["profile"]) if model["profile"] is not None else []),
-        *(text for text in (model["layers"] or ())[:1] if text["rows"] or text["footnotes"]),
-        *model["tables"],
-        *(text for text, _ in model["roofline"]),
-    ]:
+    tables = [*recording.counters(), *(recording.calls() or ())[:1]]
+    for title, stretch in profiles_to_show(recording):
+        tables += [titled(title)] if title else []
+        tables += _model_tables(recording.model(stretch, machine))
+    for table in tables:
         console.print()
         _print_report(console, table)
 

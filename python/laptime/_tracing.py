@@ -68,8 +68,11 @@ class Trace(Mode):
         if recording is None:
             return
         try:
+            paused = _core.traced_recording()
             if _core.begin_trace(recording, options):
                 self._own(recording)
+                if paused is not None:
+                    say(f"the trace of {paused} lacks the calls that now go to {recording}")
             elif options != trace_options():
                 say("a trace is under way already, and keeps its own filters")
         except OSError as error:

@@ -13,8 +13,8 @@ constexpr std::size_t kMostCells = 32, kLongestSource = 8192;
 // Measuring a cell in another way is no change to it.
 std::string_view code_of(std::string_view source) {
   source = trim(source);
-  if (source.starts_with("%%laptime")) take_line(source);
-  return trim(source);
+  for (; source.starts_with("%%laptime"); source = trim(source)) take_line(source);
+  return source;
 }
 
 std::set<std::string> words_in(std::string_view code) {

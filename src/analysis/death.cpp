@@ -53,7 +53,7 @@ Death::Cause find_cause(HostSamples& samples, const Lap& lap, Figure limit) {
 std::string first_line_of(std::string_view source) {
   constexpr std::size_t kLongest = 60;
   std::string_view line;
-  while (!source.empty() && line.empty()) line = trim(take_line(source));
+  while (!source.empty() && (line.empty() || line.starts_with("%%laptime"))) line = trim(take_line(source));
   return clipped(line, kLongest);
 }
 

@@ -131,7 +131,7 @@ std::optional<std::string_view> Change::verdict() const {
 }
 
 LapDiff compare(std::string name, const Runs& before, const Runs& after) {
-  LapDiff result{std::move(name), before.size(), after.size()};
+  LapDiff result{std::move(name), before.size(), after.size(), {}, waiting_difference(before, after)};
   for (std::size_t index = 0; index < kComparedMeasures.size(); ++index) {
     const Measure measure = kComparedMeasures[index];
     const auto a = spread_of(before, measure);

@@ -64,8 +64,8 @@ class ModelTally {
     }
   }
 
-  ModelSummary finish(const Recording& recording) && {
-    summary_.samples = std::move(samples_).finish(recording, summary_.texts);
+  ModelSummary finish(const Recording& recording, const Window& window) && {
+    summary_.samples = std::move(samples_).finish(recording, summary_.texts, window);
     for (auto layer = static_cast<LayerId>(summary_.layers.size()); layer-- > 1;) {
       LayerUse& outer = summary_.layers[summary_.tree.layers()[layer].parent];
       for (const auto figure :
@@ -281,7 +281,7 @@ ModelSummary summarize_model(const Recording& recording, const Window& window) {
   }
   ModelTally tally;
   for (const auto& [began, stream] : streams) tally.add_process(recording, *stream, window);
-  return std::move(tally).finish(recording);
+  return std::move(tally).finish(recording, window);
 }
 
 }  // namespace laptime

@@ -110,20 +110,22 @@ void SampleTally::sum_up_lines() {
 }
 
 // From all processes, since a worker runs cells that only its parent knows.
-void SampleTally::find_sources(const Recording& recording, const TextPool& texts) {
+void SampleTally::find_sources(const Recording& recording, const TextPool& texts, const Window& window) {
   for (const LineUse& use : summary_.lines) summary_.files[use.code.file].name = texts[use.code.file];
   for (const auto& stream : recording.streams()) {
     if (summary_.files.empty()) return;
     for_each_row(*stream, tables::sources(), [&](const Row& row) {
       const auto file = summary_.files.find(texts.find(row.string("file")).value_or(0));
-      if (file == summary_.files.end() || file->second.is_cell) return;
+      if (file == summary_.files.end()) return;
       const auto cell = row.text("cell");
+      // The same code in a later cell has the same file.
+      if (file->second.is_cell && (!cell || recording.since_start(*stream, row.time()) > window.to)) return;
       file->second = {cell ? std::string(*cell) : row.string("file"), row.string("code"), cell.has_value()};
     });
   }
 }
 
-SampleSummary SampleTally::finish(const Recording& recording, const TextPool& texts) && {
+SampleSummary SampleTally::finish(const Recording& recording, const TextPool& texts, const Window& window) && {
   std::map<Hotspot, SampleCount> hotspots;
   for (const auto& [key, count] : summary_.leaves) {
     if (key.second.state == SampleState::kSystem || key.second.state == SampleState::kWaiting) continue;
@@ -133,7 +135,7 @@ SampleSummary SampleTally::finish(const Recording& recording, const TextPool& te
   summary_.hotspots.assign(hotspots.begin(), hotspots.end());
   std::ranges::stable_sort(summary_.hotspots, std::greater(), [](const auto& entry) { return entry.second.time; });
   sum_up_lines();
-  find_sources(recording, texts);
+  find_sources(recording, texts, window);
   summary_.threads = std::ssize(threads_);
   summary_.processes = std::ssize(processes_);
   return std::move(summary_);

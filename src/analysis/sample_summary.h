@@ -11,6 +11,7 @@
 
 #include "analysis/call_summary.h"
 #include "analysis/sample_places.h"
+#include "analysis/window.h"
 
 namespace laptime {
 
@@ -89,11 +90,11 @@ class SampleTally {
   void add(const OperatorLog& log, std::span<const SamplePlace> places, std::span<const TextId> ids,
            bool is_main_process);
   void add_facts(const Stream& stream, Nanos from, Nanos to);
-  SampleSummary finish(const Recording& recording, const TextPool& texts) &&;
+  SampleSummary finish(const Recording& recording, const TextPool& texts, const Window& window) &&;
 
  private:
   void sum_up_lines();
-  void find_sources(const Recording& recording, const TextPool& texts);
+  void find_sources(const Recording& recording, const TextPool& texts, const Window& window);
 
   SampleSummary summary_;
   std::map<std::pair<std::uint32_t, CodeLine>, std::uint32_t> children_;

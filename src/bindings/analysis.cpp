@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "analysis/lap_lanes.h"
+#include "analysis/profiles.h"
 #include "bench/bench_file.h"
 #include "bindings/convert.h"
 #include "exporters/trace_export.h"
@@ -92,6 +93,12 @@ nb::dict model_views(const OpenRecording& self, const Stretch& stretch, nb::hand
   return views;
 }
 
+nb::list profiles_of(const OpenRecording& self) {
+  return to_list(profiled_stretches(self.recording, self.summary), [](const ProfiledStretch& one) {
+    return nb::make_tuple(to_python_text(one.cells), nb::make_tuple(one.window.from, one.window.to));
+  });
+}
+
 nb::list findings_view(const OpenRecording& self) {
   return to_list(
       without_gil([&] { return findings_text(self.job().findings, self.summary.has_cells()); }),
@@ -165,6 +172,7 @@ void bind_recording(nb::module_& module) {
       .def("clock_stretch", clock_stretch)
       .def("calls", calls_view, "stretch"_a = nb::none())
       .def("model", model_views, "stretch"_a = nb::none(), "machine"_a = nb::none())
+      .def("profiles", profiles_of)
       .def("job", job_view)
       .def("findings", findings_view)
       .def("table_names", table_names)

@@ -81,6 +81,7 @@ ReportText jumper_report(JumperView view, const std::string& ranges, const std::
   // The laps' counters are exact, and serve a cell that is too short for a sample.
   if (level == "process" && !total.is_estimate(Measure::kCpu)) {
     cpu.mean = total[Measure::kCpu].value_or(NAN) / wall / cpus * 100;
+    if (!std::isnan(cpu.low)) cpu = {cpu.mean, std::fmin(cpu.low, cpu.mean), std::fmax(cpu.high, cpu.mean)};
     memory.high = total[Measure::kPeakMemory].value_or(NAN) / kGibibyte;
   }
   const Statistics gpu = rows.statistics("gpu_util_avg");

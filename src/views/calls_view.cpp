@@ -68,11 +68,14 @@ std::string heading_of(const CallSummary& calls) {
 }
 
 std::string describe_overhead(const CallSummary& calls, double overhead_s) {
-  const double share = std::min(overhead_s / std::max(to_seconds(calls.total()), 1e-9), 1.0);
-  return fmt::format("Tracing added at least {:.0f} ns a call: {}, or {}% of these times.{}",
-                     overhead_s * 1e9 / static_cast<double>(calls.entries), format_seconds(overhead_s),
-                     share < 0.005 ? "under 1" : fmt::format("{:.0f}", 100 * share),
-                     calls.slows_all_code ? " Python 3.11 also runs all traced code more slowly." : "");
+  const double share = overhead_s / std::max(to_seconds(calls.total()), 1e-9);
+  const std::int64_t resumptions = calls.entries - calls.calls;
+  return fmt::format(
+      "Tracing added at least {:.0f} ns a call{}: {}, or {} of these times.{}",
+      overhead_s * 1e9 / static_cast<double>(calls.entries),
+      resumptions > calls.calls / 10 + 10 ? ", and to each of " + count_of(resumptions, "resumption") : "",
+      format_seconds(overhead_s), share < 0.9 ? format_percent(share) : "most",
+      calls.slows_all_code ? " Python 3.11 also runs all traced code more slowly." : "");
 }
 
 // The largest nodes. None is larger than its parent, so they hang together.

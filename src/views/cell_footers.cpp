@@ -9,6 +9,8 @@
 namespace laptime {
 namespace {
 
+constexpr double kLongCellSeconds = 5;
+
 advice::Scene scene_of(const EndedCell& cell, const Trail& trail) {
   const auto known = [](std::int64_t value, double scale) {
     return value != kUnknownPulse ? Figure(static_cast<double>(value) * scale) : std::nullopt;
@@ -42,6 +44,16 @@ std::optional<Twin> CellFooters::of(const EndedCell& cell, const advice::CellRun
   Twin footer = cell_footer(cell.measures, is_noticeable ? trail : read_trail());
   if (gain) add_gain(*gain, footer);
   if (top != nullptr) add_finding(*top, footer);
+  if (top == nullptr && !gain && cell.wall_s() >= kLongCellSeconds) {
+    if (profiled != nullptr) {
+      add_hint(
+          "No known cause of delay",
+          ". What is left is to do less; in a model, open the largest operators and check their shapes for padding.",
+          footer);
+    } else if (!std::exchange(has_named_profiles_, true)) {
+      add_hint("%%laptime profile", " at the top of a cell shows where its time goes.", footer);
+    }
+  }
   return footer;
 }
 

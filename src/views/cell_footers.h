@@ -26,6 +26,7 @@ class CellFooters {
 
  private:
   advice::Reruns reruns_;
+  bool has_named_profiles_ = false;
 };
 
 }  // namespace laptime

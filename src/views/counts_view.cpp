@@ -37,6 +37,10 @@ void add_once(std::vector<std::string>& lines, const std::string& line) {
 }
 
 void explain(const Counts& counts, ReportText& text) {
+  for (const Count& count : counts.counts) {
+    if (count.total.count && lists("task-clock cpu-clock gpu-kernel-time", count.name))
+      add_once(text.footnotes, count.name + " is in nanoseconds.");
+  }
   for (const auto& [reason, remedy] : obstacles_in(counts))
     add_once(text.footnotes, fmt::format("{}; {}.", reason, remedy));
 }

@@ -99,6 +99,9 @@ ReportText diff_text(const std::string& heading, const std::vector<LapDiff>& com
     text.footnotes.push_back(fmt::format(
         "With fewer than {} runs on a side, noise is assumed to be 20%; with more, it is measured.", kRunsForSpread));
   }
+  if (std::ranges::any_of(comparisons,
+                          [](const LapDiff& c) { return c.waiting_s > 0.1 + c.changes[0].noise.value_or(0) / 5; }))
+    text.footnotes.emplace_back("One side waited longer for a core, as on a busy machine. That is added to the noise.");
   return text;
 }
 

@@ -94,6 +94,8 @@ void add_finding(const Finding& finding, Twin& footer) {
            kMemoryColour, footer);
 }
 
+void add_hint(std::string_view lead, std::string_view rest, Twin& footer) { add_line(lead, rest, kGrey, footer); }
+
 void add_gain(const advice::Gain& gain, Twin& footer) {
   std::string lead = "As fast as";
   if (gain.measured > kLeastGain) lead = format_factor(gain.measured) + " faster than";

@@ -14,5 +14,6 @@ Json findings_json(std::span<const Finding> findings, bool in_notebook);
 // Lines under a cell's footer.
 void add_finding(const Finding& finding, Twin& footer);
 void add_gain(const advice::Gain& gain, Twin& footer);
+void add_hint(std::string_view lead, std::string_view rest, Twin& footer);
 
 }  // namespace laptime

@@ -53,6 +53,15 @@ void add_gpu(std::span<const Pulse> pulses, Line& line) {
   if (!words.empty()) line.add("GPU" + words);
 }
 
+void add_waiting(std::span<const Pulse> pulses, double wall_s, Line& line) {
+  const auto first =
+      std::ranges::find_if(pulses, [](const Pulse& pulse) { return pulse.signals[Signal::kQueued].has_value(); });
+  if (first == pulses.end()) return;
+  const double waited_s =
+      pulses.back().signals[Signal::kQueued].value_or(0) - first->signals[Signal::kQueued].value_or(0);
+  if (is_long_wait(waited_s, wall_s)) line.add(fmt::format("~{} waiting for a core", format_seconds(waited_s)));
+}
+
 }  // namespace
 
 Twin cell_footer(const Measures& measures, const Trail& trail) {
@@ -82,6 +91,7 @@ Twin cell_footer(const Measures& measures, const Trail& trail) {
     line.add_curve(memory, *peak, kMemoryColour, "Memory over time");
   }
   add_gpu(pulses, line);
+  add_waiting(pulses, wall, line);
   if (const Figure microwatts = mean_rate(pulses, &Pulse::energy_uj))
     line.add("~" + format_joules(*microwatts / 1e6 * wall));
   return {fmt::format(R"(<div class="laptime-footer" style="font:12px/18px system-ui,sans-serif;opacity:.75">{}</div>)",

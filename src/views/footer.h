@@ -14,6 +14,9 @@ struct Twin {
   std::string text;
 };
 
+// Of threads for a core, summed over them.
+inline bool is_long_wait(double waited_s, double wall_s) { return waited_s > 1 && waited_s > 0.3 * wall_s; }
+
 // One quiet line under a cell. `measures` holds what the lap's counters gave; the trail adds the rest.
 Twin cell_footer(const Measures& measures, const Trail& trail);
 

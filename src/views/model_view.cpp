@@ -147,7 +147,9 @@ ReportText layers_text(const ModelSummary& model) {
     text.rows.push_back({std::string(2 * path.size() - 2, ' ') + clipped(name_of(layers[id]), kLongestName),
                          format_nanos(times_of(id).first), format_nanos(times_of(id).second)});
   }
-  text.note_left_out(heaviest.size() - text.rows.size(), "lighter layers");
+  // As a row, since a page shows its whole tree in this table's place.
+  if (heaviest.size() > kRowsShown)
+    text.rows.push_back({fmt::format("and {} lighter layers", heaviest.size() - kRowsShown), "", ""});
   return text;
 }
 
@@ -222,9 +224,11 @@ LayerView layer_view(const ModelSummary& model) {
   LayerView view{layers_text(model), calls_json(summary, CallsOf::kLayers)};
   if (model.devices.empty() && model.samples.samples > 0)
     view.text.footnotes.emplace_back(
-        "Operators are timed. Their native kernels, and layers' time between operators, are sampled.");
+        "Operators are timed. Samples share that time out among their native kernels, without the threads' spin, and "
+        "give "
+        "the layers' time between operators.");
   if (model.has_compiled_code) view.text.footnotes.push_back(fmt::format("{}.", kLostUnderCompile));
-  view.text.heading = {model.devices.empty() ? "Time on the host" : "Time on the devices"};
+  view.text.heading = {model.devices.empty() ? "Elapsed time by layer" : "Time on the devices"};
   if (view.text.rows.empty()) view.text.columns.clear();
   return view;
 }

@@ -26,7 +26,8 @@ std::string watts(double power) { return fmt::format("{:.0f} W", power); }
 std::string interval(const Estimate& time) { return format_seconds(time.low) + " – " + format_seconds(time.high); }
 
 std::string number(double count) {
-  return count < 1e15 && count == std::floor(count) ? format_count(std::llround(count)) : fmt::format("{:.4g}", count);
+  return count < 1e15 && count == std::floor(count) ? format_count(std::llround(count))
+                                                    : fmt::format("{:.{}g}", count, count < 1 ? 2 : 4);
 }
 
 std::string words_for(Basis basis) {
@@ -45,9 +46,8 @@ std::vector<std::string> heading_of(const Prediction& prediction) {
   std::vector<std::string> heading{"Predicted: " + printable(job.title)};
   std::vector<std::string> facts;
   if (job.source == Job::Source::kRecording && job.step) {
-    facts.push_back(fmt::format("The mean of {}; it took {} when recorded.",
-                                count_of(static_cast<std::int64_t>(job.steps), "step"),
-                                format_seconds(job.measured_s)));
+    facts.push_back(
+        fmt::format("A step took {} when recorded, in the mean of {}.", format_seconds(job.measured_s), job.steps));
   } else if (job.measured_s) {
     facts.push_back(fmt::format("Its operators took {} when recorded.", format_seconds(job.measured_s)));
   }
@@ -94,6 +94,7 @@ void add_notes(const Prediction& prediction, ReportText& text) {
         fmt::format("On {}, the GPU waits for the host to launch operators, assumed to take {} each.",
                     fmt::join(waiting, ", "), format_seconds(predict::kHostSeconds.value)));
   }
+  if (CostScale::of(prediction)) text.footnotes.emplace_back("Costs are in the currency of your prices for an hour.");
   text.footnotes.emplace_back("A time rests on measurements of this GPU, of other GPUs, or on the formula alone.");
 }
 
@@ -128,7 +129,8 @@ ReportText largest_operators(const Prediction& prediction) {
     double calls = 0;
     std::vector<double> seconds;  // by GPU
   };
-  ReportText text{.heading = {"Where the GPU's time goes"}, .columns = {"operator", "launches"}};
+  ReportText text{.heading = {"Where the GPU's time goes"},
+                  .columns = {"operator", prediction.job.step ? "launches a step" : "launches"}};
   std::map<std::string, Total> by_name;
   for (const Forecast& forecast : prediction.shown()) {
     if (!forecast.problem.empty()) continue;
@@ -191,14 +193,21 @@ ReportText prediction_text(const Prediction& prediction) {
                   {"GPU", prediction.job.step ? "step" : "time", "80% interval", "power", "energy"}};
   if (has_memory) text.columns.emplace_back("fits");
   if (costs) text.columns.push_back(costs->title);
+  // Fewer and larger steps may take as long each.
+  const bool has_whole = prediction.job.steps > 1;
+  if (has_whole) text.columns.push_back(fmt::format("all {} steps", prediction.job.steps));
+  if (has_whole && costs) text.columns.emplace_back("their cost");
   text.columns.emplace_back("rests on");
-  for (const Forecast& forecast : prediction.shown()) {
+  for (std::size_t gpu = 0; const Forecast& forecast : prediction.shown()) {
+    const Forecast& whole = prediction.whole[gpu++];
     auto& row = text.rows.emplace_back(std::vector{forecast.gpu.name});
     if (forecast.time.value > 0) {
       row.insert(row.end(), {format_seconds(forecast.time.value), interval(forecast.time), watts(forecast.power()),
                              format_joules(forecast.energy.value)});
       if (has_memory) row.push_back(fit_of(forecast));
       if (costs) row.push_back(costs->format(forecast.cost()));
+      if (has_whole) row.push_back(format_seconds(whole.time.value));
+      if (has_whole && costs) row.push_back(format_number(whole.cost()));
       row.push_back(basis_of(forecast));
     }
     row.resize(text.columns.size(), kDash);

@@ -67,6 +67,12 @@ ReportText summary_text(const ModelSummary& model) {
   notes.push_back(
       fmt::format("Times are estimates from samples{}.", profile.threads > 1 ? ", summed over threads" : ""));
   if (profile.overhead) notes.back() += fmt::format(" Sampling took {} of CPU time.", format_nanos(profile.overhead));
+  const auto is_large = [&](SampleState state) {
+    return share_of(profile.times[static_cast<std::size_t>(state)], all) > 0.1;
+  };
+  if (is_large(SampleState::kSpin))
+    notes.emplace_back("Spin is a pool's threads, busy waiting for work or for each other.");
+  if (is_large(SampleState::kWaiting)) notes.emplace_back("Waiting is asleep, or without a lock, the GIL or a core.");
   if (profile.samples < kFewSamples)
     notes.emplace_back("So few samples say little; let the code run longer, or raise the profile's rate.");
   if (profile.unsampled > 20 * kMillisecond && share_of(profile.unsampled.value_or(0), all) > kNoticeable) {
@@ -158,8 +164,11 @@ Function function_of(const CodeLine& code, const ModelSummary& model) {
 std::string flame_json(const ModelSummary& model) {
   NamedTree tree;
   std::vector<std::uint32_t> nodes{0, 1, 2};
-  for (const auto& [parent, code] : model.samples.nodes | std::views::drop(kThreadGroups))
-    nodes.push_back(tree.child(nodes[parent], function_of(code, model)));
+  for (const auto& [parent, code] : model.samples.nodes | std::views::drop(kThreadGroups)) {
+    // In some libraries, decorators are every second row.
+    const bool only_wraps = !code.is_users && holds_any(model.texts[code.function], {"<locals>.wrap"});
+    nodes.push_back(only_wraps ? nodes[parent] : tree.child(nodes[parent], function_of(code, model)));
+  }
   for (const auto& [key, count] : model.samples.leaves) {
     const Hotspot& hotspot = key.second;
     const Place& place = hotspot.place;

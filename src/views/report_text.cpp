@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
+#include "views/footer.h"
 #include "views/job_text.h"
 #include "views/lap_rows.h"
 #include "views/measure_columns.h"
@@ -114,6 +115,11 @@ ReportText report_text(const Summary& summary) {
   }
   add_row("total", summary.total, columns, text);
   text.note_left_out(left_out, "shorter rows");
+  if (const Figure waited = summary.total[Measure::kRunQueueWait];
+      is_long_wait(waited.value_or(0), summary.total[Measure::kWall].value_or(0))) {
+    text.footnotes.push_back(fmt::format(
+        "Threads waited {} for a core: there are too many, or other programs hold the cores.", format_seconds(waited)));
+  }
   if (std::ranges::any_of(rows, [](const LapRow& row) { return row.ranks.size() > 1; }))
     text.footnotes.emplace_back("On several ranks, wall is their mean, peak their highest, and the rest their sum.");
   add_footnotes(summary, text);

@@ -245,6 +245,7 @@ void touch_pages(std::size_t pages) {
 
 // Some begin and end while the events are opened and read.
 TEST(CounterSet, CountsEachThreadOnceWhileThreadsComeAndGo) {
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer's shadow memory adds page faults";
   for (int round = 0; round < 20; ++round) {
     std::barrier counting(2);
     std::atomic<bool> is_open = false;

@@ -14,6 +14,8 @@
 
 namespace laptime {
 
+inline constexpr bool kIsSanitized = LAPTIME_SANITIZED;
+
 namespace fs = std::filesystem;
 
 // A folder that goes away with the test, and can stand for a machine's /.

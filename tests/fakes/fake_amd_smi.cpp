@@ -35,12 +35,13 @@ int amdsmi_get_processor_handles(void* /*socket*/, std::uint32_t* count, void** 
   return kSuccess;
 }
 
-int amdsmi_get_gpu_bdf_id(const void* processor, std::uint64_t* id) {
+// NOLINTBEGIN(readability-non-const-parameter): AMD's own types
+int amdsmi_get_gpu_bdf_id(void* processor, std::uint64_t* id) {
   *id = (processor == &second_partition ? 1U << 28 : 0) | 3U << 8;
   return kSuccess;
 }
 
-int amdsmi_get_energy_count(const void* processor, std::uint64_t* count, float* microjoules_each, std::uint64_t* time) {
+int amdsmi_get_energy_count(void* processor, std::uint64_t* count, float* microjoules_each, std::uint64_t* time) {
   const auto value = laptime::environment_integer("FAKE_AMD_SMI_COUNT");
   if (!value || processor != &first_partition) return kNotSupported;
   *count = static_cast<std::uint64_t>(*value);
@@ -48,4 +49,5 @@ int amdsmi_get_energy_count(const void* processor, std::uint64_t* count, float* 
   *time = 0;
   return kSuccess;
 }
+// NOLINTEND(readability-non-const-parameter)
 }

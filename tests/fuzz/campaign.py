@@ -16,7 +16,7 @@ from pathlib import Path
 from seeds import seeds
 
 HERE = Path(__file__).resolve().parent
-LIMITS = ["-timeout=20", "-rss_limit_mb=3000", "-print_final_stats=1"]
+SETTINGS = ["-timeout=20", "-rss_limit_mb=3000", f"-dict={HERE}/extremes.dict"]
 
 
 def fuzz(target, inputs, build, seconds):
@@ -27,7 +27,7 @@ def fuzz(target, inputs, build, seconds):
     for number, content in enumerate([*inputs, *findings]):
         (corpus / f"seed-{number}").write_bytes(content if isinstance(content, bytes) else content.encode())
     effort = f"-max_total_time={seconds}" if seconds else "-runs=0"
-    command = [build / f"bin/fuzz_{target}", corpus, effort, f"-artifact_prefix={found}/{target}-", *LIMITS]
+    command = [build / f"bin/fuzz_{target}", corpus, effort, f"-artifact_prefix={found}/{target}-", *SETTINGS]
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
         environment = os.environ | {"TMPDIR": scratch, "LAPTIME_DIR": scratch}
         result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, errors="replace", check=False)

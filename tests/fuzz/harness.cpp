@@ -1,8 +1,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "base/text.h"
 #include "fuzz.h"
@@ -55,4 +57,22 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
   unless_refused([&] { try_input({bytes, size}); });
   std::filesystem::remove_all(scratch());
   return 0;
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" std::size_t LLVMFuzzerMutate(char* bytes, std::size_t size, std::size_t room);
+
+// Changing bytes seldom turns a whole number into an extreme one, so every fourth change does just that.
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" std::size_t LLVMFuzzerCustomMutator(char* bytes, std::size_t size, std::size_t room, unsigned seed) {
+  constexpr auto kExtremes = std::to_array<std::string_view>(
+      {"0", "-1", "2147483648", "4000000000000", "9223372036854775807", "-9223372036854775807", "1e308", "1e-320"});
+  constexpr std::string_view kDigits = "0123456789";
+  std::minstd_rand chance(seed);
+  std::string text(bytes, size);
+  const std::size_t digit = chance() % 4 == 0 ? text.find_first_of(kDigits, chance() % (size + 1)) : std::string::npos;
+  if (digit == std::string::npos) return LLVMFuzzerMutate(bytes, size, room);
+  const std::size_t start = text.find_last_not_of(kDigits, digit) + 1;
+  text.replace(start, text.find_first_not_of(kDigits, digit) - start, kExtremes.at(chance() % kExtremes.size()));
+  return text.copy(bytes, room);
 }

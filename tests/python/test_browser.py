@@ -249,7 +249,7 @@ def check_calls(page):
     expect(flame.get_by_text("load", exact=True)).to_have_count(1)
     lower.get_by_text("calls", exact=True).click()
     expect(lower.locator("tbody tr").first).to_contain_text("8,000")
-    page.get_by_role("button", name="Call tree").click()
+    page.get_by_role("button", name="Tree").click()
     expect(lower.locator("tr", has_text="pipeline")).to_contain_text("In[1]:7")
     return lower
 

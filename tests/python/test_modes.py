@@ -76,3 +76,22 @@ def test_an_export_refuses_a_choice_that_it_would_ignore():
         True,
         False,
     )
+
+
+def test_isolate_must_come_last(kernel):
+    assert "put them above" in kernel.isolate("%%laptime trace\nspin()")
+
+
+def test_a_report_keeps_a_notebooks_profiles_apart_and_names_their_cells(kernel):
+    for cell in (
+        "spin()",
+        "%laptime profile on",
+        "spin()",
+        "%laptime profile off",
+        "%%laptime profile\nspin(); spin()",
+    ):
+        kernel.run(cell)
+    kernel.run("%unload_ext laptime")
+    _, first, second = cli("report", recordings()[0]).stdout.split("\nProfile ")
+    assert (first.splitlines()[0], second.splitlines()[0]) == ("1 of 2: In[5]", "2 of 2: In[7]")
+    assert ("In[5]:1" in first, "In[7]:2" in first, "In[7]:2" in second) == (True, False, True)

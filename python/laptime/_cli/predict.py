@@ -12,7 +12,7 @@ from laptime import _core
 from laptime._cli.parser import CommandError, Commands, Parser, print_json
 from laptime._options.gpus import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
 from laptime._options.parser import add_command
-from laptime._options.views import add_cells
+from laptime._options.views import STRETCH, add_cells, wrote
 
 _OPS = """
 The table has the columns op,dtype,b,m,n,k and perhaps count.
@@ -75,8 +75,8 @@ def add_commands(commands: Commands) -> None:
     ptx.add_argument("--nvcc-flags", default="", metavar="FLAGS", help="such as --nvcc-flags='-DTILE=32 -Iinclude'")
 
     run = add("run", _run, "predict what a profile has recorded", "train.lap --gpu l4 h100-sxm --price l4=0.80")
-    run.add_argument("file", metavar="REC", help="or a trace of torch.profiler, with shapes")
-    add_cells(run, "from the first of them to the last")
+    run.add_argument("file", metavar="REC", help="a recording with a profile, or a trace of torch.profiler with shapes")
+    add_cells(run, STRETCH)
     for command in (ops, ptx, run):
         add_gpu_options(command, with_dtype=command is not ptx)
 
@@ -106,6 +106,8 @@ def _show(options: argparse.Namespace, make_job: Callable[[_core.Catalogue, list
         from laptime._terminal import print_prediction
 
         print_prediction(native)
+        if options.html:
+            print(f"\n{wrote(options.html)}")
 
 
 def _ops(options: argparse.Namespace) -> None:

@@ -30,7 +30,7 @@ def add_commands(commands: Commands) -> None:
         "laptime export train.lap --to png -o plot.png\n"
         "laptime export train.lap --to perfetto -o train.pftrace",
     )
-    export.add_argument("recording", metavar="REC")
+    export.add_argument("recording", metavar="REC", help="the recording")
     add_export_options(export)
 
     importing = add_command(

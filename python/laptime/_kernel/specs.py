@@ -44,7 +44,7 @@ def _wrapping(name: str, inner: KernelSpec) -> dict[str, Any]:
     folders = [f"--kernels={folder}" for folder in extra_folders]
     return {
         "argv": [sys.executable, "-P", "-m", _WRAPPER, "--wrap", name, *folders, "-f", "{connection_file}"],
-        "display_name": f"{inner.display_name} (laptime)",
+        "display_name": f"{inner.display_name.replace(' (ipykernel)', ', wrapped')} (laptime)",
         "language": inner.language,
         # A signal would go to the whole process group.
         "interrupt_mode": "message",

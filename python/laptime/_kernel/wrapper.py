@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 
 _LOOK_MS = 50
 _MOST_UNANSWERED = 10_000
+_WHERE_MAGICS_WORK = (
+    "in a wrapped kernel, laptime's magics need a cell of their own. Count with `%laptime count on`; to trace, profile "
+    "or isolate, use the kernel that `laptime kernel install` makes."
+)
 
 
 @dataclass
@@ -183,6 +188,8 @@ class Wrapper:
         if execution.request.content.get("store_history", True) and isinstance(reply.get("execution_count"), int):
             self._count = reply["execution_count"]
         succeeded: bool = reply.get("status", "ok") == "ok"
+        if not succeeded and _misplaces_magic(str(execution.request.content["code"]), reply):
+            self._notebook.show({"text/plain": f"laptime: {_WHERE_MAGICS_WORK}"})
         if execution.cell is not None:
             failure = "interrupted" if execution.interrupted else "error"
             self._notebook.end_cell(execution.cell, "ok" if succeeded else failure)
@@ -242,6 +249,12 @@ class Wrapper:
         for waiting in (*self._running, *self._held):
             self._answer(waiting.request, "aborted")
         say(words)
+
+
+def _misplaces_magic(code: str, reply: dict[str, Any]) -> bool:
+    """IPython doesn't find it, and another language can't parse it."""
+    is_about_it = re.search(r"(laptime|scorep)` not found|%(laptime|execute_with)|unexpected", str(reply.get("evalue")))
+    return bool(is_about_it and re.search(r"^\s*%%?(laptime|execute_with_scorep)\b", code, re.M))
 
 
 def _echo(socket: zmq.Socket[bytes]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -98,6 +99,8 @@ def run_cell_magic(shell: InteractiveShell, notebook: Notebook, line: str, body:
             begin = starter(options.command, notebook, options, in_this_cell=True)
             if separator:
                 raise ValueError(f"{options.command} takes no launcher; see `%%laptime isolate --help`")
+        elif re.search(r"^\s*%%?laptime\b", body, re.M):
+            raise ValueError("laptime's magics don't run inside an isolated cell; put them above `%%laptime isolate`")
         words = [*getattr(options, "launcher", []), *shlex.split(launcher)]
     if options is None:  # --help
         return None

@@ -23,8 +23,6 @@ from laptime._session import detach_all
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_STRETCH = "from the first of them to the last, such as 5 or 2:8"
-
 
 @magics_class
 class LaptimeMagics(Magics):
@@ -47,7 +45,11 @@ class LaptimeMagics(Magics):
         return None
 
     def _parser(self) -> MagicParser:
-        parser = MagicParser("%laptime", example="%laptime report --html report.html")
+        parser = MagicParser(
+            "%laptime",
+            example="%laptime report --html report.html",
+            description="For one cell there are also %%laptime trace, profile, count and isolate.",
+        )
         commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND", dest="command")
 
         def add(
@@ -86,15 +88,15 @@ class LaptimeMagics(Magics):
         modes.add_trace_filters(trace)
 
         calls = add("calls", self._calls, "show the traced calls as a table and a flame graph", "--cells 4", rec=True)
-        add_cells(calls, _STRETCH)
+        add_cells(calls, views.STRETCH)
 
         profile = add("profile", self._profile, "profile several cells as one, or show what was profiled", "on")
         profile.add_argument("switch", nargs="?", choices=["on", "off"])
         modes.add_profile_options(profile)
-        add_cells(profile, _STRETCH)
+        add_cells(profile, views.STRETCH)
 
         roofline = add("roofline", self._roofline, "draw the profiled model under the machine's ceilings", rec=True)
-        add_cells(roofline, _STRETCH)
+        add_cells(roofline, views.STRETCH)
         views.add_machine(roofline)
 
         count = add("count", self._switch, "count events for each of the next cells", "on ipc,page-faults")
@@ -142,7 +144,7 @@ class LaptimeMagics(Magics):
             for table in recording.counters():
                 self._notebook.show_table(table)
             self._notebook.show_calls(recording)
-            self._notebook.show_model(recording, None, options.machine)
+            self._notebook.show_profiles(recording, options.machine)
 
     def _open(self, path: str | None) -> _core.Recording:
         return _core.Recording(os.path.expanduser(path)) if path else self._notebook.open()
@@ -152,7 +154,7 @@ class LaptimeMagics(Magics):
         begin = starter(kind, self._notebook, options, in_this_cell=False)
         done = f"{kind.removesuffix('e')}ed"
         if self._notebook.wrap_kernel is not None and kind != "count":
-            raise ValueError(f"a wrapped kernel can't be {done}; use a Python kernel with %load_ext laptime")
+            raise ValueError(f"a wrapped kernel can't be {done}; use the kernel that `laptime kernel install` makes")
         if options.switch == "on":
             if kind in under_way:
                 raise ValueError(f"cells are being {done} already; end that with %laptime {kind} off")
@@ -168,7 +170,8 @@ class LaptimeMagics(Magics):
             self._switch(options)
             return
         recording = self._notebook.open()
-        if not self._notebook.show_model(recording, recording.cells_stretch(options.cells)):
+        stretch = recording.cells_stretch(options.cells)
+        if not (self._notebook.show_model(recording, stretch) if stretch else self._notebook.show_profiles(recording)):
             raise ValueError("nothing was profiled there; begin a cell with %%laptime profile")
 
     def _roofline(self, options: argparse.Namespace) -> None:
@@ -206,7 +209,7 @@ class LaptimeMagics(Magics):
         setting, recording = setting_of(options), self._notebook.open()
         stretch, title = recording.cells_stretch(options.cells), f"In[{options.cells}]"
         if stretch is None and (last := self._notebook.last_profile_ns) is not None:
-            stretch, title = recording.clock_stretch(*last), "the last profile"
+            stretch, title = recording.clock_stretch(*last), (recording.profiles() or [("the last profile",)])[-1][0]
         job = _core.Job.of_recording(recording, stretch)
         job.retitle(title if stretch else "this notebook")
         prediction = predict_with(options, setting, job)

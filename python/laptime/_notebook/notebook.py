@@ -57,6 +57,7 @@ class Notebook:
         self._due_after_cell: list[Callable[[], None]] = []
         self.modes_under_way: dict[str, CellMode] = {}  # by kind, from `%laptime trace on` and its like
         self.cells_begun = 0
+        self.is_closed = False
         self.last_profile_ns: tuple[int, int] | None = None  # on the monotonic clock
         self.noticeable_s = NOTICEABLE_S
         self.wrap_kernel: Callable[[str], None] | None = None
@@ -70,6 +71,7 @@ class Notebook:
         return self._session.path
 
     def close(self) -> None:
+        self.is_closed = True
         while self.modes_under_way:
             self.modes_under_way.popitem()[1].end()
         while self._cells:
@@ -216,6 +218,18 @@ class Notebook:
             self.show_table(table)
         self.show_sections(views["roofline"])
         return profile is not None or layers is not None
+
+    def show_profiles(self, recording: _core.Recording, machine: str | None = None) -> bool:
+        """Each by itself. False if there is none."""
+        from laptime._terminal import titled
+        from laptime._views.profiles import profiles_to_show
+
+        shown = False
+        for title, stretch in profiles_to_show(recording):
+            if title:
+                self.show_table(titled(title))
+            shown |= self.show_model(recording, stretch, machine)
+        return shown
 
     def show_plot(self, recording: _core.Recording, *, with_library: bool = False, **request: Any) -> None:
         from laptime._views import html

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import re
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from laptime import _core
+from laptime._views.profiles import profiles_to_show
 
 _VALUES_PER_LEVEL = 14_000
 
@@ -21,11 +23,16 @@ def _plain(text: str) -> Markup:
     return escape(text).replace("$", Markup("<span>$</span>")).replace("\\", Markup("<span>\\</span>"))
 
 
+def _prose(text: str) -> Markup:
+    """What stands between backticks is a command."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(_plain(text))))
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters["plain"] = _plain
+    environment.filters |= {"plain": _plain, "prose": _prose}
     return environment
 
 
@@ -90,7 +97,7 @@ def page(recording: _core.Recording, machine: str | None = None) -> str:
             job=recording.job(),
             counters=recording.counters(),
             calls=recording.calls(),
-            model=recording.model(None, machine),
+            models=[(title, recording.model(stretch, machine)) for title, stretch in profiles_to_show(recording)],
             timelines=[timeline for timeline, _ in drawn],
             strips=drawn[0][1]["text/html"] if drawn else "",
             library=_plotly_source() if drawn else "",

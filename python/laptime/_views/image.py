@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 _COLOURS = ["#3b82d6", "#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"]
 _LETTERS_ACROSS = 150
@@ -59,7 +60,15 @@ def figure(timeline: str) -> Figure:
             style = {"textcoords": "offset points", "ha": "center", "fontsize": 8, "parse_math": False}
             panels[0].annotate(lap["name"], place, (0, 17), xycoords=("data", "axes fraction"), **style)
     positions, times, _ = np.array(data["knots"], dtype=float).T
-    ticks = np.linspace(0, data["length"], 9)
+    round_times = [
+        time
+        for time in MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(times[0], times[-1])
+        if times[0] <= time <= times[-1]
+    ]
+    ticks = np.interp(round_times, times, positions)
+    # Where idle time is folded, several would fall together, and few elsewhere.
+    if len(ticks) < 2 or np.diff(ticks).min() < data["length"] / 20:
+        ticks = np.linspace(0, data["length"], 9)
     decimals = max(int(np.ceil(1.2 - np.log10(data["length"]))), 0)
     panels[-1].set_xticks(ticks, [f"{time:.{decimals}f}" for time in np.interp(ticks, positions, times)])
     panels[-1].set_xlim(0, data["length"])

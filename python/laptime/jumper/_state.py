@@ -57,6 +57,8 @@ class State:
         return self.started_ns is not None and self.stopped_ns is None and self.imported is None
 
     def start(self, interval_s: float) -> None:
+        if self.notebook.is_closed:
+            raise ValueError("the recording has ended; begin another with %reload_ext laptime.jumper")
         _core.sample_at_least_every(interval_s)
         self.interval_s, self.started_ns, self.stopped_ns, self.imported = interval_s, time.monotonic_ns(), None, None
 

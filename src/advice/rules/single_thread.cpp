@@ -35,7 +35,8 @@ Verdict single_thread(const Scene& scene) {
       "single-thread", serial_s * (1 - 1 / (1 + kEfficiency * (cores - 1))),
       fmt::format("one core of {:g} did all the work for {}, {} of the time", scene.cpus.value_or(1),
                   format_seconds(serial_s), percent(serial_s / scene.wall_s)),
-      fmt::format("Split the work among {:g} workers of a ProcessPoolExecutor, or of threads if it is native code",
+      fmt::format("Split the work among {0:g} workers of a ProcessPoolExecutor, or give native code {0:g} threads, as "
+                  "with torch.set_num_threads or n_jobs",
                   cores));
   finding.source = scene.busiest_line({SampleState::kPython, SampleState::kNative});
   finding.wants_profile = !scene.has_samples();

@@ -34,7 +34,7 @@ void describe_cpus(const SystemRoot& root) {
   }
   const std::vector<int> allowed{0, 1};
   dump(bench::describe_system(root, bench::usable_cpus(root, allowed)));
-  bench::LoadWatch(root, allowed).foreign_share();
+  bench::LoadWatch(root, allowed).foreign_share(0);
 }
 
 }  // namespace

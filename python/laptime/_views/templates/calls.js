@@ -1,7 +1,7 @@
 // A flame graph, a table and a tree of the calls that C++ has summed up. Users' text is only ever set as textContent.
 function (id) {
   const FIXED = new Map([["__main__", "#3b82d6"], ["phase", "#a07855"], ["layer", "#b565c9"], ["operator", "#2ba37a"], ["native", "#d9822b"], ["kernel", "#d9822b"]]);
-  const COLOURS = ["#d9822b", "#2ba37a", "#b565c9", "#d9534f", "#8a9a2b", "#2ba9c4", "#a07855"];
+  const COLOURS = ["#d9534f", "#8a9a2b", "#2ba9c4", "#a07855", "#d9822b", "#2ba37a", "#b565c9"];
   const ROW = 20, FIRST_ROWS = 10, MOST_OPEN = 14;
   const count = (value) => (!value ? "" : value.toLocaleString("en"));
 
@@ -44,7 +44,7 @@ function (id) {
     const titles = [data.of == "functions" ? "function" : "name", data.of == "samples" ? "samples" : "calls", "self", "total", "share"];
     const tabs = [...host.querySelectorAll(".laptime-tab")].map((tab) => [tab.dataset.title, () => lower.replaceChildren(tab)]);
     const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => !FIXED.has(name));
-    const palette = data.of == "functions" ? COLOURS : COLOURS.slice(3);
+    const palette = data.of == "functions" ? COLOURS : COLOURS.slice(0, 4);
     const colourOf = (what) => (what.package == null ? "#888" : FIXED.get(what.package) ?? palette[packages.indexOf(what.package) % palette.length]);
     const share = (nanos) => `${((100 * nanos) / (root.total || 1)).toFixed(1)}%`;
     host.replaceChildren();
@@ -147,7 +147,7 @@ function (id) {
     }
 
     const views = {
-      functions: [["Functions", drawTable], ["Call tree", drawTree]],
+      functions: [["Functions", drawTable], ["Tree", drawTree]],
       layers: [["Tree", drawTree], ["List", drawTable]],
       samples: [...tabs, ["Tree", drawTree]],
     }[data.of];
