@@ -25,7 +25,7 @@ demo: $(VENV)/can-build
 	@echo 'Installing packages and compiling. On two cores the first time takes about four minutes.'
 	@$(MAKE) --no-print-directory --jobs 2 $(VENV)/can-run plain-build
 	rm -rf build/demo.lap
-	$(VENV)/bin/laptime run -o build/demo.lap examples/tour.ipynb
+	$(VENV)/bin/laptime run --profile -o build/demo.lap examples/tour.ipynb
 	@echo
 	@$(VENV)/bin/laptime report build/demo.lap
 	@$(VENV)/bin/laptime report build/demo.lap --html build/demo.html

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+last_interruption: str | None = None  # the recording that last took the calls from another's trace
 _follows_into_forks = False
 _named_cells: dict[str, set[tuple[str, int]]] = {}  # by recording
 
@@ -64,15 +65,16 @@ def name_cells() -> None:
 
 class Trace(Mode):
     def __init__(self, recording: str | None, options: str) -> None:
+        global last_interruption
         super().__init__()
         if recording is None:
             return
         try:
-            paused = _core.traced_recording()
+            interrupts = _core.traced_recording() is not None
             if _core.begin_trace(recording, options):
                 self._own(recording)
-                if paused is not None:
-                    say(f"the trace of {paused} lacks the calls that now go to {recording}")
+                if interrupts:
+                    last_interruption = recording
             elif options != trace_options():
                 say("a trace is under way already, and keeps its own filters")
         except OSError as error:

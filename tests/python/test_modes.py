@@ -95,3 +95,9 @@ def test_a_report_keeps_a_notebooks_profiles_apart_and_names_their_cells(kernel)
     _, first, second = cli("report", recordings()[0]).stdout.split("\nProfile ")
     assert (first.splitlines()[0], second.splitlines()[0]) == ("1 of 2: In[5]", "2 of 2: In[7]")
     assert ("In[5]:1" in first, "In[7]:2" in first, "In[7]:2" in second) == (True, False, True)
+
+
+def test_a_trace_says_that_another_took_its_calls(kernel):
+    said = kernel.run("%%laptime trace\nwith laptime.record('inner.lap', trace=True): spin()")
+    assert "a stretch is missing" in said
+    assert said.rstrip().endswith("inner.lap")

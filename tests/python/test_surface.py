@@ -11,8 +11,8 @@ MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 
 def test_the_surface_is_the_pinned_one():
     now = surface()
-    assert not PINNED - now, "these were promised"
-    assert not now - PINNED, "make these private, or add them to surface.txt"
+    assert sorted(PINNED - now) == [], "these were promised"
+    assert sorted(now - PINNED) == [], "make these private, or add them to surface.txt"
 
 
 def test_the_manual_has_every_name():

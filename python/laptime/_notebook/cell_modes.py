@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
-from laptime import _core
+from laptime import _core, _tracing
 from laptime._counters import admit_gpu_tool
 from laptime._profiling import Profile
 from laptime._session import say
@@ -109,10 +109,13 @@ class CellsTrace(_FollowedByChildren):
     def __init__(self, notebook: Notebook, options: str) -> None:
         super().__init__(notebook)
         self._run = Trace(notebook.path, options)
+        self._interruption_before = _tracing.last_interruption
 
     def _show_part(self, recording: _core.Recording, stretch: _core._Stretch) -> None:
         if not self._notebook.show_calls(recording, stretch):
             say("no calls were traced")
+        if _tracing.last_interruption != self._interruption_before:
+            say(f"a stretch is missing, as it had a trace of its own; see {_tracing.last_interruption}")
 
     def _goes_on(self) -> bool:
         return _core.traced_recording() is not None
