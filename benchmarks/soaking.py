@@ -4,6 +4,7 @@ import argparse
 import concurrent.futures
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,8 +29,10 @@ for number in map(int, sys.stdin):
 """
 
 
-def resident_mb(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+def own_mb(pid):
+    """Without the pages of files, which the kernel takes back as it likes, and which would so hide a leak."""
+    sizes = re.findall(r"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
+    return sum(map(int, sizes)) * 1024 / 1e6
 
 
 def watch(step, processes, laps, seconds):
@@ -40,7 +43,7 @@ def watch(step, processes, laps, seconds):
         time.sleep(max(0, start + seconds * number / laps - time.monotonic()))
         if number in (laps // 10, laps // 2, laps):
             for name, pid in processes.items():
-                marks[name].append(resident_mb(pid))
+                marks[name].append(own_mb(pid))
     return marks
 
 
@@ -80,7 +83,7 @@ def main():
         head("Memory", *(f"After {size['laps'] // part:,} laps" for part in (10, 2, 1)), "Growth")
         for run in runs:
             for name, marks in run.result().items():
-                row(name, *(f"{mark:.1f} MB" for mark in marks), f"{marks[-1] - marks[0]:+.1f} MB")
+                row(name, *(f"{mark:.2f} MB" for mark in marks), f"{marks[-1] - marks[0]:+.2f} MB")
         head("The recording", "Length", "Laps", "Samples", "Lost", "On disk")
         for name, path in (("Of the script", Path("run.lap")), ("Of the kernel", recordings()[0])):
             opened = laptime.open(path)

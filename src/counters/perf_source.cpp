@@ -88,6 +88,9 @@ class PerfSource final : public Source {
   PerfSource(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach)
       : plan_(machine, recipes, this_kernel(machine, recipes, reach)), types_(machine.types), reach_(reach) {
     if (plan_.groups().empty()) return;
+    for (std::size_t index = 0; index < recipes.size(); ++index) {
+      if (recipes[index].route == Recipe::Route::kPerf) own_.push_back(index);
+    }
     // A thread that begins meanwhile may or may not have inherited the events, so all is done again.
     std::vector<pid_t> threads = threads_within(reach);
     for (int attempt = 0; attempt < kMostAttempts && !has_all_threads_; ++attempt) {
@@ -119,7 +122,10 @@ class PerfSource final : public Source {
   void evaluate(std::span<const double> before, std::span<const double> after, Counts& counts) const override {
     plan_.evaluate(before, after, counts);
     if (open_.empty() || (has_all_threads_ && !counts_children_too_)) return;
-    for (Count& count : counts.counts) count.total.is_estimate = count.total.count.has_value();
+    for (const std::size_t index : own_) {
+      Amount& total = counts.counts[index].total;
+      total.is_estimate = total.count.has_value();
+    }
   }
 
   bool is_intact() const override {
@@ -220,6 +226,7 @@ class PerfSource final : public Source {
   PerfPlan plan_;
   std::vector<CoreType> types_;
   Reach reach_;
+  std::vector<std::size_t> own_;  // among the set's counters
   std::vector<OpenGroup> open_;
   std::vector<const PerfGroup*> broken_;
   bool has_all_threads_ = false;

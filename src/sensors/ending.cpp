@@ -23,8 +23,8 @@ constexpr auto kGetInfo = _IOWR(0xFF, 11, PidfdInfo);
 
 }  // namespace
 
-Ending::Ending(const SystemRoot& root, pid_t pid)
-    : root_(root), pid_(pid), handle_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
+Ending::Ending(SystemRoot root, pid_t pid)
+    : root_(std::move(root)), pid_(pid), handle_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
 
 std::optional<int> Ending::status() const {
   // While it is being reaped, the handle may not know yet.

@@ -12,7 +12,7 @@ namespace laptime {
 // Tells how a process that is not our child has ended.
 class Ending {
  public:
-  Ending(const SystemRoot& root, pid_t pid);
+  Ending(SystemRoot root, pid_t pid);
 
   // Readable once it has; -1 before Linux 5.3.
   int descriptor() const { return handle_.get(); }

@@ -63,7 +63,13 @@ std::vector<std::string> alerts_of(const Summary& summary) {
     std::string words = printable(what);
     std::ranges::replace(words, '_', ' ');
     // An unfinished file is what a death looks like.
-    const bool is_told = (summary.death && what == "unfinished_files") || is_loss_of_ranks(what);
+    const bool is_told =
+        (summary.death && what == "unfinished_files") || is_loss_of_ranks(what) || what == "profile_ends";
+    if (what == "profile_ends") {
+      lines.push_back(
+          fmt::format("The profile lacks the last moments of {} that ended abruptly, as a pool's workers do.",
+                      count_of(count, "process")));
+    }
     if (!is_told) losses.push_back(fmt::format("{}: {}", words, count));
   }
   if (!losses.empty()) lines.push_back(fmt::format("Part of the recording is lost ({}).", fmt::join(losses, ", ")));

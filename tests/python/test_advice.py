@@ -31,7 +31,8 @@ def test_the_gallery(name):
     except PermissionError as error:
         pytest.skip(str(error))
     wanted = GALLERY[name][0]
-    if name == "synced_writes" and slow["total"]["cpu_s"] > 0.5 * slow["total"]["wall_s"]:
+    ready_s = slow["total"]["cpu_s"] + (slow["total"]["run_queue_wait_s"] or 0)
+    if name == "synced_writes" and ready_s > 0.5 * slow["total"]["wall_s"]:
         pytest.skip("this disk syncs at once")
     assert wanted in ids(slow)
     finding = slow["findings"][ids(slow).index(wanted)]

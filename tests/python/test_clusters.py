@@ -225,6 +225,17 @@ def test_shutting_down_a_local_ray_loses_no_worker(hosts, start_kernel, monkeypa
     assert not {"died", "error"} & {rank["status"] for rank in facts["ranks"]}
 
 
+def test_a_node_that_can_write_no_more_is_named(hosts, dask_notebook):
+    start_dask_worker(hosts[1], "full", "prlimit", "--fsize=8000")
+    dask_notebook.run("client.wait_for_workers(1)")
+    dask_notebook.run("%laptime attach client")
+
+    def faults():
+        return [note["detail"] for note in dask_notebook.report()["notes"] if note["topic"] == "cluster"]
+
+    assert wait_for(faults, 60)[0].startswith("on second, sampling has stopped: cannot write")
+
+
 @pytest.fixture
 def slurm(hosts, monkeypatch, own_folders):
     if os.geteuid() != 0:

@@ -209,7 +209,8 @@ class LaptimeMagics(Magics):
         setting, recording = setting_of(options), self._notebook.open()
         stretch, title = recording.cells_stretch(options.cells), f"In[{options.cells}]"
         if stretch is None and (last := self._notebook.last_profile_ns) is not None:
-            stretch, title = recording.clock_stretch(*last), (recording.profiles() or [("the last profile",)])[-1][0]
+            stretch = recording.clock_stretch(*last)
+            title = next((cells for cells, _ in reversed(recording.profiles())), "the last profile")
         job = _core.Job.of_recording(recording, stretch)
         job.retitle(title if stretch else "this notebook")
         prediction = predict_with(options, setting, job)
