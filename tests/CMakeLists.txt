@@ -25,6 +25,11 @@ add_custom_command(OUTPUT kernels.ptx DEPENDS kernels/kernels.cu
   COMMAND ${NVCC} -ptx -lineinfo -arch=compute_80 ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu -o kernels.ptx)
 add_custom_target(test_kernels DEPENDS kernels.ptx)
 
+set(is_sanitized false)
+if(LAPTIME_SANITIZERS)
+  set(is_sanitized true)
+endif()
+
 add_executable(laptime_tests
   cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/marshal_test.cpp
   cpp/counters_test.cpp cpp/gpu_counters_test.cpp cpp/nvidia_test.cpp cpp/precision_test.cpp cpp/profiler_test.cpp
@@ -36,7 +41,7 @@ target_link_libraries(laptime_tests PRIVATE laptime_exporters laptime_gpu_tool l
 laptime_unite(laptime_tests)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
-                                                 LAPTIME_SANITIZED=$<IF:$<BOOL:${LAPTIME_SANITIZERS}>,true,false>
+                                                 LAPTIME_SANITIZED=${is_sanitized}
                                                  LAPTIME_TEST_PTX="${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx"
                                                  LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>")
 add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool test_kernels)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import laptime
 import pytest
 from hosts import WALL_AHEAD_S
-from support import LAPTIME, cli, python, recordings, report, wait_for
+from support import LAPTIME, cli, monitor_pid, python, recordings, report, wait_for
 
 BIN = Path(sys.executable).parent
 
@@ -225,10 +226,11 @@ def test_shutting_down_a_local_ray_loses_no_worker(hosts, start_kernel, monkeypa
     assert not {"died", "error"} & {rank["status"] for rank in facts["ranks"]}
 
 
-def test_a_node_that_can_write_no_more_is_named(hosts, dask_notebook):
-    start_dask_worker(hosts[1], "full", "prlimit", "--fsize=8000")
+def test_a_node_that_can_write_no_more_is_named(hosts, dask_notebook, own_folders):
+    start_dask_worker(hosts[1], "full")
     dask_notebook.run("client.wait_for_workers(1)")
     dask_notebook.run("%laptime attach client")
+    resource.prlimit(monitor_pid(next(own_folders.glob("laptime-*.lap"))), resource.RLIMIT_FSIZE, (1, 1))
 
     def faults():
         return [note["detail"] for note in dask_notebook.report()["notes"] if note["topic"] == "cluster"]

@@ -70,7 +70,7 @@ def lay_out_files(name, start_kernel):
 
 
 def run_commands(name, launcher=()):
-    variables = {"PATH": f"{BIN}:{os.environ['PATH']}", "HEAD": "first", "SLURM_NNODES": "2"}
+    variables = {"PATH": f"{BIN}:{os.environ['PATH']}", "HEAD": "first"}
     variables |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     variables |= {"OMPI_MCA_rmaps_base_oversubscribe": "1"}
     lines = [line for block in blocks(name, "sh") for line in block.replace("\\\n", "").splitlines()]
