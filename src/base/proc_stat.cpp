@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/file.h"
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -59,17 +60,20 @@ std::optional<ProcStat> parse_stat(std::string_view text) {
   std::array<std::string_view, kIgnoredSignals + 1> fields;
   for (std::size_t field = kState; field < fields.size(); ++field) fields[field] = take_word(rest);
   if (fields.back().empty()) return std::nullopt;
-  const auto number = [&](StatField field) { return parse_integer(fields[field]).value_or(0); };
+  const auto number = [&](StatField field, std::int64_t unit = 1) {
+    return as_count(parse_integer(fields[field]), unit).value_or(0);
+  };
+  const std::int64_t ignored_signals = parse_integer(fields[kIgnoredSignals]).value_or(0);
   return ProcStat{.name = std::string(text.substr(open + 1, close - open - 1)),
                   .state = fields[kState].front(),
                   .parent = static_cast<pid_t>(number(kParent)),
                   .forked = (number(kFlags) & kForkedWithoutExec) != 0,
                   .kernel_thread = (number(kFlags) & kKernelThread) != 0,
-                  .discards_children = ((number(kIgnoredSignals) >> (SIGCHLD - 1)) & 1) != 0,
+                  .discards_children = ((ignored_signals >> (SIGCHLD - 1)) & 1) != 0,
                   .faults = number(kMinorFaults) + number(kMajorFaults),
                   .children_faults = number(kChildrenMinorFaults),
-                  .kernel_cpu = number(kSystemTicks) * clock_tick(),
-                  .children_cpu = (number(kChildrenUserTicks) + number(kChildrenSystemTicks)) * clock_tick(),
+                  .kernel_cpu = number(kSystemTicks, clock_tick()),
+                  .children_cpu = number(kChildrenUserTicks, clock_tick()) + number(kChildrenSystemTicks, clock_tick()),
                   .threads = number(kThreads),
                   .start_ticks = number(kStartTicks),
                   .resident_pages = number(kResidentPages),

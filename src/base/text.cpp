@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <limits>
 #include <memory>
+
+#include "base/kernel_count.h"
 
 namespace laptime {
 namespace {
@@ -79,15 +80,13 @@ bool lists(std::string_view words, std::string_view word) {
 std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key) {
   for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
     std::string_view rest = text.substr(at + key.size());
-    if ((at == 0 || text[at - 1] == '\n') && !rest.empty() && is_space(rest.front())) return take_integer(rest);
+    if ((at == 0 || text[at - 1] == '\n') && !rest.empty() && is_space(rest.front())) return take_count(rest);
   }
   return std::nullopt;
 }
 
 std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key) {
-  const auto value = keyed_integer(text, key);
-  if (!value || *value < 0 || *value > std::numeric_limits<std::int64_t>::max() / 1024) return std::nullopt;
-  return *value * 1024;
+  return as_count(keyed_integer(text, key), 1024);
 }
 
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "sensors/limits.h"
 #include "sensors/proc_files.h"
@@ -22,11 +23,11 @@ std::optional<double> LoadWatch::taken_s() const {
     const auto cpu = name.starts_with("cpu") ? parse_integer(name.substr(3)) : std::nullopt;
     if (!cpu || std::ranges::count(cpus_, *cpu) == 0) continue;
     for (int column = 0; column <= kStolen; ++column) {
-      const std::int64_t value = take_integer(line).value_or(0);
+      const std::int64_t value = take_count(line).value_or(0);
       if (column != kIdle && column != kWaitingForStorage) ticks += value;
     }
   }
-  return ticks > 0 ? std::optional(to_seconds(ticks * clock_tick())) : std::nullopt;
+  return ticks > 0 ? std::optional(static_cast<double>(ticks) * to_seconds(clock_tick())) : std::nullopt;
 }
 
 std::optional<double> LoadWatch::foreign_share(double own_cpu_s) const {

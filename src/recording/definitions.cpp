@@ -18,7 +18,11 @@ template <typename Result, typename Convert>
 std::optional<Result> decode(std::string_view text, const Convert& convert) {
   if (text.size() > kLargestDefinition) return std::nullopt;
   try {
-    return convert(Json::parse(text));
+    const Json object = Json::parse(text);
+    // Its own numbers are whole, and a fraction may fit no integer.
+    if (std::any_of(object.begin(), object.end(), [](const Json& value) { return value.is_number_float(); }))
+      return std::nullopt;
+    return convert(object);
   } catch (const Json::exception&) {
     return std::nullopt;
   }

@@ -7,6 +7,7 @@
 
 #include "base/cpus.h"
 #include "base/file.h"
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "sensors/cgroup.h"
@@ -24,8 +25,8 @@ Reading quota_millicpus(const std::string& folder, int version) {
                                         : read_line(folder + "/cpu.cfs_quota_us").value_or("") + " " +
                                               read_line(folder + "/cpu.cfs_period_us").value_or("");
   std::string_view fields = line;
-  const auto quota = take_integer(fields);
-  const auto period = take_integer(fields);
+  const auto quota = take_count(fields);
+  const auto period = take_count(fields);
   if (!quota || !period || *period <= 0 || *quota > kLargestCount * kMilli) return std::nullopt;
   return *quota * kMilli / *period;
 }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -12,11 +13,11 @@ std::int64_t page_bytes() {
 }
 
 std::optional<Resident> parse_statm(std::string_view text) {
-  const auto size = take_integer(text);
-  const auto resident = take_integer(text);
-  const auto mapped = take_integer(text);
+  const auto size = take_count(text, page_bytes());
+  const auto resident = take_count(text, page_bytes());
+  const auto mapped = take_count(text, page_bytes());
   if (!size || !resident || !mapped) return std::nullopt;
-  return Resident{*size * page_bytes(), (*resident - *mapped) * page_bytes(), *mapped * page_bytes()};
+  return Resident{*size, *resident - *mapped, *mapped};
 }
 
 std::optional<MemoryStatus> parse_status(std::string_view text) {
@@ -45,7 +46,7 @@ std::optional<Usage> parse_io(std::string_view text) {
   // The file lists them in this order.
   for (std::size_t counter = 1; counter < kUsageCounters.size(); ++counter) {
     take_word(text);
-    const auto value = take_integer(text);
+    const auto value = take_count(text);
     if (!value) return std::nullopt;
     usage.*kUsageCounters[counter] = *value;
   }

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -100,7 +101,7 @@ std::optional<PageShares> Process::read_page_shares() const {
 void Process::list_children(std::vector<pid_t>& children, Threads of) {
   const auto add = [&](Thread& thread) {
     std::string_view text = thread.children.read().value_or("");
-    while (const auto pid = take_integer(text)) children.push_back(static_cast<pid_t>(*pid));
+    while (const auto pid = take_count(text)) children.push_back(static_cast<pid_t>(*pid));
   };
   if (const auto main = threads_.find(pid_); main != threads_.end() && of != Threads::kOthers) add(main->second);
   if (of == Threads::kMain) return;
@@ -128,9 +129,9 @@ void Process::read_waits() {
   for (auto& [id, thread] : threads_) {
     std::string_view text = thread.schedstat.read().value_or("");
     skip_words(text, 1);
-    const auto wait = take_integer(text);
+    const auto wait = take_count(text);
     if (wait) run_queue_wait_ += std::max<Nanos>(*wait - std::exchange(thread.wait, *wait), 0);
-    if (const auto turns = take_integer(text))
+    if (const auto turns = take_count(text))
       turns_ += std::max<std::int64_t>(*turns - std::exchange(thread.turns, *turns), 0);
     (wait ? waits_known_ : thread_vanished_) = true;
   }

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "sensors/proc_files.h"
 
@@ -20,7 +21,7 @@ struct CpuTicks {
 
 CpuTicks parse_cpu_ticks(std::string_view fields) {
   std::array<std::int64_t, 8> ticks{};
-  for (std::int64_t& value : ticks) value = take_integer(fields).value_or(0);
+  for (std::int64_t& value : ticks) value = take_count(fields).value_or(0);
   const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
   return {user + nice + system + irq + softirq, steal};
 }
@@ -98,9 +99,9 @@ void SystemSensor::read_network(Sample& sample) {
     if (known == interface_counts_.end())
       known = interface_counts_.emplace(name, carries_own_traffic(root_, name)).first;
     if (!known->second) continue;
-    received += take_integer(line).value_or(0);
+    received += take_count(line).value_or(0);
     skip_words(line, 7);
-    sent += take_integer(line).value_or(0);
+    sent += take_count(line).value_or(0);
   }
   sample.set(received_, received_total_.update(received));
   sample.set(sent_, sent_total_.update(sent));
@@ -128,7 +129,7 @@ void SlowSystemSensor::read(Nanos /*now*/, Sample& sample) {
   }
   std::string_view load = loadavg_.read().value_or("");
   take_until(load, '/');
-  sample.set(threads_, take_integer(load));
+  sample.set(threads_, take_count(load));
 }
 
 void SlowSystemSensor::read_disks(Sample& sample) {
@@ -141,9 +142,9 @@ void SlowSystemSensor::read_disks(Sample& sample) {
     skip_words(line, 2);
     if (!disks_.contains(take_word(line))) continue;
     skip_words(line, 2);
-    read += take_integer(line).value_or(0);
+    read += take_count(line).value_or(0);
     skip_words(line, 3);
-    written += take_integer(line).value_or(0);
+    written += take_count(line).value_or(0);
   }
   sample.set(read_, read_total_.update(read));
   sample.set(written_, written_total_.update(written));

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -16,9 +17,9 @@ MainThread::MainThread(const SystemRoot& root, pid_t pid)
 
 MainThread::Look MainThread::look(Nanos now) {
   std::string_view text = schedstat_.read().value_or("");
-  const auto on_core = take_integer(text);
-  const auto queued = take_integer(text);
-  const auto slices = take_integer(text);
+  const auto on_core = take_count(text);
+  const auto queued = take_count(text);
+  const auto slices = take_count(text);
   if (!on_core || !queued || !slices) return {};
   const Nanos ran = *on_core + *queued - std::exchange(running_, *on_core + *queued);
   const std::int64_t woken = *slices - std::exchange(slices_, *slices);

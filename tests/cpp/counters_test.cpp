@@ -245,7 +245,6 @@ void touch_pages(std::size_t pages) {
 
 // Some begin and end while the events are opened and read.
 TEST(CounterSet, CountsEachThreadOnceWhileThreadsComeAndGo) {
-  if (kIsSanitized) GTEST_SKIP() << "a sanitizer's shadow memory adds page faults";
   for (int round = 0; round < 20; ++round) {
     std::barrier counting(2);
     std::atomic<bool> is_open = false;
@@ -280,6 +279,7 @@ TEST(CounterSet, CountsEachThreadOnceWhileThreadsComeAndGo) {
     set.read(after);
     Counts counts = set.blank();
     set.evaluate(before, after, counts);
+    if (kIsSanitized) continue;  // shadow memory adds page faults
     EXPECT_THAT(counts.counts[0].total.value(), near(4560, 60));
   }
 }

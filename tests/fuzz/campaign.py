@@ -32,7 +32,11 @@ def fuzz(target, inputs, build, seconds):
         environment = os.environ | {"TMPDIR": scratch, "LAPTIME_DIR": scratch}
         result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, errors="replace", check=False)
     if result.returncode != 0:
-        story = [line for line in result.stderr.splitlines() if not re.match(r"#\d+\s+(NEW|REDUCE|pulse)|INFO", line)]
+        story = [
+            line
+            for line in result.stderr.splitlines()
+            if not re.match(r"#\d+\s+(NEW|REDUCE|pulse)|INFO|\s+NEW_FUNC", line)
+        ]
         print(f"{target} FAILED", *(line[:250] for line in story[:40]), sep="\n", flush=True)
         return False
     runs, edges = re.findall(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.M)[-1]
