@@ -12,10 +12,11 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
 # The two files that need AMD's headers are built only where those are found.
 BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(LINT)/compile_commands.json | grep -v site-packages)
-LAUNCHER = $$(command -v ccache >/dev/null && echo -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+LAUNCHER = $$(command -v ccache >/dev/null && echo --config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 PROJECT = $(PYTHON) -c 'import sys, tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))[sys.argv[1]][sys.argv[2]], sep="\n")'
 INSTALL_PINNED = $(VENV)/bin/pip install --quiet --constraint requirements/dev.txt --requirement /dev/stdin
-INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . -Cbuild-dir=$(BUILD) $(LAUNCHER)
+# Debian 12's pip has no -C.
+INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . --config-settings=build-dir=$(BUILD) $(LAUNCHER)
 CONFIGURE_SANITIZED = $(VENV)/bin/cmake -S . -G Ninja --log-level ERROR -DCMAKE_CXX_COMPILER=$(CLANG) -DLAPTIME_DEVELOPER=ON \
   -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
 
@@ -38,7 +39,7 @@ system-packages:
 
 build:
 	@$(MAKE) --no-print-directory --jobs 2 $(VENV)/frameworks-ready system-packages
-	$(INSTALL) -Ccmake.define.LAPTIME_DEVELOPER=ON
+	$(INSTALL) --config-settings=cmake.define.LAPTIME_DEVELOPER=ON
 
 test: build
 	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
