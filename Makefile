@@ -23,12 +23,10 @@ CONFIGURE_SANITIZED = $(VENV)/bin/cmake -S . -G Ninja --log-level ERROR -DCMAKE_
 .PHONY: demo test test-full sanitize fuzz address-build other-pythons lint format bench models lock build plain-build system-packages clean
 
 demo: $(VENV)/can-build
-	@echo 'Installing packages and compiling. On two cores the first time takes about four minutes.'
+	@echo 'Installing packages and compiling. On two cores the first time takes about five minutes.'
 	@$(MAKE) --no-print-directory --jobs 2 $(VENV)/can-run plain-build
 	rm -rf build/demo.lap
 	$(VENV)/bin/laptime run --profile -o build/demo.lap examples/tour.ipynb
-	@echo
-	@$(VENV)/bin/laptime report build/demo.lap
 	@$(VENV)/bin/laptime report build/demo.lap --html build/demo.html
 
 plain-build:
@@ -110,11 +108,11 @@ clean:
 
 $(VENV)/can-build: requirements/dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PROJECT) build-system requires | $(INSTALL_PINNED) cmake ninja
+	@$(PROJECT) build-system requires | $(INSTALL_PINNED) cmake ninja
 	touch $@
 
 $(VENV)/can-run: $(VENV)/can-build
-	$(PROJECT) project dependencies | $(INSTALL_PINNED) --no-compile
+	@$(PROJECT) project dependencies | $(INSTALL_PINNED) --no-compile
 	touch $@
 
 $(VENV)/ready: requirements/dev.txt

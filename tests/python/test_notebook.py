@@ -135,6 +135,21 @@ def test_run_stops_at_a_cell_that_fails_or_kills_the_kernel(cell, code, status):
     assert cells(report()) == [("In[1]", "ok"), ("In[2]", status)]
 
 
+def test_run_lets_the_kernel_answer_the_shutdown_before_its_output_closes():
+    cell = """
+import pathlib, time
+kernel = get_ipython().kernel
+shut_down = kernel._at_shutdown
+async def slowly():
+    await shut_down()
+    time.sleep(0.5)
+    pathlib.Path("open").write_text(str(kernel.iopub_thread.thread.is_alive()))
+kernel._at_shutdown = slowly
+"""
+    result = cli("run", "-o", "run.lap", write_notebook(cell))
+    assert (result.returncode, complaints(result.stderr), Path("open").read_text()) == (0, [], "True")
+
+
 def test_ctrl_c_interrupts_a_notebooks_cell():
     book = write_notebook("import os, time; print(os.getpid(), flush=True); time.sleep(60)", "print('unreached')")
     with subprocess.Popen(

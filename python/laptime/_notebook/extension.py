@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import math
 import os
 import threading
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 _LOOK_S = 0.2
 
 
+def _end_control_thread(shell: InteractiveShell) -> None:
+    """ipykernel closes its output before it ends this thread, whose traceback would end a good `laptime run`."""
+    thread = getattr(getattr(shell, "kernel", None), "control_thread", None)
+    if thread is not None and thread.is_alive():
+        thread.stop()
+        thread.join()
+
+
 class CellRecorder:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
@@ -28,6 +37,7 @@ class CellRecorder:
         self.notebook = Notebook(self._publish)
         if os.environ.pop(QUIET_VARIABLE, None):
             self.notebook.noticeable_s = math.inf
+            atexit.register(_end_control_thread, shell)
         # Inside the wrapper, that records the cells.
         self._records_cells = not (os.environ.get(WRAPPED_VARIABLE) and _core.joined())
         if not self._records_cells:
