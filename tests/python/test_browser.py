@@ -239,6 +239,7 @@ hostile.__code__ = hostile.__code__.replace(co_qualname="</script><img src=x one
 def check_calls(page):
     flame, lower = page.locator(".laptime-flame"), page.locator(".laptime-calls")
     expect(flame).to_contain_text("</script><img src=x")
+    expect(page.locator(".laptime-key span")).to_contain_text(["your code", "json"])
     lower.get_by_text("Show more").click()
     expect(lower.locator("tr", has_text="loads").first).to_contain_text("8,000")
     flame.get_by_text("parse", exact=True).hover()

@@ -51,6 +51,7 @@ function (id) {
     const frame = element("div", host, { className: "laptime-plot" });
     const flame = element("div", frame, { className: "laptime-flame" });
     const tip = element("div", frame, { className: "laptime-tip", hidden: true });
+    const key = element("div", host, { className: "laptime-key" });
     const bar = element("div", host, { className: "laptime-bar" });
     const lower = element("div", host, { className: "laptime-calls" });
 
@@ -70,7 +71,9 @@ function (id) {
     function drawFlame(focus) {
       flame.replaceChildren();
       let rows = 0;
+      const widths = new Map();
       function box(node, left, width, depth) {
+        if (node.what.package) widths.set(node.what.package, (widths.get(node.what.package) ?? 0) + width);
         const part = element("div", flame, { textContent: width > 0.015 ? node.what.name : "", onclick: () => drawFlame(node), onmousemove: (event) => describe(node, event), onmouseleave: () => (tip.hidden = true) });
         part.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${depth * ROW}px;--hue:${colourOf(node.what)}`;
         rows = Math.max(rows, depth + 1);
@@ -88,6 +91,17 @@ function (id) {
       above.forEach((node, depth) => box(node, 0, 1, depth));
       branch(focus, 0, above.length);
       flame.style.height = `${rows * ROW}px`;
+      drawKey([...widths.keys()].sort((a, b) => widths.get(b) - widths.get(a)));
+    }
+
+    // There are more packages than colours, so a colour is named by its widest.
+    function drawKey(shown) {
+      key.replaceChildren();
+      const colours = shown.map((name) => colourOf({ package: name }));
+      for (const colour of new Set(colours)) {
+        const names = shown.filter((_, index) => colours[index] == colour).map((name) => (name == "__main__" ? "your code" : name));
+        element("span", key, { textContent: names.slice(0, 2).join(", ") + (names.length > 2 ? ", …" : ""), title: names.join(", ") }).style.setProperty("--hue", colour);
+      }
     }
 
     function beginTable() {
