@@ -90,7 +90,7 @@ format: $(VENV)/ready
 
 bench: other-pythons
 	@tests/install-system-packages --bench
-	TIMINGS=$(TIMINGS) $(VENV)/bin/python benchmarks/rebuild.py $(ONLY)
+	TIMINGS=$(TIMINGS) $(VENV)/bin/python benchmarks/rebuild_page.py $(ONLY)
 
 models: build
 	$(VENV)/bin/python models/rebuild.py $(TIMINGS)
