@@ -153,7 +153,7 @@ def ptx(_options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (forest, ptx, errors, whole_models, bert)}
+    parts = {part.__name__: part for part in (errors, whole_models, bert, forest, ptx)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "timings",
