@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -134,7 +135,10 @@ std::optional<std::string> read_line(const std::string& path) {
   return std::string(trim(std::string_view(*text).substr(0, text->find('\n'))));
 }
 
-std::optional<std::int64_t> read_integer(const std::string& path) { return PolledFile(path).read_integer(); }
+std::optional<std::int64_t> read_integer(const std::string& path) {
+  const auto text = PolledFile(path).read();
+  return text ? parse_integer(*text) : std::nullopt;
+}
 
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -160,9 +164,9 @@ std::optional<std::string_view> PolledFile::read() {
   return text;
 }
 
-std::optional<std::int64_t> PolledFile::read_integer() {
+std::optional<std::int64_t> PolledFile::read_count() {
   const auto text = read();
-  return text ? parse_integer(*text) : std::nullopt;
+  return text ? as_count(parse_integer(*text)) : std::nullopt;
 }
 
 }  // namespace laptime

@@ -99,7 +99,8 @@ class PolledFile {
 
   // The view lasts until this thread's next read.
   std::optional<std::string_view> read();
-  std::optional<std::int64_t> read_integer();
+  // Empty unless the file holds one number that a kernel can have counted.
+  std::optional<std::int64_t> read_count();
   const std::string& path() const { return path_; }
 
  private:

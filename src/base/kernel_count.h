@@ -15,4 +15,9 @@ inline std::optional<std::int64_t> take_count(std::string_view& text, std::int64
   return as_count(take_integer(text), unit);
 }
 
+// The number after `key` on the line that starts with it, as in "VmRSS:  12 kB" or "oom_kill 3".
+std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key);
+// The same for a number of KiB, in bytes.
+std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key);
+
 }  // namespace laptime

@@ -8,14 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/kernel_count.h"
-
 namespace laptime {
-namespace {
-
-constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; }
-
-}  // namespace
 
 std::string_view trim(std::string_view text) {
   while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
@@ -75,18 +68,6 @@ bool lists(std::string_view words, std::string_view word) {
     if (take_until(words, ' ') == word) return true;
   }
   return false;
-}
-
-std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key) {
-  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
-    std::string_view rest = text.substr(at + key.size());
-    if ((at == 0 || text[at - 1] == '\n') && !rest.empty() && is_space(rest.front())) return take_count(rest);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key) {
-  return as_count(keyed_integer(text, key), 1024);
 }
 
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes) {

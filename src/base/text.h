@@ -8,6 +8,7 @@
 
 namespace laptime {
 
+constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; }
 std::string_view trim(std::string_view text);
 
 // Of ASCII letters.
@@ -30,11 +31,6 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 bool lists(std::string_view words, std::string_view word);
 
 bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts);
-
-// The number after `key` on the line that starts with it, as in "VmRSS:  12 kB" or "oom_kill 3".
-std::optional<std::int64_t> keyed_integer(std::string_view text, std::string_view key);
-// The same for a number of KiB, in bytes.
-std::optional<std::int64_t> keyed_kibibytes(std::string_view text, std::string_view key);
 
 // At most `bytes` long, without half a UTF-8 character at the end.
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "counters/perf_source.h"
 #include "counters/threads.h"

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "marshal/copy.h"

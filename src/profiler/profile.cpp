@@ -8,6 +8,7 @@
 
 #include "base/detach.h"
 #include "base/error.h"
+#include "base/kernel_count.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "base/units.h"

@@ -9,7 +9,6 @@
 #include <map>
 
 #include "base/file.h"
-#include "base/kernel_count.h"
 #include "base/text.h"
 #include "sensors/amd_smi.h"
 
@@ -91,7 +90,7 @@ class AmdGpu : public Gpu {
 
  private:
   PolledFile& file(const std::string& name) { return files_.try_emplace(name, card_.folder + name).first->second; }
-  Reading number(const std::string& name) { return as_count(file(name).read_integer()); }
+  Reading number(const std::string& name) { return file(name).read_count(); }
 
   Reading first_of(const char* sensor, const char* other) {
     const Reading value = number(hwmon_ + sensor);

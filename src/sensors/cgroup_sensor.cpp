@@ -62,7 +62,7 @@ bool MemoryCgroupSensor::is_outdated() const {
 
 void MemoryCgroupSensor::read(Nanos /*now*/, Sample& sample) {
   tree_bytes_when_read_ = tree_->bytes;
-  if (const auto usage = as_count(usage_.read_integer())) {
+  if (const auto usage = usage_.read_count()) {
     // The kernel drops cached files before it kills, so they don't count against the limit.
     const std::string_view stat = stat_.read().value_or("");
     const auto cached = keyed_integer(stat, version_2_ ? "inactive_file" : "total_inactive_file").value_or(0) +

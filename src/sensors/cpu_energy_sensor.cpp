@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/kernel_count.h"
+#include "base/text.h"
 
 namespace laptime {
 namespace {
@@ -83,7 +83,7 @@ void CpuEnergySensor::read(Nanos /*now*/, Sample& sample) {
   if (meters_.empty()) return;
   std::int64_t sum = 0;
   for (Meter& meter : meters_) {
-    const Reading total = meter.total.update(as_count(meter.microjoules.read_integer()));
+    const Reading total = meter.total.update(meter.microjoules.read_count());
     if (!total) return;
     sum += *total;
   }

@@ -1,5 +1,6 @@
 #include "sensors/tree_sensor.h"
 
+#include "base/kernel_count.h"
 #include "base/text.h"
 
 namespace laptime {

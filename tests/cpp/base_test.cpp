@@ -5,6 +5,7 @@
 #include "base/cpu_budget.h"
 #include "base/file.h"
 #include "base/identity.h"
+#include "base/kernel_count.h"
 #include "base/proc_stat.h"
 #include "base/units.h"
 #include "support.h"
