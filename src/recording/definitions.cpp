@@ -18,10 +18,9 @@ template <typename Result, typename Convert>
 std::optional<Result> decode(std::string_view text, const Convert& convert) {
   if (text.size() > kLargestDefinition) return std::nullopt;
   try {
-    const Json object = Json::parse(text);
-    // Its own numbers are whole, and a fraction may fit no integer.
-    if (std::any_of(object.begin(), object.end(), [](const Json& value) { return value.is_number_float(); }))
-      return std::nullopt;
+    Json object = Json::parse(text);
+    // Its own numbers are whole, and a fraction may fit no integer. As null it fails only where the key is read.
+    std::replace_if(object.begin(), object.end(), [](const Json& value) { return value.is_number_float(); }, Json());
     return convert(object);
   } catch (const Json::exception&) {
     return std::nullopt;

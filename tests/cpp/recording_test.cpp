@@ -3,6 +3,7 @@
 #include <random>
 
 #include "analysis/frames.h"
+#include "base/json.h"
 #include "recording/folder.h"
 #include "recording/reader.h"
 #include "recording/rows.h"
@@ -227,6 +228,17 @@ TEST(Recording, NestedSpansFitInFourBytesAnEvent) {
   const Recording recording(scratch.path());
   for (const Block& block : recording.owner()->blocks("span_events")) rows += block.rows;
   EXPECT_EQ(rows, kEvents);
+}
+
+TEST(Recording, AFractionSpoilsADefinitionOnlyUnderAKeyThatIsRead) {
+  Json writer = Json::parse(encode_definition(WriterInfo::of_this_process("owner")));
+  writer["added_later"] = 0.5;
+  EXPECT_EQ(decode_writer(dump(writer)).value().role, "owner");
+  for (const char* key : {"pid", "rank", "time_namespace"}) {
+    Json damaged = writer;
+    damaged[key] = 1e300;
+    EXPECT_FALSE(decode_writer(dump(damaged))) << key;
+  }
 }
 
 TEST(Recording, WritersOfOneProcessNeverShareAFile) {
