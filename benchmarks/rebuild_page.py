@@ -24,9 +24,14 @@ def this_machine():
 
 def with_tables(page, name, output):
     section = re.search(SECTION.format(name), page, re.M | re.S)
-    tables, wanted = TABLE.findall(output), len(TABLE.findall(section[2]))
-    if len(tables) != wanted:
-        raise ValueError(f"it printed {len(tables)} tables, where its section has {wanted}")
+    tables, old_tables = TABLE.findall(output), TABLE.findall(section[2])
+    if len(tables) != len(old_tables):
+        raise ValueError(f"it printed {len(tables)} tables, where its section has {len(old_tables)}")
+    # A head may change, as with a peer's version, but a table that moved would stand over another's text.
+    heads, old_heads = ([table.partition("\n")[0] for table in each] for each in (tables, old_tables))
+    for head, old_head in zip(heads, old_heads, strict=True):
+        if head != old_head and head in old_heads:
+            raise ValueError(f"it printed the table {head} where its section has {old_head}")
     body = TABLE.sub(lambda _: tables.pop(0), section[2])
     return f"{page[: section.start()]}`benchmarks/{name}.py`, on {this_machine()}.\n{body}{page[section.end() :]}"
 
