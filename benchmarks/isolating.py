@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from jumper_peer import Peer
 from jupyter_client.manager import start_new_kernel
@@ -22,16 +23,15 @@ STATES = {
 }
 
 # Every page of the restored state is read, since ours is only mapped until then.
+# In a virtual machine, rounds that get pages which the host has yet to back come in streaks of up to ten.
 TIMED = """
 import time
-least = float("inf")
-for _ in range(5):
+for _ in range(21):
     start = time.monotonic()
     restored = round_trip()
     assert all(restored[name][::512].min() == value[0] for name, value in state.items())
-    least = min(least, time.monotonic() - start)
+    print(time.monotonic() - start, flush=True)
     del restored
-print(least)
 """
 
 OURS = """
@@ -66,15 +66,21 @@ def round_trip():
 """
 
 
+def rounds(python, program, **options):
+    return [float(line) for line in subprocess.check_output([python, "-c", program + TIMED], **options).split()]
+
+
 def round_trips(peer):
     for name, state in STATES.items():
-        ours = float(subprocess.check_output([sys.executable, "-c", state + OURS + TIMED]))
-        what = f"Writing and restoring 1 GiB of {name} state"
-        if peer is None:
-            beside_peer(what, f"{ours:.2f} s")
-        else:
-            theirs = float(subprocess.check_output([peer.python, "-c", state + THEIRS + TIMED], **peer.as_its_user))
-            beside_peer(what, f"{ours:.2f} s", f"{theirs:.2f} s", f"1/{theirs / ours:.1f}", "1/4")
+        our_rounds = rounds(sys.executable, state + OURS)
+        their_rounds = peer and rounds(peer.python, state + THEIRS, **peer.as_its_user)
+        for what, pick in ((f"Writing and restoring 1 GiB of {name} state, at best", min), ("… in the median", median)):
+            ours = pick(our_rounds)
+            if peer is None:
+                beside_peer(what, f"{ours:.2f} s")
+            else:
+                theirs = pick(their_rounds)
+                beside_peer(what, f"{ours:.2f} s", f"{theirs:.2f} s", f"1/{theirs / ours:.1f}", "1/4")
 
 
 def whole_cells():
