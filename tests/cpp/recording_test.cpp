@@ -233,7 +233,7 @@ TEST(Recording, NestedSpansFitInFourBytesAnEvent) {
 TEST(Recording, AFractionSpoilsADefinitionOnlyUnderAKeyThatIsRead) {
   Json writer = Json::parse(encode_definition(WriterInfo::of_this_process("owner")));
   writer["added_later"] = 0.5;
-  EXPECT_EQ(decode_writer(dump(writer)).value().role, "owner");
+  EXPECT_EQ(decode_writer(dump(writer)).value_or(WriterInfo{}).role, "owner");
   for (const char* key : {"pid", "rank", "time_namespace"}) {
     Json damaged = writer;
     damaged[key] = 1e300;
