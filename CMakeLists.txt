@@ -46,9 +46,12 @@ function(laptime_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAPTIME_UNITY} UNITY_BUILD_BATCH_SIZE 20)
 endfunction()
 
-# One static library for the folder that calls it.
+# One static library for the folder that calls it: of SOURCES, or else of all the files there.
 function(laptime_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;USES")
+  if(NOT part_SOURCES)
+    file(GLOB_RECURSE part_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
   add_library(laptime_${name} STATIC ${part_SOURCES})
   target_link_libraries(laptime_${name} PUBLIC laptime_options ${part_USES})
 endfunction()

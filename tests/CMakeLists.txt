@@ -30,12 +30,8 @@ if(LAPTIME_SANITIZERS)
   set(is_sanitized true)
 endif()
 
-add_executable(laptime_tests
-  cpp/amd_test.cpp cpp/analysis_test.cpp cpp/base_test.cpp cpp/energy_test.cpp cpp/limits_test.cpp cpp/marshal_test.cpp
-  cpp/counters_test.cpp cpp/gpu_counters_test.cpp cpp/nvidia_test.cpp cpp/precision_test.cpp cpp/profiler_test.cpp
-  cpp/pace_test.cpp cpp/process_test.cpp cpp/recording_test.cpp cpp/system_test.cpp cpp/tracer_test.cpp
-  cpp/advice_test.cpp cpp/bench_test.cpp cpp/nccl_log_test.cpp cpp/job_test.cpp cpp/views_test.cpp cpp/forest_test.cpp cpp/predict_test.cpp
-  cpp/ptx_hints_test.cpp cpp/ptx_input_test.cpp cpp/ptx_property_test.cpp cpp/ptx_test.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_executable(laptime_tests ${test_sources})
 target_link_libraries(laptime_tests PRIVATE laptime_exporters laptime_gpu_tool laptime_marshal laptime_monitor
                                             laptime_cluster laptime_precision GTest::gmock_main)
 laptime_unite(laptime_tests)

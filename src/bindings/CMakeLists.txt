@@ -1,6 +1,6 @@
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp analysis.cpp convert.cpp counters.cpp jumper.cpp laps.cpp region.cpp
-                    bench.cpp cluster.cpp footer.cpp identity.cpp learning.cpp marshal.cpp predict.cpp profiling.cpp tracing.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE laptime_interpreter laptime_cluster laptime_exporters laptime_marshal laptime_precision laptime_public_counters)
 laptime_unite(_core)
 # Our zlib must not stand in for the one that other extensions use.

@@ -1,1 +1,1 @@
-laptime_part(forest SOURCES forest.cpp packing.cpp training.cpp tree_grower.cpp USES laptime_base ZLIB::ZLIB)
+laptime_part(forest USES laptime_base ZLIB::ZLIB)

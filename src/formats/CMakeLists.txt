@@ -1,3 +1,1 @@
-laptime_part(formats
-  SOURCES csv.cpp input_stream.cpp json_cursor.cpp otf2_library.cpp output_file.cpp saved_text.cpp text_table.cpp
-  USES laptime_recording)
+laptime_part(formats USES laptime_recording)

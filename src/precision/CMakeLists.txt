@@ -1,1 +1,1 @@
-laptime_part(precision SOURCES search.cpp)
+laptime_part(precision)
