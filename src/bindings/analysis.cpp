@@ -7,13 +7,7 @@
 #include "analysis/profiles.h"
 #include "bench/bench_file.h"
 #include "bindings/convert.h"
-#include "exporters/trace_export.h"
-#include "formats/csv.h"
-#include "formats/output_file.h"
-#include "importers/framework_trace.h"
-#include "importers/otf2_import.h"
 #include "recording/folder.h"
-#include "recording/merge.h"
 #include "views/bench_view.h"
 #include "views/calls_view.h"
 #include "views/catalog_view.h"
@@ -120,30 +114,6 @@ nb::list table_names(const OpenRecording& self) {
   return to_texts(without_gil([&] { return self.table_names(); }));
 }
 
-nb::str merge(const nb::list& recordings, nb::handle path) {
-  return to_python_path(merge_recordings(paths_of(recordings), path_if_any(path)));
-}
-
-nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path) {
-  const ImportResult result = import_framework_traces(paths_of(files), from_python_text(title), path_if_any(path));
-  return nb::make_tuple(to_python_path(result.recording), to_texts(result.warnings));
-}
-
-void export_trace(const OpenRecording& self, const std::string& kind, nb::handle path, const Stretch& stretch,
-                  nb::handle otf2_library) {
-  without_gil([&, name = from_python_path(path), library = from_python_path(otf2_library)] {
-    const TraceSource source{&self.recording, &self.summary, &self.call_log(), window_of(stretch)};
-    if (kind == "perfetto") export_perfetto(source, name);
-    if (kind == "speedscope") export_speedscope(source, name);
-    if (kind == "tensorboard") export_tensorboard(source, name);
-    if (kind == "otf2") export_otf2(source, name, library);
-  });
-}
-
-nb::str import_archive(nb::handle anchor, nb::handle path, nb::handle otf2_library) {
-  return to_python_path(import_otf2(from_python_path(anchor), path_if_any(path), from_python_path(otf2_library)));
-}
-
 nb::tuple timeline(const OpenRecording& self, const std::string& cells, const std::vector<std::string>& metrics,
                    const std::string& level, bool fold_idle, std::optional<double> window_s,
                    std::optional<std::size_t> count_from, std::size_t most_values, const std::string& host) {
@@ -176,15 +146,12 @@ void bind_recording(nb::module_& module) {
       .def("job", job_view)
       .def("findings", findings_view)
       .def("table_names", table_names)
-      .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
       .def("levels", [](const OpenRecording& self) { return recorded_levels(main_monitor(self.recording)); })
       .def("timeline", timeline, "cells"_a = "", "metrics"_a = std::vector<std::string>(), "level"_a = "",
            "fold_idle"_a = true, "window_s"_a = nb::none(), "count_from"_a = nb::none(),
            "most_values"_a = TimelineRequest().most_values, "host"_a = "")
       .def("table",
            [](const OpenRecording& self, const std::string& table) { return to_columns(table_of(self, table)); })
-      .def("write_csv", [](const OpenRecording& self, const std::string& table,
-                           nb::handle path) { write_csv(table_of(self, table), from_python_path(path)); })
       .def("diff_laps",
            [](const OpenRecording& self, const std::string& before, const std::string& after) {
              const LapDiff comparison = compare_laps(self.summary, before, after);
@@ -217,15 +184,7 @@ void bind_catalog(nb::module_& module) {
 void bind_analysis(nb::module_& module) {
   bind_recording(module);
   bind_catalog(module);
-  module.def("is_otf2_anchor", [](nb::handle path) { return is_otf2_anchor(from_python_path(path)); });
-  module.def("is_framework_trace", [](nb::handle path) { return is_framework_trace(from_python_path(path)); });
-  module.def("import_framework_traces", import_traces, "files"_a, "title"_a, "path"_a.none());
-  module.def("merge_recordings", merge, "recordings"_a, "path"_a.none());
-  module.def("import_otf2", import_archive, "anchor"_a, "path"_a.none(), "otf2_library"_a);
   module.def("only_asks_laptime", [](const nb::str& source) { return only_asks_laptime(from_python_text(source)); });
-  module.def("write_file", [](nb::handle path, const nb::bytes& content) {
-    write_file(from_python_path(path), {content.c_str(), content.size()});
-  });
 }
 
 }  // namespace laptime
