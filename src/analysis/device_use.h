@@ -49,9 +49,14 @@ struct DeviceUse {
   Nanos idle() const { return idle_input + idle_host + idle_queued + idle_unknown; }
 };
 
+// Evaluation runs the model without a backward pass. Warm-up is a first step that does more than those after it.
+enum class StepKind : std::uint8_t { kTrain, kEval, kWarmUp };
+inline constexpr std::array<std::string_view, 3> kStepKindNames{"train", "eval", "warm-up"};
+
 struct StepUse {
   std::optional<std::int64_t> rank;
   std::string name;
+  StepKind kind = StepKind::kTrain;
   Nanos start = 0;
   Nanos wall = 0;
   std::array<Nanos, kPhases> phases{};  // of the host; together the wall time

@@ -81,7 +81,8 @@ class ModelTally {
     for (auto& [key, kernel] : kernels_) summary_.kernels.push_back(std::move(kernel));
     std::ranges::stable_sort(summary_.kernels, std::greater(), &KernelUse::time);
     std::ranges::stable_sort(summary_.devices, {}, &DeviceUse::rank);
-    std::ranges::stable_sort(summary_.steps, {}, &StepUse::rank);
+    summary_.steady_devices = summary_.devices;
+    std::ranges::stable_sort(summary_.steps, {}, [](const StepUse& step) { return std::pair(step.rank, step.start); });
     return std::move(summary_);
   }
 
@@ -260,6 +261,10 @@ GpuFigures KernelUse::figures() const {
 
 bool KernelUse::took_turns() const {
   return std::ranges::any_of(counters, [&](const auto& entry) { return entry.second.readings < calls; });
+}
+
+StepKind ModelSummary::main_kind() const {
+  return std::ranges::count(steps, StepKind::kTrain, &StepUse::kind) > 0 ? StepKind::kTrain : StepKind::kEval;
 }
 
 OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window) {

@@ -89,13 +89,16 @@ struct ModelSummary {
   std::vector<CallShape> shapes;
   std::map<Place, PlaceUse> host_places;
   std::vector<DeviceUse> devices;
-  std::vector<StepUse> steps;
+  std::vector<DeviceUse> steady_devices;  // the same, without the steps that are not of the main kind
+  std::vector<StepUse> steps;             // by rank and start
   std::vector<RankProfile> ranks;  // one for each process that is a rank
   SampleSummary samples;
   std::vector<std::string_view> counter_names;  // of the tallies
   bool has_compiled_code = false;
 
   bool empty() const { return operators.empty() && kernels.empty() && steps.empty(); }
+  // The kind of the steps that stand for the job: training, or evaluation if nothing is trained.
+  StepKind main_kind() const;
 };
 
 ModelSummary summarize_model(const Recording& recording, const Window& window = {});
