@@ -7,38 +7,20 @@
 #include "exporters/jumper_report.h"
 #include "formats/csv.h"
 #include "formats/output_file.h"
-#include "importers/jumper_import.h"
 
 namespace laptime {
 namespace {
 
 using nb::literals::operator""_a;
-using NamedBytes = std::pair<nb::str, nb::bytes>;
-
-InputFile to_input(const NamedBytes& file) {
-  return {from_python_text(file.first), {file.second.c_str(), file.second.size()}};
-}
 
 // A level's perfdata, or without a level the cell history.
 Frame table_of(const JumperView& view, const std::optional<std::string>& level) {
   return level ? jumper_perfdata(view, *level) : jumper_history(view);
 }
 
-nb::str import_files(const std::vector<NamedBytes>& files, const nb::str& title, nb::handle path,
-                     std::optional<double> interval_s) {
-  std::vector<InputFile> inputs;
-  inputs.reserve(files.size());
-  for (const NamedBytes& file : files) inputs.push_back(to_input(file));
-  return to_python_path(write_imported(read_jumper(inputs, interval_s), from_python_text(title), path_if_any(path)));
-}
-
 }  // namespace
 
 void bind_jumper(nb::module_& module) {
-  module.def("import_jumper", import_files, "files"_a, "title"_a, "path"_a.none(), "interval_s"_a.none());
-  module.def("read_jumper_table", [](const NamedBytes& file, bool is_history) {
-    return to_columns(read_jumper_table(to_input(file), is_history));
-  });
   nb::class_<JumperView>(module, "JumperView")
       .def(
           "__init__",
