@@ -2,260 +2,247 @@
 
 #include <array>
 
+#include "base/made_once.h"
+
 namespace laptime::tables {
 namespace {
 
 Column text(const char* name) { return {name, ColumnType::kText}; }
 
-// Never destroyed: laps may end while the process exits.
-const Schema& keep(Schema schema) { return *new Schema(std::move(schema)); }
-
 }  // namespace
 
 const Schema& start() {
-  static const Schema& schema = keep({"start", {text("title"), {"interval_ns"}}});
-  return schema;
+  return made_once([] { return Schema{"start", {text("title"), {"interval_ns"}}}; });
 }
 
 const Schema& exit() {
-  static const Schema& schema = keep({"exit", {{"code"}, {"signal"}}});
-  return schema;
+  return made_once([] { return Schema{"exit", {{"code"}, {"signal"}}}; });
 }
 
 const Schema& limits() {
-  static const Schema& schema =
-      keep({"limits", {{"millicpus"}, text("cpus_source"), {"memory_bytes"}, text("memory_source")}});
-  return schema;
+  return made_once(
+      [] { return Schema{"limits", {{"millicpus"}, text("cpus_source"), {"memory_bytes"}, text("memory_source")}}; });
 }
 
 const Schema& lap_begins() {
-  static const Schema& schema =
-      keep({"lap_begins", {{"id"}, {"parent"}, {"thread"}, {"main"}, text("kind"), text("name"), text("source")}});
-  return schema;
+  return made_once([] {
+    return Schema{"lap_begins", {{"id"}, {"parent"}, {"thread"}, {"main"}, text("kind"), text("name"), text("source")}};
+  });
 }
 
 const Schema& lap_ends() {
-  static const Schema& schema = keep({"lap_ends",
-                                      {{"id"},
-                                       text("status"),
-                                       {"wall_ns"},
-                                       {"cpu_ns"},
-                                       {"peak_memory_bytes"},
-                                       {"peak_is_estimate"},
-                                       {"read_bytes"},
-                                       {"write_bytes"},
-                                       {"storage_read_bytes"},
-                                       {"storage_write_bytes"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"lap_ends",
+                  {{"id"},
+                   text("status"),
+                   {"wall_ns"},
+                   {"cpu_ns"},
+                   {"peak_memory_bytes"},
+                   {"peak_is_estimate"},
+                   {"read_bytes"},
+                   {"write_bytes"},
+                   {"storage_read_bytes"},
+                   {"storage_write_bytes"}}};
+  });
 }
 
 const Schema& sampled_lap_ends() {
-  static const Schema& schema = keep(
-      {"lap_ends",
-       {{"id"}, {"wall_ns"}, {"cpu_ns"}, {"peak_memory_bytes"}, {"read_bytes"}, {"write_bytes"}, {"from_samples"}}});
-  return schema;
+  return made_once([] {
+    return Schema{
+        "lap_ends",
+        {{"id"}, {"wall_ns"}, {"cpu_ns"}, {"peak_memory_bytes"}, {"read_bytes"}, {"write_bytes"}, {"from_samples"}}};
+  });
 }
 
 const Schema& lap_counters() {
-  static const Schema& schema = keep({"lap_counters",
-                                      {{"id"},
-                                       text("name"),
-                                       {"value"},
-                                       {"in_millionths"},
-                                       {"per"},
-                                       {"is_estimate"},
-                                       {"core_type"},
-                                       text("reason"),
-                                       text("remedy")}});
-  return schema;
+  return made_once([] {
+    return Schema{"lap_counters",
+                  {{"id"},
+                   text("name"),
+                   {"value"},
+                   {"in_millionths"},
+                   {"per"},
+                   {"is_estimate"},
+                   {"core_type"},
+                   text("reason"),
+                   text("remedy")}};
+  });
 }
 
 const Schema& lap_cores() {
-  static const Schema& schema = keep({"lap_cores", {{"id"}, text("name"), text("cpus"), {"cpu_ns"}, {"instructions"}}});
-  return schema;
+  return made_once(
+      [] { return Schema{"lap_cores", {{"id"}, text("name"), text("cpus"), {"cpu_ns"}, {"instructions"}}}; });
 }
 
 const Schema& metrics() {
-  static const Schema& schema = keep({"metrics", {text("column"), text("title"), text("unit"), text("place")}});
-  return schema;
+  return made_once([] { return Schema{"metrics", {text("column"), text("title"), text("unit"), text("place")}}; });
 }
 
 const Schema& traces() {
-  static const Schema& schema = keep({"traces", {{"trace"}, text("filter"), {"call_cost_ps"}, {"slows_all_code"}}});
-  return schema;
+  return made_once([] { return Schema{"traces", {{"trace"}, text("filter"), {"call_cost_ps"}, {"slows_all_code"}}}; });
 }
 
 const Schema& tracks() {
-  static const Schema& schema = keep({"tracks", {{"track"}, {"trace"}, {"pid"}, {"thread"}, {"rank"}, text("name")}});
-  return schema;
+  return made_once(
+      [] { return Schema{"tracks", {{"track"}, {"trace"}, {"pid"}, {"thread"}, {"rank"}, text("name")}}; });
 }
 
 const Schema& functions() {
-  static const Schema& schema =
-      keep({"functions", {{"function"}, text("name"), text("module"), text("file"), {"line"}}});
-  return schema;
+  return made_once(
+      [] { return Schema{"functions", {{"function"}, text("name"), text("module"), text("file"), {"line"}}}; });
 }
 
 const Schema& sources() {
-  static const Schema& schema = keep({"sources", {text("file"), text("cell"), text("code")}});
-  return schema;
+  return made_once([] { return Schema{"sources", {text("file"), text("cell"), text("code")}}; });
 }
 
 const Schema& calls() {
-  static const Schema& schema = keep({"calls", {{"track"}, {"block"}, {"function"}}});
-  return schema;
+  return made_once([] { return Schema{"calls", {{"track"}, {"block"}, {"function"}}}; });
 }
 
 const Schema& texts() {
-  static const Schema& schema = keep({"texts", {{"id"}, text("text")}});
-  return schema;
+  return made_once([] { return Schema{"texts", {{"id"}, text("text")}}; });
 }
 
 const Schema& host_threads() {
-  static const Schema& schema = keep({"host_threads", {{"thread"}, {"pid"}, {"id"}, text("name")}});
-  return schema;
+  return made_once([] { return Schema{"host_threads", {{"thread"}, {"pid"}, {"id"}, text("name")}}; });
 }
 
 const Schema& host_spans() {
-  static const Schema& schema =
-      keep({"host_spans", {{"length_ns"}, {"thread"}, {"kind"}, {"name"}, {"inputs"}, {"scope"}, {"link"}, {"pass"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"host_spans",
+                  {{"length_ns"}, {"thread"}, {"kind"}, {"name"}, {"inputs"}, {"scope"}, {"link"}, {"pass"}}};
+  });
 }
 
 const Schema& span_counters() {
-  static const Schema& schema = keep({"span_counters", {{"thread"}, {"name"}, {"value"}, {"per"}, {"is_estimate"}}});
-  return schema;
+  return made_once([] { return Schema{"span_counters", {{"thread"}, {"name"}, {"value"}, {"per"}, {"is_estimate"}}}; });
 }
 
 const Schema& devices() {
-  static const Schema& schema = keep({"devices", {{"device"}, text("name")}});
-  return schema;
+  return made_once([] { return Schema{"devices", {{"device"}, text("name")}}; });
 }
 
 const Schema& device_work() {
-  static const Schema& schema = keep({"device_work",
-                                      {{"length_ns"},
-                                       {"device"},
-                                       {"stream"},
-                                       {"kind"},
-                                       {"name"},
-                                       {"operator"},
-                                       {"scope"},
-                                       {"collective"},
-                                       {"link"},
-                                       {"bytes"},
-                                       {"pass"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"device_work",
+                  {{"length_ns"},
+                   {"device"},
+                   {"stream"},
+                   {"kind"},
+                   {"name"},
+                   {"operator"},
+                   {"scope"},
+                   {"collective"},
+                   {"link"},
+                   {"bytes"},
+                   {"pass"}}};
+  });
 }
 
 const Schema& work_counters() {
-  static const Schema& schema = keep({"work_counters", {{"link"}, {"name"}, {"thousandths"}}});
-  return schema;
+  return made_once([] { return Schema{"work_counters", {{"link"}, {"name"}, {"thousandths"}}}; });
 }
 
 const Schema& profiles() {
-  static const Schema& schema = keep({"profiles", {{"profile"}, text("source"), {"rate_hz"}}});
-  return schema;
+  return made_once([] { return Schema{"profiles", {{"profile"}, text("source"), {"rate_hz"}}}; });
 }
 
 const Schema& profile_ends() {
-  static const Schema& schema = keep({"profile_ends", {{"unsampled_ns"}, {"overhead_ns"}}});
-  return schema;
+  return made_once([] { return Schema{"profile_ends", {{"unsampled_ns"}, {"overhead_ns"}}}; });
+}
+
+const Schema& profile_totals() {
+  return made_once([] { return Schema{"profile_totals", {{"cpu_ns"}, {"of_command"}}}; });
 }
 
 const Schema& stack_frames() {
-  static const Schema& schema =
-      keep({"stack_frames", {{"id"}, {"parent"}, {"function"}, {"file"}, {"line"}, {"users"}}});
-  return schema;
+  return made_once(
+      [] { return Schema{"stack_frames", {{"id"}, {"parent"}, {"function"}, {"file"}, {"line"}, {"users"}}}; });
 }
 
 const Schema& stack_samples() {
-  static const Schema& schema =
-      keep({"stack_samples", {{"weight_ns"}, {"thread"}, {"state"}, {"stack"}, {"symbol"}, {"library"}, {"scope"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"stack_samples",
+                  {{"weight_ns"}, {"thread"}, {"state"}, {"stack"}, {"symbol"}, {"library"}, {"scope"}}};
+  });
 }
 
 const Schema& process_ends() {
-  static const Schema& schema = keep({"process_ends", {{"pid"}, {"peak_memory_bytes"}}});
-  return schema;
+  return made_once([] { return Schema{"process_ends", {{"pid"}, {"peak_memory_bytes"}}}; });
 }
 
 const Schema& rank_begins() {
-  static const Schema& schema = keep({"rank_begins",
-                                      {{"id"},
-                                       {"slot"},
-                                       {"pid"},
-                                       text("launcher"),
-                                       text("job"),
-                                       {"rank"},
-                                       {"size"},
-                                       {"attempt"},
-                                       text("worker"),
-                                       {"inside"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"rank_begins",
+                  {{"id"},
+                   {"slot"},
+                   {"pid"},
+                   text("launcher"),
+                   text("job"),
+                   {"rank"},
+                   {"size"},
+                   {"attempt"},
+                   text("worker"),
+                   {"inside"}}};
+  });
 }
 
 const Schema& rank_ends() {
-  static const Schema& schema = keep({"rank_ends",
-                                      {{"id"},
-                                       {"ended"},
-                                       {"code"},
-                                       {"signal"},
-                                       {"cpu_ns"},
-                                       {"peak_memory_bytes"},
-                                       {"read_bytes"},
-                                       {"write_bytes"},
-                                       {"storage_read_bytes"},
-                                       {"storage_write_bytes"}}});
-  return schema;
+  return made_once([] {
+    return Schema{"rank_ends",
+                  {{"id"},
+                   {"ended"},
+                   {"code"},
+                   {"signal"},
+                   {"cpu_ns"},
+                   {"peak_memory_bytes"},
+                   {"read_bytes"},
+                   {"write_bytes"},
+                   {"storage_read_bytes"},
+                   {"storage_write_bytes"}}};
+  });
 }
 
 const Schema& job_size() {
-  static const Schema& schema = keep({"job_size", {{"ranks"}}});
-  return schema;
+  return made_once([] { return Schema{"job_size", {{"ranks"}}}; });
 }
 
 const Schema& tasks() {
-  static const Schema& schema =
-      keep({"tasks", {{"length_ns"}, {"pid"}, text("name"), {"failed"}, {"caused_ns"}, text("place")}});
-  return schema;
+  return made_once(
+      [] { return Schema{"tasks", {{"length_ns"}, {"pid"}, text("name"), {"failed"}, {"caused_ns"}, text("place")}}; });
 }
 
 const Schema& round_trips() {
-  static const Schema& schema = keep({"round_trips", {{"length_ns"}, {"their_ns"}, text("place")}});
-  return schema;
+  return made_once([] { return Schema{"round_trips", {{"length_ns"}, {"their_ns"}, text("place")}}; });
 }
 
 const Schema& gpus() {
-  static const Schema& schema = keep(
-      {"gpus",
-       {{"index"}, text("vendor"), text("name"), text("id"), {"memory_bytes"}, {"power_limit_mw"}, {"includes_cpu"}}});
-  return schema;
+  return made_once([] {
+    return Schema{
+        "gpus",
+        {{"index"}, text("vendor"), text("name"), text("id"), {"memory_bytes"}, {"power_limit_mw"}, {"includes_cpu"}}};
+  });
 }
 
 const Schema& benchmarks() {
-  static const Schema& schema = keep({"benchmarks", {text("result")}});
-  return schema;
+  return made_once([] { return Schema{"benchmarks", {text("result")}}; });
 }
 
 const Schema& notes() {
-  static const Schema& schema = keep({"notes", {text("topic"), text("detail"), text("remedy"), {"fault"}}});
-  return schema;
+  return made_once([] { return Schema{"notes", {text("topic"), text("detail"), text("remedy"), {"fault"}}}; });
 }
 
 const Schema& dropped() {
-  static const Schema& schema = keep({"dropped", {text("what"), {"count"}}});
-  return schema;
+  return made_once([] { return Schema{"dropped", {text("what"), {"count"}}}; });
 }
 
 const Schema& files() {
-  static const Schema& schema = keep({"files", {text("name"), {"bytes"}}});
-  return schema;
+  return made_once([] { return Schema{"files", {text("name"), {"bytes"}}}; });
 }
 
 const Schema& closed() {
-  static const Schema& schema = keep({"closed", {}});
-  return schema;
+  return made_once([] { return Schema{"closed", {}}; });
 }
 
 }  // namespace laptime::tables

@@ -38,6 +38,7 @@ const Schema& device_work();
 const Schema& work_counters();
 const Schema& profiles();
 const Schema& profile_ends();
+const Schema& profile_totals();
 const Schema& stack_frames();
 const Schema& stack_samples();
 const Schema& process_ends();
