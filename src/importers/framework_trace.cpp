@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/imported.h"
-#include "importers/rocprof_import.h"
 #include "recording/folder.h"
 #include "recording/tables.h"
 
@@ -51,12 +50,6 @@ WriterInfo writer_info(std::string_view role, const std::string& host, Nanos sta
       .role = std::string(role), .process = {.host = host}, .monotonic_anchor = start, .wall_anchor = start - origin};
 }
 
-bool is_rocprof_table(const std::string& path) {
-  InputStream input(path);
-  input.read_more();
-  return !looks_like_kineto(input.window()) && !looks_like_xplane(input.window()) && looks_like_rocprof(input.window());
-}
-
 class Import {
  public:
   Import(std::string folder, std::string title) : result_{std::move(folder), {}}, title_(std::move(title)) {}
@@ -66,9 +59,9 @@ class Import {
     naming(file, [&] { write(file, read_framework_trace(input)); });
   }
 
-  void add_rocprof(const std::vector<std::string>& files) {
-    FrameworkTrace trace = read_rocprof(files);
-    naming(files.front(), [&] { write(files.front(), std::move(trace)); });
+  void add(const DeferredTrace& other) {
+    FrameworkTrace trace = other.read();
+    naming(other.file, [&] { write(other.file, std::move(trace)); });
   }
 
   ImportResult finish() && {
@@ -170,17 +163,16 @@ FrameworkTrace read_framework_trace(InputStream& input) {
 bool is_framework_trace(const std::string& path) {
   InputStream input(path);
   input.read_more();
-  return looks_like_kineto(input.window()) || looks_like_xplane(input.window()) || looks_like_rocprof(input.window());
+  return looks_like_kineto(input.window()) || looks_like_xplane(input.window());
 }
 
 ImportResult import_framework_traces(const std::vector<std::string>& files, const std::string& title,
-                                     const std::optional<std::string>& path) {
+                                     const std::optional<std::string>& path, const std::vector<DeferredTrace>& others) {
   ImportResult result;
   fill_new_recording(path, title, [&](const std::string& folder) {
     Import import(folder, title);
-    std::vector<std::string> tables;
-    for (const std::string& file : files) is_rocprof_table(file) ? tables.push_back(file) : import.add(file);
-    for (const std::vector<std::string>& of_process : group_rocprof_files(tables)) import.add_rocprof(of_process);
+    for (const std::string& file : files) import.add(file);
+    for (const DeferredTrace& other : others) import.add(other);
     result = std::move(import).finish();
   });
   return result;

@@ -1,6 +1,7 @@
 // Readers of the files that frameworks' and AMD's profilers write.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -54,8 +55,15 @@ struct ImportResult {
   std::vector<std::string> warnings;
 };
 
+// A trace that another reader makes when its turn comes, so that only one is in memory at a time.
+struct DeferredTrace {
+  std::string file;
+  std::function<FrameworkTrace()> read;  // throws what is wrong, with the file's name
+};
+
 // One recording of them all, at `path` or in the default folder. Throws, leaving nothing behind.
 ImportResult import_framework_traces(const std::vector<std::string>& files, const std::string& title,
-                                     const std::optional<std::string>& path);
+                                     const std::optional<std::string>& path,
+                                     const std::vector<DeferredTrace>& others = {});
 
 }  // namespace laptime
