@@ -119,8 +119,8 @@ def write_notebook(*cells, name="book.ipynb", kernel="python3"):
 class Kernel:
     """A real kernel."""
 
-    def __init__(self, launcher=(), name="python3"):
-        self.manager = KernelManager(kernel_name=name)
+    def __init__(self, launcher=(), name="python3", **options):
+        self.manager = KernelManager(kernel_name=name, **options)
         self.sockets = tempfile.TemporaryDirectory(prefix="laptime-")
         if name == "python3":
             self.manager.transport, self.manager.ip = "ipc", f"{self.sockets.name}/kernel"

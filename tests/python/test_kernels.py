@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import zmq
 from support import MIB, USES_TCP_PORTS, cli, is_running, monitor_pid, recordings, report, wait_for
 
 pytestmark = USES_TCP_PORTS
@@ -32,6 +33,21 @@ def test_the_python_kernel_records_from_its_first_cell(start_kernel):
     assert len(kernel.displays("import time; time.sleep(0.6)")) == 1
     assert kernel.run("%load_ext laptime") == ""
     assert [cell["name"] for cell in cells(kernel)] == ["In[1]", "In[2]", "In[3]"]
+
+
+@pytest.mark.parametrize("arguments", [(), ("--wrap", "python3")])
+@pytest.mark.parametrize("policy", ["auto", "required"])
+def test_kernels_are_encrypted_where_the_plain_one_is(start_kernel, arguments, policy):
+    name = json.loads(cli("kernel", "install", "--json", *arguments).stdout)["name"]
+    kernel = start_kernel(name=name, transport_encryption=policy)
+    assert kernel.manager.curve_publickey
+    # Under the wrapper, this is the inner kernel's own connection.
+    assert kernel.value("bool(get_ipython().kernel.parent.curve_secretkey)")
+    with zmq.Context() as context, context.socket(zmq.REQ) as plain:
+        plain.linger = 0
+        plain.connect(f"tcp://{kernel.manager.ip}:{kernel.manager.hb_port}")
+        plain.send(b"ping")
+        assert not plain.poll(300)
 
 
 def test_installing_refuses_what_makes_no_sense():

@@ -28,8 +28,9 @@ def _die_with_parent() -> None:
 class InnerKernel:
     """It has the wrapper's key, so that messages pass through with their signatures."""
 
-    def __init__(self, name: str, session: Session) -> None:
-        find_wrappable(name)
+    def __init__(self, name: str, session: Session, *, encrypted: bool) -> None:
+        if "curve" not in str(find_wrappable(name).metadata.get("supported_encryption")).lower() and encrypted:
+            raise ValueError(f"this connection is encrypted, and kernel {name} can't be; start that kernel by itself")
         self.name = name
         self._folder = tempfile.TemporaryDirectory(prefix="laptime-")
         own_session = Session(key=session.key, signature_scheme=session.signature_scheme)
@@ -38,6 +39,7 @@ class InnerKernel:
             kernel_spec_manager=spec_manager(),
             session=own_session,
             connection_file=os.path.join(self._folder.name, "kernel.json"),
+            **({"transport_encryption": "required"} if encrypted else {}),
         )
         self._manager.start_kernel(env=os.environ | {WRAPPED_VARIABLE: "1"}, preexec_fn=_die_with_parent)
         # One identity on both, since a kernel asks for input at the address that the request came from.

@@ -48,7 +48,7 @@ def _wrapping(name: str, inner: KernelSpec) -> dict[str, Any]:
         "language": inner.language,
         # A signal would go to the whole process group.
         "interrupt_mode": "message",
-        "metadata": {"debugger": bool(inner.metadata.get("debugger"))},
+        "metadata": {key: inner.metadata[key] for key in ("debugger", "supported_encryption") if key in inner.metadata},
     }
 
 
@@ -65,7 +65,6 @@ def install(wrap: str | None, name: str | None, prefix: str | None = None) -> di
     else:
         spec = get_kernel_dict([LOAD_EXTENSION]) | {"display_name": "Python 3 (laptime)"}
         spec["argv"][0] = sys.executable
-        spec["metadata"] = {"debugger": True}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "spec")
         folder.mkdir()

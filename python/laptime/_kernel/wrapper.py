@@ -55,6 +55,7 @@ class Wrapper:
         with open(connection_file) as file:
             info = json.load(file)
         self._session = Session(key=info["key"].encode(), signature_scheme=info.get("signature_scheme", "hmac-sha256"))
+        self._is_encrypted = "curve_secretkey" in info
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._outer = {channel: self._bind(info, channel) for channel in ("shell", "control", "stdin", "iopub", "hb")}
         threading.Thread(target=_echo, args=[self._outer.pop("hb")], daemon=True).start()
@@ -67,13 +68,17 @@ class Wrapper:
         self._magics: LocalMagics | None = None
         self._notebook = Notebook(self._publish_bundle, wraps=True)
         self._notebook.wrap_kernel = self._switch_to
-        self._inner = InnerKernel(name, self._session)
+        self._inner = InnerKernel(name, self._session, encrypted=self._is_encrypted)
 
     def _bind(self, info: dict[str, Any], channel: str) -> zmq.Socket[bytes]:
         socket = self._context.socket(zmq.XPUB if channel == "iopub" else zmq.ROUTER)
         socket.setsockopt(zmq.LINGER, 1000)
         socket.setsockopt(zmq.SNDHWM, 0)
         socket.setsockopt(zmq.XPUB_VERBOSE if channel == "iopub" else zmq.ROUTER_HANDOVER, 1)
+        if self._is_encrypted:
+            socket.curve_secretkey = info["curve_secretkey"].encode()
+            socket.curve_publickey = info["curve_publickey"].encode()
+            socket.curve_server = True
         transport = info.get("transport", "tcp")
         socket.bind(f"{transport}://{info['ip']}{':' if transport == 'tcp' else '-'}{info[channel + '_port']}")
         return socket
@@ -234,7 +239,7 @@ class Wrapper:
         self._answer(request, "ok" if error is None else "error", error)
 
     def _switch_to(self, name: str) -> None:
-        replacement = InnerKernel(name, self._session)
+        replacement = InnerKernel(name, self._session, encrypted=self._is_encrypted)
         self._inner.close()
         self._inner, self._count = replacement, 0
 
