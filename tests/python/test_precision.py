@@ -240,9 +240,27 @@ def test_a_loader_with_targets_a_stock_encoder_and_code_that_names_float32_are_t
     assert torch.get_default_dtype() == torch.float32
 
 
-def test_a_layer_that_changes_its_own_state_stays_in_fp32():
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda weight, new: weight.data.copy_(new),
+        lambda weight, new: weight.detach().numpy().__setitem__(..., new.numpy()),
+        lambda weight, new: setattr(weight, "data", new),
+    ],
+)
+def test_a_plan_computes_with_the_weights_of_the_moment(update):
+    layer, x, new = nn.Linear(16, 16, bias=False), torch.randn(4, 16), torch.randn(16, 16)
+    laptime.PrecisionPlan({"": "bf16"}).apply(layer)
+    with torch.no_grad():
+        layer(x)
+        update(layer.weight, new)
+        assert 0 < (layer(x) - x @ new.T).norm() / (x @ new.T).norm() < 0.01
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_layer_that_changes_its_own_state_stays_in_fp32(training):
     model = nn.Sequential(nn.utils.parametrizations.spectral_norm(nn.Linear(8, 8)), nn.Linear(8, 8), nn.BatchNorm1d(8))
-    plan = laptime.tune_precision(model, torch.randn(32, 8), 0.2, costs=HALF, training=True)
+    plan = laptime.tune_precision(model, torch.randn(32, 8), 0.2, costs=HALF, training=training)
     assert plan.layers == {"0": "fp32", "1": "bf16", "2": "bf16"}
     assert "changes its own state" in repr(plan)
     plan.layers["extra"] = "bf16"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -14,20 +14,24 @@ from laptime._precision.tensors import cast
 TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def _twin(module: nn.Module, narrow: Callable[[torch.Tensor], torch.Tensor]) -> nn.Module:
-    """Shares all but its tensors. Running statistics must be updated in place, and their kernels take mixed types."""
+def _twin(module: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """Shares all but its float32 tensors. They are cast for each call, since a write through `.data` leaves no mark."""
+    # Running statistics must be updated in place, and their kernels take mixed types.
     if "running_mean" in module._buffers:
         return module
 
     def narrowed(entries: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: narrow(value) if isinstance(value, torch.Tensor) else value for name, value in entries.items()}
+        return {
+            name: value.to(dtype) if isinstance(value, torch.Tensor) and value.dtype == torch.float32 else value
+            for name, value in entries.items()
+        }
 
     twin = object.__new__(type(module))
     vars(twin).update(
         narrowed(vars(module)),
         _parameters=narrowed(module._parameters),
         _buffers=narrowed(module._buffers),
-        _modules={name: child if child is None else _twin(child, narrow) for name, child in module._modules.items()},
+        _modules={name: child if child is None else _twin(child, dtype) for name, child in module._modules.items()},
     )
     return twin
 
@@ -55,25 +59,6 @@ class InPrecision:
     def __init__(self, module: nn.Module, precision: str) -> None:
         self.module = module
         self.precision = precision
-        self._kept: dict[torch.Tensor, tuple[object, torch.Tensor]] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
-
-    def _narrow(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Outside training, a cast weight is kept until it changes. A fused optimizer's step would not show."""
-        dtype = TYPES[self.precision]
-        if tensor.dtype != torch.float32:
-            return tensor
-        if torch.compiler.is_compiling() or not isinstance(tensor, nn.Parameter):
-            return tensor.to(dtype)
-        if torch.is_grad_enabled() or tensor.grad is not None or tensor.is_inference():
-            self._kept.pop(tensor, None)
-            return tensor.to(dtype)
-        state = tensor.data_ptr(), tensor._version
-        if (kept := self._kept.get(tensor)) is None or kept[0] != state:
-            kept = self._kept[tensor] = state, tensor.to(dtype)
-        return kept[1]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         forward = type(self.module).forward
@@ -85,7 +70,7 @@ class InPrecision:
             args = (cast(args[0], torch.float32, dtype),)
         else:
             args, kwargs = cast((args, kwargs), torch.float32, dtype)
-        return cast(forward(_twin(self.module, self._narrow), *args, **kwargs), dtype, torch.float32)
+        return cast(forward(_twin(self.module, dtype), *args, **kwargs), dtype, torch.float32)
 
 
 def _keep_unfused(_module: nn.Module, _args: object) -> None:

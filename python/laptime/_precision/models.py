@@ -113,8 +113,7 @@ def _state_of(module: nn.Module, arguments: list[object]) -> list[object]:
     return [*map(mark, [*held, *weights]), *(len(one) for one in arguments if isinstance(one, list | dict))]
 
 
-def layers_with_state(model: nn.Module, layers: dict[str, nn.Module], task: Task, batch: Batch) -> set[str]:
-    """What a layer changes of its own would be lost in lower precision, where it works on casts."""
+def _changing_layers(model: nn.Module, layers: dict[str, nn.Module], task: Task, batch: Batch) -> set[str]:
     before: dict[nn.Module, list[object]] = {}
     changing: set[nn.Module] = set()
 
@@ -133,3 +132,14 @@ def layers_with_state(model: nn.Module, layers: dict[str, nn.Module], task: Task
     return {
         name for name, module in layers.items() if module in changing or getattr(module, "max_norm", None) is not None
     }
+
+
+def layers_with_state(model: nn.Module, layers: dict[str, nn.Module], task: Task, batch: Batch) -> set[str]:
+    """What a layer changes of its own would be lost in lower precision, where it works on casts."""
+    changing = _changing_layers(model, layers, task, batch)
+    if not model.training:
+        # A plan for inference may be trained with, and many layers change their state only then.
+        trained = copy_of(model).train()
+        with contextlib.suppress(Exception):  # it may need targets, or a larger batch, to train
+            changing |= _changing_layers(trained, {name: trained.get_submodule(name) for name in layers}, task, batch)
+    return changing
