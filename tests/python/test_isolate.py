@@ -129,6 +129,7 @@ def test_an_optimizer_stays_tied_to_its_model(kernel):
             optimizer.zero_grad(); loss = model(torch.randn(8, 200)).square().mean()
             loss.backward(); optimizer.step()
             return loss
+        torch.ones(1).exp()  # MKL's first vector call is inexact now and then, if two threads make it together
         twin = make()
         for _ in range(4): train(*twin)
         model, optimizer = make(); first = train(model, optimizer)

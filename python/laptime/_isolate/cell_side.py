@@ -12,18 +12,27 @@ import signal
 import sys
 import traceback
 import types
+import warnings
 from collections.abc import Callable
+from typing import Any, NoReturn
 
 from laptime import _cell, _core
-from laptime._isolate import arrays, surroundings
+from laptime._hooks import when_imported
+from laptime._isolate import arrays, module_state, surroundings, tensors
 from laptime._isolate.changes import Watcher
-from laptime._isolate.messages import Answer, Request
+from laptime._isolate.messages import Afterword, Answer, Request
+from laptime._isolate.module_transfer import Arrived, apply_state, import_modules, take_state
 from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, collector_paused
 from laptime._isolate.parts import Absent
+from laptime._isolate.settings import Settings, apply_settings, read_settings
 from laptime._isolate.variables import is_definition, tell_of_absent, variables_of
 from laptime._session import say
 
 _NEEDS_IPYTHON = {"get_ipython", "display", "matplotlib", "pyplot", "plt", "plot"}
+
+
+def _refuse(what: str, why: str) -> NoReturn:
+    sys.exit(f"laptime: the cell did not run, since {what} can't be carried to the new interpreter ({why})")
 
 
 class _Visit:
@@ -37,6 +46,7 @@ class _Visit:
         unpacker = Unpacker(self._arrival, {NAMESPACE: self.namespace})
         self._request: Request = unpacker.take()[0]
         self._take_surroundings()
+        when_imported("torch", tensors.warm_up_vector_math)
         self._unpack(unpacker, module)
         self.cell = _cell.Cell(self._request["python"], self._request["file"], self._request["future_flags"])
         self._path, self._folder, self._environment = sys.path.copy(), surroundings.working_folder(), dict(os.environ)
@@ -60,9 +70,14 @@ class _Visit:
             variables[name] = self.namespace[name] = value if problem is None else Absent(problem)
             if problem is not None:
                 say(f"{name} can't be rebuilt in the new interpreter ({problem}), and stays in the notebook as it is")
-        settings, _ = unpacker.take()
-        surroundings.import_all(unpacker.take()[0])
+        state = take_state(unpacker, self._request["state_paths"])
+        settings, problem = unpacker.take()
+        if problem is not None:
+            _refuse("a library's settings", problem)
+        afterword: Afterword = unpacker.take()[0]
+        surroundings.import_all(afterword["submodules"])
         objects = unpacker.objects()
+        self._take_module_state(state, afterword)
         self._names = surroundings.names_used(self._request["python"], objects.values())
         self._shell = None
         self._hidden: dict[str, object] = {}
@@ -75,14 +90,36 @@ class _Visit:
         self._guards = arrays.guard_frames(objects.values())
         self._watcher = Watcher(self.namespace, self._arrival, objects)
         self._before = {name: (value, self._watcher.digest(value)) for name, value in variables.items()}
-        surroundings.apply_settings(settings)
-        self._settings = self._digests(surroundings.read_settings())
+        self._state_before = {path: (value, self._watcher.digest(value)) for path, value in self._read_state().items()}
+        apply_settings(settings)
+        self._settings = self._digests(read_settings())
 
-    def _digests(self, settings: surroundings.Settings) -> dict[tuple[str, str], object]:
+    def _take_module_state(self, state: Arrived, afterword: Afterword) -> None:
+        """What can't be carried refuses a cell that may use it. For any other cell it becomes a placeholder."""
+        reached = afterword["names_reached"]
+        failures = import_modules(self._request["own_modules"])
+        for name, why in failures.items():
+            if name.rpartition(".")[2] in reached:
+                _refuse(f"the module {name}", why)
+        state = {path: arrived for path, arrived in state.items() if path[0] not in failures}
+        for path in module_state.read_state(()).keys() - state.keys():
+            if path[0] in self._request["own_modules"] and "__code__" not in path:
+                module_state.delete_at(path)
+        for path, why in apply_state(state, afterword["lacks"], self.namespace).items():
+            name = module_state.describe_path(path)
+            if not reached.isdisjoint(name.removeprefix(path[0]).split(".")):
+                _refuse(name, why)
+            with contextlib.suppress(Exception):
+                module_state.set_at(path, Absent(why))
+
+    def _read_state(self) -> dict[module_state.Path, Any]:
+        code = [self._request["python"], *("".join(lines) for _, lines in self._request["sources"].values())]
+        return module_state.read_state(module_state.assigned_paths(code, self.namespace))
+
+    def _digests(self, settings: Settings) -> dict[str, object]:
         return {key: self._watcher.digest(value) for key, value in settings.items()}
 
-    def _is_as_it_came(self, name: str, value: object) -> bool:
-        before = self._before.get(name)
+    def _is_as_it_came(self, before: tuple[object, object] | None, value: object) -> bool:
         return before is not None and before[0] is value and before[1] == self._watcher.digest(value)
 
     def _describe(self, error: BaseException) -> list[str]:
@@ -97,11 +134,14 @@ class _Visit:
     def reply(self, path: str, value: object, error: BaseException | None) -> None:
         if self._shell is not None:
             self._shell.events.trigger("post_execute")  # shows the figures
+        settings = read_settings()
+        warnings.simplefilter("ignore")  # the cell may have made errors of them
         patches = self._watcher.patches()
         variables = variables_of(self.namespace, self._hidden)
-        changed = {name: now for name, now in variables.items() if not self._is_as_it_came(name, now)}
+        changed = {name: now for name, now in variables.items() if not self._is_as_it_came(self._before.get(name), now)}
         definitions = {name: changed.pop(name) for name in list(changed) if is_definition(changed[name])}
-        settings = surroundings.read_settings()
+        state = self._read_state()
+        new_state = {at: now for at, now in state.items() if not self._is_as_it_came(self._state_before.get(at), now)}
         digests = self._digests(settings)
         environment = {name: os.environ.get(name) for name in {*os.environ, *self._environment}}
         folder = surroundings.working_folder()
@@ -114,11 +154,16 @@ class _Visit:
             patch_count=len(patches),
             names=list(changed),
             deleted=[name for name in self._before if name not in self.namespace],
+            state_paths=list(new_state),
+            deleted_paths=[at for at in self._state_before if at not in state],
             traceback=None if error is None else self._describe(error),
         )
         new_settings = {key: now for key, now in settings.items() if digests[key] != self._settings.get(key)}
-        things = [answer, *definitions.values(), *map(tuple, patches), *changed.values(), new_settings, value, error]
-        parcel = Parcel(things, self._watcher.reducer, self._watcher.index.find)
+        things = [answer, *definitions.values(), *map(tuple, patches), *changed.values()]
+        parcel = Parcel(
+            [*things, *new_state.values(), new_settings, value, error], self._watcher.reducer, self._watcher.index.find
+        )
+        parcel.append(parcel.lacks(list(new_state), first=len(things)))
         labels = [*definitions, *["an object that the cell changed"] * len(patches), *changed]
         tell_of_absent("can't be carried back", labels, parcel, first=1)
         if type(parcel.things[-2]) is Absent or parcel.absent[-2]:

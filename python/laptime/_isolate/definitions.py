@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import importlib
 import types
 from typing import Any
 
@@ -24,14 +25,18 @@ def _make_function(code: types.CodeType, namespace: dict[str, Any], closure: Any
     return types.FunctionType(code, namespace, closure=closure)
 
 
-def function_parts(function: types.FunctionType) -> Parts:
-    """It finds its globals in the other side's namespace, where cloudpickle would give it a copy of its own."""
+def _make_in_module(code: types.CodeType, module: str, closure: Any) -> types.FunctionType:
+    return _make_function(code, vars(importlib.import_module(module)), closure)
+
+
+def function_parts(function: types.FunctionType, module: str | None = None) -> Parts:
+    """It finds its globals in the other side's namespace or `module`, where cloudpickle would give it a copy."""
     fields = {}
     for name in _FUNCTION_FIELDS:
         with contextlib.suppress(NameError):  # from Python 3.14 on, annotations are worked out only now
             fields[name] = getattr(function, name)
-    arguments = (function.__code__, function.__globals__, function.__closure__)
-    return Parts(_make_function, arguments, Contents(fields, setter=_set_fields))
+    arguments = (function.__code__, module or function.__globals__, function.__closure__)
+    return Parts(_make_in_module if module else _make_function, arguments, Contents(fields, setter=_set_fields))
 
 
 def _make_cell() -> types.CellType:

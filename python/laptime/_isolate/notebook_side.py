@@ -10,6 +10,7 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -18,13 +19,15 @@ from IPython.core.error import UsageError
 
 from laptime import _core
 from laptime._cell import Cell
-from laptime._isolate import arrays, loggers, surroundings
+from laptime._isolate import arrays, loggers, module_state, surroundings
 from laptime._isolate.launch import Launch, MarkedText, command_for
 from laptime._isolate.mailbox_files import Mailbox
-from laptime._isolate.messages import Answer, Request
+from laptime._isolate.messages import Afterword, Answer, Request
+from laptime._isolate.module_transfer import apply_state, take_state
 from laptime._isolate.packing import NAMESPACE, Parcel, Unpacker, collector_paused, describe, number_fixtures
 from laptime._isolate.parts import Absent, Contents, refill
 from laptime._isolate.reducers import Reducer
+from laptime._isolate.settings import Settings, apply_settings, read_settings
 from laptime._isolate.variables import tell_of_absent, variables_of
 from laptime._session import say
 from laptime._sources import cell_numbers
@@ -62,23 +65,39 @@ class Errand:
         self._shell = shell
         self._namespace = namespace = shell.user_ns
         variables = variables_of(namespace, shell.user_ns_hidden)
-        cells = cell_numbers(shell)
+        sources = {file: (f"In[{number}]", linecache.getlines(file)) for file, number in cell_numbers(shell).items()}
+        code = [cell.python, *("".join(lines) for _, lines in sources.values())]
+        settings = read_settings()
+        with warnings.catch_warnings(action="ignore"):  # the user may have made errors of them
+            state = module_state.read_state(module_state.assigned_paths(code, namespace))
         self._request = Request(
             python=cell.python,
             file=cell.file,
             future_flags=cell.future_flags,
-            sources={file: (f"In[{number}]", linecache.getlines(file)) for file, number in cells.items()},
+            sources=sources,
             path=sys.path.copy(),
             argv=sys.argv.copy(),
             names=list(variables),
+            own_modules=list(module_state.own_modules()),
+            state_paths=list(state),
             display_mark=f"\x1e{os.urandom(8).hex()}",
         )
         index = _core.IdentityIndex()
         number_fixtures(index, namespace)
-        things = [self._request, *variables.values(), surroundings.read_settings()]
-        self._parcel = Parcel(things, Reducer(namespace), index.find)
-        names = surroundings.names_used(cell.python, self._parcel.objects().values())
-        self._parcel.append(surroundings.submodules_used(variables.values(), names))
+        things = [self._request, *variables.values(), *state.values(), settings]
+        with warnings.catch_warnings(action="ignore"):
+            self._parcel = Parcel(things, Reducer(namespace), index.find)
+        if lacks := self._parcel.absent[-1]:
+            raise UsageError(f"the cell did not run, since a library's settings can't be carried ({lacks[0]})")
+        in_modules = set(map(id, state.values()))
+        in_variables = (thing for thing in self._parcel.objects().values() if id(thing) not in in_modules)
+        names = module_state.names_reached(surroundings.names_used(cell.python, in_variables), state)
+        afterword = Afterword(
+            submodules=surroundings.submodules_used(variables.values(), names),
+            lacks=self._parcel.lacks(list(state), first=1 + len(variables)),
+            names_reached=names,
+        )
+        self._parcel.append(afterword)
         self._objects = self._parcel.objects() | {NAMESPACE: namespace}
         tell_of_absent("can't be carried, and stays in the notebook as it is", list(variables), self._parcel, first=1)
 
@@ -96,7 +115,12 @@ class Errand:
 
     def take_back(self, path: str) -> tuple[object, BaseException | None]:
         """Returns the cell's value and its error."""
-        reply = self._parcel.open_reply(path)
+        with warnings.catch_warnings(action="ignore"):
+            settings, outcome = self._take_reply(self._parcel.open_reply(path))
+        apply_settings(settings)
+        return outcome
+
+    def _take_reply(self, reply: _core.Reply) -> tuple[Settings, tuple[object, BaseException | None]]:
         unpacker = Unpacker(reply, self._objects)
         answer: Answer = unpacker.take()[0]
         reply.apply_patches()
@@ -108,18 +132,25 @@ class Errand:
             self._take_variables(unpacker, due, len(answer["definitions"]))
             refilled = [self._take_patch(unpacker) for _ in range(answer["patch_count"])]
             self._take_variables(unpacker, due, len(due))
+            state = take_state(unpacker, answer["state_paths"])
             settings, (value, problem), (error, _) = unpacker.take()[0], unpacker.take(), unpacker.take()
+            lacks, _ = unpacker.take()
         except pickle.UnpicklingError as failure:
             missing = f"; these did not: {', '.join(due)}" if due else ""
             raise IsolatedCellError(f"only some of the cell's changes came back ({failure}){missing}") from None
         arrays.unshare_frames([*refilled, *unpacker.objects().values()])
-        surroundings.apply_settings(settings)
+        for place, why in apply_state(state, lacks, self._namespace).items():
+            say(
+                f"{module_state.describe_path(place)} can't be carried back ({why}), and stays in the notebook as it is"
+            )
+        for place in answer["deleted_paths"]:
+            module_state.delete_at(place)
         if (lines := answer["traceback"]) is None:
-            return None if problem is not None or type(value) is Absent else value, None
+            return settings, (None if problem is not None or type(value) is Absent else value, None)
         if not isinstance(error, Exception):
             error = IsolatedCellError(lines[-1])
         vars(error)["_render_traceback_"] = lambda: lines
-        return None, error
+        return settings, (None, error)
 
     def _take_variables(self, unpacker: Unpacker, due: deque[str], count: int) -> None:
         for _ in range(count):

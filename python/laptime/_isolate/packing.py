@@ -12,7 +12,7 @@ import sys
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from laptime import _core
 from laptime._isolate.parts import Absent, Contents, Parts, Span, fill
@@ -24,7 +24,7 @@ _FIXTURES = dict(
         [
             *(("sys", "path"), ("sys", "modules"), ("os", "environ"), ("random", "_inst")),
             *(("numpy.random", "mtrand._rand"), ("numpy.random", "mtrand._rand._bit_generator")),
-            ("torch", "default_generator"),
+            *(("torch", "default_generator"), ("matplotlib", "rcParams"), ("pandas", "options"), ("mpmath", "mp")),
         ],
         start=-100,
     )
@@ -32,6 +32,7 @@ _FIXTURES = dict(
 NAMESPACE = -1
 _ATOMS = (int, float, str, bytes, bool, type(None))
 
+Key = TypeVar("Key")
 Numbering: TypeAlias = Callable[[object], int | None]
 
 
@@ -129,6 +130,10 @@ class Parcel:
                     raise
                 things[len(self.absent)] = Absent(describe(error))
         self.things = things
+
+    def lacks(self, keys: list[Key], first: int) -> dict[Key, list[str]]:
+        """Of the things from `first` on, which have these keys."""
+        return {key: self.absent[index] for index, key in enumerate(keys, first) if self.absent[index]}
 
     def append(self, plain_data: object) -> None:
         self._packer.dump(plain_data)

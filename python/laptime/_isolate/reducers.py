@@ -49,6 +49,13 @@ def _make_cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
+def _module_of(function: types.FunctionType) -> str | None:
+    """The module whose variables are its globals, if that has a file to be imported from."""
+    name = function.__globals__.get("__name__", "")
+    is_imported = getattr(sys.modules.get(name), "__dict__", None) is function.__globals__
+    return name if is_imported and name != "__main__" and "__file__" in function.__globals__ else None
+
+
 def _stream(name: str) -> object:
     return getattr(sys, name)
 
@@ -80,7 +87,11 @@ class Reducer:
             return definitions.function_parts(thing)
         if kind is types.FunctionType or isinstance(thing, type):
             reduction = self._cloudpickle.reducer_override(thing)
-            return None if reduction is NotImplemented else definitions.mend_class(thing, Parts.of_reduction(reduction))
+            if reduction is NotImplemented:
+                return None
+            if kind is types.FunctionType and (module := _module_of(thing)) is not None:
+                return definitions.function_parts(thing, module)
+            return definitions.mend_class(thing, Parts.of_reduction(reduction))
         if (parts := self._special(thing) or arrays.parts_of(thing) or tensors.parts_of(thing)) is not None:
             return parts
         reduction = self._table[kind](thing) if kind in self._table else thing.__reduce_ex__(pickle.HIGHEST_PROTOCOL)

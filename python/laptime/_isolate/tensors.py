@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import sys
 import warnings
@@ -12,10 +13,38 @@ from laptime._isolate.parts import Contents, Parts, Span
 
 # Smaller storages are copied, and so can still be resized.
 _LEAST_MAPPED_BYTES = 1 << 16
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 def _torch() -> Any:
     return importlib.import_module("torch")
+
+
+def warm_up_vector_math(torch: Any) -> None:
+    """If two threads make MKL's first vector call together, one may get a kernel that is off by 3e-4.
+
+    The notebook is long past its first call, so the new interpreter makes it here, on one thread.
+    """
+    torch.ones(1).exp()
+
+
+@functools.cache
+def _cut_graph() -> Any:
+    class CutGraph(_torch().autograd.Function):  # type: ignore[misc]
+        """Stands for a graph that stayed behind, so that its gradients are not left out in silence."""
+
+        @staticmethod
+        def forward(context: Any, tensor: Any, _anchor: Any) -> Any:
+            context.mark_dirty(tensor)
+            return tensor
+
+        @staticmethod
+        def backward(_context: Any, _gradient: Any) -> None:
+            raise RuntimeError(
+                "this tensor's graph can't be carried between interpreters; run its forward and backward in one cell"
+            )
+
+    return CutGraph
 
 
 def _storage_on(buffer: Any) -> Any:
@@ -57,12 +86,17 @@ def _placement(tensor: Any) -> tuple[Any, ...]:
 
 
 def _set_tensor(tensor: Any, state: tuple[Any, ...]) -> None:
-    placement, requires_grad, grad, attributes = state
+    placement, requires_grad, has_graph, grad, hooks, attributes = state
     if placement[0] is not tensor.untyped_storage() or placement[1:] != _placement(tensor)[1:]:
         tensor.data = _make_tensor(_torch().Tensor, *placement)
     if tensor.is_leaf:
         tensor.requires_grad_(requires_grad)
         tensor.grad = grad
+        for name, functions in hooks.items():
+            setattr(tensor, name, functions)
+        if has_graph:
+            with _torch().enable_grad():
+                _cut_graph().apply(tensor, _torch().zeros((), requires_grad=True))
     vars(tensor).clear()
     vars(tensor).update(attributes)
 
@@ -77,7 +111,7 @@ def parts_of(thing: Any) -> Parts | None:
         return None
     if thing.is_quantized or thing.is_meta or thing.is_nested or thing.is_conj() or thing.is_neg():
         return None
-    # The graph that made a tensor does not travel, so the copy is detached from it.
     learns = thing.is_leaf and thing.requires_grad
-    state = (_placement(thing), learns, thing.grad if thing.is_leaf else None, vars(thing))
+    hooks = {name: functions for name in _HOOKS if learns and (functions := getattr(thing, name, None)) is not None}
+    state = (_placement(thing), learns, not thing.is_leaf, thing.grad if thing.is_leaf else None, hooks, vars(thing))
     return Parts(_make_empty, (type(thing),), Contents(state, setter=_set_tensor))
