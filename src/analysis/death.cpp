@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/memory_use.h"
 #include "base/text.h"
 #include "recording/tables.h"
 
@@ -14,36 +15,44 @@ constexpr Nanos kLongestCurve = 600 * kSecond;
 // The count of kills is read once a second.
 constexpr Nanos kKillWindow = 1500 * kMillisecond;
 constexpr double kNearLimit = 0.9;
+constexpr double kBytesFreedPerSecond = 2e9;
+constexpr double kBeyondSamples = 1.05;
 
-std::vector<double> memory_curve(HostSamples& samples, const Lap& lap) {
+// Of what counts against the limit.
+std::vector<double> memory_curve(HostSamples& samples, MemorySamples& memory, const Lap& lap) {
   const Nanos from = std::max(lap.start, lap.end - kLongestCurve);
-  const Nanos steps = std::clamp<Nanos>((lap.end - from) / kShortestStep, 1, kMostSteps);
+  const Nanos to = lap.end - 1;
+  // The last samples may come while the kernel frees the process's memory, so the last step reaches back before that.
+  const double highest = memory.highest_unreclaimable(from, to).value_or(0);
+  const auto freeing = static_cast<Nanos>(std::min(highest / kBytesFreedPerSecond, 60.0) * kSecond);
+  const Nanos last_step = std::max(from, to - kShortestStep - freeing);
+  const Nanos steps = std::min((last_step - from) / kShortestStep, kMostSteps - 1);
   std::vector<double> curve;
-  if (const auto first = samples.series("memory_bytes").at_or_before(from); first && first->value > 0)
-    curve.push_back(first->value);
+  if (const Figure first = memory.unreclaimable_at(from); first > 0) curve.push_back(first.value_or(0));
   for (Nanos step = 0; step < steps; ++step) {
-    const auto edge = [&](Nanos at) { return from + (lap.end - 1 - from) * at / steps; };
-    if (const Figure peak = samples.series("peak_memory_bytes").highest(edge(step), edge(step + 1)))
-      curve.push_back(*peak);
+    const auto edge = [&](Nanos at) { return from + (last_step - from) * at / steps; };
+    if (const Figure peak = memory.highest_unreclaimable(edge(step), edge(step + 1))) curve.push_back(*peak);
   }
-  // The last samples come after the kernel has freed the process's memory.
-  while (curve.size() > 1 && curve.back() <= curve[curve.size() - 2] / 2) curve.pop_back();
-  // The kernel's own mark, where a parent got it, is later than any sample.
-  if (const Figure exact = lap.measures[Measure::kPeakMemory];
-      exact && !curve.empty() && *exact > std::ranges::max(curve)) {
-    curve.push_back(*exact);
-  }
+  const Figure last = std::max(memory.unreclaimable_at(last_step), memory.highest_unreclaimable(last_step, to));
+  if (last > 0) curve.push_back(last.value_or(0));
+  // The kernel's own mark, where a parent got it, is later than any sample. What the samples have seen of it may be
+  // old.
+  const Figure exact = lap.measures[Measure::kPeakMemory];
+  const double sampled = samples.series("peak_memory_bytes").highest(lap.start, to).value_or(0);
+  const Figure with_mark = memory.between(last_step - kShortestStep, to, exact).unreclaimable;
+  if (!curve.empty() && exact > kBeyondSamples * sampled && with_mark > curve.back())
+    curve.push_back(with_mark.value_or(0));
   return curve;
 }
 
-Death::Cause find_cause(HostSamples& samples, const Lap& lap, Figure limit) {
+Death::Cause find_cause(HostSamples& samples, MemorySamples& memory, const Lap& lap, Figure limit) {
   Series& kills = samples.series("oom_kills");
   const auto before = kills.at_or_before(lap.end - kKillWindow);
   if (kills.highest(lap.end - kKillWindow, lap.end + kKillWindow) > (before ? before->value : 0)) {
     return Death::Cause::kOutOfMemory;
   }
   // The monitor was killed too, or Slurm did the killing.
-  const Figure last = std::max(samples.series("peak_memory_bytes").highest(lap.end - kKillWindow, lap.end),
+  const Figure last = std::max(memory.highest_unreclaimable(lap.end - kKillWindow, lap.end),
                                samples.series("cgroup_memory_bytes").highest(lap.end - kKillWindow, lap.end));
   return limit && last >= *limit * kNearLimit ? Death::Cause::kProbablyOutOfMemory : Death::Cause::kUnknown;
 }
@@ -78,10 +87,11 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
   if (died->kind != lap_kind::kTotal && died->name) death.lap = *died->name;
   if (died->kind == lap_kind::kCell) death.first_line = first_line_of(died->source.value_or(""));
   if (HostSamples* samples = hosts.of(*died->stream)) {
-    death.cause = find_cause(*samples, *died, memory_limit);
-    death.memory_bytes = memory_curve(*samples, *died);
+    MemorySamples memory(*samples);
+    death.cause = find_cause(*samples, memory, *died, memory_limit);
+    death.memory_bytes = memory_curve(*samples, memory, *died);
   }
-  // A pool ends its workers that way, and exec a process's laps.
+  // Some pools kill their workers.
   if (program_survived == true && death.cause == Death::Cause::kUnknown && died->kind != lap_kind::kCell)
     return std::nullopt;
   return death;

@@ -18,7 +18,7 @@ struct Death {
   bool is_command = false;
   std::optional<std::int64_t> rank;
   Cause cause = Cause::kUnknown;
-  // The tree's peaks in equal steps up to the end.
+  // The peaks of the tree's unreclaimable memory, in steps up to the end.
   std::vector<double> memory_bytes;
 
   // A kill between cells is how kernels are often stopped, and a shell tells of a command's signal itself.

@@ -1,25 +1,16 @@
 #include "analysis/job.h"
 
 #include <algorithm>
-#include <csignal>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "base/launcher.h"
 #include "recording/rows.h"
+#include "recording/spawned_ranks.h"
 
 namespace laptime {
 namespace {
-
-std::optional<std::string_view> status_of(const Exit& exit) {
-  if (exit.signal) {
-    const bool was_asked = exit.signal == SIGINT || exit.signal == SIGTERM || exit.signal == SIGHUP;
-    return was_asked ? lap_status::kInterrupted : lap_status::kDied;
-  }
-  if (!exit.code) return std::nullopt;
-  return *exit.code == 0 ? lap_status::kOk : lap_status::kError;
-}
 
 bool is_rank_number(std::optional<std::int64_t> number) { return number >= 0 && number < kMostRanks; }
 
@@ -54,10 +45,16 @@ void finish_unended(const Recording& recording, Life& life) {
                                                         series(RankColumn::kMemory).highest(known_until, life.end)));
 }
 
-void read_watched_lives(const Recording& recording, const Stream& monitor, std::vector<Life>& lives) {
+void read_watched_lives(const Recording& recording, const Stream& monitor, std::span<const SpawnedRank> spawned,
+                        std::vector<Life>& lives) {
+  std::map<std::optional<std::int64_t>, std::int64_t> numbers;
+  for (const SpawnedRank& one : spawned) {
+    if (one.monitor == &monitor) numbers[one.id] = one.rank;
+  }
   std::map<std::optional<std::int64_t>, std::pair<Life, bool>> by_id;
   for_each_row(monitor, tables::rank_begins(), [&](const Row& row) {
-    const auto rank = row.integer("rank");
+    const auto number = numbers.find(row.integer("id"));
+    const auto rank = number != numbers.end() ? number->second : row.integer("rank");
     if (rank ? !is_rank_number(rank) || recording.is_outer(row.string("launcher")) : !row.text("worker")) return;
     const auto size = row.integer("size");
     by_id[row.integer("id")].first = {.stream = &monitor,
@@ -88,8 +85,9 @@ void read_watched_lives(const Recording& recording, const Stream& monitor, std::
 
 std::vector<Life> watched_lives(const Recording& recording, Hosts& hosts) {
   std::vector<Life> lives;
+  const std::vector<SpawnedRank> spawned = spawned_ranks_in(recording);
   for (const auto& stream : recording.streams()) {
-    if (!stream->blocks(tables::rank_begins().table).empty()) read_watched_lives(recording, *stream, lives);
+    if (!stream->blocks(tables::rank_begins().table).empty()) read_watched_lives(recording, *stream, spawned, lives);
   }
   for (Life& life : lives) {
     if (HostSamples* samples = hosts.of(*life.stream)) samples->add_sampled(life.start, life.end, life.measures);
@@ -204,12 +202,6 @@ std::optional<std::int64_t> stated_size(const Recording& recording, const LivesB
 }
 
 }  // namespace
-
-Exit exit_in(const Stream& owner) {
-  Exit exit;
-  for_each_row(owner, tables::exit(), [&](const Row& row) { exit = {row.integer("code"), row.integer("signal")}; });
-  return exit;
-}
 
 const Rank* ParallelJob::find(std::optional<std::int64_t> number) const {
   const auto found = std::ranges::lower_bound(ranks, number.value_or(-1), {}, &Rank::number);

@@ -6,16 +6,9 @@
 #include <vector>
 
 #include "analysis/laps.h"
+#include "analysis/process_end.h"
 
 namespace laptime {
-
-struct Exit {
-  std::optional<std::int64_t> code;
-  std::optional<std::int64_t> signal;
-
-  bool operator==(const Exit&) const = default;
-};
-Exit exit_in(const Stream& owner);
 
 // One process that was a rank or a worker, with its descendants.
 struct Life {

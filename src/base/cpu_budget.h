@@ -21,6 +21,9 @@ class CpuBudget {
 
   bool has_plenty() const { return balance_ > reserve_ / 2; }
 
+  // For a task that ran on another thread.
+  void spend(Nanos cpu) { balance_ -= cpu; }
+
   template <typename Task>
   void spend_on(const Task& task) {
     const Nanos before = thread_cpu_now();

@@ -13,7 +13,8 @@ inline constexpr std::int64_t kMostRanks = std::int64_t{1} << 20;
 
 namespace launcher {
 inline constexpr std::string_view kTorchrun = "torchrun";
-inline constexpr std::string_view kVariables = "RANK";  // whatever sets RANK and WORLD_SIZE
+inline constexpr std::string_view kVariables = "RANK";             // whatever sets RANK and WORLD_SIZE
+inline constexpr std::string_view kSpawned = "torch.distributed";  // known by its threads, without a number
 inline constexpr std::string_view kMpi = "mpirun";
 inline constexpr std::string_view kFlux = "flux";
 inline constexpr std::string_view kSlurm = "srun";

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "recording/process_tables.h"
+
 namespace laptime {
 namespace {
 
@@ -47,6 +49,7 @@ bool RankWatch::update(Nanos now, const TreeSensor& tree) {
     if (known.start_ticks != process->stat().start_ticks) known = {.start_ticks = process->stat().start_ticks};
     known.round = round_;
     examine(*process, known, now);
+    if (tree.counted().size() > 1) look_for_process_group(*process, known, now);
     if (Life* life = life_with(known.life)) life->members.push_back(process);
   }
   std::erase_if(known_, [this](const auto& entry) { return entry.second.round != round_; });
@@ -94,10 +97,25 @@ void RankWatch::examine(const Process& process, Known& known, Nanos now) {
     return;
   }
   if (above != nullptr && above->membership == known.membership) return;
+  // A spawned rank sets its variables late, so they show only in the programs that it starts.
+  if (life != nullptr && life->is_spawned() && known.membership->launcher == launcher::kVariables) return;
   const auto same =
       std::ranges::find_if(lives_, [&](const auto& entry) { return entry.second.membership == known.membership; });
   known.life =
       same != lives_.end() ? same->first : begin_life(process, known.membership, known.membership->launcher, {}, now);
+}
+
+// /proc shows only the variables that a process began with. The reader works out the rank's number.
+void RankWatch::look_for_process_group(const Process& process, Known& known, Nanos now) {
+  const Life* life = life_with(known.life);
+  if (life != nullptr && (!life->is_spawned() || life->pid == process.pid())) return;
+  if (!known.threads.is_worth_a_look(process) || !threads_budget_.allows(now)) return;
+  std::optional<CollectiveThreads::Found> found;
+  threads_budget_.spend_on([&] { found = known.threads.look(root_, process); });
+  if (!found) return;
+  known.life = begin_life(process, Membership{launcher::kSpawned}, launcher::kSpawned, {}, now);
+  writer_->add_row(tables::spawned_ranks(), now,
+                   {known.life, process.pid(), process.stat().parent, process.stat().start_ticks, found->serves_store});
 }
 
 // What `laptime run` starts before its target has the rank's variables too.
@@ -134,14 +152,15 @@ std::int64_t RankWatch::begin_life(const Process& process, const std::optional<M
   if (launcher == launcher::kRay) life.raylet = process.stat().parent;
   if (!is_older) life.before = Usage{};
   const auto parent = known_.find(process.stat().parent);
-  const std::int64_t outer = parent != known_.end() ? parent->second.life : 0;
+  const Life* around = parent != known_.end() ? life_with(parent->second.life) : nullptr;
+  const Reading outer = around != nullptr && !around->is_spawned() ? Reading(around->id) : Reading();
+  const bool has_number = membership && !life.is_spawned();
   const Membership member = membership.value_or(Membership{});
   // A rank that records itself is not expected to bring the others.
   const bool expects_all = page_->owner_only_reaps || process.pid() != page_->owner;
-  writer_->add_row(
-      tables::rank_begins(), life.began,
-      {life.id, slot, life.pid, launcher, member.job.digest, membership ? Reading(member.rank) : Reading(),
-       expects_all ? member.size : Reading(), member.attempt, worker, outer != 0 ? Reading(outer) : Reading()});
+  writer_->add_row(tables::rank_begins(), life.began,
+                   {life.id, slot, life.pid, launcher, member.job.digest, has_number ? Reading(member.rank) : Reading(),
+                    expects_all ? member.size : Reading(), member.attempt, worker, outer});
   return lives_.emplace(last_id_, std::move(life)).first->first;
 }
 

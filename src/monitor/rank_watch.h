@@ -6,8 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/cpu_budget.h"
 #include "base/launcher.h"
 #include "monitor/channel.h"
+#include "monitor/collective_threads.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
 #include "sensors/ending.h"
@@ -17,7 +19,8 @@
 namespace laptime {
 
 // Finds the ranks and workers in the tree, and samples each with its descendants. A rank begins at the process whose
-// launcher's variables differ from its parent's, so it needs to know nothing of laptime.
+// launcher's variables differ from its parent's, or else at one that has joined a process group, so it needs to know
+// nothing of laptime.
 class RankWatch {
  public:
   RankWatch(ChannelPage& page, SystemRoot root, Writer& writer);
@@ -55,6 +58,8 @@ class RankWatch {
     std::int64_t blocked_looks = 0;
     std::optional<int> status;
     bool ended = false;
+
+    bool is_spawned() const { return membership && membership->launcher == launcher::kSpawned; }
   };
 
   using Values = std::array<std::int64_t, kRankColumns>;
@@ -70,10 +75,12 @@ class RankWatch {
     std::optional<Membership> membership;
     std::int64_t life = 0;
     std::int64_t round = 0;
+    CollectiveThreads threads;
   };
 
   void vacate_slot(const Life& life);
   void examine(const Process& process, Known& known, Nanos now);
+  void look_for_process_group(const Process& process, Known& known, Nanos now);
   bool is_supervisors_helper(const Process& process) const;
   // The engine and the worker's name.
   std::optional<std::pair<std::string_view, std::string>> worker_at(const Process& process);
@@ -89,6 +96,7 @@ class RankWatch {
   ChannelPage* page_;
   SystemRoot root_;
   Writer* writer_;
+  CpuBudget threads_budget_{0.0005, 200 * kMillisecond};
   Nanos started_;
   Nanos previous_look_;
   std::unordered_map<pid_t, Known> known_;

@@ -19,9 +19,9 @@ Nanos next_due(Nanos now, Nanos period) { return now + period - std::min(period 
 SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos interval)
     : limits_(find_limits(root, affinity_cpus())),
       tree_(root, std::move(program), sample_, *inventory_),
+      unreclaimable_(root, limits_, tree_, sample_, *inventory_),
       gpus_([root, pids = pids_, inventory = inventory_] { return GpuSensor::find(root, pids, *inventory); }) {
   sensors_.push_back({std::make_unique<ThrottlingSensor>(root, limits_, sample_, *inventory_)});
-  sensors_.push_back({std::make_unique<MemoryCgroupSensor>(root, limits_, tree_.footprint(), sample_, *inventory_)});
   sensors_.push_back({std::make_unique<CpuEnergySensor>(root, sample_, *inventory_)});
   sensors_.push_back({std::make_unique<UserSensor>(root, tree_.footprint(), sample_, *inventory_)});
   sensors_.push_back({std::make_unique<SystemSensor>(root, interval, sample_)});
@@ -30,7 +30,8 @@ SensorSet::SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos 
 
 const Sample& SensorSet::read(Nanos now, bool all, Nanos patience) {
   sample_.begin_row();
-  tree_.read(now, sample_);
+  tree_.read(now, sample_, patience);
+  unreclaimable_.read(now, all, sample_);
   const bool ask_gpus = !gpus_.absent() && (all || now >= gpus_due_);
   if (ask_gpus) {
     std::set<pid_t> pids;

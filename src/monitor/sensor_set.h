@@ -7,6 +7,7 @@
 #include "sensors/gpu_sensor.h"
 #include "sensors/limits.h"
 #include "sensors/tree_sensor.h"
+#include "sensors/unreclaimable_sensor.h"
 
 namespace laptime {
 
@@ -15,7 +16,7 @@ class SensorSet {
  public:
   SensorSet(const SystemRoot& root, TreeSensor::Options program, Nanos interval);
 
-  // Reads those that are due, or all. Devices get `patience` to answer.
+  // Reads those that are due, or all. Devices and other slow sources get `patience` to answer.
   const Sample& read(Nanos now, bool all, Nanos patience);
   // Drivers may take seconds to start.
   bool wait_for_devices(Nanos patience) { return gpus_.wait_until_open(patience); }
@@ -37,6 +38,7 @@ class SensorSet {
   Sample sample_;
   Limits limits_;
   TreeSensor tree_;
+  UnreclaimableSensor unreclaimable_;
   std::vector<Scheduled> sensors_;
   BackgroundSensor gpus_;
   Nanos gpus_due_ = 0;

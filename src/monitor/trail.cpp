@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/file.h"
+#include "base/kernel_count.h"
+
 namespace laptime {
 namespace {
 
 Pulse merged(const Pulse& earlier, Pulse later) {
-  later.peak_bytes = std::max(later.peak_bytes, earlier.peak_bytes);
-  later.gpu_memory_bytes = std::max(later.gpu_memory_bytes, earlier.gpu_memory_bytes);
+  for (const auto highest : {&Pulse::peak_bytes, &Pulse::gpu_memory_bytes, &Pulse::unreclaimable_bytes,
+                             &Pulse::mapped_file_bytes, &Pulse::tmpfs_bytes}) {
+    later.*highest = std::max(later.*highest, earlier.*highest);
+  }
   return later;
 }
 
@@ -35,6 +40,12 @@ void Trail::add(const Pulse& pulse) {
   }
   all[static_cast<std::size_t>(count++)] = pulse;
   samples_in_last = 1;
+}
+
+void Trail::include_own_mapped_files() {
+  if (count == 0) return;
+  std::int64_t& mapped = all[static_cast<std::size_t>(count - 1)].mapped_file_bytes;
+  mapped = std::max(mapped, keyed_kibibytes(read_text("/proc/self/status").value_or(""), "RssFile:").value_or(mapped));
 }
 
 void SharedTrail::store(const Trail& trail) {

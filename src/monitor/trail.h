@@ -24,7 +24,10 @@ struct Pulse {
   // The highest since the pulse before.
   std::int64_t peak_bytes = kUnknownPulse;
   std::int64_t gpu_memory_bytes = kUnknownPulse;
-  // What counts against the limit now.
+  std::int64_t unreclaimable_bytes = kUnknownPulse;
+  std::int64_t mapped_file_bytes = kUnknownPulse;
+  std::int64_t tmpfs_bytes = kUnknownPulse;
+  // What counts against the limit now, with the share of other programs.
   std::int64_t charged_bytes = kUnknownPulse;
   Signals signals;
 };
@@ -41,6 +44,8 @@ struct Trail {
 
   void restart(Nanos cell_start);
   void add(const Pulse& pulse);
+  // For the cell's own process, which knows what it has mapped since the last sample.
+  void include_own_mapped_files();
   std::span<const Pulse> pulses() const { return std::span(all).first(static_cast<std::size_t>(count)); }
 };
 

@@ -23,6 +23,7 @@ void TrailKeeper::find_columns(const Sample& sample) {
     add_to(cpu_, name == "cpu_cores");
     add_to(memory_, name == "memory_bytes");
     add_to(peak_, name == "peak_memory_bytes");
+    add_to(peak_unreclaimable_, name == "peak_unreclaimable_bytes");
     add_to(limited_memory_, name == (memory_is_the_hosts_ ? "system_memory_bytes" : "cgroup_memory_bytes"));
     add_to(cpu_energy_, name == "cpu_power_w");
     add_to(gpu_energy_, of_gpu == "power_w");
@@ -65,6 +66,8 @@ void TrailKeeper::add(Nanos now, const Sample& sample) {
   if (cell_start == 0 || cell_start > now) return;
   if (cell_start != trail_.since) trail_.restart(cell_start);
   const std::int64_t memory = sum(memory_, sample, 1);
+  const auto bytes = [&](Signal signal) { return std::llround(signals[signal].value_or(kUnknownPulse)); };
+  const std::int64_t unreclaimable = bytes(Signal::kUnreclaimable);
   const std::int64_t of_gpus = sum(gpu_energy_, sample, 1e6);
   const std::int64_t of_cpus =
       cpu_is_in_gpu_ && of_gpus != kUnknownPulse ? kUnknownPulse : sum(cpu_energy_, sample, 1e6);
@@ -75,7 +78,10 @@ void TrailKeeper::add(Nanos now, const Sample& sample) {
               // The first sample's peak may be from before the cell.
               .peak_bytes = trail_.count == 0 ? memory : sum(peak_, sample, 1),
               .gpu_memory_bytes = sum(gpu_memory_, sample, 1),
-              .charged_bytes = std::max(memory, sum(limited_memory_, sample, 1)),
+              .unreclaimable_bytes = trail_.count == 0 ? unreclaimable : sum(peak_unreclaimable_, sample, 1),
+              .mapped_file_bytes = bytes(Signal::kMappedFiles),
+              .tmpfs_bytes = bytes(Signal::kTmpfs),
+              .charged_bytes = std::max(unreclaimable, sum(limited_memory_, sample, 1)),
               .signals = signals});
   page_->trail.store(trail_);
 }

@@ -37,6 +37,7 @@ class TrailKeeper {
   Sources cpu_;
   Sources memory_;
   Sources peak_;
+  Sources peak_unreclaimable_;
   Sources limited_memory_;
   Sources cpu_energy_;
   Sources gpu_energy_;

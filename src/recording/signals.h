@@ -28,8 +28,12 @@ enum class Signal : std::uint8_t {
   kCgroupMemory,
   kSwap,
   kGpusHeld,
+  kMappedFiles,
+  kTmpfs,
+  // What counts against a limit: kMemory without kMappedFiles and with kTmpfs. It has no column of its own.
+  kUnreclaimable,
 };
-inline constexpr std::size_t kSignals = 17;
+inline constexpr auto kSignals = static_cast<std::size_t>(Signal::kUnreclaimable);
 
 // Several columns may add up to one signal.
 inline std::optional<Signal> signal_of(std::string_view column) {
@@ -49,6 +53,8 @@ inline std::optional<Signal> signal_of(std::string_view column) {
                                                           {"memory_bytes", Signal::kMemory},
                                                           {"address_space_bytes", Signal::kAddressSpace},
                                                           {"cgroup_memory_bytes", Signal::kCgroupMemory},
+                                                          {"mapped_file_bytes", Signal::kMappedFiles},
+                                                          {"tmpfs_bytes", Signal::kTmpfs},
                                                           {"swap_bytes", Signal::kSwap}});
   const std::string_view of_gpu = column.starts_with("gpu") ? column.substr(column.find('_') + 1) : "";
   if (of_gpu == "busy") return Signal::kGpuBusy;
@@ -60,10 +66,13 @@ inline std::optional<Signal> signal_of(std::string_view column) {
 class Signals {
  public:
   std::optional<double> operator[](Signal signal) const {
-    const auto index = static_cast<std::size_t>(signal);
-    return (known_ >> index & 1) != 0 ? std::optional(values_[index]) : std::nullopt;
+    if (signal != Signal::kUnreclaimable) return stored(signal);
+    const std::optional<double> resident = stored(Signal::kMemory);
+    if (!resident) return std::nullopt;
+    return std::max(*resident - stored(Signal::kMappedFiles).value_or(0), 0.0) + stored(Signal::kTmpfs).value_or(0);
   }
 
+  // Not for kUnreclaimable.
   void add(Signal signal, double value_of_column) {
     const auto index = static_cast<std::size_t>(signal);
     values_[index] += signal == Signal::kGpusHeld ? std::min(value_of_column, 1.0) : value_of_column;
@@ -71,6 +80,11 @@ class Signals {
   }
 
  private:
+  std::optional<double> stored(Signal signal) const {
+    const auto index = static_cast<std::size_t>(signal);
+    return (known_ >> index & 1) != 0 ? std::optional(values_[index]) : std::nullopt;
+  }
+
   std::array<double, kSignals> values_{};
   std::uint64_t known_ = 0;
 };

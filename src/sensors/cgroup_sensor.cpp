@@ -40,7 +40,7 @@ MemoryCgroupSensor::MemoryCgroupSensor(const SystemRoot& root, const Limits& lim
   version_2_ = chain.version == 2;
   if (!limits.memory_cgroup.empty()) {
     limit_bytes_ = limits.memory_bytes.value;
-    usage_ = PolledFile(limits.memory_cgroup + (version_2_ ? "/memory.current" : "/memory.usage_in_bytes"));
+    if (version_2_) usage_ = PolledFile(limits.memory_cgroup + "/memory.current");
     stat_ = PolledFile(limits.memory_cgroup + "/memory.stat");
   }
   // The nearest cgroup that has the controller. It counts the host's out-of-memory kills among its members too.
@@ -62,12 +62,18 @@ bool MemoryCgroupSensor::is_outdated() const {
 
 void MemoryCgroupSensor::read(Nanos /*now*/, Sample& sample) {
   tree_bytes_when_read_ = tree_->bytes;
-  if (const auto usage = usage_.read_count()) {
-    // The kernel drops cached files before it kills, so they don't count against the limit.
-    const std::string_view stat = stat_.read().value_or("");
-    const auto cached = keyed_integer(stat, version_2_ ? "inactive_file" : "total_inactive_file").value_or(0) +
-                        keyed_integer(stat, version_2_ ? "active_file" : "total_active_file").value_or(0);
-    sample.set(memory_, std::max<std::int64_t>(*usage - cached, 0) / 1024);
+  // The kernel drops cached files and directory entries before it kills, so they don't count against the limit.
+  const Reading usage = version_2_ ? usage_.read_count() : std::nullopt;
+  if (const auto stat = stat_.read()) {
+    const auto part = [&](std::string_view key) { return keyed_integer(*stat, key).value_or(0); };
+    shared_bytes_ = keyed_integer(*stat, version_2_ ? "shmem" : "total_shmem");
+    if (usage) {
+      const std::int64_t cached = part("inactive_file") + part("active_file") + part("slab_reclaimable");
+      sample.set(memory_, std::max<std::int64_t>(*usage - cached, 0) / 1024);
+    } else if (const Reading anonymous = keyed_integer(*stat, "total_inactive_anon")) {
+      // Version 1 doesn't say how much of its usage is the kernel's caches. These lists hold shared memory too.
+      sample.set(memory_, (*anonymous + part("total_active_anon") + part("total_unevictable")) / 1024);
+    }
   }
   sample.set(kills_, kills_total_.update(keyed_integer(events_.read().value_or(""), "oom_kill")));
 }

@@ -32,11 +32,14 @@ class MemoryCgroupSensor : public Sensor {
   Nanos period() const override { return kSecond; }
   // A program can fill its limit in less than a second.
   bool is_outdated() const override;
+  // Shared memory and files in tmpfs, as of the last read. Empty unless a cgroup sets the limit.
+  Reading shared_bytes() const { return shared_bytes_; }
 
  private:
   const Footprint* tree_;
   std::int64_t tree_bytes_when_read_ = 0;
   Reading limit_bytes_;  // empty unless a cgroup sets it
+  Reading shared_bytes_;
   PolledFile usage_;
   PolledFile stat_;
   PolledFile events_;

@@ -83,7 +83,7 @@ void GroupMemory::admit_fork(const Process& fork, const ProcessGroup& group, Pag
   pages.inherited = std::max(parent_now, parent_before);
   pages.resident.anonymous = std::min(pages.inherited, fork.resident().anonymous);
   // If it existed during the calibration, it held shares that were not read.
-  if (just_calibrated_) {
+  if (just_calibrated_ || question_) {
     anonymous_doubt_ += pages.inherited;
   } else if (std::abs(fork.resident().anonymous - parent_now) > kMebibyte) {
     anonymous_doubt_ += std::abs(parent_now - parent_before);
@@ -127,19 +127,28 @@ std::int64_t GroupMemory::tolerance() const { return std::max(total_ / kTolerate
 
 bool GroupMemory::in_doubt() const { return anonymous_doubt_ + mapped_doubt_ + suspected_copies_ > tolerance(); }
 
-void GroupMemory::calibrate(ProcessGroup& group) {
-  std::vector<std::pair<Process*, PageShares>> readings;
-  for (Process& process : group.members()) {
+std::vector<pid_t> GroupMemory::begin_calibration(const ProcessGroup& group) {
+  std::vector<pid_t> pids;
+  for (const Process& process : group.members()) {
     const Process* parent = group.find(process.stat().parent);
     // Between vfork and exec, both have one address space, which each would report in full.
     if (process.stat().forked && parent != nullptr && parent->resident() == process.resident()) continue;
-    if (const auto shares = process.read_page_shares()) readings.emplace_back(&process, *shares);
+    pids.push_back(process.pid());
   }
-  // When a process ends meanwhile, the shares of those read after it are larger, and the sum is too high.
-  const auto ended = [](const auto& reading) {
-    return reading.first->read_resident().value_or(Resident{}).total() == 0;
-  };
-  if (std::ranges::any_of(readings, ended)) return;
+  for (auto& [pid, pages] : pages_) pages.mapped_when_asked = pages.resident.mapped;
+  question_ = Question{anonymous_doubt_, idle_faults_, suspected_copies_};
+  return pids;
+}
+
+void GroupMemory::calibrate(const ProcessGroup& group, const std::optional<ShareSurvey::Shares>& all_shares) {
+  const Question asked = std::exchange(question_, std::nullopt).value_or(Question{});
+  if (!all_shares) return;
+  std::vector<std::pair<const Process*, PageShares>> readings;
+  for (const auto& [pid, shares] : *all_shares) {
+    const Process* process = group.find(pid);
+    if (process == nullptr) return;
+    readings.emplace_back(process, shares);
+  }
 
   double counted_twice = 0;
   double held_by_forks = 0;
@@ -148,7 +157,7 @@ void GroupMemory::calibrate(ProcessGroup& group) {
     counted_twice += surplus;
     if (process->stat().forked) held_by_forks += surplus;
   }
-  for (auto& [pid, pages] : pages_) pages.mapped_then = pages.resident.mapped;
+  for (auto& [pid, pages] : pages_) pages.mapped_then = pages.mapped_when_asked;
   for (const auto& [process, shares] : readings) {
     Pages& pages = pages_[process->pid()];
     const auto surplus = static_cast<double>(shares.anonymous_resident - shares.anonymous);
@@ -158,10 +167,12 @@ void GroupMemory::calibrate(ProcessGroup& group) {
     pages.shm_share = shares.shm;
   }
   const std::int64_t copies = all_inherited_ - static_cast<std::int64_t>(counted_twice);
-  copies_confirmed_ = copies > tolerance() && copies > suspected_copies_ / 2;
+  copies_confirmed_ = copies > tolerance() && copies > asked.suspected_copies / 2;
   // What was suspected but not found is another program's, and the other way round.
-  if (rest_of_host_) *rest_of_host_ += suspected_copies_ - copies;
-  anonymous_doubt_ = mapped_doubt_ = idle_faults_ = suspected_copies_ = 0;
+  if (rest_of_host_) *rest_of_host_ += asked.suspected_copies - copies;
+  anonymous_doubt_ = positive(anonymous_doubt_ - asked.anonymous_doubt);
+  idle_faults_ = positive(idle_faults_ - asked.idle_faults);
+  mapped_doubt_ = suspected_copies_ = 0;
   just_calibrated_ = true;
 }
 
@@ -195,6 +206,7 @@ Footprint GroupMemory::footprint(std::span<const Process* const> processes) cons
   result.bytes = std::max(anonymous, largest_anonymous) + mapped.once();
   result.peak_bytes = std::max(result.bytes, held_throughout + largest_spike + mapped.once());
   result.shm_bytes = shm.once();
+  result.file_bytes = positive(mapped.once() - shm.once());
   return result;
 }
 

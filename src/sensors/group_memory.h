@@ -6,6 +6,7 @@
 
 #include "sensors/process_group.h"
 #include "sensors/sensor.h"
+#include "sensors/share_survey.h"
 
 namespace laptime {
 
@@ -14,6 +15,7 @@ struct Footprint {
   std::int64_t peak_bytes = 0;  // since the update before
   std::int64_t shm_bytes = 0;
   std::int64_t swap_bytes = 0;
+  std::int64_t file_bytes = 0;  // of `bytes`, the mapped files that the kernel can drop
 };
 
 // The memory of several processes, with shared pages counted once.
@@ -21,7 +23,7 @@ struct Footprint {
 // The kernel tells each process's share of its pages only at 13 ms per GiB, so this works from resident sizes, which
 // are free. A fork starts with its parent's anonymous pages, which are counted at the parent; mapped files and shared
 // memory are taken to be the same in all. Whatever could make that wrong adds to a doubt, and when the doubt is large,
-// the owner calls calibrate() to ask the kernel.
+// the owner asks the kernel and calibrates with the answer. Updates go on while it waits for that.
 //
 // Copying a shared page changes no resident size. It shows as a page fault without growth, together with growth of
 // the host's anonymous memory. Such suspected copies are counted only while calibrations confirm them, since other
@@ -33,7 +35,9 @@ class GroupMemory {
   bool in_doubt() const;
   // Pages may have been copied, although the host's figure doesn't show it.
   bool worth_checking() const { return idle_faults_ > tolerance() && all_inherited_ > tolerance(); }
-  void calibrate(ProcessGroup& group);
+  // Gives the processes whose shares are needed.
+  std::vector<pid_t> begin_calibration(const ProcessGroup& group);
+  void calibrate(const ProcessGroup& group, const std::optional<ShareSurvey::Shares>& all_shares);
 
   // For the whole group, or for a process and its descendants; parents come first.
   Footprint footprint(std::span<const Process* const> processes) const;
@@ -48,6 +52,14 @@ class GroupMemory {
     std::int64_t mapped_share = 0;  // these three at the last calibration
     std::int64_t shm_share = 0;
     std::int64_t mapped_then = 0;
+    std::int64_t mapped_when_asked = 0;
+  };
+
+  // What the calibration that is under way will settle.
+  struct Question {
+    std::int64_t anonymous_doubt = 0;
+    std::int64_t idle_faults = 0;
+    std::int64_t suspected_copies = 0;
   };
 
   void admit_fork(const Process& fork, const ProcessGroup& group, Pages& pages);
@@ -65,6 +77,7 @@ class GroupMemory {
   std::int64_t mapped_doubt_ = 0;
   std::int64_t idle_faults_ = 0;
   std::int64_t suspected_copies_ = 0;
+  std::optional<Question> question_;
   Reading rest_of_host_;
   bool copies_confirmed_ = false;
   bool just_calibrated_ = false;

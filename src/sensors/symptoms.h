@@ -14,6 +14,7 @@ class Symptoms {
   explicit Symptoms(Sample& sample);
 
   void set(Nanos now, std::span<const Process* const> processes, Sample& sample);
+  Nanos kernel_cpu() const { return total_.kernel; }
 
  private:
   struct Totals {

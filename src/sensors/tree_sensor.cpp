@@ -1,5 +1,7 @@
 #include "sensors/tree_sensor.h"
 
+#include <fcntl.h>
+
 #include "base/kernel_count.h"
 #include "base/text.h"
 
@@ -61,7 +63,8 @@ void TreeSensor::describe(Inventory& inventory) {
     inventory.missing("run-queue wait", "/proc/PID/schedstat can't be read",
                       "use a kernel built with CONFIG_SCHED_INFO");
   }
-  if (top->read_page_shares()) {
+  // Reading it would hold up the first sample.
+  if (FileDescriptor::open(group().root().proc(options_.top, "smaps_rollup"), O_RDONLY)) {
     inventory.available("shared pages", "counted once, from /proc/PID/smaps_rollup");
   } else {
     inventory.missing("shared pages", "/proc/PID/smaps_rollup can't be read, so pages that a fork copies are missed",
@@ -76,7 +79,18 @@ bool TreeSensor::visit_threads_if_due(Nanos now) {
   return true;
 }
 
-void TreeSensor::read(Nanos now, Sample& sample) {
+void TreeSensor::calibrate_if_due(Nanos now, Nanos patience) {
+  const bool is_due = !survey_.is_under_way() && counted_.size() > 1 && calibration_budget_.allows(now) &&
+                      (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.has_plenty()));
+  if (is_due && !survey_.begin(group().root(), memory_.begin_calibration(group())))
+    memory_.calibrate(group(), std::nullopt);
+  if (const auto result = survey_.take_result(is_due ? patience : 0)) {
+    calibration_budget_.spend(result->cpu);
+    memory_.calibrate(group(), result->shares);
+  }
+}
+
+void TreeSensor::read(Nanos now, Sample& sample, Nanos patience) {
   if (!visible_) return;
   if (visit_threads_if_due(now)) columns_.set_run_queue_wait(sample, tree_.group().run_queue_wait());
   const bool thorough = now >= next_thorough_;
@@ -99,10 +113,7 @@ void TreeSensor::read(Nanos now, Sample& sample) {
   columns_.set_usage(sample, usage, io_known_);
 
   memory_.update(group(), [this] { return keyed_kibibytes(meminfo_.read().value_or(""), "AnonPages:"); });
-  if (counted_.size() > 1 && calibration_budget_.allows(now) &&
-      (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.has_plenty()))) {
-    calibration_budget_.spend_on([this] { memory_.calibrate(tree_.group()); });
-  }
+  calibrate_if_due(now, patience);
   footprint_ = memory_.footprint(counted_);
   // A high-water mark may be older than the recording.
   if (std::exchange(first_read_, false)) footprint_.peak_bytes = footprint_.bytes;

@@ -23,7 +23,9 @@ class TreeSensor : public Sensor {
 
   TreeSensor(const SystemRoot& root, Options options, Sample& sample, Inventory& inventory);
 
-  void read(Nanos now, Sample& sample) override;
+  void read(Nanos now, Sample& sample) override { read(now, sample, 0); }
+  // The kernel gets `patience` to tell which pages are shared. A later answer goes into a later sample.
+  void read(Nanos now, Sample& sample, Nanos patience);
   Nanos period() const override { return 0; }
 
   // Makes a process outside the tree part of it, from now on. Unless `counts`, it only reaps the others.
@@ -35,15 +37,20 @@ class TreeSensor : public Sensor {
   const GroupMemory& memory() const { return memory_; }
   const std::vector<const Process*>& counted() const { return counted_; }
   const Footprint& footprint() const { return footprint_; }
-  Nanos cpu() const { return columns_.stored_usage().cpu; }
+  const Usage& usage() const { return columns_.stored_usage(); }
+  Nanos cpu() const { return usage().cpu; }
+  Nanos kernel_cpu() const { return symptoms_.kernel_cpu(); }
+  bool is_visible() const { return visible_; }
 
  private:
   void describe(Inventory& inventory);
   bool visit_threads_if_due(Nanos now);
+  void calibrate_if_due(Nanos now, Nanos patience);
 
   Options options_;
   ProcessTree tree_;
   GroupMemory memory_;
+  ShareSurvey survey_;
   PolledFile meminfo_;
   GroupColumns columns_;
   Sample::Slot peak_;

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "views/markup.h"
+#include "views/memory_text.h"
 #include "views/sparkline.h"
 
 namespace laptime {
@@ -44,6 +45,26 @@ class Line {
   Twin twin_;
 };
 
+void add_memory(const Measures& measures, const Trail& trail, Line& line) {
+  const Figure resident = measures[Measure::kPeakMemory];
+  if (!resident) return;
+  const Figure limit = known(trail.memory_limit_bytes);
+  const MemoryUse use = memory_use_in(trail, resident);
+  const bool has_mapped = is_worth_showing_apart(use.mapped_files, resident, limit);
+  const bool has_tmpfs = is_worth_showing_apart(use.tmpfs, resident, limit);
+  const bool differs = has_mapped || has_tmpfs;
+  const double peak = differs ? use.unreclaimable.value_or(0) : *resident;
+  std::vector<double> curve;
+  for (const Pulse& pulse : trail.pulses()) {
+    if (const Figure bytes = known(differs ? pulse.unreclaimable_bytes : pulse.peak_bytes)) curve.push_back(*bytes);
+  }
+  line.add(fmt::format("peak {}{}{}", differs || measures.is_estimate(Measure::kPeakMemory) ? "~" : "",
+                       format_bytes(peak), limit ? " of " + format_bytes(limit) : ""));
+  line.add_curve(curve, peak, kMemoryColour, "Memory over time");
+  if (has_tmpfs) line.add(fmt::format("~{} of it in tmpfs files", format_bytes(use.tmpfs)));
+  if (has_mapped) line.add(fmt::format("plus ~{} of mapped files", format_bytes(use.mapped_files)));
+}
+
 void add_gpu(std::span<const Pulse> pulses, Line& line) {
   Figure memory;
   for (const Pulse& pulse : pulses) memory = std::max(memory, known(pulse.gpu_memory_bytes));
@@ -67,10 +88,8 @@ void add_waiting(std::span<const Pulse> pulses, double wall_s, Line& line) {
 Twin cell_footer(const Measures& measures, const Trail& trail) {
   const std::span<const Pulse> pulses = trail.pulses();
   std::vector<double> cores;
-  std::vector<double> memory;
-  for (std::size_t index = 0; index < pulses.size(); ++index) {
-    if (index > 0) cores.push_back(mean_rate(pulses.subspan(index - 1, 2), &Pulse::cpu).value_or(0) / kSecond);
-    if (known(pulses[index].peak_bytes)) memory.push_back(static_cast<double>(pulses[index].peak_bytes));
+  for (std::size_t index = 1; index < pulses.size(); ++index) {
+    cores.push_back(mean_rate(pulses.subspan(index - 1, 2), &Pulse::cpu).value_or(0) / kSecond);
   }
   const double wall = measures[Measure::kWall].value_or(0);
   const Figure cpus = known(trail.millicpus) ? Figure(static_cast<double>(trail.millicpus) / 1000) : std::nullopt;
@@ -78,18 +97,13 @@ Twin cell_footer(const Measures& measures, const Trail& trail) {
   Line line;
   line.add(format_seconds(wall));
   if (const Figure cpu = measures[Measure::kCpu]; cpu && wall > 0) {
-    line.add(
-        fmt::format("{:.1f}{} core{}", *cpu / wall, cpus ? fmt::format(" of {:g}", *cpus) : "", cpus == 1 ? "" : "s"));
+    line.add(fmt::format("{}{:.1f}{} core{}", measures.is_estimate(Measure::kCpu) ? "~" : "", *cpu / wall,
+                         cpus ? fmt::format(" of {:g}", *cpus) : "", cpus == 1 ? "" : "s"));
     // Against the cores allowed, unless there are so many that the curve would be flat.
     const double busiest = cores.empty() ? 1 : std::max(std::ranges::max(cores), 1.0);
     line.add_curve(cores, std::min(cpus.value_or(busiest), 4 * busiest), kCpuColour, "CPU over time");
   }
-  if (const Figure peak = measures[Measure::kPeakMemory]) {
-    const Figure limit = known(trail.memory_limit_bytes);
-    line.add(fmt::format("peak {}{}{}", measures.is_estimate(Measure::kPeakMemory) ? "~" : "", format_bytes(peak),
-                         limit ? " of " + format_bytes(limit) : ""));
-    line.add_curve(memory, *peak, kMemoryColour, "Memory over time");
-  }
+  add_memory(measures, trail, line);
   add_gpu(pulses, line);
   add_waiting(pulses, wall, line);
   if (const Figure microwatts = mean_rate(pulses, &Pulse::energy_uj))

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/launcher.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
@@ -82,6 +83,8 @@ ReportText usage_table(const Summary& summary, const std::set<std::size_t>& show
   for (const std::size_t index : shown) add_row(label_of(ranks[index], summary), ranks[index].measures, columns, text);
   if (shown.size() < ranks.size())
     text.footnotes.push_back(fmt::format("These are the extremes and medians; --json has every {}.", noun));
+  if (std::ranges::any_of(ranks, [](const Rank& rank) { return rank.last().launcher == launcher::kSpawned; }))
+    text.footnotes.emplace_back("No launcher numbered these ranks, so they are numbered in the order of their start.");
   return text;
 }
 

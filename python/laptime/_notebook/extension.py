@@ -38,6 +38,7 @@ class CellRecorder:
         if os.environ.pop(QUIET_VARIABLE, None):
             self.notebook.noticeable_s = math.inf
             atexit.register(_end_control_thread, shell)
+        shell.observe(self._end_with_kernel, "exit_now")
         # Inside the wrapper, that records the cells.
         self._records_cells = not (os.environ.get(WRAPPED_VARIABLE) and _core.joined())
         if not self._records_cells:
@@ -48,8 +49,16 @@ class CellRecorder:
         if (running := running_result()) is not None and running.info is not None and not running.info.silent:
             self._begin_cell(running.info)
 
+    def _end_with_kernel(self, change: dict[str, object]) -> None:
+        """Jupyter kills a kernel that waits for its children, as for joblib's, before `atexit` has its turn."""
+        loop = getattr(getattr(self._shell, "kernel", None), "io_loop", None)
+        if change["new"] and loop is not None:
+            # On the main thread, after the running cell.
+            loop.add_callback(unload_ipython_extension, self._shell)
+
     def close(self) -> None:
         self._closed.set()
+        self._shell.unobserve(self._end_with_kernel, "exit_now")
         if self._records_cells:
             self._shell.events.unregister("pre_run_cell", self._begin_cell)
             self._shell.events.unregister("post_run_cell", self._end_cell)

@@ -232,8 +232,9 @@ class Run {
       return suspects;
     }
     auto suspects = apart(stalled, wall_s, least_share);
-    const bool may_spin = uses_gpus_ || (lives_.front()->launcher != launcher::kTorchrun &&
-                                         lives_.front()->launcher != launcher::kVariables);
+    const std::string_view launched_by = lives_.front()->launcher;
+    const bool may_spin = uses_gpus_ || (launched_by != launcher::kTorchrun && launched_by != launcher::kVariables &&
+                                         launched_by != launcher::kSpawned);
     if (!suspects || !may_spin || std::ranges::min(stalled, {}, &Score::seconds).seconds > 0.3 * wall_s) return {};
     // One that stood still and yet was done early has held nobody up.
     const Score& suspect = *std::ranges::find(own, suspects->ranks.front(), &Score::rank);

@@ -1,0 +1,81 @@
+#include "analysis/memory_use.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "monitor/trail.h"
+
+namespace laptime {
+namespace {
+
+double level_at(Series& gauge, Nanos time) { return gauge.at_or_before(time).value_or(Series::Point{}).value; }
+
+// Unless files were unmapped, whose most the samples may have missed, the rest of the peak was not theirs.
+void include_resident_peak(MemoryUse& use, Figure peak, double last_mapped, double least_tmpfs) {
+  if (!peak || !use.mapped_files || last_mapped < *use.mapped_files - 16.0 * kMebibyte) return;
+  use.unreclaimable = std::max(use.unreclaimable, Figure(*peak - *use.mapped_files + least_tmpfs));
+}
+
+}  // namespace
+
+MemoryUse memory_use_in(const Trail& trail, Figure peak) {
+  MemoryUse use;
+  double last_mapped = 0;
+  double least_tmpfs = INFINITY;
+  for (const Pulse& pulse : trail.pulses()) {
+    if (pulse.unreclaimable_bytes == kUnknownPulse) continue;
+    last_mapped = static_cast<double>(pulse.mapped_file_bytes);
+    least_tmpfs = std::min(least_tmpfs, pulse.signals[Signal::kTmpfs].value_or(0));
+    use = {std::max(use.unreclaimable, Figure(pulse.unreclaimable_bytes)),
+           std::max(use.mapped_files, Figure(last_mapped)), std::max(use.tmpfs, Figure(pulse.tmpfs_bytes))};
+  }
+  include_resident_peak(use, peak, last_mapped, least_tmpfs);
+  return use;
+}
+
+MemorySamples::MemorySamples(const Stream& monitor)
+    : resident_(monitor, "memory_bytes"),
+      peak_resident_(monitor, "peak_memory_bytes"),
+      peak_(monitor, "peak_unreclaimable_bytes"),
+      mapped_files_(monitor, "mapped_file_bytes"),
+      tmpfs_(monitor, "tmpfs_bytes") {}
+
+MemorySamples::MemorySamples(HostSamples& samples)
+    : resident_(samples.series("memory_bytes")),
+      peak_resident_(samples.series("peak_memory_bytes")),
+      peak_(samples.series("peak_unreclaimable_bytes")),
+      mapped_files_(samples.series("mapped_file_bytes")),
+      tmpfs_(samples.series("tmpfs_bytes")) {}
+
+Figure MemorySamples::unreclaimable_at(Nanos time) {
+  const auto resident = resident_.at_or_before(time);
+  if (!resident) return std::nullopt;
+  return std::max(resident->value - level_at(mapped_files_, time), 0.0) + level_at(tmpfs_, time);
+}
+
+Figure MemorySamples::highest_unreclaimable(Nanos from, Nanos to) {
+  const Figure peak = peak_.highest(from, to);
+  return peak ? peak : peak_resident_.highest(from, to);
+}
+
+MemoryUse MemorySamples::between(Nanos from, Nanos to, Figure peak) {
+  const auto first = tmpfs_.after(from);
+  if (!first || first->time > to) return {};
+  // The first sample's peak may be from before the stretch.
+  MemoryUse use{std::max(unreclaimable_at(first->time), peak_.highest(first->time, to)),
+                mapped_files_.highest(from, to), tmpfs_.highest(from, to)};
+  // What happened at the very end shows only in the next sample.
+  const Nanos next = tmpfs_.after(to).value_or(Series::Point{.time = to}).time;
+  const double last_tmpfs = level_at(tmpfs_, to);
+  if (const double more = level_at(tmpfs_, next) - last_tmpfs; more > 0 && last_tmpfs > first->value) {
+    use.unreclaimable = std::max(use.unreclaimable, Figure(unreclaimable_at(to).value_or(0) + more));
+    use.tmpfs = std::max(use.tmpfs, Figure(last_tmpfs + more));
+  }
+  use.mapped_files = std::max(use.mapped_files, Figure(level_at(mapped_files_, next)));
+  // Once the program has ended, all its files are unmapped.
+  const double last_mapped = level_at(mapped_files_, level_at(resident_, next) > 0 ? next : to);
+  include_resident_peak(use, peak, last_mapped, std::min(first->value, last_tmpfs));
+  return use;
+}
+
+}  // namespace laptime

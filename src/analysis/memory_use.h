@@ -1,0 +1,38 @@
+// Memory as a limit sees it.
+#pragma once
+
+#include "analysis/host_samples.h"
+
+namespace laptime {
+
+struct Trail;
+
+// The highest of each in a stretch of time, all estimates. They are unknown where the samples don't tell them apart.
+struct MemoryUse {
+  Figure unreclaimable;  // what is resident, without mapped files and with `tmpfs`
+  Figure mapped_files;
+  Figure tmpfs;  // the program's files in /dev/shm and its like, as far as they are not mapped
+};
+
+// `peak` is the stretch's resident peak, which may know of a spike that the samples missed.
+MemoryUse memory_use_in(const Trail& trail, Figure peak);
+
+class MemorySamples {
+ public:
+  explicit MemorySamples(const Stream& monitor);
+  explicit MemorySamples(HostSamples& samples);
+
+  MemoryUse between(Nanos from, Nanos to, Figure peak);
+  // These two take all that is resident for unreclaimable where the samples don't tell them apart.
+  Figure unreclaimable_at(Nanos time);
+  Figure highest_unreclaimable(Nanos from, Nanos to);
+
+ private:
+  Series resident_;
+  Series peak_resident_;
+  Series peak_;
+  Series mapped_files_;
+  Series tmpfs_;
+};
+
+}  // namespace laptime

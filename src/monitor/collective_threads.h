@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "sensors/process.h"
+
+namespace laptime {
+
+// Tells from the names of its threads that a process has joined a process group of torch.distributed.
+class CollectiveThreads {
+ public:
+  struct Found {
+    bool serves_store = false;  // the TCPStore in which the ranks meet, as rank 0 does
+  };
+
+  bool is_worth_a_look(const Process& process) const;
+  std::optional<Found> look(const SystemRoot& root, const Process& process);
+
+ private:
+  // A thread names itself only once it runs, so each is read in two looks.
+  std::set<std::string> read_once_;
+  std::set<std::string> read_twice_;
+  bool serves_store_ = false;
+};
+
+}  // namespace laptime

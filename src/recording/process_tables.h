@@ -1,0 +1,13 @@
+// The monitor's tables about single processes. docs/format.md says what each column means.
+#pragma once
+
+#include "recording/definitions.h"
+
+namespace laptime::tables {
+
+// How a process that records laps has ended.
+const Schema& process_exits();
+// For the rows of `rank_begins` whose numbers no launcher gave.
+const Schema& spawned_ranks();
+
+}  // namespace laptime::tables

@@ -1,0 +1,79 @@
+#include "sensors/unreclaimable_sensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/kernel_count.h"
+#include "base/units.h"
+
+namespace laptime {
+namespace {
+
+constexpr std::int64_t kMostAllocatedPerNanosecond = 8;  // bytes
+constexpr std::int64_t kStepsToLimit = 40;
+constexpr std::int64_t kSteadyMapping = 16 * kMebibyte;
+
+// Coarse, so that the columns seldom change and take few bytes.
+std::int64_t nearest_mebibytes(std::int64_t bytes) { return (bytes + kMebibyte / 2) / kMebibyte; }
+
+}  // namespace
+
+UnreclaimableSensor::UnreclaimableSensor(const SystemRoot& root, const Limits& limits, const TreeSensor& tree,
+                                         Sample& sample, Inventory& inventory)
+    : tree_(&tree),
+      limit_bytes_(limits.memory_bytes.value.value_or(INT64_MAX)),
+      cgroup_(root, limits, tree.footprint(), sample, inventory),
+      meminfo_(root.proc("meminfo")),
+      budget_(0.0005, 50 * kMillisecond),
+      peak_(sample.gauge("peak_unreclaimable_bytes", kMebibyte)),
+      mapped_files_(sample.gauge("mapped_file_bytes", kMebibyte)),
+      tmpfs_(sample.gauge("tmpfs_bytes", kMebibyte)) {}
+
+UnreclaimableSensor::Activity UnreclaimableSensor::activity() const {
+  const Usage& usage = tree_->usage();
+  return {usage.write_bytes - usage.storage_write_bytes, tree_->footprint().shm_bytes,
+          tree_->kernel_cpu() * kMostAllocatedPerNanosecond};
+}
+
+void UnreclaimableSensor::read_shared(Nanos now, const Activity& activity, Sample& sample) {
+  const Activity before = std::exchange(when_read_, activity);
+  due_ = now + cgroup_.period() - 20 * kMillisecond;
+  cgroup_.read(now, sample);
+  const std::int64_t credit = std::max<std::int64_t>(activity.written - before.written, 0) +
+                              std::max<std::int64_t>(activity.mapped - before.mapped, 0);
+  // In a cgroup few others are at work, so a weaker sign will do. It is the only one that fallocate() gives.
+  if (const Reading of_cgroup = cgroup_.shared_bytes()) {
+    share_.update(now, *of_cgroup, std::max(credit, activity.in_kernel - before.in_kernel));
+  } else if (const Reading of_host = keyed_kibibytes(meminfo_.read().value_or(""), "Shmem:")) {
+    share_.update(now, *of_host, credit);
+  }
+}
+
+void UnreclaimableSensor::read(Nanos now, bool thorough, Sample& sample) {
+  const Activity active = activity();
+  const bool has_news = std::max({active.written - when_read_.written, std::abs(active.mapped - when_read_.mapped),
+                                  active.in_kernel - when_read_.in_kernel}) > limit_bytes_ / kStepsToLimit;
+  if (thorough || now >= due_ || cgroup_.is_outdated()) {
+    read_shared(now, active, sample);
+  } else if (has_news && budget_.allows(now)) {
+    budget_.spend_on([&] { read_shared(now, active, sample); });
+  }
+  if (!tree_->is_visible()) return;
+
+  const Footprint& footprint = tree_->footprint();
+  // What is mapped is resident, and counted there.
+  const std::int64_t tmpfs = std::max<std::int64_t>(share_.bytes() - footprint.shm_bytes, 0);
+  std::int64_t peak = footprint.bytes - footprint.file_bytes + tmpfs;
+  // A high-water mark doesn't say what it was made of. It may have been files if some came or went meanwhile, and it
+  // was if the limit has allowed what it otherwise forbids.
+  const std::int64_t spike = footprint.peak_bytes - footprint.file_bytes + std::min(tmpfs, tmpfs_before_);
+  if (std::abs(footprint.file_bytes - files_before_) < kSteadyMapping && spike <= limit_bytes_)
+    peak = std::max(peak, spike);
+  files_before_ = footprint.file_bytes;
+  tmpfs_before_ = tmpfs;
+  sample.set(peak_, nearest_mebibytes(peak));
+  sample.set(mapped_files_, nearest_mebibytes(footprint.file_bytes));
+  sample.set(tmpfs_, nearest_mebibytes(tmpfs));
+}
+
+}  // namespace laptime

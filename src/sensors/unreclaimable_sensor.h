@@ -1,0 +1,46 @@
+#pragma once
+
+#include "base/cpu_budget.h"
+#include "sensors/cgroup_sensor.h"
+#include "sensors/tmpfs_share.h"
+#include "sensors/tree_sensor.h"
+
+namespace laptime {
+
+// The program's memory as a limit sees it: without mapped files, which the kernel can drop, and with files in tmpfs,
+// which it can't.
+class UnreclaimableSensor {
+ public:
+  UnreclaimableSensor(const SystemRoot& root, const Limits& limits, const TreeSensor& tree, Sample& sample,
+                      Inventory& inventory);
+
+  // After each read of the tree. Unless `thorough`, the cgroup and the host are asked only when they may have news.
+  void read(Nanos now, bool thorough, Sample& sample);
+
+ private:
+  // What can make or free pages in tmpfs, in bytes.
+  struct Activity {
+    std::int64_t written = 0;  // but not to storage
+    std::int64_t mapped = 0;
+    std::int64_t in_kernel = 0;  // the most that the kernel can have allocated in the program's time
+  };
+
+  Activity activity() const;
+  void read_shared(Nanos now, const Activity& activity, Sample& sample);
+
+  const TreeSensor* tree_;
+  std::int64_t limit_bytes_;
+  MemoryCgroupSensor cgroup_;
+  PolledFile meminfo_;
+  TmpfsShare share_;
+  CpuBudget budget_;
+  Activity when_read_;
+  Nanos due_ = 0;
+  std::int64_t files_before_ = 0;
+  std::int64_t tmpfs_before_ = 0;
+  Sample::Slot peak_;
+  Sample::Slot mapped_files_;
+  Sample::Slot tmpfs_;
+};
+
+}  // namespace laptime
