@@ -36,7 +36,7 @@ target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-m
 target_compile_options(laptime_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
 if(LAPTIME_SANITIZERS)
-  add_compile_options(-fsanitize=${LAPTIME_SANITIZERS} -fno-sanitize-recover=all -O1 -gline-tables-only)
+  add_compile_options(-fsanitize=${LAPTIME_SANITIZERS} -fno-sanitize-recover=all -gline-tables-only)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${LAPTIME_SANITIZERS})
 endif()

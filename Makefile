@@ -5,22 +5,27 @@ BUILD := build/dev
 LINT := build/lint
 CLANG ?= clang++-19
 FUZZ_SECONDS ?= 180
-OTHER_PYTHONS := 3.12 3.15
+# CI tests the first, and test-full all.
+OTHER_PYTHONS := 3.13 3.12 3.15
 TIMINGS ?= ../shared/data/gpu-timings
+export CCACHE_BASEDIR := $(CURDIR)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
-# The two files that need AMD's headers are built only where those are found.
-BUILT_FILES = $$(sed -n 's/.*"file": "\(.*\)".*/\1/p' $(LINT)/compile_commands.json | grep -v site-packages)
+# These depend on the interpreter's version.
+VERSIONED_TESTS = $(wildcard $(addprefix tests/python/,test_trace.py test_isolate*.py test_profile.py))
+PYTEST = pytest --numprocesses 2 --dist loadgroup
 LAUNCHER = $$(command -v ccache >/dev/null && echo --config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 PROJECT = $(PYTHON) -c 'import sys, tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))[sys.argv[1]][sys.argv[2]], sep="\n")'
 INSTALL_PINNED = $(VENV)/bin/pip install --quiet --constraint requirements/dev.txt --requirement /dev/stdin
 # Debian 12's pip has no -C.
 INSTALL = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable . --config-settings=build-dir=$(BUILD) $(LAUNCHER)
 CONFIGURE_SANITIZED = $(VENV)/bin/cmake -S . -G Ninja --log-level ERROR -DCMAKE_CXX_COMPILER=$(CLANG) -DLAPTIME_DEVELOPER=ON \
-  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=LLD -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+CTEST = $(VENV)/bin/ctest --output-on-failure --progress --parallel 2 --test-dir
+NOT_STARTED = not_started() { echo "$$1" >>build/not-started; echo "$$1 could not start here, and was not run."; }; not_started
 
-.PHONY: demo test test-full sanitize fuzz address-build other-pythons lint format bench models lock build plain-build system-packages clean
+.PHONY: demo test test-full sanitize address-sanitizer thread-sanitizer fuzz newer-python other-pythons lint format bench models lock build plain-build system-packages clean
 
 demo: $(VENV)/can-build
 	@echo 'Installing packages and compiling. On two cores the first time takes about five minutes.'
@@ -40,37 +45,50 @@ build:
 	$(INSTALL) --config-settings=cmake.define.LAPTIME_DEVELOPER=ON
 
 test: build
-	$(VENV)/bin/ctest --test-dir $(BUILD) --output-on-failure --progress
-	$(VENV)/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
+	$(CTEST) $(BUILD)
+	$(VENV)/bin/$(PYTEST) -m "not slow" --durations 10
 
-address-build: build
+sanitize: address-sanitizer thread-sanitizer
+
+# Unoptimised, since compiling takes far longer than these tests run.
+address-sanitizer: build
 	@tests/install-system-packages --sanitize
-	$(CONFIGURE_SANITIZED) -B build/address -DLAPTIME_SANITIZERS=address,undefined,fuzzer-no-link
+	$(CONFIGURE_SANITIZED) -B build/address -DLAPTIME_SANITIZERS=address,undefined
 	$(VENV)/bin/ninja -C build/address --quiet laptime_tests fuzzers
-
-# ThreadSanitizer needs an address space that some kernels and containers don't give it.
-sanitize: address-build
-	$(VENV)/bin/ctest --test-dir build/address --output-on-failure --progress --parallel 2
+	$(CTEST) build/address
 	$(VENV)/bin/python tests/fuzz/campaign.py build/address
+
+# It needs an address space that some kernels and containers don't give it. The monitor has no stderr, so reports go to files.
+thread-sanitizer: build
+	@tests/install-system-packages --sanitize
 	@if echo 'int main() {}' | $(CLANG) -fsanitize=thread -x c++ - -o build/thread-probe && build/thread-probe; then \
 	  $(CONFIGURE_SANITIZED) -B build/thread -DLAPTIME_SANITIZERS=thread && \
-	  $(VENV)/bin/ninja -C build/thread --quiet laptime_tests && \
-	  $(VENV)/bin/ctest --test-dir build/thread --output-on-failure --progress --parallel 2; \
-	else echo "ThreadSanitizer does not run here"; fi
+	  $(VENV)/bin/ninja -C build/thread --quiet laptime_tests && rm -f build/thread/race.* && \
+	  { TSAN_OPTIONS=log_path=$(CURDIR)/build/thread/race $(CTEST) build/thread; code=$$?; } && \
+	  ! cat build/thread/race.* 2>/dev/null && exit $$code; \
+	else $(NOT_STARTED) ThreadSanitizer; fi
 
-fuzz: address-build
-	$(VENV)/bin/python tests/fuzz/campaign.py build/address --seconds $(FUZZ_SECONDS) $(ONLY)
+fuzz: build
+	@tests/install-system-packages --sanitize
+	$(CONFIGURE_SANITIZED) -B build/fuzz -DLAPTIME_SANITIZERS=address,undefined,fuzzer-no-link -DCMAKE_CXX_FLAGS=-O1
+	$(VENV)/bin/ninja -C build/fuzz --quiet test_kernels fake_vendor_tool fuzzers
+	$(VENV)/bin/python tests/fuzz/campaign.py build/fuzz --seconds $(FUZZ_SECONDS) $(ONLY)
 
-# The tracer, the sampler and the marshaller depend on the interpreter's version.
+newer-python: build
+	@$(MAKE) --no-print-directory test-python-$(firstword $(OTHER_PYTHONS))
+
 other-pythons: build
-	for version in $(OTHER_PYTHONS); do tests/other-python $$version build/python$$version || exit; done
+	for version in $(OTHER_PYTHONS); do tests/other-python $$version || exit; done
 
-test-full: test other-pythons $(VENV)/slow-ready
+test-python-%:
+	@tests/other-python $*; code=$$?; \
+	if [ $$code = 77 ]; then $(NOT_STARTED) "Python $*"; exit; fi; \
+	[ $$code = 0 ] && $(VENV)/bin/python tests/tidy.py build/python$*-objects --only src/interpreter $(TIDY) && \
+	build/python$*/venv/bin/$(PYTEST) -m "not main_python and not slow" $(VERSIONED_TESTS)
+
+test-full: test $(VENV)/slow-ready
 	@tests/install-system-packages --slow
-	for version in $(OTHER_PYTHONS); do \
-	  build/python$$version/venv/bin/pytest -m "not main_python" \
-	    $(addprefix tests/python/,test_trace.py test_isolate.py test_profile.py) || exit; \
-	done
+	@$(MAKE) --no-print-directory TIDY=--all $(addprefix test-python-,$(OTHER_PYTHONS)) lint
 	$(VENV)/bin/pytest -m slow
 
 lint: build
@@ -80,8 +98,7 @@ lint: build
 	$(VENV)/bin/mypy
 	@$(VENV)/bin/cmake -S . -B $(LINT) -G Ninja --log-level ERROR -DCMAKE_BUILD_TYPE=Release -DLAPTIME_UNITY=OFF \
 	  -DLAPTIME_PYTHON=ON -DLAPTIME_DEVELOPER=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python >/dev/null
-	@echo clang-tidy
-	@printf '%s\n' $(BUILT_FILES) | xargs -P "$$(nproc)" -n 1 $(VENV)/bin/clang-tidy --quiet -p $(LINT)
+	@$(VENV)/bin/python tests/tidy.py $(LINT) $(TIDY)
 
 format: $(VENV)/ready
 	@$(VENV)/bin/clang-format -i $(CXX_FILES)

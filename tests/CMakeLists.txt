@@ -31,16 +31,23 @@ if(LAPTIME_SANITIZERS)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
+set(tested laptime_marshal laptime_gpu_tool laptime_monitor laptime_cluster laptime_analysis laptime_forest)
+if(LAPTIME_SANITIZERS STREQUAL thread)
+  # The parts without threads would only add to its build.
+  list(FILTER test_sources INCLUDE REGEX "(stress|tracer|marshal|forest|counters|nvidia|process)_test")
+else()
+  list(APPEND tested laptime_exporters laptime_precision)
+endif()
 add_executable(laptime_tests ${test_sources})
-target_link_libraries(laptime_tests PRIVATE laptime_exporters laptime_gpu_tool laptime_marshal laptime_monitor
-                                            laptime_cluster laptime_precision GTest::gmock_main)
+target_link_libraries(laptime_tests PRIVATE ${tested} GTest::gmock_main)
 laptime_unite(laptime_tests)
 target_compile_options(laptime_tests PRIVATE -O0)
 target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data"
                                                  LAPTIME_SANITIZED=${is_sanitized}
                                                  LAPTIME_TEST_PTX="${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx"
-                                                 LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>")
-add_dependencies(laptime_tests fake_nvml fake_amd_smi fake_vendor_tool test_kernels)
+                                                 LAPTIME_SMALL_LIBRARY="$<TARGET_FILE:fake_vendor_tool>"
+                                                 LAPTIME_MONITOR="$<TARGET_FILE:laptime-monitor>")
+add_dependencies(laptime_tests laptime-monitor fake_nvml fake_amd_smi fake_vendor_tool test_kernels)
 gtest_discover_tests(laptime_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)
 
