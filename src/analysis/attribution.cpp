@@ -109,6 +109,8 @@ class Attributor {
     if (span.kind == SpanKind::kOperator || span.kind == SpanKind::kHelp) place.op = index;
     if (span.kind == SpanKind::kLayer) place.layer = layers_->child(place.layer, log_->texts[span.name]);
     if (span.scope != 0) place.layer = layer_of_scope(span.scope);
+    // An optimizer's step that calls a closure holds all phases.
+    if (span.kind == SpanKind::kAnnotation && span.pass == Pass::kUnknown) return place;
     const bool computes = place.op == index || span.kind == SpanKind::kLayer;
     place.phase =
         phase_of(span.name, span.pass, place.phase == Phase::kOther && computes ? Phase::kForward : place.phase);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "recording/name_test.h"
+
 namespace laptime {
 namespace {
 
@@ -15,10 +17,10 @@ struct Activity {
 
 Activity on_devices(const OperatorLog& log) {
   Activity activity;
+  NameTest is_collective(log.texts, is_collective_kernel);
   for (const DeviceWork& work : log.work) {
     if (work.kind != WorkKind::kKernel) continue;
-    (is_collective_kernel(log.texts[work.name]) ? activity.communicating : activity.computing)
-        .push_back({work.start, work.end()});
+    (is_collective(work.name) ? activity.communicating : activity.computing).push_back({work.start, work.end()});
   }
   return activity;
 }

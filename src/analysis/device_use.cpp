@@ -5,27 +5,10 @@
 #include <utility>
 
 #include "base/text.h"
+#include "recording/name_test.h"
 
 namespace laptime {
 namespace {
-
-// Asks once for each name.
-class NameTest {
- public:
-  NameTest(const TextPool& texts, bool (*test)(std::string_view))
-      : texts_(&texts), test_(test), answers_(texts.size()) {}
-
-  bool operator()(TextId name) {
-    std::optional<bool>& answer = answers_[name];
-    if (!answer) answer = test_((*texts_)[name]);
-    return *answer;
-  }
-
- private:
-  const TextPool* texts_;
-  bool (*test_)(std::string_view);
-  std::vector<std::optional<bool>> answers_;
-};
 
 // The host waited for the device, and only then went on.
 struct Stall {
@@ -38,13 +21,14 @@ bool waits_for_device(std::string_view call) {
 }
 
 // By their ends. A wait outside all operators is one that the program, or its profiler, has asked for.
-std::vector<Stall> find_stalls(const OperatorLog& log, const Attribution& places) {
+std::vector<Stall> find_stalls(const OperatorLog& log, const Attribution& places, const Intervals* when) {
   NameTest waits(log.texts, waits_for_device);
   std::vector<Stall> stalls;
   for (SpanIndex index = 0; index < log.spans.size() && !log.work.empty(); ++index) {
     const HostSpan& span = log.spans[index];
     SpanIndex op = places.spans[index].op;
     if (span.kind != SpanKind::kLaunch || op == kNoSpan || !waits(span.name)) continue;
+    if (when != nullptr && !when->contains(span.start)) continue;
     // A copy to the host waits before its Synchronize, so the whole operator is the stall.
     const Interval time{log.spans[op].start, span.end()};
     for (SpanIndex outer = op; outer != kNoSpan; outer = places.spans[outer].parent) {
@@ -67,7 +51,8 @@ class DeviceTally {
         uses_tensor_cores_(log.texts, uses_tensor_cores) {}
 
   void add(const DeviceWork& work, const HostSpan* launch) {
-    if (busy_until_ && work.start > *busy_until_) explain_gap({*busy_until_, work.start}, launch);
+    const bool goes_on = !std::exchange(is_paused_, false);
+    if (goes_on && busy_until_ && work.start > *busy_until_) explain_gap({*busy_until_, work.start}, launch);
     const Nanos from = std::max(work.start, busy_until_.value_or(work.start));
     use_.busy += std::max<Nanos>(work.end() - from, 0);
     busy_until_ = std::max(work.end(), from);
@@ -82,6 +67,12 @@ class DeviceTally {
     if (uses_tensor_cores_(work.name)) use_.tensor_core += work.length;
     if (launch != nullptr) delays_.push_back(std::max<Nanos>(work.start - launch->end(), 0));
     (is_collective_(work.name) ? communicating_ : computing_).push_back({work.start, work.end()});
+  }
+
+  // The time until the next work is not counted as idle.
+  void pause() {
+    is_paused_ = true;
+    lead_ = 0;
   }
 
   DeviceUse finish() {
@@ -142,6 +133,7 @@ class DeviceTally {
   const TextPool* texts_;
   const Intervals* loading_;
   std::span<const Stall> stalls_;  // those still to come
+  bool is_paused_ = false;
   Nanos lead_ = 0;
   TextId last_stall_ = 0;
   std::map<TextId, Nanos> after_stalls_;
@@ -156,10 +148,16 @@ class DeviceTally {
 };
 
 void add_launched_kernels(const OperatorLog& log, const Attribution& places, std::vector<StepUse>& steps) {
+  // Launches are numbered in order. A busy device is still at work that was launched before the trace began.
+  std::optional<std::int64_t> first_link;
+  for (const HostSpan& span : log.spans) {
+    if (span.kind == SpanKind::kLaunch && span.link > 0)
+      first_link = std::min(first_link.value_or(span.link), span.link);
+  }
   for (std::size_t index = 0; index < log.work.size(); ++index) {
     const DeviceWork& work = log.work[index];
-    const SpanIndex launch = places.work[index].launch;
-    const Nanos time = launch != kNoSpan ? log.spans[launch].start : work.start;
+    if (work.link > 0 && work.link < first_link.value_or(0)) continue;
+    const Nanos time = launch_time(log, places, index);
     const auto after = std::ranges::upper_bound(steps, time, {}, &StepUse::start);
     if (work.kind != WorkKind::kKernel || after == steps.begin()) continue;
     if (StepUse& step = *std::prev(after); time < step.start + step.wall)
@@ -169,12 +167,44 @@ void add_launched_kernels(const OperatorLog& log, const Attribution& places, std
 
 }  // namespace
 
-// cuBLAS, cuDNN and CUTLASS name the instruction or its shape; Tensile names AMD's matrix instruction.
 bool uses_tensor_cores(std::string_view name) {
-  if (holds_any(name, {"ffma", "simt"})) return false;
-  return holds_any(name, {"s884",      "h884",      "s1688", "h1688",    "c1688",  "i8816",    "16816",
-                          "hmma",      "imma",      "wmma",  "gmma",     "xmma",   "tensorop", "nvjet",
-                          "flash_fwd", "flash_bwd", "fmha",  "attn_fwd", "_MI16x", "_MI32x",   "_xdl"});
+  // The helpers of attention and of products, which bear their library's name.
+  if (holds_any(name, {"ffma", "simt", "splitkv_combine", "FwdCombine", "dot_do_o", "convert_dq", "clear_dkv",
+                       "BwdPreprocess", "BwdPostprocess", "bwd_preprocess", "OGradDotO", "ConvertQGrad", "_repack",
+                       "ReduceSplitK", "init_device_workspace"}))
+    return false;
+  // cuBLAS, cuDNN and CUTLASS name the instruction or its shape; Tensile, MIOpen and CK name AMD's.
+  if (holds_any(name, {"s884",     "h884",  "d884",  "s1688",  "h1688",  "c1688", "i8816", "i8832", "16816",
+                       "16832",    "hmma",  "imma",  "wmma",   "gmma",   "xmma",  "GMMA",  "UMMA",  "tensorop",
+                       "TensorOp", "nvjet", "_MI4x", "_MI16x", "_MI32x", "_xdl",  "Xdl",   "mfma",  "_gtcx"}))
+    return true;
+  // Attention: FlashAttention 2 to 4, AOTriton, CK, cuDNN, FlashInfer and vLLM.
+  if (holds_any(name, {"flash_fwd", "flash_bwd", "FlashAttn", "FlashAttention", "fmha", "Fmha", "attn_fwd", "attn_bwd",
+                       "bwd_kernel_d", "native_sdpa", "PrefillWith", "unified_attention"}))
+    return true;
+  // Generated and quantised products: Triton's in vLLM, Inductor and XLA; TensorRT-LLM's; Marlin and the like.
+  const bool has_tile = holds_any(name, {"_t64x", "_t128x", "_t256x"});
+  return (has_tile && holds_any(lower_case(name.substr(0, 5)), {"bmm_", "gemm_"})) ||
+         holds_any(name,
+                   {"matmul_ogs", "fused_moe_kernel", "triton_tem_", "gemm_fusion", "triton_gemm", "deep_gemm",
+                    "Marlin", "machete", "w8a8_block", "_gemm_a8w8", "_gemm_a16w16", "aiter::fmoe", "kernel_moe_gemm"});
+}
+
+void DeviceUse::add(const DeviceUse& other) {
+  // Two medians don't give that of both, so the larger profile's stands.
+  if (other.kernels > kernels) launch_delay = other.launch_delay;
+  if (other.idle_after_stalls > idle_after_stalls) stalling_operator = other.stalling_operator;
+  for (const auto figure :
+       {&DeviceUse::kernels, &DeviceUse::kernel, &DeviceUse::tensor_core, &DeviceUse::copies, &DeviceUse::copy,
+        &DeviceUse::memset, &DeviceUse::busy, &DeviceUse::idle_input, &DeviceUse::idle_host, &DeviceUse::idle_queued,
+        &DeviceUse::idle_unknown, &DeviceUse::idle_between_launches, &DeviceUse::idle_in_long_gaps, &DeviceUse::stalls,
+        &DeviceUse::idle_after_stalls, &DeviceUse::communication, &DeviceUse::exposed_communication})
+    this->*figure += other.*figure;
+}
+
+Nanos launch_time(const OperatorLog& log, const Attribution& places, std::size_t work) {
+  const SpanIndex launch = places.work[work].launch;
+  return launch != kNoSpan ? log.spans[launch].start : log.work[work].start;
 }
 
 PhaseTimes phase_times(const OperatorLog& log, const Attribution& places) {
@@ -200,12 +230,17 @@ PhaseTimes phase_times(const OperatorLog& log, const Attribution& places) {
   return times;
 }
 
-std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases) {
-  const std::vector<Stall> stalls = find_stalls(log, places);
+std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
+                                   const Intervals* when) {
+  const std::vector<Stall> stalls = find_stalls(log, places, when);
   std::map<std::int64_t, DeviceTally> tallies;
   for (std::size_t index = 0; index < log.work.size(); ++index) {
     const DeviceWork& work = log.work[index];
     if (work.kind == WorkKind::kCountedKernel) continue;
+    if (when != nullptr && !when->contains(launch_time(log, places, index))) {
+      if (const auto tally = tallies.find(work.device); tally != tallies.end()) tally->second.pause();
+      continue;
+    }
     const SpanIndex launch = places.work[index].launch;
     tallies.try_emplace(work.device, log, phases[static_cast<std::size_t>(Phase::kDataLoading)], stalls)
         .first->second.add(work, launch != kNoSpan ? &log.spans[launch] : nullptr);
@@ -220,13 +255,12 @@ std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& pl
   return uses;
 }
 
-std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases) {
+std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
+                               std::span<const Step> found) {
   std::vector<StepUse> steps;
-  for (const HostSpan& span : log.spans) {
-    if (span.kind == SpanKind::kStep)
-      steps.push_back({.name = std::string(log.texts[span.name]), .start = span.start, .wall = span.length});
-  }
-  std::ranges::sort(steps, {}, &StepUse::start);
+  for (const auto& [time, name, kind] : found)
+    steps.push_back(
+        {.name = std::string(log.texts[name]), .kind = kind, .start = time.from, .wall = time.to - time.from});
   constexpr auto kOther = static_cast<std::size_t>(Phase::kOther);
   for (StepUse& step : steps) step.phases[kOther] = step.wall;
   // Each phase gets what it adds to those before it.

@@ -8,6 +8,7 @@
 
 #include "analysis/attribution.h"
 #include "analysis/intervals.h"
+#include "analysis/steps.h"
 #include "recording/collectives.h"
 
 namespace laptime {
@@ -47,11 +48,9 @@ struct DeviceUse {
   Nanos exposed_communication = 0;  // while no other kernel ran
 
   Nanos idle() const { return idle_input + idle_host + idle_queued + idle_unknown; }
+  // Takes in another profile of the same process and device.
+  void add(const DeviceUse& other);
 };
-
-// Evaluation runs the model without a backward pass. Warm-up is a first step that does more than those after it.
-enum class StepKind : std::uint8_t { kTrain, kEval, kWarmUp };
-inline constexpr std::array<std::string_view, 3> kStepKindNames{"train", "eval", "warm-up"};
 
 struct StepUse {
   std::optional<std::int64_t> rank;
@@ -70,7 +69,13 @@ struct StepUse {
 using PhaseTimes = std::array<Intervals, kPhases>;
 PhaseTimes phase_times(const OperatorLog& log, const Attribution& places);
 
-std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases);
-std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases);
+// When the work was asked for, which decides its step.
+Nanos launch_time(const OperatorLog& log, const Attribution& places, std::size_t work);
+
+// Of the work that was launched within `when`, or of all.
+std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
+                                   const Intervals* when = nullptr);
+std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
+                               std::span<const Step> found);
 
 }  // namespace laptime

@@ -26,6 +26,11 @@ Nanos Intervals::length_within(Interval stretch) const {
   return std::max<Nanos>(length_before(stretch.to) - length_before(stretch.from), 0);
 }
 
+bool Intervals::contains(Nanos time) const {
+  const auto part = std::ranges::upper_bound(parts_, time, {}, &Interval::to);
+  return part != parts_.end() && part->from <= time;
+}
+
 Intervals Intervals::with(const Intervals& other) const {
   std::vector<Interval> both(parts_.size() + other.parts_.size());
   std::ranges::merge(parts_, other.parts_, both.begin(), {}, &Interval::from, &Interval::from);

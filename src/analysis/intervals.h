@@ -21,6 +21,7 @@ class Intervals {
   const std::vector<Interval>& parts() const { return parts_; }
   Nanos length() const { return before_.back(); }
   Nanos length_within(Interval stretch) const;
+  bool contains(Nanos time) const;
   Intervals with(const Intervals& other) const;
 
  private:

@@ -42,6 +42,8 @@ class ModelTally {
     ids_.clear();
     for (TextId id = 0; id < log.texts.size(); ++id) ids_.push_back(summary_.texts.add(log.texts[id]));
     has_formula_.assign(ids_.size(), std::nullopt);
+    const std::vector<Step> found = steps_of(log);
+    steady_ = steady_times(found);
     add_spans(log, places);
     add_work(log, places);
     add_samples(log, sample_places);
@@ -50,11 +52,11 @@ class ModelTally {
     const auto [from, to] = on_clock_of(recording, stream, window);
     samples_.add_facts(stream, from, to);
     const PhaseTimes phases = phase_times(log, places);
-    for (DeviceUse& device : device_uses(log, places, phases)) {
-      device.rank = stream.writer().rank;
-      summary_.devices.push_back(std::move(device));
-    }
-    std::vector<StepUse> steps = step_uses(log, places, phases);
+    std::vector<DeviceUse> devices = device_uses(log, places, phases);
+    const bool is_all_steady = steady_.contains(kLongAgo);
+    add_devices(stream, is_all_steady ? devices : device_uses(log, places, phases, &steady_), steady_devices_);
+    add_devices(stream, std::move(devices), devices_);
+    std::vector<StepUse> steps = step_uses(log, places, phases, found);
     if (const auto rank = stream.writer().rank) add_rank(*rank, log, steps, recording.since_start(stream, 0));
     stream.release_pages();
     for (StepUse& step : steps) {
@@ -80,13 +82,25 @@ class ModelTally {
     });
     for (auto& [key, kernel] : kernels_) summary_.kernels.push_back(std::move(kernel));
     std::ranges::stable_sort(summary_.kernels, std::greater(), &KernelUse::time);
-    std::ranges::stable_sort(summary_.devices, {}, &DeviceUse::rank);
-    summary_.steady_devices = summary_.devices;
+    for (auto& [key, device] : devices_) summary_.devices.push_back(std::move(device));
+    for (auto& [key, device] : steady_devices_) summary_.steady_devices.push_back(std::move(device));
     std::ranges::stable_sort(summary_.steps, {}, [](const StepUse& step) { return std::pair(step.rank, step.start); });
     return std::move(summary_);
   }
 
  private:
+  // By rank, host, process and index, so that the profiles of one process add up.
+  using Devices = std::map<std::tuple<std::optional<std::int64_t>, std::string, pid_t, std::int64_t>, DeviceUse>;
+
+  static void add_devices(const Stream& stream, std::vector<DeviceUse> uses, Devices& all) {
+    const WriterInfo& writer = stream.writer();
+    for (DeviceUse& use : uses) {
+      use.rank = writer.rank;
+      const auto [entry, is_new] = all.try_emplace({use.rank, writer.process.host, writer.process.pid, use.index}, use);
+      if (!is_new) entry->second.add(use);
+    }
+  }
+
   void add_rank(std::int64_t rank, const OperatorLog& log, std::vector<StepUse>& steps, Nanos clock_offset) {
     std::optional<RankProfile> profile = profile_rank(log, steps);
     if (!profile) return;
@@ -99,8 +113,9 @@ class ModelTally {
     return operators_[std::uint64_t{ids_[name]} << 32 | ids_[inputs]];
   }
 
-  // Null for an operator whose cost is never known.
+  // Null for an operator whose cost is never known, or that is not of the usual work.
   CallShape* shape_of(const HostSpan& span, LayerId layer) {
+    if (!steady_.contains(span.start)) return nullptr;
     const TextId name = ids_[span.name];
     const TextId inputs = ids_[span.inputs];
     std::optional<bool>& has_formula = has_formula_[span.name];
@@ -146,6 +161,7 @@ class ModelTally {
       const SpanIndex counted = counted_span(log, places, index);
       OperatorFigures& figures = figures_of(span.name, log.spans[counted].inputs);
       figures.self += place.self;
+      if (!steady_.contains(span.start)) summary_.unsteady_host += place.self;
       counts.add_self(index, place.self, figures.self_counts);
       counts.add_self(index, place.self, summary_.layers[place.layer].counts);
       if (counted != index) continue;
@@ -203,6 +219,9 @@ class ModelTally {
         kernel = {where, summary_.texts[ids_[work.name]], work.kind, summary_.texts[ids_[work.collective]], 1};
       }
       kernel.time += time;
+      const bool is_steady = steady_.contains(launch_time(log, places, index));
+      if (is_steady) kernel.steady_time += time;
+      if (!is_steady && place.operator_name != 0) summary_.unsteady_device += time;
       if (work.bytes >= 0) kernel.bytes = kernel.bytes.value_or(0) + std::min(work.bytes, std::int64_t{1} << 42);
       while (const auto counter = counters.extract(work.link)) {
         CounterUse& use = kernel.counters[summary_.texts[ids_[counter.mapped()->name]]];
@@ -239,6 +258,9 @@ class ModelTally {
 
   ModelSummary summary_;
   SampleTally samples_;
+  Devices devices_;
+  Devices steady_devices_;
+  Intervals steady_;  // of the process
   std::optional<pid_t> main_process_;
   std::vector<TextId> ids_;                                       // the summary's, by those of the process
   std::unordered_map<std::uint64_t, OperatorFigures> operators_;  // by name and inputs
@@ -261,10 +283,6 @@ GpuFigures KernelUse::figures() const {
 
 bool KernelUse::took_turns() const {
   return std::ranges::any_of(counters, [&](const auto& entry) { return entry.second.readings < calls; });
-}
-
-StepKind ModelSummary::main_kind() const {
-  return std::ranges::count(steps, StepKind::kTrain, &StepUse::kind) > 0 ? StepKind::kTrain : StepKind::kEval;
 }
 
 OperatorLog read_operator_log(const Recording& recording, const Stream& stream, const Window& window) {

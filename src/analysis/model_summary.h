@@ -70,6 +70,7 @@ struct KernelUse {
   std::string_view collective;
   std::int64_t calls = 0;
   Nanos time = 0;
+  Nanos steady_time = 0;  // the part in the steps of the main kind
   std::optional<std::int64_t> bytes;
   std::map<std::string_view, CounterUse> counters;
 
@@ -86,19 +87,21 @@ struct ModelSummary {
   // Most time first.
   std::vector<OperatorUse> operators;
   std::vector<KernelUse> kernels;
+  // These leave out warm-up and, beside training, evaluation. The self time of the operators left out is kept apart.
   std::vector<CallShape> shapes;
+  Nanos unsteady_host = 0;
+  Nanos unsteady_device = 0;
   std::map<Place, PlaceUse> host_places;
   std::vector<DeviceUse> devices;
   std::vector<DeviceUse> steady_devices;  // the same, without the steps that are not of the main kind
   std::vector<StepUse> steps;             // by rank and start
-  std::vector<RankProfile> ranks;  // one for each process that is a rank
+  std::vector<RankProfile> ranks;         // one for each process that is a rank
   SampleSummary samples;
   std::vector<std::string_view> counter_names;  // of the tallies
   bool has_compiled_code = false;
 
   bool empty() const { return operators.empty() && kernels.empty() && steps.empty(); }
-  // The kind of the steps that stand for the job: training, or evaluation if nothing is trained.
-  StepKind main_kind() const;
+  StepKind main_kind() const { return main_kind_of(steps); }
 };
 
 ModelSummary summarize_model(const Recording& recording, const Window& window = {});

@@ -115,7 +115,7 @@ Roofline place_under(const Roof& roof, const ModelSummary& model) {
     if (shape.layer != 0) layers.add(model.tree.label(shape.layer), type, *cost, shape.calls, time);
   }
   Roofline roofline{roof, operators.list(), layers.list()};
-  double all_s = 0;
+  double all_s = -to_seconds(on_device ? model.unsteady_device : model.unsteady_host);
   for (const OperatorUse& use : model.operators) all_s += to_seconds(on_device ? use.figures.device : use.figures.self);
   for (const Placed& placed : roofline.operators) roofline.covered += placed.seconds / std::max(all_s, placed.seconds);
   roofline.covered = std::min(roofline.covered, 1.0);

@@ -31,6 +31,35 @@ std::string_view JsonCursor::value() {
   throw Incomplete();
 }
 
+bool JsonCursor::is_before_member() const {
+  JsonCursor ahead = *this;
+  const bool has_comma = ahead.take(',');
+  if (ahead.peek() == '}') return true;
+  if (!has_comma || ahead.peek() != '"') return false;
+  ahead.string();
+  return ahead.peek() == ':';
+}
+
+std::string_view JsonCursor::loose_value() {
+  if (peek() != '"') return value();
+  const char* const start = at_ + 1;
+  string();
+  while (!is_before_member()) {
+    --at_;  // the quote that seemed to close it opens the rest
+    string();
+  }
+  return {start, at_ - 1};
+}
+
+std::optional<std::string_view> JsonCursor::string_before(std::string_view closer) {
+  if (peek() != '"') return std::nullopt;
+  const std::string_view rest(at_ + 1, end_);
+  const std::size_t end = rest.substr(0, rest.find('\n')).find(closer);
+  if (end == std::string_view::npos) return std::nullopt;
+  at_ += end + 2;
+  return rest.substr(0, end);
+}
+
 std::string unescape_json(std::string_view raw) {
   if (raw.find('\\') == std::string_view::npos) return std::string(raw);
   const Json text = Json::parse('"' + std::string(raw) + '"', nullptr, /*allow_exceptions=*/false);

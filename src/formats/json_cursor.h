@@ -65,6 +65,12 @@ class JsonCursor {
   // Any value as it is written, but a string without its quotes.
   std::string_view value();
 
+  // The same for a member's value, where a text may hold quotes that are not escaped: it ends only at a quote before
+  // the next key or the object's end.
+  std::string_view loose_value();
+  // A text that ends where `closer` begins, if that comes before the line's end. `closer` begins with the quote.
+  std::optional<std::string_view> string_before(std::string_view closer);
+
   // `visit(key)` must take the member's value.
   void members(const auto& visit) {
     expect('{', "an object was expected");
@@ -84,6 +90,8 @@ class JsonCursor {
   }
 
  private:
+  bool is_before_member() const;
+
   const char* at_;
   const char* end_;
 };

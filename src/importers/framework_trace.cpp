@@ -56,15 +56,16 @@ class Import {
 
   void add(const std::string& file) {
     InputStream input(file);
-    naming(file, [&] { write(file, read_framework_trace(input)); });
+    naming(file, [&] { take(file, read_framework_trace(input)); });
   }
 
   void add(const DeferredTrace& other) {
     FrameworkTrace trace = other.read();
-    naming(other.file, [&] { write(other.file, std::move(trace)); });
+    naming(other.file, [&] { take(other.file, std::move(trace)); });
   }
 
   ImportResult finish() && {
+    for (const Waiting& one : undated_) write(one, origins_.at(process_of(one.trace)));
     Writer owner(result_.recording, writer_info(role::kOwner, host_, all_.start, has_dates_ ? 0 : all_.start));
     owner.add_row(tables::start(), all_.start, {title_, std::nullopt});
     Totals of_all_kernels;
@@ -77,6 +78,17 @@ class Import {
   }
 
  private:
+  struct Waiting {
+    std::string file;
+    FrameworkTrace trace;
+    Extent time;
+  };
+  using Process = std::tuple<std::string, std::optional<std::int64_t>, std::int64_t>;
+
+  static Process process_of(const FrameworkTrace& trace) {
+    return {trace.host, trace.rank, trace.log.threads.empty() ? 0 : trace.log.threads.front().pid};
+  }
+
   static void naming(const std::string& file, const auto& work) {
     try {
       work();
@@ -86,7 +98,7 @@ class Import {
     }
   }
 
-  void write(const std::string& file, FrameworkTrace trace) {
+  void take(const std::string& file, FrameworkTrace trace) {
     const auto [start, end] = move_to_base_time(trace);
     if (all_.start == INT64_MAX) {
       host_ = trace.host;
@@ -100,11 +112,24 @@ class Import {
     kernels_ +=
         std::ranges::count_if(trace.log.work, [](const DeviceWork& work) { return work.kind != WorkKind::kCopy; });
     std::ranges::copy(trace.warnings, back_inserter(result_.warnings));
-    WriterInfo info = writer_info(role::kProfiler, trace.host, start, has_dates_ ? 0 : start);
+    trace.log.sort();
+    if (has_dates_) {
+      write({file, std::move(trace), {start, end}}, 0);
+      return;
+    }
+    // Without dates each process begins at 0, and its files, such as a schedule's cycles, share that clock.
+    Nanos& origin = origins_.try_emplace(process_of(trace), start).first->second;
+    origin = std::min(origin, start);
+    undated_.push_back({file, std::move(trace), {start, end}});
+  }
+
+  void write(const Waiting& one, Nanos origin) {
+    const auto& [file, trace, time] = one;
+    const auto [start, end] = time;
+    WriterInfo info = writer_info(role::kProfiler, trace.host, start, origin);
     info.rank = trace.rank;
     if (!trace.log.threads.empty()) info.process.pid = static_cast<pid_t>(trace.log.threads.front().pid);
     Writer writer(result_.recording, info);
-    trace.log.sort();
     write_operator_log(trace.log, writer, start);
     if (trace.rank) write_total_lap(writer, title_, start, end);
     if (trace.job_size) writer.add_row(tables::job_size(), start, {trace.job_size});
@@ -129,6 +154,8 @@ class Import {
   std::string title_;
   std::string host_;
   Extent all_;
+  std::deque<Waiting> undated_;
+  std::map<Process, Nanos> origins_;
   std::map<std::string, CounterUse> totals_;
   std::int64_t kernels_ = 0;
   bool has_dates_ = false;

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "importers/xla_events.h"
 
 namespace laptime {
 namespace {
@@ -113,20 +114,38 @@ std::int64_t bytes_of_collective(const KinetoEvent& event) {
   return size != kSizes.end() && elements >= 0 && elements < INT64_MAX / 8 ? elements * size->second : kNull;
 }
 
-}  // namespace
-
-KinetoEvent KinetoEvent::read(JsonCursor& cursor) {
+template <bool kIsLoose>
+KinetoEvent read_trace_event(JsonCursor& cursor) {
   KinetoEvent event;
+  const auto value = [&] { return kIsLoose ? cursor.loose_value() : cursor.value(); };
   cursor.members([&](std::string_view key) {
-    if (key != "args" || cursor.peek() != '{') {
-      keep_field(event, kFields, key, cursor.value());
-      return;
+    if (kIsLoose && key == "name" && event.pid.empty()) {
+      // A name may itself look like JSON, but Kineto always goes on with the pid.
+      const auto name = cursor.string_before(R"(", "pid":)");
+      event.name = name ? *name : value();
+    } else if (key != "args" || cursor.peek() != '{') {
+      keep_field(event, kFields, key, value());
+    } else {
+      const char* const start = cursor.position();
+      cursor.members([&](std::string_view inner) { keep_field(event, kArguments, inner, value()); });
+      // It is read again as proper JSON.
+      if (!kIsLoose) event.arguments = {start, cursor.position()};
     }
-    const char* const start = cursor.position();
-    cursor.members([&](std::string_view inner) { keep_field(event, kArguments, inner, cursor.value()); });
-    event.arguments = {start, cursor.position()};
   });
   return event;
+}
+
+}  // namespace
+
+// Kineto does not escape the quotes in a name.
+KinetoEvent KinetoEvent::read(JsonCursor& cursor) {
+  const JsonCursor start = cursor;
+  try {
+    return read_trace_event<false>(cursor);
+  } catch (const JsonCursor::Malformed&) {
+    cursor = start;
+    return read_trace_event<true>(cursor);
+  }
 }
 
 void KinetoEvents::add(const KinetoEvent& event) {
@@ -134,18 +153,59 @@ void KinetoEvents::add(const KinetoEvent& event) {
     const auto start = thousandths_of(event.start);
     const auto length = thousandths_of(event.length);
     if (!start || !length || *length < 0 || !add_timed(event, *start, *length)) ++trace_->unknown_events;
-  } else if (event.phase == "M" && event.name == "thread_name") {
-    if (thread_names_.size() < kMostHostThreads)
-      thread_names_[{id_of(event.pid), id_of(event.thread)}] = text_of(event.label);
+  } else if (event.phase == "M") {
+    add_name(event);
   } else if (event.name == "[memory]") {
     leave_out("allocations");
-  } else if (!event.phase.empty() && !among(event.phase, {"M", "s", "f", "t", "i", "I"})) {  // names, arrows and marks
+  } else if (!event.phase.empty() && !among(event.phase, {"s", "f", "t", "i", "I"})) {  // arrows and marks
     ++trace_->unknown_events;
   }
 }
 
+void KinetoEvents::add_name(const KinetoEvent& event) {
+  if (event.name == "thread_name" && thread_names_.size() < kMostHostThreads)
+    thread_names_[{id_of(event.pid), id_of(event.thread)}] = text_of(event.label);
+  if (event.name != "process_name" || planes_.size() >= kMostHostThreads) return;
+  constexpr std::string_view kGpu = "/device:GPU:";
+  if (const std::size_t place = event.label.find(kGpu); place != std::string_view::npos) {
+    std::string_view rest = event.label.substr(place + kGpu.size());
+    if (const auto index = take_integer(rest)) planes_[id_of(event.pid)] = index;
+  } else if (holds_any(event.label, {"/host:"})) {
+    planes_[id_of(event.pid)] = std::nullopt;
+  }
+}
+
+// XLA gives its events no category, and all their stats as texts.
+bool KinetoEvents::add_of_plane(const KinetoEvent& event, Nanos start, Nanos length) {
+  const auto plane = planes_.find(id_of(event.pid));
+  if (plane == planes_.end()) return false;
+  ++plane_events_;
+  std::deque<std::string> unescaped;
+  const auto plain = [&](std::string_view raw) -> std::string_view {
+    return raw.find('\\') == std::string_view::npos ? raw : unescaped.emplace_back(unescape_json(raw));
+  };
+  XlaEvent xla{plain(event.name), start, length};
+  if (JsonCursor cursor(event.arguments); !event.arguments.empty()) {
+    cursor.members([&](std::string_view name) {
+      const std::string_view text = plain(cursor.value());
+      if (name == "long_name") xla.name = text;
+      xla.stats.keep(name, text, whole_number_of(text).value_or(kNull));
+    });
+  }
+  const std::int64_t line = id_of(event.thread);
+  const auto named = thread_names_.find({plane->first, line});
+  const std::string_view line_name = trace_->log.texts[named != thread_names_.end() ? named->second : 0];
+  if (const std::optional<std::int64_t> device = plane->second; !device) {
+    add_xla_span(*trace_, xla, trace_->thread_index(plane->first, line), line_name);
+  } else if (line_name.starts_with("Stream")) {  // a device's other lines only sum its streams up
+    add_xla_work(*trace_, xla, static_cast<std::int16_t>(*device), static_cast<std::int32_t>(line));
+  }
+  return true;
+}
+
 bool KinetoEvents::add_timed(const KinetoEvent& event, Nanos start, Nanos length) {
   const std::string_view category = event.category;
+  if (category.empty()) return add_of_plane(event, start, length);
   if (among(category, {"cpu_op", "Operator", "operator"})) {
     add_span(event, kind_by_name(event.name, SpanKind::kOperator), start, length);
   } else if (among(category, {"cuda_runtime", "cuda_driver", "Runtime", "runtime", "xpu_runtime"})) {
@@ -253,6 +313,9 @@ void KinetoEvents::tie_counted_kernels() {
 void KinetoEvents::finish() {
   for (HostThread& thread : trace_->log.threads) thread.name = thread_names_[{thread.pid, thread.id}];
   tie_counted_kernels();
+  constexpr std::int64_t kMostThatXlaWrites = 1'000'000;
+  if (plane_events_ == kMostThatXlaWrites)
+    trace_->warnings.emplace_back("the profiler ends its JSON at a million events; import its .xplane.pb for all");
 }
 
 }  // namespace laptime

@@ -1,4 +1,5 @@
-// Makes sense of the events in the JSON that PyTorch's profiler writes, in its layouts from 2021 on.
+// Makes sense of the events in the JSON that PyTorch's profiler writes, in its layouts from 2021 on, and hands on
+// those in the JSON of TensorFlow and JAX.
 #pragma once
 
 #include <unordered_map>
@@ -29,6 +30,8 @@ class KinetoEvents {
   bool add_timed(const KinetoEvent& event, Nanos start, Nanos length);
   void add_span(const KinetoEvent& event, SpanKind kind, Nanos start, Nanos length);
   void add_work(const KinetoEvent& event, WorkKind kind, Nanos start, Nanos length);
+  void add_name(const KinetoEvent& event);
+  bool add_of_plane(const KinetoEvent& event, Nanos start, Nanos length);
   void add_counters(const KinetoEvent& event);
   void leave_out(std::string_view kind);
   TextId text_of(std::string_view raw);
@@ -37,6 +40,9 @@ class KinetoEvents {
 
   FrameworkTrace* trace_;
   std::map<std::pair<std::int64_t, std::int64_t>, TextId> thread_names_;
+  // XLA's planes by their process ids: a GPU's index, or nothing for the host.
+  std::map<std::int64_t, std::optional<std::int64_t>> planes_;
+  std::int64_t plane_events_ = 0;
   std::unordered_map<std::string, TextId> known_inputs_;  // by their JSON
   std::string scratch_;
 };

@@ -91,7 +91,7 @@ class KinetoFile {
         if (name == "rank") trace_.rank = whole_number_of(value);
         if (name == "world_size") trace_.job_size = whole_number_of(value);
       });
-    } else if (const std::string_view value = cursor.value(); key == "baseTimeNanoseconds") {
+    } else if (const std::string_view value = cursor.loose_value(); key == "baseTimeNanoseconds") {
       trace_.base_time = std::clamp<Nanos>(whole_number_of(value).value_or(0), 0, INT64_MAX / 4);
     } else if (key == "host_name") {
       trace_.host = truncate_utf8(value, 255);

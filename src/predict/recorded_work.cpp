@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "analysis/intervals.h"
 #include "analysis/model_summary.h"
@@ -16,6 +17,43 @@ namespace {
 struct Tally {
   double count = 0;
   Nanos time = 0;
+
+  void add(const Tally& more) { *this = {count + more.count, time + more.time}; }
+};
+
+// The calls of operators, which may be of several profiles.
+struct CallTallies {
+  std::map<std::tuple<std::string, std::string, bool>, Tally> modelled;  // by name, inputs and whether an optimizer's
+  std::map<std::string, Tally> unmodelled;
+
+  void add(const CallTallies& more) {
+    for (const auto& [key, tally] : more.modelled) modelled[key].add(tally);
+    for (const auto& [name, tally] : more.unmodelled) unmodelled[name].add(tally);
+  }
+
+  WorkloadBuilder builder() const {
+    WorkloadBuilder builder;
+    for (const auto& [name, tally] : unmodelled) builder.add_unmodelled(name, tally.count, to_seconds(tally.time));
+    for (const auto& [key, tally] : modelled) {
+      const auto& [name, inputs, is_optimizer] = key;
+      builder.add({name, inputs, "", tally.count, to_seconds(tally.time), is_optimizer});
+    }
+    return builder;
+  }
+};
+
+// One process's part in one profile.
+struct ProfiledWork {
+  std::optional<std::int64_t> rank;
+  Interval time;  // since the recording's start
+  Nanos in_operators = 0;
+  Nanos loading = 0;
+  bool ran_on_gpu = false;
+  CallTallies all;
+  std::vector<Step> steps;
+  // In the steps of its main kind.
+  CallTallies in_steps;
+  Nanos loading_in_steps = 0;
 };
 
 struct Launched {
@@ -42,19 +80,14 @@ std::map<SpanIndex, Launched> kernels_of(const LoweredLog& lowered) {
 }
 
 // Of the calls that begin in `when`, or of all. Loading data stays on the host.
-WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Launched>& on_gpu, const Intervals* when) {
+CallTallies sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Launched>& on_gpu, const Intervals* when) {
   const OperatorLog& log = lowered.log;
-  const auto is_wanted = [&](Nanos start) {
-    if (when == nullptr) return true;
-    const auto part = std::ranges::upper_bound(when->parts(), start, {}, &Interval::to);
-    return part != when->parts().end() && part->from <= start;
-  };
   std::map<std::tuple<std::string_view, std::string_view, bool>, Tally> modelled;
-  WorkloadBuilder builder;
+  CallTallies calls;
   for (SpanIndex index = 0; index < log.spans.size(); ++index) {
     const HostSpan& span = log.spans[index];
     const SpanPlace& place = lowered.places.spans[index];
-    if (place.phase == Phase::kDataLoading || !is_wanted(span.start)) continue;
+    if (place.phase == Phase::kDataLoading || (when != nullptr && !when->contains(span.start))) continue;
     const auto kernels = on_gpu.find(index);
     const auto time_or = [&](Nanos on_host) {
       if (on_gpu.empty()) return on_host;
@@ -62,17 +95,13 @@ WorkloadBuilder sum_up(const LoweredLog& lowered, const std::map<SpanIndex, Laun
     };
     if (lowered.owners[index] == index) {
       const auto [name, inputs, count] = lowered.call_of(index);
-      Tally& tally = modelled[{name, inputs, place.phase == Phase::kOptimizer}];
-      tally = {tally.count + count, tally.time + time_or(span.length)};
+      modelled[{name, inputs, place.phase == Phase::kOptimizer}].add({count, time_or(span.length)});
     } else if (on_gpu.empty() ? lowered.is_unmodelled(index) : kernels != on_gpu.end()) {
-      builder.add_unmodelled(log.texts[span.name], 1, to_seconds(time_or(place.self)));
+      calls.unmodelled[std::string(log.texts[span.name])].add({1, time_or(place.self)});
     }
   }
-  for (const auto& [key, tally] : modelled) {
-    const auto [name, inputs, is_optimizer] = key;
-    builder.add({name, inputs, "", tally.count, to_seconds(tally.time), is_optimizer});
-  }
-  return builder;
+  for (const auto& [key, tally] : modelled) calls.modelled.emplace(key, tally);
+  return calls;
 }
 
 template <typename Select>
@@ -92,22 +121,83 @@ Nanos operator_time(const LoweredLog& lowered) {
       .length();
 }
 
-Job work_of(const LoweredLog& lowered, Nanos in_operators) {
+ProfiledWork work_of(const Recording& recording, const Stream& stream, const Window& window) {
+  const LoweredLog lowered(read_operator_log(recording, stream, window));
+  ProfiledWork work{.rank = stream.writer().rank, .in_operators = operator_time(lowered)};
+  if (work.in_operators == 0) return work;
+  const auto& spans = lowered.log.spans;
+  work.time = {recording.since_start(stream, std::ranges::min(spans, {}, &HostSpan::start).start),
+               recording.since_start(stream, std::ranges::max(spans, {}, &HostSpan::end).end())};
   const std::map<SpanIndex, Launched> on_gpu = kernels_of(lowered);
-  const std::string_view shares = on_gpu.empty() ? "the operators' time here" : "the recorded kernels' time";
-  Job work{Job::Source::kRecording};
-  work.steps = static_cast<std::size_t>(std::ranges::count(lowered.log.spans, SpanKind::kStep, &HostSpan::kind));
-  const double steps = std::max(static_cast<double>(work.steps), 1.0);
-  work.whole = sum_up(lowered, on_gpu, nullptr).finish(shares, steps, 1);
-  work.measured_s = to_seconds(in_operators);
-  const auto is_loading = [](const HostSpan&, const SpanPlace& place) { return place.phase == Phase::kDataLoading; };
-  work.loading_s = to_seconds(time_in(lowered, is_loading).length()) / steps;
-  if (work.steps == 0) return work;
-  const Intervals in_steps =
-      time_in(lowered, [](const HostSpan& span, const SpanPlace&) { return span.kind == SpanKind::kStep; });
-  work.step = sum_up(lowered, on_gpu, &in_steps).finish(shares, steps, steps);
-  work.measured_s = to_seconds(in_steps.length()) / steps;
+  work.ran_on_gpu = !on_gpu.empty();
+  work.all = sum_up(lowered, on_gpu, nullptr);
+  const Intervals loading =
+      time_in(lowered, [](const HostSpan&, const SpanPlace& place) { return place.phase == Phase::kDataLoading; });
+  work.loading = loading.length();
+  work.steps = steps_of(lowered.log);
+  std::vector<Interval> parts;
+  for (const StepKind main = main_kind_of(work.steps); const Step& step : work.steps) {
+    if (step.kind != main) continue;
+    parts.push_back(step.time);
+    work.loading_in_steps += loading.length_within(step.time);
+  }
+  const Intervals in_steps(std::move(parts));
+  work.in_steps = sum_up(lowered, on_gpu, &in_steps);
   return work;
+}
+
+// The cells of a kernel follow each other, and so add up. Ranks and workers run side by side, and the busiest stands
+// for them. Returns how many were left out that did much.
+std::ptrdiff_t keep_those_in_turn(std::vector<ProfiledWork>& profiles) {
+  std::ranges::stable_sort(profiles, std::greater(), &ProfiledWork::in_operators);
+  std::vector<ProfiledWork> kept;
+  std::ptrdiff_t most_beside = 0;
+  std::vector<std::ptrdiff_t> beside;  // for each that is kept
+  for (ProfiledWork& work : profiles) {
+    const auto rival = std::ranges::find_if(kept, [&](const ProfiledWork& other) {
+      return other.rank != work.rank || (other.time.from < work.time.to && work.time.from < other.time.to);
+    });
+    if (rival == kept.end()) {
+      kept.push_back(std::move(work));
+      beside.push_back(0);
+    } else if (work.in_operators > kept.front().in_operators / 20) {
+      most_beside = std::max(most_beside, ++beside[static_cast<std::size_t>(rival - kept.begin())]);
+    }
+  }
+  profiles = std::move(kept);
+  return most_beside;
+}
+
+Job job_of_profiles(const std::vector<ProfiledWork>& profiles) {
+  ProfiledWork sum;
+  for (const ProfiledWork& work : profiles) sum.steps.insert(sum.steps.end(), work.steps.begin(), work.steps.end());
+  const StepKind main = main_kind_of(sum.steps);
+  for (const ProfiledWork& work : profiles) {
+    sum.all.add(work.all);
+    sum.in_operators += work.in_operators;
+    sum.loading += work.loading;
+    if (main_kind_of(work.steps) != main) continue;
+    sum.in_steps.add(work.in_steps);
+    sum.loading_in_steps += work.loading_in_steps;
+  }
+  const auto count = [&](StepKind kind) { return std::ranges::count(sum.steps, kind, &Step::kind); };
+  const std::string_view shares =
+      profiles.front().ran_on_gpu ? "the recorded kernels' time" : "the operators' time here";
+  Job job{Job::Source::kRecording};
+  job.steps = static_cast<std::size_t>(count(main));
+  job.has_other_steps = count(StepKind::kWarmUp) > 0 || (main == StepKind::kTrain && count(StepKind::kEval) > 0);
+  const auto updates = static_cast<double>(std::max<std::ptrdiff_t>(count(main) + count(StepKind::kWarmUp), 1));
+  job.whole = sum.all.builder().finish(shares, updates, 1);
+  job.measured_s = to_seconds(sum.in_operators);
+  job.loading_s = to_seconds(sum.loading);
+  if (job.steps == 0) return job;
+  const auto steps = static_cast<double>(job.steps);
+  Nanos wall = 0;
+  for (const Step& step : sum.steps) wall += step.kind == main ? step.time.to - step.time.from : 0;
+  job.step = sum.in_steps.builder().finish(shares, steps, steps);
+  job.measured_s = to_seconds(wall) / steps;
+  job.loading_s = to_seconds(sum.loading_in_steps) / steps;
+  return job;
 }
 
 // The GPU's, if one did the work, and else that of the processes.
@@ -133,24 +223,19 @@ const Gpu& gpu_of(const OperatorLog& log, std::int16_t device, const Catalogue& 
 }  // namespace
 
 Job recorded_work(const Recording& recording, const Summary& summary, const Window& window) {
-  Job work;
-  Nanos longest = 0;
-  std::vector<Nanos> times;
-  bool ran_on_gpu = false;
+  std::vector<ProfiledWork> profiles;
   for (const auto& stream : recording.streams()) {
     if (!has_operator_log(*stream)) continue;
-    const LoweredLog lowered(read_operator_log(recording, *stream, window));
-    const Nanos time = operator_time(lowered);
-    times.push_back(time);
-    if (time <= longest) continue;
-    longest = time;
-    work = work_of(lowered, time);
-    ran_on_gpu = !lowered.log.work.empty();
+    if (ProfiledWork work = work_of(recording, *stream, window); work.in_operators > 0)
+      profiles.push_back(std::move(work));
   }
-  if (longest == 0) {
+  if (profiles.empty()) {
     throw invalid(fmt::format("{} has no PyTorch operators{}; record with `laptime run --profile` or %%laptime profile",
                               summary.header.path, window.to == INT64_MAX ? "" : " in those cells"));
   }
+  const std::ptrdiff_t busy = keep_those_in_turn(profiles) + 1;
+  const bool ran_on_gpu = profiles.front().ran_on_gpu;
+  Job work = job_of_profiles(profiles);
   if (work.whole.items.empty()) {
     throw invalid(
         fmt::format("none of the operators in {} can be predicted; that needs PyTorch's, with their shapes "
@@ -158,7 +243,7 @@ Job recorded_work(const Recording& recording, const Summary& summary, const Wind
                     summary.header.path));
   }
   work.title = summary.header.path;
-  if (const auto busy = std::ranges::count_if(times, [&](Nanos time) { return time > longest / 20; }); busy > 1)
+  if (busy > 1)
     work.assumptions.push_back(fmt::format("{} processes ran operators; this is the busiest one, on one GPU", busy));
   if (!ran_on_gpu)
     work.assumptions.emplace_back("the memory is the peak of the processes here, with their libraries and data");

@@ -8,7 +8,8 @@
 
 namespace laptime::predict {
 
-// Of the process whose operators took longest. Throws if there are none.
+// Of all profiles that followed each other. Of those that ran side by side, the one whose operators took longest.
+// Throws if there are none.
 Job recorded_work(const Recording& recording, const Summary& summary, const Window& window);
 
 // The median time of the kernels of each operator and shape. `gpu` stands in for the name that the recording gives.

@@ -46,6 +46,7 @@ struct Job {
   Workload whole;
   std::optional<Workload> step;  // the mean one, where there are training steps
   std::size_t steps = 0;
+  bool has_other_steps = false;  // warm-up or evaluation, which only the whole includes
   // Of a step, or of the whole where there is none.
   std::optional<double> measured_s;
   double loading_s = 0;

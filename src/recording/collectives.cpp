@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "recording/name_test.h"
 
 namespace laptime {
 namespace {
@@ -14,9 +15,28 @@ bool synchronises(std::string_view name) {
          !holds_any(plain, {"monitored"});
 }
 
+// Without its template's and its own parameters, which may name anything.
+std::string bare_function(std::string_view name) {
+  std::string bare;
+  for (int depth = 0; const char c : name) {
+    if (c == '<' || c == '(') ++depth;
+    if (depth == 0) bare += c;
+    if ((c == '>' || c == ')') && depth > 0) --depth;
+  }
+  return bare;
+}
+
 }  // namespace
 
-bool is_collective_kernel(std::string_view name) { return holds_any(name.substr(0, 16), {"nccl", "rccl", "msccl"}); }
+// Also those of vLLM, SGLang, TensorRT-LLM, DeepEP and PyTorch's symmetric memory.
+bool is_collective_kernel(std::string_view name) {
+  // Inductor names a kernel after all that it fuses, also the collective whose result it reads.
+  if (name.starts_with("triton_")) return false;
+  const std::string bare = lower_case(bare_function(name));
+  return holds_any(bare.substr(0, 16), {"nccl", "rccl", "msccl"}) || synchronises(bare) ||
+         holds_any(bare, {"cross_device_reduce", "quickreduce", "multimem_broadcast", "deep_ep::internode",
+                          "deep_ep::intranode", "nvshmem", "userbuffers"});
+}
 
 bool is_collective_span(std::string_view name) {
   return name.starts_with("gloo:") || name.starts_with("mpi:") || name.starts_with("ucc:");
@@ -28,9 +48,10 @@ bool is_mpi_library(std::string_view file) {
 
 Meetings meetings_in(const OperatorLog& log) {
   Meetings meetings;
+  NameTest is_collective(log.texts, is_collective_kernel);
   for (const DeviceWork& work : log.work) {
     const std::string_view kind = log.texts[work.collective != 0 ? work.collective : work.name];
-    if (work.kind == WorkKind::kKernel && is_collective_kernel(log.texts[work.name]) && synchronises(kind))
+    if (work.kind == WorkKind::kKernel && is_collective(work.name) && synchronises(kind))
       meetings[std::string(kind)].push_back({work.start, work.end()});
   }
   for (const HostSpan& span : log.spans) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/measures.h"
+#include "base/text.h"
 #include "views/counts_view.h"
 #include "views/model_view.h"
 
@@ -99,6 +100,7 @@ Json device_json(const DeviceUse& device) {
 Json step_json(const StepUse& step, bool has_devices) {
   Json object{{"rank", or_null(step.rank)},
               {"name", step.name},
+              {"kind", text_or_null(kStepKindNames.at(static_cast<std::size_t>(step.kind)))},
               {"start_s", to_seconds(step.start)},
               {"wall_s", to_seconds(step.wall)}};
   for (std::size_t phase = 0; phase < kPhases; ++phase)
@@ -147,12 +149,14 @@ std::variant<Numbers, Labels> column_of(const Json& rows, const std::string& key
     labels.indices.push_back(value.is_string() ? static_cast<std::int32_t>(labels.values.size()) : -1);
     if (value.is_string()) labels.values.push_back(value.get<std::string>());
   }
-  if (labels.values.empty()) return numbers;
+  constexpr std::string_view kTextKeys =
+      "name kind type model operator layer phase collective symbol library file function code";
+  if (labels.values.empty() && !lists(kTextKeys, key)) return numbers;
   return labels;
 }
 
 void add_counter_columns(const Json& rows, Frame& frame) {
-  if (!rows.front().contains("counters")) return;
+  if (rows.empty() || !rows.front().contains("counters")) return;
   const std::size_t first = frame.size();
   std::map<std::string, std::size_t> places;
   for (std::size_t index = 0; index < rows.size(); ++index) {
@@ -162,6 +166,29 @@ void add_counter_columns(const Json& rows, Frame& frame) {
       if (value.is_number()) std::get<Numbers>(frame[place->second].data)[index] = value.get<double>();
     }
   }
+}
+
+// `example` is a row with the list's keys.
+Frame frame_of_rows(const Json& rows, const Json& example) {
+  Frame frame;
+  for (const auto& [key, value] : example.items()) {
+    if (!value.is_structured()) frame.push_back({key, column_of(rows, key)});
+  }
+  add_counter_columns(rows, frame);
+  return frame;
+}
+
+ModelSummary model_with_a_row_in_each_list() {
+  ModelSummary model;
+  model.tree.child(0, "");
+  model.layers.resize(2);
+  model.operators.emplace_back();
+  model.kernels.emplace_back();
+  model.devices.emplace_back();
+  model.steps.emplace_back();
+  model.samples.hotspots.emplace_back();
+  model.samples.files[model.samples.lines.emplace_back().code.file] = {};
+  return model;
 }
 
 Json profile_json(const SampleSummary& profile) {
@@ -205,16 +232,21 @@ void add_model(Json& report, const ModelSummary& model) {
   }
 }
 
+Frame model_frame(const ModelSummary& model, const std::string& list) {
+  Json examples;
+  add_model(examples, model_with_a_row_in_each_list());
+  if (!examples[list].is_array()) return {};
+  Json report{{list, Json::array()}};
+  add_model(report, model);
+  return frame_of_rows(report[list], examples[list].front());
+}
+
 std::map<std::string, Frame> model_frames(const ModelSummary& model) {
   Json report;
   add_model(report, model);
   std::map<std::string, Frame> frames;
   for (const auto& [list, rows] : report.items()) {
-    if (!rows.is_array() || list == "notes") continue;
-    for (const auto& [key, first] : rows.front().items()) {
-      if (!first.is_structured()) frames[list].push_back({key, column_of(rows, key)});
-    }
-    add_counter_columns(rows, frames[list]);
+    if (rows.is_array() && list != "notes") frames[list] = frame_of_rows(rows, rows.front());
   }
   return frames;
 }

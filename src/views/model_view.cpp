@@ -30,6 +30,8 @@ std::string rate_text(Figure amount, Nanos time) {
   return format_number(amount && time > 0 ? Figure(*amount / static_cast<double>(time)) : std::nullopt);
 }
 
+std::string_view without_void(std::string_view kernel) { return kernel.substr(kernel.starts_with("void ") ? 5 : 0); }
+
 std::string with_rank(std::optional<std::int64_t> rank, const std::string& label) {
   return printable(rank ? fmt::format("rank {}: {}", *rank, label) : label);
 }
@@ -60,33 +62,81 @@ ReportText devices_text(const std::vector<DeviceUse>& devices) {
   return text;
 }
 
-StepUse mean_of(const std::vector<StepUse>& steps) {
-  StepUse mean{.name = fmt::format("mean of {}", count_of(std::ssize(steps), "step")), .kernel = 0};
+// Nothing if there is no step of that kind.
+std::optional<StepUse> mean_of(const std::vector<StepUse>& steps, StepKind kind) {
+  const auto count = std::ranges::count(steps, kind, &StepUse::kind);
+  if (count == 0) return std::nullopt;
+  if (count == 1) return *std::ranges::find(steps, kind, &StepUse::kind);
+  StepUse mean{.name = fmt::format("mean of {}", count_of(count, "step")), .kind = kind, .kernel = 0};
   for (const StepUse& step : steps) {
-    mean.wall += step.wall / std::ssize(steps);
-    mean.kernel = mean.kernel.value_or(0) + step.kernel.value_or(0) / std::ssize(steps);
-    for (std::size_t phase = 0; phase < kPhases; ++phase) mean.phases[phase] += step.phases[phase] / std::ssize(steps);
+    if (step.kind != kind) continue;
+    mean.wall += step.wall / count;
+    mean.kernel = mean.kernel.value_or(0) + step.kernel.value_or(0) / count;
+    for (std::size_t phase = 0; phase < kPhases; ++phase) mean.phases[phase] += step.phases[phase] / count;
   }
   return mean;
 }
 
+// All of them if they are few, and else the mean of each kind.
+std::vector<StepUse> steps_to_show(const std::vector<StepUse>& steps) {
+  if (steps.size() <= kRowsShown) return steps;
+  std::vector<StepUse> means;
+  for (const StepKind kind : {StepKind::kWarmUp, StepKind::kTrain, StepKind::kEval, StepKind::kUnknown}) {
+    if (std::optional<StepUse> mean = mean_of(steps, kind)) means.push_back(std::move(*mean));
+  }
+  return means;
+}
+
 ReportText steps_text(const std::vector<StepUse>& steps, bool has_devices) {
-  ReportText text{.heading = {"Steps"}, .columns = {"step", "wall"}};
+  ReportText text{.heading = {"Steps"}, .columns = {"step", "kind", "wall"}};
   for (const Phase phase : kPhasesInTurn) text.columns.emplace_back(kPhaseNames[static_cast<std::size_t>(phase)]);
   if (has_devices) text.columns.emplace_back("kernels");
-  constexpr std::size_t kFirstSteps = 3;
-  text.ends_with_total = steps.size() > kRowsShown;
-  std::vector<StepUse> shown(steps.begin(), text.ends_with_total ? steps.begin() + kFirstSteps : steps.end());
-  if (text.ends_with_total) shown.push_back(mean_of(steps));
-  for (const StepUse& step : shown) {
-    std::vector<std::string>& row =
-        text.rows.emplace_back(std::vector{with_rank(step.rank, step.name), format_nanos(step.wall)});
+  for (const StepUse& step : steps_to_show(steps)) {
+    const std::string kind(kStepKindNames.at(static_cast<std::size_t>(step.kind)));
+    std::vector<std::string>& row = text.rows.emplace_back(std::vector{
+        with_rank(step.rank, step.name), kind.empty() ? std::string(kDash) : kind, format_nanos(step.wall)});
     for (const Phase phase : kPhasesInTurn)
       row.push_back(share_text(step.phases[static_cast<std::size_t>(phase)], step.wall));
     if (has_devices) row.push_back(format_nanos(step.kernel.value_or(0)));
   }
   if (has_devices)
     text.footnotes.emplace_back("The shares are of the host's time; kernels are those that the step launched.");
+  return text;
+}
+
+// A graph's replay launches many kernels from one operator or from none, so the operators alone can hide all the time.
+ReportText largest_kernels_text(const ModelSummary& model) {
+  constexpr std::size_t kKernelsShown = 10;
+  constexpr std::size_t kLongestKernel = 60;
+  std::map<std::string_view, std::size_t> places;
+  std::vector<KernelUse> kernels;  // each with the place of most of its time
+  Nanos all = 0;
+  Nanos without_operator = 0;
+  for (const KernelUse& kernel : model.kernels) {
+    if (kernel.kind != WorkKind::kKernel) continue;
+    const auto [place, is_new] = places.try_emplace(kernel.name, kernels.size());
+    if (is_new) kernels.push_back({kernel.place, kernel.name});
+    kernels[place->second].calls += kernel.calls;
+    kernels[place->second].time += kernel.time;
+    all += kernel.time;
+    without_operator += kernel.place.operator_name == 0 ? kernel.time : 0;
+  }
+  std::ranges::stable_sort(kernels, std::greater(), &KernelUse::time);
+  ReportText text{.heading = {"Kernels"}, .columns = {"kernel", "calls", "time", "share", "operator"}};
+  for (const KernelUse& kernel : kernels | std::views::take(kKernelsShown)) {
+    const std::string_view op = model.texts[kernel.place.operator_name];
+    text.rows.push_back({clipped(without_void(kernel.name), kLongestKernel), format_count(kernel.calls),
+                         format_nanos(kernel.time), share_text(kernel.time, all),
+                         op.empty() ? std::string(kDash) : clipped(op, kLongestKernel)});
+    text.code.push_back(kernel.name.size() > kLongestKernel ? clipped(kernel.name, 4 * kLongestName) : "");
+  }
+  text.note_left_out(kernels.size() - text.rows.size());
+  if (without_operator > all / 20) {
+    text.footnotes.push_back(
+        fmt::format("Kernels with {} of the time have no operator, as when a graph is replayed, and are in no row of "
+                    "the operators or layers.",
+                    share_text(without_operator, all)));
+  }
   return text;
 }
 
@@ -166,8 +216,7 @@ class LayerCalls {
       tree_.add(node, use.calls, model.devices.empty() ? use.self - share_out(node, use.self, native[place]) : 0);
     }
     for (const KernelUse& kernel : model.kernels) {
-      const std::string_view name = kernel.name.substr(kernel.name.starts_with("void ") ? 5 : 0);
-      tree_.add(tree_.child(node_of(kernel.place), {name, "kernel"}), kernel.calls, kernel.time);
+      tree_.add(tree_.child(node_of(kernel.place), {without_void(kernel.name), "kernel"}), kernel.calls, kernel.time);
     }
   }
 
@@ -213,6 +262,7 @@ std::vector<ReportText> model_tables(const ModelSummary& model) {
   const bool has_devices = !model.devices.empty();
   if (has_devices) tables.push_back(devices_text(model.devices));
   if (!model.steps.empty()) tables.push_back(steps_text(model.steps, has_devices));
+  if (ReportText kernels = largest_kernels_text(model); !kernels.rows.empty()) tables.push_back(std::move(kernels));
   if (!model.operators.empty()) tables.push_back(operators_text(model.operators, has_devices));
   std::ranges::move(model_count_tables(model), back_inserter(tables));
   return tables;
@@ -227,6 +277,9 @@ LayerView layer_view(const ModelSummary& model) {
         "Operators are timed. Samples share that time out among their native kernels, without the threads' spin, and "
         "give "
         "the layers' time between operators.");
+  if (model.main_kind() == StepKind::kTrain && std::ranges::count(model.steps, StepKind::kEval, &StepUse::kind) > 0)
+    view.text.footnotes.emplace_back(
+        "Forward times are of training and evaluation together; the steps tell them apart.");
   if (model.has_compiled_code) view.text.footnotes.push_back(fmt::format("{}.", kLostUnderCompile));
   view.text.heading = {model.devices.empty() ? "Elapsed time by layer" : "Time on the devices"};
   if (view.text.rows.empty()) view.text.columns.clear();

@@ -8,7 +8,7 @@
 
 namespace laptime {
 
-// Of devices, steps, operators and counters, as far as there are any.
+// Of devices, steps, kernels, operators and counters, as far as there are any.
 std::vector<ReportText> model_tables(const ModelSummary& model);
 
 inline constexpr std::string_view kLostUnderCompile =

@@ -89,6 +89,8 @@ void add_notes(const Prediction& prediction, ReportText& text) {
     // An assumption about a kernel's control flow decides its counts.
     (job.source == Job::Source::kKernel ? text.alerts : text.footnotes).push_back("Assumed: " + assumption + ".");
   }
+  if (job.has_other_steps)
+    text.footnotes.emplace_back("Warm-up and evaluation count in the whole run, and not in the step.");
   if (!waiting.empty()) {
     text.footnotes.push_back(
         fmt::format("On {}, the GPU waits for the host to launch operators, assumed to take {} each.",
@@ -194,9 +196,11 @@ ReportText prediction_text(const Prediction& prediction) {
   if (has_memory) text.columns.emplace_back("fits");
   if (costs) text.columns.push_back(costs->title);
   // Fewer and larger steps may take as long each.
-  const bool has_whole = prediction.job.steps > 1;
-  if (has_whole) text.columns.push_back(fmt::format("all {} steps", prediction.job.steps));
-  if (has_whole && costs) text.columns.emplace_back("their cost");
+  const bool has_whole = prediction.job.steps > 1 || prediction.job.has_other_steps;
+  if (has_whole)
+    text.columns.push_back(prediction.job.has_other_steps ? "whole run"
+                                                          : fmt::format("all {} steps", prediction.job.steps));
+  if (has_whole && costs) text.columns.emplace_back(prediction.job.has_other_steps ? "its cost" : "their cost");
   text.columns.emplace_back("rests on");
   for (std::size_t gpu = 0; const Forecast& forecast : prediction.shown()) {
     const Forecast& whole = prediction.whole[gpu++];
