@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from laptime import _core
+from laptime._importing import import_files
 from laptime._predict.nvcc import compile_to_ptx
 from laptime._predict.setting import shipped_model
 from sklearn.ensemble import ExtraTreesRegressor
@@ -21,7 +22,7 @@ from tables import head, row
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "models"))
 import timings  # noqa: E402
-from rebuild import measurements_of  # noqa: E402
+from rebuild import measurements_of, table_of  # noqa: E402
 
 # Measurements, what is held out, the target in percent.
 CASES = {
@@ -81,9 +82,7 @@ def whole_models(options):
     for family, own in runs.groupby(runs.gpu.map(families)):
         model = measurements_of(operators[family_of_row != family]).learn(None, 0)
         for run in own.itertuples():
-            with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-                graphs[graphs.workload == run.workload].to_csv(file.name, index=False)
-                job = _core.Job.of_table(file.name, catalogue, [run.gpu])
+            job = _core.Job.of_table(table_of(graphs[graphs.workload == run.workload]), catalogue, [run.gpu])
             found = json.loads(job.predict(catalogue, [run.gpu], model, None, None, None, False).json())
             seconds = run.total_ms / 1000
             covered = found["time_low_s"] <= seconds <= found["time_high_s"]
@@ -100,7 +99,7 @@ def bert(options):
     for folder, gpu in {"kineto-h100-bert-small": "h100-sxm", "kineto-mi300-bert-small": "mi300x"}.items():
         (trace,) = (options.timings.parent / "traces" / folder).glob("*.json.gz")
         with tempfile.TemporaryDirectory() as scratch:
-            recording = _core.Recording(_core.import_framework_traces([str(trace)], "", f"{scratch}/bert.lap")[0])
+            recording = _core.Recording(import_files([str(trace)], f"{scratch}/bert.lap"))
             measurements = _core.Measurements(_core.Catalogue(), gpu)
             measurements.add_recording(recording, trace)
             score = json.loads(measurements.score(shipped_model())[0])["scores"][-1]

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import sys
-import tempfile
 from pathlib import Path
 
 import pandas as pd
 import timings
 from laptime import _core
 from laptime._predict.setting import SHIPPED_MODEL
+from laptime._tables import OPERATIONS, parse_table
+
+
+def table_of(rows: pd.DataFrame) -> _core.TextTable:
+    return parse_table("timings", rows.to_csv(index=False).encode(), OPERATIONS)
 
 
 def measurements_of(*tables: pd.DataFrame) -> _core.Measurements:
     measurements = _core.Measurements(_core.Catalogue(), None)
     for table in tables:
-        with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-            table.to_csv(file.name, index=False)
-            measurements.add_table(file.name)
+        measurements.add_table(table_of(table))
     return measurements
 
 

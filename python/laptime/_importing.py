@@ -6,17 +6,28 @@ import glob
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from laptime import _core
-from laptime._otf2 import otf2_library
+from laptime import _core, _tables
+from laptime._file_kinds import refuse_other_kind
+from laptime._otf2 import import_otf2
 from laptime._session import say
 
 _MOST_BYTES = 256 << 20
 _MOST_ENTRIES = 1000
-_PICKLE_MARK = b"\x80"
+_JUMPER = _tables.TableKind(
+    ("raw_cell", "cpu_util_avg", "io_read", "start_time"),
+    "is of no kind that laptime imports; give a trace of PyTorch, TensorFlow, JAX or Score-P, the CSV files of "
+    "rocprofv3, a log of nccl-tests, or an export of JUmPER, whose header names raw_cell or cpu_util_avg",
+    sparse_column="cell_index",
+)
+_ROCPROF = _tables.TableKind(
+    ("kernel_name", "start_timestamp", "workload_name", "product_name"),
+    "has no header of rocprofv3 or rocprofiler-compute",
+)
 
-NamedBytes = tuple[str, bytes]
+# A name, with a table or the text of JSON.
+JumperFile = tuple[str, _core.TextTable | str]
 
 
 def _belongs_to_session(name: str) -> bool:
@@ -28,19 +39,30 @@ def _too_large(path: str) -> ValueError:
     return ValueError(f"{path} holds more than {_MOST_BYTES >> 20} MiB; import its files in parts")
 
 
-def read_file(path: str) -> NamedBytes:
+def _jumper_file(name: str, content: bytes) -> JumperFile:
+    if not content.strip():
+        raise ValueError(f"cannot import {name}: it is empty; export it again")
+    if _tables.is_json(content):
+        return name, _tables.decode(content)
+    table = _tables.parse_table(name, content, _JUMPER)
+    _tables.say_notes(table)
+    return name, table
+
+
+def read_file(path: str) -> JumperFile:
     if not os.path.isfile(path):
         raise FileNotFoundError(f"no such file: {path}; check its name and the working folder")
     if os.path.getsize(path) > _MOST_BYTES:
         raise _too_large(path)
-    with open(path, "rb") as file:
-        content = file.read()
-    if content.startswith(_PICKLE_MARK):
-        raise ValueError(f"{path} is a pickle, which can run code and is never opened; export CSV or JSON instead")
-    return path, content
+    return _jumper_file(path, _core.read_whole(path))
 
 
-def _read_zip(path: str) -> Iterator[NamedBytes]:
+def refuse_other_kinds(path: str) -> None:
+    if os.path.isfile(path):
+        refuse_other_kind(path, _core.read_start(path))
+
+
+def _read_zip(path: str) -> Iterator[JumperFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             if len(archive.infolist()) > _MOST_ENTRIES:
@@ -53,16 +75,18 @@ def _read_zip(path: str) -> Iterator[NamedBytes]:
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise ValueError(f"{path} is packed by an unusual method; unpack it and import the folder")
                 with archive.open(entry) as file:
-                    yield f"{path}/{entry.filename}", file.read(entry.file_size)
+                    yield _jumper_file(f"{path}/{entry.filename}", file.read(entry.file_size))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"{path} can't be unpacked ({error}); copy or export it again") from None
 
 
-def _read_path(path: str) -> list[NamedBytes]:
+def _read_path(path: str) -> list[JumperFile]:
     if os.path.isdir(path):
         names = sorted(os.listdir(path))
         of_2024 = [name for name in names if name.endswith(("_perfdata.json", "_code.json"))]
         files = [read_file(os.path.join(path, name)) for name in list(filter(_belongs_to_session, names)) or of_2024]
+        for name in [] if files else names[:_MOST_ENTRIES]:
+            refuse_other_kinds(os.path.join(path, name))
     elif os.path.isfile(path) and (path.lower().endswith(".zip") or zipfile.is_zipfile(path)):
         files = list(_read_zip(path))
     else:
@@ -85,17 +109,42 @@ def _otf2_anchor(path: str) -> str | None:
     return None
 
 
-def _framework_traces(path: str) -> list[str]:
-    """A profiler's log folder has them at its top, in plugins/profile/RUN, or in a folder for the host."""
+def _is_rocprof_table(path: str) -> bool:
+    return _core.is_rocprof_header(_tables.header_in(_core.read_start(path), _ROCPROF))
+
+
+def _read_rocprof_table(path: str) -> _core.TextTable:
+    return _tables.parse_table(path, _core.read_whole(path), _ROCPROF)
+
+
+def _files_at(path: str, patterns: Sequence[str], is_wanted: Callable[[str], bool]) -> list[str]:
+    """The file itself, or those of a folder that the first fruitful pattern finds."""
     if not os.path.isdir(path):
-        return [path] if os.path.isfile(path) and _core.is_framework_trace(path) else []
-    for pattern in ("*.xplane.pb", "plugins/profile/*/*.xplane.pb", "*.json*", "*.csv", "*/*.csv"):
+        return [path] if os.path.isfile(path) and is_wanted(path) else []
+    for pattern in patterns:
         files = sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(path), pattern))))
-        if found := list(filter(_core.is_framework_trace, files)):
+        if found := list(filter(is_wanted, files)):
             if len(runs := {os.path.dirname(file) for file in found}) > 1:
                 raise ValueError(f"{path} holds {len(runs)} runs; give the folder of one, such as {max(runs)}")
             return found
     return []
+
+
+def _framework_traces(path: str) -> list[str]:
+    """A profiler's log folder has them at its top, or in plugins/profile/RUN."""
+    patterns = ("*.xplane.pb", "plugins/profile/*/*.xplane.pb", "*.json*", "plugins/profile/*/*.json*")
+    found = _files_at(path, patterns, _core.is_framework_trace)
+    # JAX may write the same events a second time under this name.
+    return [file for file in found if os.path.basename(file) != "perfetto_trace.json.gz"] or found
+
+
+def _rocprof_tables(path: str) -> list[str]:
+    """An output folder has them at its top, or in a folder for the host."""
+    return _files_at(path, ("*.csv", "*/*.csv"), _is_rocprof_table)
+
+
+def _each_once(found: dict[str, list[str]]) -> list[str]:
+    return list({os.path.realpath(file): file for files in found.values() for file in files}.values())
 
 
 def _is_nccl_log(path: str) -> bool:
@@ -105,6 +154,24 @@ def _is_nccl_log(path: str) -> bool:
 def import_files(paths: Sequence[str], output: str | None, interval_s: float | None = None) -> str:
     """Returns the new recording's path."""
     paths = list(dict.fromkeys(paths))
+    for path in paths:
+        refuse_other_kinds(path)
+    title = os.path.basename(os.path.abspath(paths[0]))
+    recording, has_own_times = _import_traces(paths, title, output), True
+    if recording is None:
+        # The 2024 kernel's two files belong together.
+        code = paths[0].removesuffix("_perfdata.json") + "_code.json"
+        if len(paths) == 1 and os.path.isfile(code):
+            paths.append(code)
+        files = [file for path in paths for file in _read_path(path)]
+        recording, has_own_times = _core.import_jumper(files, title, output, interval_s)
+    if interval_s is not None and has_own_times:
+        say("--interval is not used; it is for the files of JUmPER's 2024 kernel, which hold no times")
+    return recording
+
+
+def _import_traces(paths: list[str], title: str, output: str | None) -> str | None:
+    """None if they can only be JUmPER's files."""
     if recordings := [path for path in paths if glob.glob(os.path.join(glob.escape(path), "*.lapdata"))]:
         if others := [path for path in paths if path not in recordings]:
             raise ValueError(f"{others[0]} is no recording, as {recordings[0]} is; merge recordings by themselves")
@@ -112,16 +179,16 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
     if anchors := list(filter(None, map(_otf2_anchor, paths))):
         if len(paths) > 1:
             raise ValueError(f"{anchors[0]} is an OTF2 archive, which is imported by itself; give it alone")
-        return _core.import_otf2(anchors[0], output, otf2_library())
-    title = os.path.basename(os.path.abspath(paths[0]))
+        return import_otf2(anchors[0], output)
     traces = {path: _framework_traces(path) for path in paths}
-    if any(traces.values()):
-        if others := [path for path, found in traces.items() if not found]:
+    tables = {path: [] if traces[path] else _rocprof_tables(path) for path in paths}
+    if any(traces.values()) or any(tables.values()):
+        if others := [path for path in paths if not traces[path] and not tables[path]]:
             cause = "is no trace of PyTorch, TensorFlow, JAX or rocprof, as the other files are"
             raise ValueError(f"{others[0]} {cause if os.path.exists(others[0]) else 'does not exist'}; leave it out")
-        files_once = {os.path.realpath(file): file for found in traces.values() for file in found}
-        title = title if len(paths) == 1 else f"{len(files_once)} traces"
-        recording, warnings = _core.import_framework_traces(list(files_once.values()), title, output)
+        files, rocprof = _each_once(traces), _each_once(tables)
+        title = title if len(paths) == 1 else f"{len(files) + len(rocprof)} traces"
+        recording, warnings = _core.import_framework_traces(files, title, output, rocprof, _read_rocprof_table)
         for warning in warnings:
             say(warning)
         return recording
@@ -129,9 +196,4 @@ def import_files(paths: Sequence[str], output: str | None, interval_s: float | N
         if others := [path for path in paths if path not in logs]:
             raise ValueError(f"{others[0]} is no log of nccl-tests, as {logs[0]} is; leave it out")
         return _core.import_nccl_logs(logs, output)
-    # The 2024 kernel's two files belong together.
-    code = paths[0].removesuffix("_perfdata.json") + "_code.json"
-    if len(paths) == 1 and os.path.isfile(code):
-        paths.append(code)
-    files = [file for path in paths for file in _read_path(path)]
-    return _core.import_jumper(files, title, output, interval_s)
+    return None

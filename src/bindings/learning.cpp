@@ -34,13 +34,15 @@ class Measurements {
   Measurements& operator=(const Measurements&) = delete;
   ~Measurements() = default;
 
-  void add_table(nb::handle path) {
-    const std::string file = from_python_path(path);
-    add(file, read_measurements(file, read_whole(file), catalogue_, gpu_));
-  }
+  void add_table(TextTable& table) { add(table.file(), read_measurements(table, catalogue_, gpu_)); }
 
   void add_recording(const OpenRecording& open, nb::handle name) {
     add(from_python_path(name), predict::recorded_measurements(open.recording, catalogue_, gpu_));
+  }
+
+  // Whether a GPU was given for rows that name none, and no row is of it.
+  bool is_gpu_unused() const {
+    return gpu_ != nullptr && std::ranges::count(all_, gpu_, &predict::Measurement::gpu) == 0;
   }
 
   predict::Rows rows() const {
@@ -111,6 +113,7 @@ void bind_learning(nb::module_& module) {
       .def(nb::init<Catalogue, const std::optional<std::string>&>(), "catalogue"_a, "gpu"_a.none())
       .def("add_table", &Measurements::add_table)
       .def("add_recording", &Measurements::add_recording)
+      .def("is_gpu_unused", &Measurements::is_gpu_unused)
       .def("learn", learn, "base"_a.none(), "seed"_a, "interval_only"_a = false)
       .def("describe_training",
            [](const Measurements& self, nb::handle path, const Model& model) {

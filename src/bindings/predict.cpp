@@ -37,9 +37,9 @@ std::vector<const Gpu*> gpus_named(const Catalogue& catalogue, const nb::list& n
   return gpus;
 }
 
-Job table_job(nb::handle path, const Catalogue& catalogue, const nb::list& gpus) {
-  return without_gil([file = from_python_path(path), wanted = gpus_named(catalogue, gpus)] {
-    return Job{Job::Source::kTable, file, read_operations(file, read_whole(file), wanted)};
+Job table_job(TextTable& table, const Catalogue& catalogue, const nb::list& gpus) {
+  return without_gil([&, wanted = gpus_named(catalogue, gpus)] {
+    return Job{Job::Source::kTable, table.file(), read_operations(table, wanted)};
   });
 }
 
@@ -80,11 +80,7 @@ void bind_predict(nb::module_& module) {
 
   nb::class_<Catalogue>(module, "Catalogue")
       .def(nb::init<>())
-      .def("add_table",
-           [](Catalogue& self, nb::handle path) {
-             const std::string file = from_python_path(path);
-             add_gpu_table(file, read_whole(file), self);
-           })
+      .def("add_table", [](Catalogue& self, TextTable& table) { add_gpu_table(table, self); })
       .def("name_of", [](const Catalogue& self, const nb::str& name) { return self.at(from_python_text(name)).name; })
       .def("set_price",
            [](Catalogue& self, const nb::str& name, double price) { self.set_price(from_python_text(name), price); });

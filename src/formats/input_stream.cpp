@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -41,12 +42,20 @@ std::string read_whole(const std::string& path) {
   if (stat(path.c_str(), &status) != 0 && errno == ENOENT)
     throw Error(Error::Kind::kNotFound, fmt::format("there is no file {}", path));
   if (S_ISDIR(status.st_mode)) throw invalid(fmt::format("{} is a folder, where a file is needed", path));
+  const auto too_large = [&] { return invalid(fmt::format("{} holds more than 256 MiB; split it", path)); };
+  if (std::cmp_greater(status.st_size, kLargestFile)) throw too_large();
+  // In pieces, since a growing string would take three times the limit before an endless stream is refused.
+  std::vector<std::string> pieces;
   InputStream input(path);
   while (input.read_more()) {
-    if (input.window().size() > kLargestFile) throw invalid(fmt::format("{} holds more than 256 MiB; split it", path));
+    input.consume(pieces.emplace_back(input.window()).size());
+    if (input.position() > kLargestFile) throw too_large();
   }
   if (input.is_damaged()) throw invalid(fmt::format("{} is cut off or damaged; copy it again", path));
-  return std::string(input.window());
+  std::string whole;
+  whole.reserve(input.position());
+  for (std::string& piece : pieces) whole += std::exchange(piece, {});
+  return whole;
 }
 
 }  // namespace laptime

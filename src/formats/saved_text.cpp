@@ -1,7 +1,6 @@
 #include "formats/saved_text.h"
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -11,19 +10,7 @@ namespace {
 
 constexpr int kDeepestSavedJson = 16;
 
-std::optional<std::string> convert(std::string_view bytes, const char* from) {
-  iconv_t converter = iconv_open("UTF-8", from);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string out(bytes.size() * 3, '\0');
-  char* input = const_cast<char*>(bytes.data());
-  char* output = out.data();
-  std::size_t input_left = bytes.size();
-  std::size_t output_left = out.size();
-  iconv(converter, &input, &input_left, &output, &output_left);
-  iconv_close(converter);
-  out.resize(out.size() - output_left);
-  return input_left == 0 ? std::optional(std::move(out)) : std::nullopt;
-}
+Decoder front_decoder = valid_utf8;
 
 }  // namespace
 
@@ -39,16 +26,9 @@ std::string_view bare(std::string_view field) {
   return field;
 }
 
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  const char* encoding = "UTF-8";
-  if (bytes.size() > 1 && bytes[1] == '\0') encoding = "UTF-16LE";
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) encoding = "UTF-16";
-  for (const char* from : {encoding, "WINDOWS-1252", "ISO-8859-1"}) {
-    if (auto text = convert(bytes, from)) return std::move(*text);
-  }
-  return std::string(bytes);
-}
+void set_decoder(Decoder decoder) { front_decoder = decoder; }
+
+std::string to_utf8(std::string_view bytes) { return front_decoder(bytes); }
 
 Json parse_json(const std::string& file, std::string_view text) {
   // Python writes these for unknown values, although JSON has no such word.

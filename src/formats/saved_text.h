@@ -8,7 +8,10 @@
 
 namespace laptime {
 
-// From UTF-8 with or without a mark, UTF-16 or Windows-1252.
+// Finding a file's encoding is left to a library of the Python front, which sets its decoder once, as it loads. Without
+// one, bytes are taken for UTF-8.
+using Decoder = std::string (*)(std::string_view bytes);
+void set_decoder(Decoder decoder);
 std::string to_utf8(std::string_view bytes);
 
 // Without the spaces that spreadsheets and web pages leave around a value.

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/text_table.h"
+#include "formats/known_columns.h"
 #include "importers/jumper_2024.h"
 #include "importers/jumper_level.h"
 
@@ -18,26 +19,42 @@ namespace {
 constexpr double kLatestSecond = 1e9 * 2;  // seconds that fit a recording's clock
 
 struct Parsed {
-  std::optional<TextTable> table;
+  std::shared_ptr<const TextTable> table;
   Json json;
 };
 
 Parsed parse(const InputFile& file) {
-  const std::string text = to_utf8(file.bytes);
-  if (!trim(text).starts_with('[') && !trim(text).starts_with('{')) {
-    if (auto table = TextTable::from_csv(file.name, text, {"raw_cell", "cpu_util_avg", "io_read", "start_time"}))
-      return {std::move(table), {}};
-    throw invalid(fmt::format("{} is no export of JUmPER ({}) and no Kineto, XPlane or OTF2 trace; give one of those",
-                              file.name,
-                              trim(text).empty() ? "it is empty" : "no header names raw_cell or cpu_util_avg"));
+  if (file.table) return {file.table, {}};
+  Json json = parse_json(file.name, file.json);
+  if (json.is_array() && !json.empty() && json[0].is_object())
+    return {std::make_shared<TextTable>(TextTable::from_records(file.name, json)), {}};
+  return {nullptr, std::move(json)};
+}
+
+// JUmPER's names don't say their units.
+Numbers jumper_numbers(const TextTable& table, std::string_view column) {
+  if (column.ends_with("time") || column == "duration") return table.numbers(column, "s");
+  if (column == "memory" || column.starts_with("gpu_mem_")) return table.numbers(column, "GiB");
+  if (holds_any(column, {"_util_", "_band_"})) return table.numbers(column, "%");
+  if (column.starts_with("io_")) return table.numbers(column, column.ends_with("_count") ? "/s" : "B/s");
+  return table.numbers(column);
+}
+
+// A misspelt column of a core or a GPU would end their count early.
+void refuse_misspelt_devices(const TextTable& table) {
+  std::set<std::string> numbers;
+  for (const std::string& column : table.columns())
+    numbers.insert(column.substr(column.find_last_not_of("0123456789") + 1));
+  numbers.erase("");
+  std::vector<KnownColumn> known;
+  for (const std::string& number : numbers) {
+    for (const char* stem : {"cpu_util_", "gpu_util_", "gpu_mem_"}) known.push_back({{stem + number}});
   }
-  Json json = parse_json(file.name, text);
-  if (json.is_array() && !json.empty() && json[0].is_object()) return {TextTable::from_records(file.name, json), {}};
-  return {std::nullopt, std::move(json)};
+  refuse_misspelt_columns(table, known);
 }
 
 Numbers times_in(const TextTable& table, std::string_view column) {
-  Numbers times = table.numbers(column);
+  Numbers times = jumper_numbers(table, column);
   for (std::size_t row = 0; row < times.size(); ++row) {
     if (std::isnan(times[row]) || std::abs(times[row]) >= kLatestSecond) {
       throw invalid(fmt::format("{}: {} is missing or out of range; mend or remove the row", table.place(row), column));
@@ -48,6 +65,7 @@ Numbers times_in(const TextTable& table, std::string_view column) {
 
 void read_history(const TextTable& table, JumperSession& session) {
   if (!session.cells.empty()) throw invalid(table.file() + " is a second cell history; import one session at a time");
+  refuse_misspelt_columns(table, known_columns("cell_index raw_cell start_time end_time wallclock_start_time"));
   const Numbers starts = times_in(table, "start_time");
   const Numbers ends = times_in(table, "end_time");
   const Numbers indices = times_in(table, "cell_index");
@@ -58,7 +76,7 @@ void read_history(const TextTable& table, JumperSession& session) {
     session.cells.push_back({std::llround(indices[row]), codes[row], starts[row], ends[row]});
   }
   if (table.has("wallclock_start_time") && table.rows() > 0) {
-    if (const double wall = table.numbers("wallclock_start_time")[0]; std::abs(wall) < 4e9)
+    if (const double wall = jumper_numbers(table, "wallclock_start_time")[0]; std::abs(wall) < 4e9)
       session.wall_minus_clock_s = wall - starts[0];
   }
   std::ranges::sort(session.cells, {}, &JumperCell::start);
@@ -68,7 +86,7 @@ void read_history(const TextTable& table, JumperSession& session) {
 // falls; true rates do. Only where the data can't tell does the order of the columns decide.
 bool holds_lifetime_counters(const TextTable& table, const LevelBuilder& builder,
                              const std::vector<std::size_t>& order) {
-  const Numbers calls = table.numbers("io_read_count");
+  const Numbers calls = jumper_numbers(table, "io_read_count");
   bool steady = calls.size() > 3;
   for (std::size_t row = 2; row < calls.size(); ++row) {
     const auto counter = [&](std::size_t at) { return calls[order[at]] * builder.seconds_before(at, 0); };
@@ -96,13 +114,14 @@ void read_perfdata(const TextTable& table, JumperSession& session) {
     throw invalid(table.file() +
                   " is a second table of its level; end the names in _process, _user, _system or _slurm");
   JumperLevel& level = entry->second;
+  refuse_misspelt_devices(table);
   // A spreadsheet may have sorted the rows by something else.
   const Numbers times = times_in(table, "time");
   std::vector<std::size_t> order(times.size());
   for (std::size_t row = 0; row < order.size(); ++row) order[row] = row;
   std::ranges::sort(order, {}, [&](std::size_t row) { return times[row]; });
   const auto column = [&](std::string_view name) {
-    const Numbers all = table.numbers(name);
+    const Numbers all = jumper_numbers(table, name);
     Numbers sorted;
     for (const std::size_t row : order) sorted.push_back(all[row]);
     return sorted;
@@ -168,7 +187,7 @@ const Numbers* JumperLevel::find(std::string_view name) const {
 
 JumperSession read_jumper(const std::vector<InputFile>& files, Figure interval_s) {
   JumperSession session;
-  std::vector<TextTable> tables;
+  std::vector<std::shared_ptr<const TextTable>> tables;
   Json kernel_cells;
   Json kernel_code;
   std::string current;
@@ -177,7 +196,7 @@ JumperSession read_jumper(const std::vector<InputFile>& files, Figure interval_s
       current = file.name;
       Parsed parsed = parse(file);
       if (parsed.table) {
-        tables.push_back(std::move(*parsed.table));
+        tables.push_back(std::move(parsed.table));
       } else if (parsed.json.is_object()) {
         read_manifest(parsed.json, session);
       } else if (!parsed.json.empty()) {
@@ -186,13 +205,14 @@ JumperSession read_jumper(const std::vector<InputFile>& files, Figure interval_s
     }
     if (!kernel_cells.is_null() && !tables.empty())
       throw invalid("these files are of two generations of JUmPER; import one session at a time");
+    session.has_own_times = kernel_cells.is_null();
     if (!kernel_cells.is_null()) read_kernel_2024(kernel_cells, kernel_code, interval_s, session);
   } catch (const Json::exception&) {
     throw invalid(current +
                   " is JSON, but not in a layout that JUmPER writes; give its session, perfdata or cell history");
   }
-  for (const TextTable& table : tables)
-    table.has("raw_cell") || table.has("start_time") ? read_history(table, session) : read_perfdata(table, session);
+  for (const auto& table : tables)
+    table->has("raw_cell") || table->has("start_time") ? read_history(*table, session) : read_perfdata(*table, session);
   std::erase_if(session.levels, [](const auto& level) { return level.second.times.empty(); });
   if (session.cells.empty() && session.levels.empty())
     throw invalid(current + " holds no cells and no samples; give the perfdata or cell history too");
@@ -207,7 +227,7 @@ Frame read_jumper_table(const InputFile& file, bool is_history) {
   Frame frame;
   for (const std::string& name : table.columns()) {
     if (name != "raw_cell" && name != "cell_magics" && !name.empty()) {
-      frame.push_back({name, table.numbers(name)});
+      frame.push_back({name, jumper_numbers(table, name)});
     } else if (!name.empty()) {
       frame.push_back({name, each_its_own(table.texts(name))});
     }

@@ -2,19 +2,23 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/frame.h"
 #include "base/numbers.h"
+#include "formats/text_table.h"
 #include "recording/block.h"
 
 namespace laptime {
 
+// A CSV file as its table, or the text of a JSON file.
 struct InputFile {
   std::string name;
-  std::string bytes;
+  std::shared_ptr<const TextTable> table;
+  std::string json;
 };
 
 struct JumperCell {
@@ -44,6 +48,7 @@ struct JumperSession {
   Figure gpu_memory_bytes;
   std::string gpu_name;
   std::vector<std::string> notes;
+  bool has_own_times = true;
 };
 
 // Each file's kind is found from its content. `interval_s` is for the 2024 kernel, whose files hold no times.

@@ -47,10 +47,12 @@ int on_location(void* data, Location self, Ref name, Enum /*type*/, std::uint64_
   return 0;
 }
 
-int on_member(void* data, Ref self, Ref name, Ref /*description*/, Enum /*kind*/, Enum mode, Enum type, Enum base,
+int on_member(void* data, Ref self, Ref name, Ref /*description*/, Enum kind, Enum mode, Enum type, Enum base,
               std::int64_t exponent, Ref unit) {
+  constexpr Enum kPapiMetric = 1;
   const auto power = static_cast<double>(std::clamp<std::int64_t>(exponent, -60, 60));
-  of(data).members[self] = {name, unit, mode, type == kTypeDouble, std::pow(base == kBaseDecimal ? 10.0 : 2.0, power)};
+  of(data).members[self] = {
+      name, unit, mode, type == kTypeDouble, std::pow(base == kBaseDecimal ? 10.0 : 2.0, power), kind == kPapiMetric};
   return 0;
 }
 

@@ -32,6 +32,7 @@ struct Definitions {
     Enum mode = 0;
     bool is_real = false;
     double factor = 1;
+    bool is_papi = false;
   };
   struct Metric {
     std::vector<Ref> members;

@@ -2,16 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <filesystem>
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/in_child.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "importers/otf2_metrics.h"
 #include "recording/folder.h"
@@ -33,6 +35,19 @@ WriterInfo writer_info(const Definitions& definitions, std::string_view role, Re
           .wall_anchor = has_date ? static_cast<Nanos>(definitions.wall_start) : 0};
 }
 
+std::uint64_t read_all_events(const Library& library, Handle reader, const Definitions& definitions, Handle callbacks,
+                              void* receiver) {
+  Handle events = library.open("OTF2_Reader_GetGlobalEvtReader", reader);
+  library.must("OTF2_Reader_RegisterGlobalEvtCallbacks", reader, events, callbacks, receiver);
+  // With a limit, since the library reads on for ever in some files that are cut short.
+  std::uint64_t promised = 0;
+  for (const auto& [location, place] : definitions.locations) promised += place.events;
+  std::uint64_t found = 0;
+  library.must("OTF2_Reader_ReadGlobalEvents", reader, events, promised + 1, &found);
+  if (found != promised) throw invalid(fmt::format("its files do not hold the {} events that it announces", promised));
+  return found;
+}
+
 // Each location becomes a track.
 class Otf2Import {
  public:
@@ -52,17 +67,10 @@ class Otf2Import {
     library.must("OTF2_GlobalEvtReaderCallbacks_SetEnterCallback", callbacks, &on_enter);
     library.must("OTF2_GlobalEvtReaderCallbacks_SetLeaveCallback", callbacks, &on_leave);
     library.must("OTF2_GlobalEvtReaderCallbacks_SetMetricCallback", callbacks, &on_metric);
-    Handle events = library.open("OTF2_Reader_GetGlobalEvtReader", reader);
-    library.must("OTF2_Reader_RegisterGlobalEvtCallbacks", reader, events, callbacks, this);
-    // In steps, since the library reads on for ever in some files that are cut short.
-    std::uint64_t promised = 0;
-    for (const auto& [location, place] : definitions_->locations) promised += place.events;
-    library.must("OTF2_Reader_ReadGlobalEvents", reader, events, promised + 1, &events_read_);
-    if (events_read_ != promised)
-      throw invalid(fmt::format("its files do not hold the {} events that it announces", promised));
+    events_read_ = read_all_events(library, reader, *definitions_, callbacks, this);
   }
 
-  void write_rest(const std::string& title) {
+  void write_rest(const std::string& title, const std::vector<std::string>& gauges) {
     const Nanos end = std::max(definitions_->since_start(definitions_->first_tick + definitions_->length), latest_);
     for (auto& [location, track] : tracks_) write_block(location, track);
     metrics_.finish();
@@ -89,6 +97,14 @@ class Otf2Import {
           {"import",
            fmt::format("{} other than calls and metrics, such as messages, are left out", count_of(others, "event")),
            "keep the archive to see them in Vampir", false});
+    }
+    for (const std::string& gauge : gauges) {
+      owner.add_row(tables::notes(), 0,
+                    {"import",
+                     fmt::format("{} is marked as a running total, but falls or has the unit of a gauge, so its "
+                                 "readings are shown as they are",
+                                 in_quotes(gauge)),
+                     "give the metric an absolute mode where it is written", false});
     }
     for (Writer* writer : {&tracer_, &monitor_, &owner}) finish_import(*writer, end);
   }
@@ -204,14 +220,34 @@ void open_locations(const Library& library, Handle reader, const Definitions& de
   }
 }
 
-void convert(const Library& library, const std::string& anchor, const std::string& title, const std::string& folder) {
+Handle open_archive(const Library& library, const std::string& anchor) {
   Handle reader = library.open("OTF2_Reader_Open", anchor.c_str());
   library.must("OTF2_Reader_SetSerialCollectiveCallbacks", reader);
-  const Definitions definitions = read_definitions(library, reader);
-  open_locations(library, reader, definitions);
-  Otf2Import import(definitions, folder);
-  import.read_events(library, reader);
-  import.write_rest(title);
+  return reader;
+}
+
+int on_metric_of_first_pass(Location location, Time /*time*/, void* finder, Handle /*attributes*/, Ref metric,
+                            std::uint8_t count, const Enum* types, const MetricValue* values) {
+  static_cast<GaugeFinder*>(finder)->add(location, metric, {types, count}, values);
+  return 0;
+}
+
+std::vector<std::string> correct_gauges(const Library& library, const std::string& anchor, Definitions& definitions) {
+  GaugeFinder finder(definitions);
+  if (finder.needs_events()) {
+    Handle reader = open_archive(library, anchor);
+    open_locations(library, reader, definitions);
+    Handle callbacks = library.open("OTF2_GlobalEvtReaderCallbacks_New");
+    library.must("OTF2_GlobalEvtReaderCallbacks_SetMetricCallback", callbacks, &on_metric_of_first_pass);
+    read_all_events(library, reader, definitions, callbacks, &finder);
+    library.must("OTF2_Reader_Close", reader);
+  }
+  return finder.correct(definitions);
+}
+
+std::string title_of_archive(const std::string& anchor) {
+  const std::filesystem::path file = std::filesystem::absolute(anchor).lexically_normal();
+  return (file.stem() == "traces" ? file.parent_path().filename() : file.stem()).string();
 }
 
 }  // namespace
@@ -222,15 +258,27 @@ bool is_otf2_anchor(const std::string& path) {
   return read(file.get(), start.data(), start.size()) == std::ssize(start) && std::string_view(&start[2], 4) == "OTF2";
 }
 
-std::string import_otf2(const std::string& anchor, const std::optional<std::string>& path, const std::string& library) {
+void convert_otf2(const std::string& anchor, const std::string& folder, const std::string& library) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_DUMPABLE, 0);
   const Library loaded(library);
-  const std::filesystem::path file = std::filesystem::absolute(anchor).lexically_normal();
-  const std::string title = (file.stem() == "traces" ? file.parent_path().filename() : file.stem()).string();
-  return fill_new_recording(path, title, [&](const std::string& folder) {
-    if (const auto failure = in_child([&] { convert(loaded, anchor, title, folder); })) {
+  Handle reader = open_archive(loaded, anchor);
+  Definitions definitions = read_definitions(loaded, reader);
+  const std::vector<std::string> gauges = correct_gauges(loaded, anchor, definitions);
+  open_locations(loaded, reader, definitions);
+  Otf2Import import(definitions, folder);
+  import.read_events(loaded, reader);
+  import.write_rest(title_of_archive(anchor), gauges);
+}
+
+std::string import_otf2(const std::string& anchor, const std::optional<std::string>& path, const std::string& library,
+                        const std::function<std::string(const std::string& folder)>& convert) {
+  const Library must_load(library);
+  return fill_new_recording(path, title_of_archive(anchor), [&](const std::string& folder) {
+    if (const std::string failure = convert(folder); !failure.empty()) {
       throw invalid(
           fmt::format("cannot import the OTF2 archive {} ({}); copy it again, with its .def file and its folder",
-                      anchor, *failure));
+                      anchor, printable(failure)));
     }
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -8,8 +9,13 @@ namespace laptime {
 // By its first bytes.
 bool is_otf2_anchor(const std::string& path);
 
-// Makes a recording, at `path` or in the default folder, and returns where. It forks, so that a damaged archive that
-// crashes the library gets a message too. Throws, leaving nothing behind.
-std::string import_otf2(const std::string& anchor, const std::optional<std::string>& path, const std::string& library);
+// Writes the archive into the empty recording `folder`, or throws what is wrong with it. The library may crash on a
+// damaged archive, so call this in a process of its own, which it ties to its parent's life.
+void convert_otf2(const std::string& anchor, const std::string& folder, const std::string& library);
+
+// Makes a recording, at `path` or in the default folder, and returns where. `convert` has `convert_otf2` run on the
+// folder, and returns why that failed, or nothing. Throws, leaving nothing behind.
+std::string import_otf2(const std::string& anchor, const std::optional<std::string>& path, const std::string& library,
+                        const std::function<std::string(const std::string& folder)>& convert);
 
 }  // namespace laptime

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "recording/tables.h"
 
 namespace laptime::otf2 {
@@ -30,6 +31,55 @@ double number_of(Enum type, const MetricValue& value) {
 }
 
 }  // namespace
+
+GaugeFinder::GaugeFinder(const Definitions& definitions) : definitions_(&definitions) {
+  constexpr std::string_view kUnitsOfGauges = "w mw kw watt watts hz khz mhz ghz % percent v mv rpm °c celsius";
+  for (const auto& [ref, member] : definitions.members) {
+    if (!is_running_total(member)) continue;
+    const std::string unit = lower_case(definitions.text(member.unit));
+    if (lists(kUnitsOfGauges, unit) || unit.ends_with("/s")) {
+      gauges_.insert(ref);
+    } else {
+      undecided_.insert(ref);
+    }
+  }
+}
+
+void GaugeFinder::add(Location location, Ref metric, std::span<const Enum> types, const MetricValue* values) {
+  const auto defined = definitions_->metrics.find(metric);
+  if (defined == definitions_->metrics.end()) return;
+  const std::vector<Ref>& members = defined->second.members;
+  for (std::size_t index = 0; index < std::min(types.size(), members.size()); ++index) {
+    const double value = number_of(types[index], values[index]);
+    if (!undecided_.contains(members[index]) || !std::isfinite(value)) continue;
+    double& latest = latest_.try_emplace({location, members[index]}, value).first->second;
+    if (value < std::exchange(latest, value)) gauges_.insert(members[index]);
+  }
+}
+
+std::vector<std::string> GaugeFinder::correct(Definitions& definitions) const {
+  std::vector<std::string> names;
+  for (const Ref ref : gauges_) {
+    Definitions::Member& member = definitions.members.at(ref);
+    member.mode = kValueAbsolute | kTimingPoint;
+    names.emplace_back(definitions.text(member.name));
+  }
+  return names;
+}
+
+// A running total may have run since the machine started, as an energy counter has. So its first reading counts only
+// if it can have accrued in this run: Score-P starts PAPI's counters at zero, and others are judged by their later
+// rate.
+std::optional<double> MetricImport::Source::growth() const {
+  constexpr double kMostBurst = 2;
+  if (!first_time) return std::nullopt;
+  if (!is_running_total(*member) || member->is_papi) return total;
+  const bool is_since_start = (member->mode & kTimingMask) < kTimingPoint;
+  if (last_time == *first_time) return is_since_start && last_time > 0 ? std::optional(total) : std::nullopt;
+  const double rate = (total - first_total) / static_cast<double>(last_time - *first_time);
+  const bool has_accrued = is_since_start && first_total <= kMostBurst * rate * static_cast<double>(*first_time);
+  return has_accrued ? total : total - first_total;
+}
 
 MetricImport::MetricImport(const Definitions& definitions, Writer& monitor)
     : definitions_(&definitions), monitor_(&monitor), schema_{std::string(tables::kSamples), {}} {
@@ -87,6 +137,9 @@ void MetricImport::add(Location location, Nanos time, Ref metric, std::span<cons
     if (source.member == nullptr || !std::isfinite(value)) continue;
     const bool adds = accumulates(*source.member) && !is_running_total(*source.member);
     source.total = adds ? source.total + value : value;
+    if (!source.first_time) source.first_total = source.total;
+    source.first_time = source.first_time.value_or(time);
+    source.last_time = time;
     const auto stored = to_whole(source.total / (source.member->is_real ? kRealScale : 1));
     if (source.column && stored) row_[*source.column] = *stored;
   }
@@ -113,8 +166,10 @@ std::map<Ref, Totals> MetricImport::totals() const {
   std::map<Ref, Totals> totals;
   for (const auto& [key, source] : sources_) {
     if (source.member == nullptr || !accumulates(*source.member)) continue;
-    totals[definitions_->locations.at(key.first).group][definitions_->text(source.member->name)] +=
-        source.total * source.member->factor;
+    if (const auto growth = source.growth()) {
+      totals[definitions_->locations.at(key.first).group][definitions_->text(source.member->name)] +=
+          *growth * source.member->factor;
+    }
   }
   return totals;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,25 @@
 #include "importers/otf2_definitions.h"
 
 namespace laptime::otf2 {
+
+// Some archives mark gauges, such as power, as running totals. A total never falls and is not in watts, so its unit
+// and a first pass over the metric events tell them apart.
+class GaugeFinder {
+ public:
+  explicit GaugeFinder(const Definitions& definitions);
+
+  bool needs_events() const { return !undecided_.empty(); }
+  // In order of time.
+  void add(Location location, Ref metric, std::span<const Enum> types, const MetricValue* values);
+  // Gives the gauges their true mode, and returns their names.
+  std::vector<std::string> correct(Definitions& definitions) const;
+
+ private:
+  const Definitions* definitions_;
+  std::set<Ref> undecided_;
+  std::set<Ref> gauges_;
+  std::map<std::pair<Location, Ref>, double> latest_;
+};
 
 // Turns an archive's metric events into samples, with a column for each metric and location.
 class MetricImport {
@@ -26,6 +46,11 @@ class MetricImport {
     const Definitions::Member* member = nullptr;
     std::optional<std::size_t> column;
     double total = 0;
+    double first_total = 0;
+    std::optional<Nanos> first_time;
+    Nanos last_time = 0;
+
+    std::optional<double> growth() const;
   };
 
   Source& source_of(Location location, Ref member, bool is_asynchronous);

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/text_table.h"
+#include "formats/known_columns.h"
 
 namespace laptime {
 namespace {
@@ -17,13 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kLatestTimestamp = 2e18;
-
-TextTable read_table(const std::string& file) {
-  auto table = TextTable::from_csv(file, to_utf8(read_whole(file)),
-                                   {"kernel_name", "start_timestamp", "workload_name", "product_name"});
-  if (!table) throw invalid(fmt::format("{} has no header of rocprofv3 or rocprofiler-compute", file));
-  return std::move(*table);
-}
 
 bool is_wide(const TextTable& table) {
   return table.has("kernel_name") && !table.has("counter_name") && !table.has("kind");
@@ -64,7 +57,7 @@ class RocprofRows {
     if (column->ends_with("agent_id")) {
       std::ranges::transform(table_->texts(*column), found.begin(), last_number);
     } else {
-      std::ranges::transform(table_->numbers(*column), found.begin(),
+      std::ranges::transform(numbers(*column), found.begin(),
                              [](double value) { return std::abs(value) < kLatestTimestamp ? std::llround(value) : 0; });
     }
     return found;
@@ -75,8 +68,12 @@ class RocprofRows {
   Nanos length(std::size_t row) const { return is_timed_ ? std::max<Nanos>(ends_[row] - starts_[row], 0) : 0; }
 
  private:
+  Numbers numbers(std::string_view column) const {
+    return table_->numbers(column, column.ends_with("timestamp") ? "ns" : "");
+  }
+
   std::vector<Nanos> times(std::string_view column) const {
-    for (std::size_t row = 0; const double time : table_->has(column) ? table_->numbers(column) : Numbers()) {
+    for (std::size_t row = 0; const double time : table_->has(column) ? numbers(column) : Numbers()) {
       if (std::isnan(time) || time < 0 || time >= kLatestTimestamp)
         throw invalid(
             fmt::format("{}: {} is no time in nanoseconds; mend or remove the line", table_->place(row), column));
@@ -94,10 +91,12 @@ class RocprofRows {
 // rocprofiler-compute joins the tables of its passes, and numbers the columns that they share.
 bool describes_dispatch(std::string_view column) {
   constexpr std::string_view kColumns =
-      "accum_vgpr agent_id arch_vgpr correlation_id dispatch_id end_timestamp gpu_id grid_size kernel_id kernel_name "
-      "lds_per_workgroup node pid queue_id scratch_per_workitem sgpr start_timestamp tid wave_size workgroup_size "
-      "xcc_index";
-  const std::string_view stem = column.substr(0, column.find_last_not_of("_0123456789") + 1);
+      "accum_vgpr accum_vgpr_count agent_id arch_vgpr beginns completens correlation_id dispatch_id dispatchns "
+      "end_timestamp endns fbar gpu_id grid_size grid_size_x grid_size_y grid_size_z index kernel_id kernel_name "
+      "lds_block_size lds_per_workgroup node obj pid process_id queue_id queue_index scratch_per_workitem scratch_size "
+      "sgpr sgpr_count sig start_timestamp stream_id thread_id tid vgpr vgpr_count wave_size workgroup_size "
+      "workgroup_size_x workgroup_size_y workgroup_size_z xcc_index";
+  const std::string_view stem = column.substr(0, column.find_last_not_of("_.0123456789") + 1);
   return column.empty() || column.starts_with("unnamed") || lists(kColumns, stem);
 }
 
@@ -126,9 +125,15 @@ std::string prefix_of(const std::string& name) {
 class RocprofReader {
  public:
   void add(const TextTable& table) {
+    std::ranges::copy(table.notes(), back_inserter(trace_.warnings));
     if (table.has("workload_name") || table.has("product_name")) {
       add_devices(table);
-    } else if (table.has("kernel_name")) {
+      return;
+    }
+    refuse_misspelt_columns(table,
+                            known_columns("start_timestamp end_timestamp agent_id gpu_id queue_id correlation_id "
+                                          "counter_name process_id thread_id"));
+    if (table.has("kernel_name")) {
       add_kernels(table);
     } else if (table.has("direction")) {
       add_copies(table);
@@ -216,10 +221,7 @@ class RocprofReader {
     for (std::size_t place = 0; const std::string& column : table.columns()) {
       const std::string name = counter_name(table.titles()[place++]);
       if (describes_dispatch(column) || (column.ends_with(']') && columns.contains(lower_case(name)))) continue;
-      const auto has_digit = [](const std::string& field) {
-        return field.find_first_of("0123456789") != std::string::npos;
-      };
-      if (std::ranges::none_of(table.texts(column), has_digit)) continue;
+      if (!table.holds_numbers(column)) continue;
       for (std::size_t row = 0; const double value : table.numbers(column)) {
         if (!std::isnan(value)) kernels[row]->counters[name] += value;
         ++row;
@@ -277,21 +279,13 @@ class RocprofReader {
 
 }  // namespace
 
-bool looks_like_rocprof(std::string_view start) {
-  constexpr int kMostTitleRows = 50;
-  std::string text = lower_case(to_utf8(start));
-  std::ranges::replace(text, ' ', '_');
-  std::ranges::replace(text, '-', '_');
-  std::ranges::replace(text, '\r', '\n');
-  std::string_view rest = text;
-  for (int row = 0; row < 2 * kMostTitleRows && !rest.empty() && !text.starts_with('{'); ++row) {
-    const std::string_view line = take_line(rest);
-    const auto has = [&](std::string_view word) { return line.find(word) != std::string_view::npos; };
-    if (has("kernel_name") && (has("dispatch_id") || has("grid_size"))) return true;
-    if (has("start_timestamp") && (has("direction") || (has("domain") && has("function")))) return true;
-    if ((has("workload_name") && has("gpu_arch")) || (has("product_name") && has("node_id"))) return true;
-  }
-  return false;
+bool is_rocprof_header(const std::vector<std::string>& titles) {
+  const auto has = [&](std::string_view word) {
+    return std::ranges::any_of(titles, [&](const std::string& title) { return holds_any(column_name(title), {word}); });
+  };
+  if (has("kernel_name") && (has("dispatch_id") || has("grid_size"))) return true;
+  if (has("start_timestamp") && (has("direction") || (has("domain") && has("function")))) return true;
+  return (has("workload_name") && has("gpu_arch")) || (has("product_name") && has("node_id"));
 }
 
 // Of rocprofiler-compute's tables, one joins all the others.
@@ -315,7 +309,8 @@ std::vector<std::vector<std::string>> group_rocprof_files(const std::vector<std:
   return grouped;
 }
 
-FrameworkTrace read_rocprof(const std::vector<std::string>& files) {
+FrameworkTrace read_rocprof(const std::vector<std::string>& files,
+                            const std::function<TextTable(const std::string& file)>& read_table) {
   RocprofReader reader;
   for (const std::string& file : files) reader.add(read_table(file));
   return std::move(reader).finish();

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/near_names.h"
 #include "base/text.h"
-#include "formats/text_table.h"
+#include "formats/known_columns.h"
 
 namespace laptime {
 namespace {
@@ -65,9 +65,13 @@ Gpu gpu_from(GpuRow row, const predict::Catalogue& catalogue) {
   return gpu;
 }
 
-std::vector<GpuRow> rows_of(const TextTable& table) {
+std::vector<GpuRow> rows_of(TextTable& table) {
   std::vector<std::string> figures{"price_per_hour"};
   for (Gpu any; const auto& [column, figure] : any.figures()) figures.push_back(column);
+  std::vector<KnownColumn> known = known_columns("name like vendor family");
+  for (const std::string& figure : figures) known.push_back({{figure}});
+  refuse_misspelt_columns(table, known);
+  note_unused_columns(table, known);
   std::vector<GpuRow> rows(table.rows());
   for (const std::string& column : table.columns()) {
     if (lists("name like vendor family", column)) {
@@ -86,12 +90,11 @@ std::vector<GpuRow> rows_of(const TextTable& table) {
 
 }  // namespace
 
-void add_gpu_table(const std::string& file, std::string_view bytes, predict::Catalogue& catalogue) {
-  const auto table = TextTable::from_csv(file, to_utf8(bytes), {"name"});
-  if (!table) throw invalid(fmt::format("{} has no header; it needs a column `name` and at least one more", file));
-  if (table->rows() > kMostGpus) throw invalid(fmt::format("{} has more than {} GPUs", file, kMostGpus));
-  for (std::size_t index = 0; GpuRow& row : rows_of(*table))
-    table->at_row(index++, [&] { catalogue.add(gpu_from(std::move(row), catalogue)); });
+void add_gpu_table(TextTable& table, predict::Catalogue& catalogue) {
+  if (table.rows() > kMostGpus) throw invalid(fmt::format("{} has more than {} GPUs", table.file(), kMostGpus));
+  if (table.rows() == 0) table.note(fmt::format("{} has no rows under its header, so it adds no GPU", table.file()));
+  for (std::size_t index = 0; GpuRow& row : rows_of(table))
+    table.at_row(index++, [&] { catalogue.add(gpu_from(std::move(row), catalogue)); });
 }
 
 }  // namespace laptime

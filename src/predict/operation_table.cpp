@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/text_table.h"
+#include "formats/known_columns.h"
 #include "predict/forecast.h"
 
 namespace laptime {
@@ -22,12 +22,27 @@ constexpr double kLargestCount = 1e15;
 // Against the data sheet. Less may be a higher clock or sparsity.
 constexpr double kFastestMeasured = 4;
 
-TextTable table_of(const std::string& file, std::string_view bytes) {
-  auto table = TextTable::from_csv(file, to_utf8(bytes), {"op", "dtype", "total_instructions"});
-  if (!table)
-    throw invalid(fmt::format("{} has no header; its first row must name the columns op,dtype,b,m,n,k", file));
-  if (table->rows() == 0) throw invalid(fmt::format("{} has no rows under its header", file));
-  return std::move(*table);
+constexpr std::string_view kOperatorColumns = "op dtype b m n k group window";
+
+void check_columns(TextTable& table, const std::vector<KnownColumn>& known) {
+  if (table.rows() == 0) throw invalid(fmt::format("{} has no rows under its header", table.file()));
+  refuse_misspelt_columns(table, known);
+  note_unused_columns(table, known);
+}
+
+std::vector<KnownColumn> columns_of_measurements(bool are_kernels) {
+  std::vector<KnownColumn> known = known_columns(are_kernels ? "" : kOperatorColumns);
+  if (are_kernels) {
+    for (const auto& [name, field] : ptx::kFeatureFields) known.push_back({{std::string(name)}});
+  }
+  known.insert(known.end(), {{{"time_s", "time_ms", "time_us"}},
+                             {{"power_w"}, "watts"},
+                             {{"core_mhz"}, "sm_mhz clock_mhz core_clock"},
+                             {{"memory_mhz"}, "mem_mhz memory_clock"},
+                             {{"gpu"}},
+                             {{"timing"}},
+                             {{"kernel"}}});
+  return known;
 }
 
 // All unknown where the column is missing.
@@ -56,7 +71,17 @@ Numbers whole_numbers(const TextTable& table, std::string_view column) {
   return table.has(column) ? table.whole_numbers(column) : optional_numbers(table, column);
 }
 
-std::vector<Operation> operators_in(const TextTable& table) {
+void note_unused_sizes(TextTable& table, const std::vector<Operation>& operations) {
+  std::vector<std::size_t> rows;
+  for (std::size_t row = 0; row < operations.size(); ++row) {
+    const Operation& op = operations[row];
+    const bool has_groups = op.uses_matrix_units() && op.kind != Kind::kMatmul;
+    if ((op.group != 1 && !has_groups) || (op.window != 1 && op.kind != Kind::kConvolution)) rows.push_back(row);
+  }
+  table.note_rows(rows, "group or window is not used; the first is for attention and conv, the second for conv");
+}
+
+std::vector<Operation> operators_in(TextTable& table) {
   for (const std::string_view column : {"op", "dtype", "b", "m", "n", "k"}) {
     if (!table.has(column)) {
       throw invalid(
@@ -85,6 +110,7 @@ std::vector<Operation> operators_in(const TextTable& table) {
       op.check();
     });
   }
+  note_unused_sizes(table, operations);
   return operations;
 }
 
@@ -110,19 +136,24 @@ std::vector<Operation> kernels_in(const TextTable& table) {
   return operations;
 }
 
+// Each row's from the first column that has one.
 Numbers seconds_in(const TextTable& table) {
+  Numbers seconds(table.rows(), std::nan(""));
+  bool is_measured = table.has("power_w");
   for (const auto& [column, unit] : {std::pair("time_s", 1.0), {"time_ms", 1e-3}, {"time_us", 1e-6}}) {
     if (!table.has(column)) continue;
-    Numbers times = table.numbers(column);
-    for (double& time : times) time *= unit;
-    return times;
+    is_measured = true;
+    for (std::size_t row = 0; const double time : table.numbers(column)) {
+      seconds[row] = or_else(seconds[row], time * unit);
+      ++row;
+    }
   }
-  if (!table.has("power_w")) {
+  if (!is_measured) {
     throw invalid(
         fmt::format("{}: the header has no column time_s, time_ms, time_us or power_w, so nothing was measured",
                     table.place_of_header()));
   }
-  return optional_numbers(table, "time_s");
+  return seconds;
 }
 
 bool is_eager(std::string_view timing) {
@@ -148,12 +179,14 @@ std::optional<double> known(double value) { return std::isnan(value) ? std::null
 
 }  // namespace
 
-predict::Workload read_operations(const std::string& file, std::string_view bytes, std::span<const Gpu* const> gpus) {
-  const TextTable table = table_of(file, bytes);
+predict::Workload read_operations(TextTable& table, std::span<const Gpu* const> gpus) {
+  std::vector<KnownColumn> columns = known_columns(kOperatorColumns);
+  columns.push_back({{"count"},
+                     "calls call_count n_calls ncalls num_calls cnt repeat repeats repetitions times "
+                     "invocations launches occurrences instances quantity qty"});
+  check_columns(table, columns);
   const std::vector<Operation> operations = operators_in(table);
   const std::vector<std::string> names = table.texts("op");
-  if (table.has("counts") && !table.has("count"))
-    throw invalid(fmt::format("{}: the header has a column counts; did you mean count?", table.place_of_header()));
   const Numbers counts = whole_numbers(table, "count");
   predict::Workload workload;
   for (std::size_t row = 0; row < table.rows(); ++row) {
@@ -168,10 +201,11 @@ predict::Workload read_operations(const std::string& file, std::string_view byte
   return workload;
 }
 
-std::vector<predict::Measurement> read_measurements(const std::string& file, std::string_view bytes,
-                                                    const predict::Catalogue& catalogue, const Gpu* gpu) {
-  const TextTable table = table_of(file, bytes);
-  std::vector<Operation> operations = table.has("total_instructions") ? kernels_in(table) : operators_in(table);
+std::vector<predict::Measurement> read_measurements(TextTable& table, const predict::Catalogue& catalogue,
+                                                    const Gpu* gpu) {
+  const bool are_kernels = table.has("total_instructions");
+  check_columns(table, columns_of_measurements(are_kernels));
+  std::vector<Operation> operations = are_kernels ? kernels_in(table) : operators_in(table);
   const std::array values{seconds_in(table), optional_numbers(table, "power_w")};
   const std::array clocks{optional_numbers(table, "core_mhz"), optional_numbers(table, "memory_mhz")};
   const std::vector<std::string> gpus = optional_texts(table, "gpu");
@@ -182,7 +216,9 @@ std::vector<predict::Measurement> read_measurements(const std::string& file, std
     return name.empty() ? gpu : &catalogue.at(name);
   });
   std::vector<predict::Measurement> measurements;
+  std::vector<std::size_t> unmeasured;
   for (std::size_t row = 0; row < table.rows(); ++row) {
+    if (std::isnan(values[0][row]) && std::isnan(values[1][row])) unmeasured.push_back(row);
     table.at_row(row, [&] {
       const Gpu* measured_on = gpu_named(gpus[row]);
       Operation& op = operations[row];
@@ -197,6 +233,7 @@ std::vector<predict::Measurement> read_measurements(const std::string& file, std
       }
     });
   }
+  table.note_rows(unmeasured, "left out, with neither a time nor a power");
   return measurements;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "cells.h"
 #include "predict/evaluation.h"
 #include "predict/forecast.h"
 #include "predict/gpu_table.h"
@@ -72,12 +73,14 @@ TEST(Catalogue, PeakRatesFitTheSmsAndClocks) {
 
 TEST(Catalogue, TakesAUsersOwnEntries) {
   Catalogue catalogue;
-  add_gpu_table("own.csv", "name,like,tdp_w,price_per_hour\nours,h100-sxm,500,\nl4,,,0.8\n", catalogue);
+  TextTable own = table_from("name,like,tdp_w,price_per_hour\nours,h100-sxm,500,\nl4,,,0.8\n");
+  add_gpu_table(own, catalogue);
   EXPECT_EQ(catalogue.at("ours").tdp_w, 500);
   EXPECT_EQ(catalogue.at("ours").sms, 132);
   EXPECT_EQ(catalogue.at("NVIDIA H100 80GB HBM3").name, "h100-sxm");
   EXPECT_EQ(catalogue.at("l4").price_per_hour, 0.8);
-  EXPECT_THAT([&] { add_gpu_table("own.csv", "name,sms\nnew,10\n", catalogue); },
+  TextTable lacking = table_from("name,sms\nnew,10\n");
+  EXPECT_THAT([&] { add_gpu_table(lacking, catalogue); },
               ThrowsMessage<Error>(AllOf(HasSubstr("2"), HasSubstr("core_mhz"))));
 }
 
@@ -240,8 +243,8 @@ TEST(OperationTable, NamesTheRowThatIsWrong) {
                                    {"matmul,fp32,1,1e9,1e9,8", "TB"},
                                    {"matmul,int3,1,8,8,8", "int3"},
                                    {"matmull,fp32,1,8,8,8", "matmul"}}) {
-    const std::string table = fmt::format("op,dtype,b,m,n,k\nrelu,fp32,1,1,8,1\n{}\n", row);
-    EXPECT_THAT([&] { read_operations("t.csv", table, gpus); },
+    TextTable table = table_from(fmt::format("op,dtype,b,m,n,k\nrelu,fp32,1,1,8,1\n{}\n", row));
+    EXPECT_THAT([&] { read_operations(table, gpus); },
                 ThrowsMessage<Error>(AllOf(HasSubstr("t.csv, line 3"), HasSubstr(cause))));
   }
 }

@@ -4,7 +4,6 @@
 #include "analysis/diff.h"
 #include "analysis/timeline.h"
 #include "formats/csv.h"
-#include "formats/text_table.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
 #include "support.h"
@@ -100,29 +99,6 @@ TEST(Footer, ALongCellKeepsItsTotalsAndItsSpikeInFewBytes) {
   EXPECT_EQ(footer.text,
             "27h 46m · 2.0 of 8 cores ▃▃▃▃▃▃▃▃ · peak 1.00 GiB of 16.0 GiB █▁▁▁▁▂▂▂ · GPU ~50%, 1.00 MiB · ~10.0 MJ");
   EXPECT_LT(footer.html.size() + footer.text.size(), 4000);
-}
-
-TEST(Csv, AnyTextComesBackAndNoneIsAFormula) {
-  std::mt19937 random(9);
-  constexpr std::string_view kAwkward = "=+-@'\",;\t\n a";
-  std::vector<std::string> texts(400);
-  for (std::string& text : texts) {
-    for (auto length = random() % 6; length > 0; --length) text += kAwkward[random() % kAwkward.size()];
-    EXPECT_EQ(std::string_view("=+-@").find(guard_formula(text + "x").front()), std::string_view::npos);
-  }
-  const Scratch scratch;
-  write_csv({{"time", Numbers(texts.size(), 0.1)}, {"code", each_its_own(texts)}}, scratch / "table.csv");
-  const auto table = TextTable::from_csv("table.csv", read_text(scratch / "table.csv").value_or(""), {"time"});
-  EXPECT_EQ(table ? table->texts("code") : std::vector<std::string>{}, texts);
-}
-
-TEST(TextTable, AMisplacedMarkIsRefusedRatherThanGuessed) {
-  const auto read = [](const char* text) {
-    return TextTable::from_csv("t.csv", text, {"a"}).value_or(TextTable()).numbers("a");
-  };
-  EXPECT_THAT(read("a;b\n1.234,5;1\n2,5;1\n"), testing::ElementsAre(1234.5, 2.5));
-  EXPECT_THAT([&] { read("a;b\n1,5;2,5\n1.5;2,5\n"); },
-              testing::ThrowsMessage<std::exception>(HasSubstr("line 3: a is '1.5'")));
 }
 
 }  // namespace

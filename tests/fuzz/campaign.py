@@ -39,8 +39,9 @@ def fuzz(target, inputs, build, seconds):
         ]
         print(f"{target} FAILED", *(line[:250] for line in story[:40]), sep="\n", flush=True)
         return False
-    runs, edges = re.findall(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.M)[-1]
-    print(f"{target}: {int(runs):,} inputs, {int(edges):,} edges, no finding", flush=True)
+    runs, edges = re.findall(r"^#(\d+)\s+DONE(?:\s+cov: (\d+))?", result.stderr, re.M)[-1]
+    coverage = f"{int(edges):,} edges, " if edges else ""
+    print(f"{target}: {int(runs):,} inputs, {coverage}no finding", flush=True)
     return True
 
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "formats/text_table.h"
 #include "predict/forecast.h"
 
 namespace laptime::fuzz {
@@ -31,6 +32,10 @@ struct File {
 
 // One input holds several files, each behind a line "@@ NAME". No name leads out of its folder.
 std::vector<File> files_in(std::string_view bytes);
+
+// CSV itself is parsed by Python's library. So the cells here have no quotes, and semicolons part them if the header
+// has one.
+TextTable table_in(const File& file);
 
 // Empty at the start of each input.
 const std::string& scratch();

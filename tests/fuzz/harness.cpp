@@ -6,6 +6,8 @@
 #include <fstream>
 #include <random>
 
+#include "../cpp/cells.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "fuzz.h"
 
@@ -33,6 +35,10 @@ std::vector<File> files_in(std::string_view bytes) {
     if (is_tame(name)) files.push_back({std::string(name), std::string(bytes.substr(0, bytes.find(kNameMark)))});
   }
   return files;
+}
+
+TextTable table_in(const File& file) {
+  return table_from(valid_utf8(file.bytes), file.bytes.find(';') < file.bytes.find('\n') ? ';' : ',', file.name);
 }
 
 const std::string& scratch() {

@@ -27,7 +27,10 @@ NCCL_LOG = """# nThread 1 nGpus 1 minBytes 1024 maxBytes 1048576 step: 1024(fact
 """
 TABLES = [
     "op,dtype,b,m,n,k,count,group,window\nmatmul,bf16,2,512,1024,256,3,,\nconv,fp32,8,3136,64,576,1,1,9\n",
-    'Timings\r\ngpu;op;dtype;b;m;n;k;time_ms;power_w;core_mhz\r\nl4;"softmax";fp32;1;4096;1024;1;0,25;60;1500\r\n',
+    "gpu;op;dtype;b;m;n;k;time_ms;power_w;core_mhz\n;;;-;-;-;-;[us];W;GHz\n"
+    "l4;softmax;fp32;1;4096;1024;1;250,5;60 W;1,5\n",
+    "op,dtype,b,m,n,k,cuont\n# a,b\nadd,fp32,1,8,8,1,2\nadd,fp32,1,8,8,1,3 calls\nTotal,,2,16,16,2,5\n",
+    "name,tdp_w,price_per_hour\nl4,70 W,$0.8/h\nt4,0.06 kW,0.5 USD\nSum,70.06,1.3\n",
     "gpu,kernel,threads_per_cta,ctas,total_instructions,global_memory_bytes,time_s\nl4,a,256,100,1e6,1e6,1e-4\n",
     "name,like,tdp_w,price_per_hour,sms,core_mhz,l2_mb,fp32_tflops,bandwidth_gb_s\nmine,l4,50,1,20,1000,4,9,200\n",
 ]
@@ -120,9 +123,11 @@ def jumper_exports():
             names = {f"perf_process.{suffix}": "process", f"cell_history.{suffix}": None}
             for name, level in names.items():
                 view.write(level, Path(folder, name), suffix == "json")
-            yield together(
-                {name: Path(folder, name).read_bytes() for name in names} | {"manifest.json": view.manifest()}
-            )
+            files = {name: Path(folder, name).read_text() for name in names}
+            if suffix == "csv":
+                # The targets' cells have no quotes.
+                files = {name: re.sub('("[^"]*")+', "code", text) for name, text in files.items()}
+            yield together(files | {"manifest.json": view.manifest()})
     yield together(dict(zip(("run_perfdata.json", "run_code.json"), view.as_2024(), strict=True)))
 
 

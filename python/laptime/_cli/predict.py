@@ -13,6 +13,7 @@ from laptime._cli.parser import CommandError, Commands, Parser, print_json
 from laptime._options.gpus import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
 from laptime._options.parser import add_command
 from laptime._options.views import STRETCH, add_cells, wrote
+from laptime._session import say
 
 _OPS = """
 The table has the columns op,dtype,b,m,n,k and perhaps count.
@@ -91,7 +92,7 @@ def add_commands(commands: Commands) -> None:
     for command in (train, evaluate):
         command.add_argument("data", nargs="+", metavar="DATA", help="tables, recordings or traces with GPU kernels")
         command.add_argument("--gpu", metavar="NAME", help="on which it was measured, where the data doesn't say")
-        command.add_argument("--seed", type=_seed, default=0, help="of the random choices (default: 0)")
+        command.add_argument("--seed", type=_seed, help="of the random choices (default: 0)")
     for command in (train, evaluate, add("gpus", _gpus, "list the GPUs and their data sheets", "--json")):
         add_sources(command)
 
@@ -111,13 +112,21 @@ def _show(options: argparse.Namespace, make_job: Callable[[_core.Catalogue, list
 
 
 def _ops(options: argparse.Namespace) -> None:
-    _show(options, lambda catalogue, gpus: _core.Job.of_table(options.file, catalogue, gpus))
+    def read(catalogue: _core.Catalogue, gpus: list[str]) -> _core.Job:
+        from laptime._tables import OPERATIONS, open_table
+
+        with open_table(options.file, OPERATIONS) as table:
+            return _core.Job.of_table(table, catalogue, gpus)
+
+    _show(options, read)
 
 
 def _ptx(options: argparse.Namespace) -> None:
     def analyse(*_: object) -> _core.Job:
         launch = (options.kernel, options.grid, options.block, options.arg, options.hint)
         if not options.file.lower().endswith(".cu"):
+            if options.nvcc_flags:
+                say(f"--nvcc-flags is unused, since {options.file} is no .cu file and is not compiled")
             return _core.Job.of_kernel(options.file, options.file, *launch)
         import tempfile
 
@@ -132,13 +141,14 @@ def _ptx(options: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[_core.Recording]:
+    import tempfile
+
+    from laptime._importing import import_files, refuse_other_kinds
+
+    refuse_other_kinds(path)
     if not _is_trace(path):
         yield _core.Recording(path)
         return
-    import tempfile
-
-    from laptime._importing import import_files
-
     with tempfile.TemporaryDirectory() as folder:
         yield _core.Recording(import_files([path], f"{folder}/trace.lap", None))
 
@@ -174,6 +184,7 @@ def _gpus(options: argparse.Namespace) -> None:
 
 def _measurements(options: argparse.Namespace) -> _core.Measurements:
     from laptime._predict.setting import load_catalogue
+    from laptime._tables import OPERATIONS, open_table
 
     measurements = _core.Measurements(load_catalogue(options.catalogue), options.gpu)
     for path in options.data:
@@ -181,7 +192,10 @@ def _measurements(options: argparse.Namespace) -> _core.Measurements:
             with _opened(path) as recording:
                 measurements.add_recording(recording, path)
         else:
-            measurements.add_table(path)
+            with open_table(path, OPERATIONS) as table:
+                measurements.add_table(table)
+    if measurements.is_gpu_unused():
+        say(f"--gpu {options.gpu} is unused, since every row names another GPU")
     return measurements
 
 
@@ -190,7 +204,7 @@ def _train(options: argparse.Namespace) -> None:
 
     refuse_to_overwrite(options.output, options.catalogue, *options.data)
     measurements = _measurements(options)
-    learned = measurements.learn(load_model(options.model), options.seed)
+    learned = measurements.learn(load_model(options.model), options.seed or 0)
     whole = _core.Model(options.model).overlaid(learned) if options.model else learned
     whole.save(options.output)
     _print_listing(options, measurements.describe_training(options.output, learned))
@@ -201,8 +215,10 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     held_out = options.hold_out or ("all" if options.model else "shape")
     if held_out == "all":
+        if options.seed is not None:
+            say("--seed is unused, since a model is scored as it is and nothing is trained")
         _print_listing(options, _measurements(options).score(load_model(options.model)))
     elif options.model:
         raise CommandError(f"--hold-out {held_out} trains models of its own; leave out that or --model")
     else:
-        _print_listing(options, _measurements(options).cross_validate(held_out, options.seed))
+        _print_listing(options, _measurements(options).cross_validate(held_out, options.seed or 0))

@@ -57,7 +57,7 @@ def setting_of(options: argparse.Namespace) -> Setting:
 
     refuse_to_overwrite(options.html, options.catalogue, options.model, getattr(options, "file", None))
     gpus = [name for names in options.gpu for name in names.split(",") if name]
-    return Setting(gpus, options.catalogue, options.model, dict(options.price), options.dtype)
+    return Setting(gpus, options.catalogue, options.model, options.price, options.dtype)
 
 
 def predict_with(options: argparse.Namespace, setting: Setting, job: _core.Job, eager: bool = False) -> Prediction:

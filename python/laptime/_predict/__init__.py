@@ -8,6 +8,7 @@ from typing import Any
 
 from laptime._predict.prediction import Prediction
 from laptime._predict.setting import Setting
+from laptime._session import say
 
 
 def predict(
@@ -35,8 +36,11 @@ def predict(
     """
     if loss is not None and not training:
         raise ValueError("a loss is used for the gradients; add training=True")
+    if optimizer not in ("adamw", None) and not training:
+        say("the optimizer is unused, since only the forward pass is predicted; add training=True for a whole step")
     type_name = None if dtype is None else str(dtype)
-    setting = Setting([gpus] if isinstance(gpus, str) else list(gpus), catalogue, model_file, prices or {}, type_name)
+    names = [gpus] if isinstance(gpus, str) else list(gpus)
+    setting = Setting(names, catalogue, model_file, (prices or {}).items(), type_name)
     from laptime._predict.dry_run import Step, dry_run
 
     return setting.predict(dry_run(model, inputs, Step(training, loss, optimizer, setting.dtype)))

@@ -25,7 +25,8 @@ std::string resealed(std::string_view file) {
 
 void try_input(std::string_view bytes) {
   const predict::Model model = decode_model("ours.model", resealed(bytes));
-  show_prediction({.whole = read_operations("ops.csv", kOperations, {})}, {}, model);
+  TextTable operations = table_in({"ops.csv", std::string(kOperations)});
+  show_prediction({.whole = read_operations(operations, {})}, {}, model);
   decode_model("again.model", encode_model(model));
 }
 
