@@ -124,6 +124,7 @@ def slowdown_in_child(tool, kind):
 
 
 def findings(kind):
+    ours()  # before the warm-up, so that oneDNN names its kernels
     step = training_step(kind)
     count = steps_in(step, 1)
     hotspots, own_times, their_times, same_counts = [], [], [], True

@@ -1,36 +1,23 @@
-"""Has oneDNN list the kernels that it generates. It must be asked before its first use, long before any profile."""
+"""The names of generated code, which no library's symbol table has."""
 
 from __future__ import annotations
 
-import atexit
+import functools
 import os
-from contextlib import suppress
 
-_VARIABLE = "ONEDNN_JIT_PROFILE"
-# VTune's names and perf's. The zero tells a child that the setting is ours and not the user's.
-_SETTING = "03"
+from laptime import _core
+from laptime._hooks import when_imported
 
-_is_ours = os.environ.get(_VARIABLE, os.environ.get("DNNL_JIT_PROFILE", _SETTING)) == _SETTING
 _first_pid = os.getpid()
 
 
-def _map_of(pid: int) -> str:
-    return f"/tmp/perf-{pid}.map"
-
-
 def maps() -> list[str]:
-    """A forked child has its parent's code."""
-    return [_map_of(pid) for pid in dict.fromkeys([_first_pid, os.getpid()])]
+    """Where compilers list their code for perf. These are only read. A forked child has its parent's code."""
+    return [f"/tmp/perf-{pid}.map" for pid in dict.fromkeys([_first_pid, os.getpid()])]
 
 
-def remove_map() -> None:
-    """Unless Python or another compiler has written to it too. Their names have colons."""
-    with suppress(OSError), open(_map_of(os.getpid()), "rb") as file:
-        if _is_ours and b":" not in file.read():
-            os.unlink(file.name)
-
-
-if _is_ours:
-    # Not in os.environ, which `laptime run` hands to its target.
-    os.putenv(_VARIABLE, _SETTING)
-    atexit.register(remove_map)
+@functools.cache
+def collect() -> None:
+    """Has oneDNN name its kernels. It must be asked before its first use, which may be long before a profile."""
+    for framework in ("torch", "tensorflow", "jax"):
+        when_imported(framework, lambda _: _core.collect_jit_names())

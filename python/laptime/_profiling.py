@@ -8,8 +8,9 @@ import sys
 from _thread import RLock
 from contextlib import suppress
 
-from laptime import _core, _jit_names
+from laptime import _core, _jit_names, _sent_code, _signal_mask, _task_layout
 from laptime._frameworks.watch import Frameworks
+from laptime._hooks import when_imported
 from laptime._mode import Mode
 from laptime._session import say
 from laptime._sources import cells, library_folders
@@ -27,6 +28,12 @@ class _Part:
         )
         self.named_cells: set[tuple[str, int]] = set()
         self.frameworks = Frameworks(self.process, _is_forked)
+
+    def watch(self) -> None:
+        _jit_names.collect()
+        self.frameworks.at_stop(_signal_mask.watch(self.process))
+        self.frameworks.at_stop(when_imported("asyncio", _task_layout.learn))
+        self.frameworks.watch()
 
     def name_cells(self) -> None:
         for cell in () if _is_forked else cells(self.named_cells):
@@ -52,18 +59,13 @@ _is_forked = False
 _serves_forks = False
 
 
-def _end_worker() -> None:
-    _leave()
-    _jit_names.remove_map()
-
-
 def _follow_in_child() -> None:
     global _lock, _part, _is_forked, _serves_forks
     _parents_parts.append(_part)
     _lock, _part, _is_forked, _serves_forks = RLock(), None, not _serves_forks, False
     # Its workers end without atexit.
     if follow() and (register := getattr(util := sys.modules.get("multiprocessing.util"), "register_after_fork", None)):
-        register(_part, lambda _: util and util.Finalize(None, _end_worker, exitpriority=-100))
+        register(_part, lambda _: util and util.Finalize(None, _leave, exitpriority=-100))
 
 
 def follow_into_forks(serves_forks: bool = False) -> None:
@@ -94,6 +96,7 @@ def follow() -> bool:
     global _part
     with _lock:
         follow_into_forks()
+        _sent_code.follow()
         recording = _core.profiled_recording()
         if _part is not None and _part.process.is_sampling:
             if _part.process.recording == recording:
@@ -108,7 +111,7 @@ def follow() -> bool:
             if _core.profiled_recording() == recording:  # else it has ended meanwhile
                 say(f"running without profiling: {error}")
             return False
-        part.frameworks.watch()
+        part.watch()
         part.name_cells()
         return True
 

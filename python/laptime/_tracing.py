@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 
-from laptime import _core
+from laptime import _core, _sent_code
+from laptime._hooks import when_imported
 from laptime._mode import Mode
 from laptime._session import say
 from laptime._sources import cells, library_folders
@@ -46,6 +48,11 @@ def follow_into_forks() -> None:
         atexit.register(_core.leave_trace)
 
 
+@functools.cache
+def _follow_greenlets() -> None:
+    when_imported("greenlet", _core.follow_greenlets)
+
+
 def follow(at_startup: bool = False) -> bool:
     """Joins the newest trace that is under way, or stops tracing if there is none. False if it can't."""
     follow_into_forks()
@@ -54,6 +61,9 @@ def follow(at_startup: bool = False) -> bool:
     except OSError as error:
         say(f"running without tracing: {error}")
         return False
+    _sent_code.follow()
+    if _core.traced_recording() is not None:
+        _follow_greenlets()
     return True
 
 
@@ -92,6 +102,7 @@ class Trace(Mode):
         super().end()
 
     def _end_own(self, recording: str) -> None:
-        _core.end_trace(recording)
+        if not _core.end_trace(recording):
+            say("the trace is cut short, since the monitor that writes it has died")
         self._dismiss_interpreters()
         follow()

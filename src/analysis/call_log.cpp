@@ -72,6 +72,13 @@ std::map<std::int64_t, CallTrack> read_tracks(const Stream& stream) {
   return tracks;
 }
 
+bool reaches_its_end(const CallTrack& track) {
+  const Block& last = *track.blocks.back();
+  std::vector<std::int64_t> functions;
+  if (const auto column = last.schema->find("function")) last.read_integers(*column, functions);
+  return !functions.empty() && functions.back() == kEndOfTrack;
+}
+
 // The processes that have an outer launcher's rank, which is none of the job's.
 std::set<std::int64_t> launchers_beside(const Recording& recording, const Stream& stream) {
   std::set<std::int64_t> pids;
@@ -109,6 +116,7 @@ CallLog::CallLog(const Recording& recording) : functions_{{.name = kLostName}} {
     for (auto& [number, track] : read_tracks(*stream)) {
       track.stream = stream.get();
       if (launchers.contains(track.pid)) track.rank.reset();
+      track.is_cut = !stream->closed() && !recording.is_live(*stream) && !reaches_its_end(track);
       track.function_places = &places;
       track.clock_offset = recording.since_start(*stream, 0);
       tracks_.push_back(std::move(track));

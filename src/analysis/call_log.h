@@ -40,6 +40,7 @@ struct CallTrack {
   std::optional<std::int64_t> rank;
   std::string_view name;
   TraceFacts trace;
+  bool is_cut = false;  // its writer died before it ended
 
   std::vector<const Block*> blocks;
   // From a function's number in the stream to its place among the log's functions.

@@ -149,6 +149,7 @@ CallSummary summarize_calls(const CallLog& log, const Window& window) {
     if (const auto cost = track->trace.call_cost_ps)
       summary.overhead_s =
           summary.overhead_s.value_or(0) + static_cast<double>(entries) * static_cast<double>(*cost) * 1e-12;
+    summary.is_cut |= track->is_cut;
     summary.slows_all_code |= track->trace.slows_all_code;
     if (!track->trace.filter.empty()) summary.filters.insert(track->trace.filter);
   }

@@ -41,6 +41,7 @@ struct CallSummary {
   std::optional<double> overhead_s;
   std::int64_t entries = 0;  // calls and resumptions
   bool slows_all_code = false;
+  bool is_cut = false;
   std::set<std::string_view> filters;
 
   Nanos total() const;

@@ -63,6 +63,7 @@ void SampleTally::add(const OperatorLog& log, std::span<const SamplePlace> place
     count = {count.samples + 1, count.time + sample.weight};
     ++summary_.samples;
     summary_.times.at(static_cast<std::size_t>(sample.state)) += sample.weight;
+    if (sample.state != SampleState::kWaiting) last_process_cpu_ += sample.weight;
     if (place.is_guess && sample.state != SampleState::kSpin) summary_.guessed += sample.weight;
     threads_.emplace(caller.pid, log.threads[sample.thread].id);
     processes_.insert(caller.pid);
@@ -70,6 +71,7 @@ void SampleTally::add(const OperatorLog& log, std::span<const SamplePlace> place
 }
 
 void SampleTally::add_facts(const Stream& stream, Nanos from, Nanos to) {
+  shortfall_.add_process(stream, from, to, std::exchange(last_process_cpu_, 0));
   bool began_inside = false;
   for_each_row(stream, tables::profiles(), [&](const Row& row) {
     summary_.sources.insert(row.string("source"));
@@ -77,11 +79,8 @@ void SampleTally::add_facts(const Stream& stream, Nanos from, Nanos to) {
   });
   for_each_row(stream, tables::profile_ends(), [&](const Row& row) {
     if (!began_inside || row.time() > to) return;
-    const auto time_in = [&](const char* column) {
-      return std::clamp<Nanos>(row.integer(column).value_or(0), 0, Nanos{1} << 52);
-    };
-    summary_.unsampled = summary_.unsampled.value_or(0) + time_in("unsampled_ns");
-    summary_.overhead = summary_.overhead.value_or(0) + time_in("overhead_ns");
+    summary_.overhead =
+        summary_.overhead.value_or(0) + std::clamp<Nanos>(row.integer("overhead_ns").value_or(0), 0, Nanos{1} << 52);
   });
   for_each_row(stream, tables::notes(), [&](const Row& row) {
     if (row.string("topic") == "profiler") summary_.notes.insert(row.string("detail") + "; " + row.string("remedy"));
@@ -136,6 +135,7 @@ SampleSummary SampleTally::finish(const Recording& recording, const TextPool& te
   std::ranges::stable_sort(summary_.hotspots, std::greater(), [](const auto& entry) { return entry.second.time; });
   sum_up_lines();
   find_sources(recording, texts, window);
+  summary_.unsampled = shortfall_.total(recording);
   summary_.threads = std::ssize(threads_);
   summary_.processes = std::ssize(processes_);
   return std::move(summary_);

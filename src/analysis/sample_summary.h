@@ -11,6 +11,7 @@
 
 #include "analysis/call_summary.h"
 #include "analysis/sample_places.h"
+#include "analysis/sample_shortfall.h"
 #include "analysis/window.h"
 
 namespace laptime {
@@ -72,7 +73,7 @@ struct SampleSummary {
   StateTimes times{};
   Nanos guessed = 0;
   // Known for the profiles that lie in the window as a whole.
-  std::optional<Nanos> unsampled;
+  std::optional<Nanos> unsampled;  // the CPU time of the program and its descendants, less that in the samples
   std::optional<Nanos> overhead;
   std::set<std::string> notes;
 
@@ -89,6 +90,7 @@ class SampleTally {
   // `ids` gives the summary's number for each of the log's texts.
   void add(const OperatorLog& log, std::span<const SamplePlace> places, std::span<const TextId> ids,
            bool is_main_process);
+  // After `add` for the same process.
   void add_facts(const Stream& stream, Nanos from, Nanos to);
   SampleSummary finish(const Recording& recording, const TextPool& texts, const Window& window) &&;
 
@@ -97,6 +99,8 @@ class SampleTally {
   void find_sources(const Recording& recording, const TextPool& texts, const Window& window);
 
   SampleSummary summary_;
+  SampleShortfall shortfall_;
+  Nanos last_process_cpu_ = 0;
   std::map<std::pair<std::uint32_t, CodeLine>, std::uint32_t> children_;
   std::set<std::pair<std::int64_t, std::int64_t>> threads_;
   std::set<std::int64_t> processes_;

@@ -12,6 +12,7 @@
 #include <cerrno>
 
 #include "base/kernel_count.h"
+#include "base/made_once.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -28,11 +29,11 @@ std::array<std::atomic<std::int64_t>, kTrafficCounters.size()> handed_over;
 
 // Half of the allowed descriptors stay free for the files that are opened for each read.
 bool may_keep(int descriptor) {
-  static const rlim_t allowed = [] {
+  const rlim_t allowed = made_once([] {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur;
-  }();
+  });
   return static_cast<rlim_t>(descriptor) < allowed / 2;
 }
 

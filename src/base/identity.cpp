@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/file.h"
+#include "base/made_once.h"
 #include "base/proc_stat.h"
 #include "base/text.h"
 
@@ -44,7 +45,7 @@ std::string ProcessIdentity::place() const {
 }
 
 std::optional<bool> ProcessIdentity::alive() const {
-  static const ProcessIdentity here = of_this_process();
+  const ProcessIdentity& here = made_once([] { return of_this_process(); });
   if (boot_id.empty() || boot_id != here.boot_id || pid_namespace != here.pid_namespace) return std::nullopt;
   // The kernel shows a start time on the clock of the one who looks.
   if (time_namespace != 0 && time_namespace != here.time_namespace) return std::nullopt;

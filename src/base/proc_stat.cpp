@@ -46,10 +46,7 @@ std::optional<int> exit_status_in(std::string_view state, std::string_view rest)
 
 }  // namespace
 
-Nanos clock_tick() {
-  static const Nanos tick = kSecond / sysconf(_SC_CLK_TCK);
-  return tick;
-}
+Nanos clock_tick() { return kSecond / sysconf(_SC_CLK_TCK); }
 
 std::optional<ProcStat> parse_stat(std::string_view text) {
   // The name may hold spaces, brackets and line breaks; only the last bracket is sure to end it.

@@ -2,13 +2,17 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "bindings/bindings.h"
 #include "importers/live_trace.h"
 #include "interpreter/layer_ranges.h"
 #include "interpreter/module_names.h"
 #include "interpreter/python_stacks.h"
+#include "interpreter/python_tasks.h"
 #include "laps/recorder.h"
+#include "profiler/jit_names.h"
 #include "profiler/profile.h"
 #include "profiler/torch_operators.h"
 #include "tracer/options.h"
@@ -37,13 +41,14 @@ class ProfiledProcess {
       torch::stop_recording_operators();
       if (!was_asked) tell_main_thread();
     };
-    profile_ = std::make_unique<Profile>(ProfileOptions{recording_,
-                                                        {channel, &channel->page().profiling},
-                                                        python_stacks(names_),
-                                                        std::move(folders),
-                                                        std::move(jit_maps),
-                                                        is_forked,
-                                                        at_end});
+    profile_ =
+        std::make_unique<Profile>(ProfileOptions{recording_,
+                                                 {channel, &channel->page().profiling},
+                                                 python_stacks(names_, {channel, &channel->page().profiling.origins}),
+                                                 std::move(folders),
+                                                 std::move(jit_maps),
+                                                 is_forked,
+                                                 at_end});
     if (!reads_frames_) {
       profile_->add_note("Python's frames can't be read here, so the profile has no lines and no layers",
                          "allow process_vm_readv, and build laptime anew for this Python");
@@ -115,7 +120,7 @@ bool begin_profile(nb::handle path, std::int64_t rate, const nb::str& counters) 
   const auto channel = channel_of(path);
   ProfileBoard& board = channel->page().profiling;
   if (board.current != 0) return false;
-  board.begin(rate, trace_limit_bytes(), from_python_text(counters));
+  board.begin(rate, trace_limit_bytes(), from_python_text(counters), getpid());
   return true;
 }
 
@@ -160,6 +165,16 @@ void note(const ProfiledProcess& self, const nb::str& detail, const nb::str& rem
   });
 }
 
+template <void (Profile::*Method)(pid_t)>
+void for_this_thread(const ProfiledProcess& self) {
+  self.use([](Profile& profile) { (profile.*Method)(static_cast<pid_t>(syscall(SYS_gettid))); });
+}
+
+bool learn_tasks(nb::handle task, nb::handle loop, nb::handle coroutine, nb::handle future, nb::handle gather_type,
+                 const nb::set& registry) {
+  return learn_task_layout({task.ptr(), loop.ptr(), coroutine.ptr(), future.ptr(), gather_type.ptr(), registry.ptr()});
+}
+
 void bind_process(nb::module_& module) {
   nb::class_<ProfiledProcess>(module, "ProfiledProcess")
       .def("__init__",
@@ -176,6 +191,8 @@ void bind_process(nb::module_& module) {
       .def("note", note)
       .def("record_operators", &ProfiledProcess::record_operators)
       .def("add_trace", add_trace, "file"_a, "only_devices"_a)
+      .def("hold_alarm", for_this_thread<&Profile::hold_alarm>)
+      .def("release_alarm", for_this_thread<&Profile::release_alarm>)
       .def("flush", [](const ProfiledProcess& self) { self.use(&Profile::flush); })
       .def("stop_sampling", [](const ProfiledProcess& self) { self.use(&Profile::stop_sampling); })
       .def("finish", &ProfiledProcess::finish);
@@ -208,6 +225,8 @@ void bind_profiling(nb::module_& module) {
   module.def("begin_profile", begin_profile);
   module.def("end_profile",
              [](nb::handle path) { without_gil([channel = channel_of(path)] { channel->page().profiling.end(); }); });
+  module.def("collect_jit_names", collect_jit_names);
+  module.def("learn_task_layout", learn_tasks);
   module.def("profiled_recording", profiled_recording);
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "base/identity.h"
 #include "bindings/bindings.h"
 #include "interpreter/traced_process.h"
 #include "laps/recorder.h"
@@ -33,9 +34,29 @@ bool begin_trace(nb::handle path, const std::string& options) {
   return true;
 }
 
-void end_trace(nb::handle path) {
+// False if the monitor has died during the trace, and nobody has said so.
+bool end_trace(nb::handle path) {
+  bool is_whole = true;
   for (const auto& channel : Recorder::instance().channels()) {
-    if (channel->recording() == from_python_path(path)) channel->page().tracing.end();
+    if (channel->recording() != from_python_path(path)) continue;
+    TraceBoard& board = channel->page().tracing;
+    is_whole = board.current == 0 || board.scribe == 0 || process_exists(board.scribe);
+    board.end();
+  }
+  return is_whole;
+}
+
+// For the workers of a trace and of a profile.
+void note_sent_code(nb::handle object) {
+  if (!PyCode_Check(object.ptr())) return;
+  const auto* code = reinterpret_cast<const PyCodeObject*>(object.ptr());
+  const std::string file = text_of(code->co_filename);
+  if (file == kErasedFileName) return;
+  const std::uint64_t key = code_key_of(code);
+  for (const auto& channel : Recorder::instance().channels()) {
+    ChannelPage& page = channel->page();
+    if (page.tracing.current != 0) page.tracing.origins.add(key, file);
+    if (page.profiling.current != 0) page.profiling.origins.add(key, file);
   }
 }
 
@@ -60,6 +81,8 @@ void bind_tracing(nb::module_& module) {
   module.def("begin_trace", begin_trace);
   module.def("end_trace", end_trace);
   module.def("follow_trace", follow_trace);
+  module.def("follow_greenlets", [](nb::handle greenlet) { TracedProcess::follow_greenlets(greenlet.ptr()); });
+  module.def("note_sent_code", note_sent_code);
   module.def("leave_trace", TracedProcess::stop);
   module.def("traced_recording", []() -> nb::object {
     const Channel* channel = TracedProcess::channel();

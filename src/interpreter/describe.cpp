@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "base/code_origins.h"
+
 namespace laptime {
 namespace {
 
@@ -33,6 +35,11 @@ PyObject* own_attribute(PyObject* object, const char* name) {
   const Owned<> attributes(object != nullptr && object != Py_None ? PyObject_GenericGetDict(object, nullptr) : nullptr);
   PyErr_Clear();
   return item(attributes.get(), name);
+}
+
+std::uint64_t code_key_of(const PyCodeObject* code) {
+  const auto size = static_cast<std::size_t>(PyBytes_GET_SIZE(code->co_linetable));
+  return code_key(text_of(code->co_qualname), code->co_firstlineno, {PyBytes_AS_STRING(code->co_linetable), size});
 }
 
 FunctionDescription describe_code(PyCodeObject* code, PyObject* globals) {

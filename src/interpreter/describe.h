@@ -14,6 +14,8 @@ std::string text_of(PyObject* object);
 PyObject* own_attribute(PyObject* object, const char* name);
 
 // `globals` may be null.
+// By which a worker finds the file of code that it was sent.
+std::uint64_t code_key_of(const PyCodeObject* code);
 FunctionDescription describe_code(PyCodeObject* code, PyObject* globals);
 
 // What all references to a C function or method have in common. Null for any other callable.

@@ -3,6 +3,7 @@
 
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe_structs.h>
+#include <internal/pycore_tstate.h>
 #else
 #include <internal/pycore_frame.h>
 #endif
@@ -19,5 +20,16 @@ constexpr std::size_t kInstruction = offsetof(_PyInterpreterFrame, prev_instr);
 
 const Layout kLayout{kCode, offsetof(_PyInterpreterFrame, previous), kInstruction, offsetof(_PyInterpreterFrame, owner),
                      offsetof(_PyInterpreterFrame, localsplus)};
+
+#if PY_VERSION_HEX >= 0x030E0000
+constexpr std::size_t kStackTop = offsetof(_PyInterpreterFrame, stackpointer);
+constexpr std::size_t kTaskList = offsetof(_PyThreadStateImpl, asyncio_tasks_head);
+#else
+constexpr std::size_t kStackTop = offsetof(_PyInterpreterFrame, stacktop);
+constexpr std::size_t kTaskList = 0;
+#endif
+
+const CoroutineLayout kCoroutineLayout{offsetof(PyGenObject, gi_frame_state), offsetof(PyGenObject, gi_iframe),
+                                       kStackTop, kTaskList};
 
 }  // namespace laptime::frames

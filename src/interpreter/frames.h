@@ -17,6 +17,15 @@ struct Layout {
 };
 extern const Layout kLayout;
 
+struct CoroutineLayout {
+  // Offsets in a coroutine or generator.
+  std::size_t state;
+  std::size_t frame;
+  std::size_t stack_top;  // in its frame
+  std::size_t task_list;  // in a thread's state, from 3.14 on
+};
+extern const CoroutineLayout kCoroutineLayout;
+
 // From this value on, a frame only marks where C has called Python.
 inline constexpr char kFirstOwnerWithoutCode = 3;
 
@@ -31,6 +40,20 @@ Address innermost(Address thread, const auto& load) {
   const Address caller = load(thread + offsetof(PyThreadState, cframe));
   return caller != 0 ? load(caller + offsetof(_PyCFrame, current_frame)) : 0;
 #endif
+}
+
+// What the frame of a suspended coroutine awaits is the topmost object on its stack of values.
+Address awaited_by(Address frame, const auto& load) {
+#if PY_VERSION_HEX >= 0x030E0000
+  const Address end = load(frame + kCoroutineLayout.stack_top);
+#else
+  const auto height = static_cast<std::uint32_t>(load(frame + kCoroutineLayout.stack_top));
+  const Address end = frame + kLayout.first_local + (height * sizeof(Address));
+#endif
+  const Address top = load(end - sizeof(Address));
+  // From 3.15 on, a null or a tagged index lies above it.
+  const bool is_object = untagged(top) != 0 && (top & 3) != 3;
+  return untagged(is_object ? top : load(end - (2 * sizeof(Address))));
 }
 
 }  // namespace laptime::frames

@@ -71,7 +71,8 @@ Owned<> checked(PyObject* result) {
 
 // A built-in function's own entry point checks its arguments and the recursion limit. Ours needs neither.
 Owned<> callable_for(vectorcallfunc function) {
-  static PyMethodDef definition{"laptime_hook", [](PyObject*, PyObject*) { return Py_None; }, METH_O, nullptr};
+  static constinit PyMethodDef definition{"laptime_hook", [](PyObject*, PyObject*) { return Py_None; }, METH_O,
+                                          nullptr};
   Owned<> callable = checked(PyCFunction_New(&definition, nullptr));
   reinterpret_cast<PyCFunctionObject*>(callable.get())->vectorcall = function;
   return callable;

@@ -14,6 +14,7 @@ namespace {
 
 bool installed = false;
 bool wants_c_calls = false;
+PyCFunction thread_starter = nullptr;
 
 int on_event(PyObject* self, PyFrameObject* frame, int what, PyObject* argument);
 
@@ -26,14 +27,15 @@ void replace_in_all_threads(Py_tracefunc from, Py_tracefunc to) {
   }
 }
 
+PyCFunction find_thread_starter() {
+  const Undisturbed undisturbed;
+  const Owned<> module(PyImport_ImportModule("_thread"));
+  const Owned<> function(module ? PyObject_GetAttrString(module.get(), "start_new_thread") : nullptr);
+  return function && PyCFunction_Check(function.get()) ? PyCFunction_GET_FUNCTION(function.get()) : nullptr;
+}
+
 bool starts_thread(PyObject* callable) {
-  static const PyCFunction start = [] {
-    const Undisturbed undisturbed;
-    const Owned<> module(PyImport_ImportModule("_thread"));
-    const Owned<> function(module ? PyObject_GetAttrString(module.get(), "start_new_thread") : nullptr);
-    return function && PyCFunction_Check(function.get()) ? PyCFunction_GET_FUNCTION(function.get()) : nullptr;
-  }();
-  return PyCFunction_Check(callable) && PyCFunction_GET_FUNCTION(callable) == start;
+  return PyCFunction_Check(callable) && PyCFunction_GET_FUNCTION(callable) == thread_starter;
 }
 
 // The frame holds a reference to it.
@@ -71,7 +73,7 @@ void install_hooks(bool c_calls) {
     throw Error(Error::Kind::kSystem,
                 "another profiler is running, and Python 3.11 has room for one; stop it, or use Python 3.12 or later");
   }
-  starts_thread(Py_None);
+  if (thread_starter == nullptr) thread_starter = find_thread_starter();
   installed = true;
   wants_c_calls = c_calls;
   replace_in_all_threads(nullptr, on_event);

@@ -6,8 +6,10 @@
 #include <tuple>
 #include <utility>
 
+#include "base/text.h"
 #include "interpreter/frames.h"
 #include "interpreter/python.h"
+#include "interpreter/python_tasks.h"
 #include "profiler/line_table.h"
 
 namespace laptime {
@@ -93,7 +95,8 @@ std::optional<Code> read_other_code(Address address, const Code& known) {
 
 class PythonStacks final : public ScriptStacks {
  public:
-  explicit PythonStacks(std::shared_ptr<ModuleNames> modules) : modules_(std::move(modules)) {}
+  PythonStacks(std::shared_ptr<ModuleNames> modules, std::shared_ptr<const CodeOrigins> origins)
+      : modules_(std::move(modules)), origins_(std::move(origins)) {}
 
   Address this_thread() const override { return address_of(PyGILState_GetThisThreadState()); }
 
@@ -139,7 +142,7 @@ class PythonStacks final : public ScriptStacks {
     KnownCode& known = codes_[place.code];
     if (known.checked + (known.code.is_function ? kFunctionsLast : 0) < now) {
       // If it is gone by now, it was most likely still the code that we know.
-      if (auto code = read_other_code(place.code, known.code)) known = {*std::move(code)};
+      if (auto code = read_other_code(place.code, known.code)) known = {with_its_file(*std::move(code))};
       known.checked = now;
     }
     const auto unit =
@@ -149,6 +152,25 @@ class PythonStacks final : public ScriptStacks {
     if (is_new)
       entry->second = {known.code.name, known.code.file, line_at(known.code.line_table, known.code.first_line, unit)};
     return &entry->second;
+  }
+
+  std::vector<SuspendedTask> suspended_tasks(Address thread, std::span<const CodePlace> stack, PageReader& memory,
+                                             Nanos now) override {
+    const auto runs = [&](const CodePlace& place, std::string_view method) {
+      const SourceLine* line = locate(place, now);
+      return line != nullptr && line->function.ends_with(method);
+    };
+    if (stack.size() < 2 || !runs(stack[0], ".select") || !runs(stack[1], "._run_once")) return {};
+    const auto load = [](Address from) { return read_own<Address>(from).value_or(0); };
+    const Address caller = load(frames::innermost(thread, load) + frames::kLayout.previous);
+    const Address loop = frames::untagged(load(caller + frames::kLayout.first_local));
+    std::vector<SuspendedTask> tasks = tasks_.read(thread, loop, memory);
+    for (std::size_t number = 0; number < tasks.size(); ++number) {
+      SuspendedTask& task = tasks[number];
+      task.awaits_tasks = task.awaits_tasks || joins_tasks(task.stack, now);
+      if (task.awaits_tasks) tasks_.keep(number);
+    }
+    return tasks;
   }
 
   const std::string* scope_of(Address layer) const override {
@@ -164,19 +186,40 @@ class PythonStacks final : public ScriptStacks {
     std::unordered_map<std::int64_t, SourceLine> lines;  // by code unit
   };
 
+  Code with_its_file(Code code) const {
+    if (code.file != kErasedFileName || !origins_) return code;
+    code.file = origins_->find(code_key(code.name, code.first_line, code.line_table)).value_or(kErasedFileName);
+    return code;
+  }
+
+  // These functions of asyncio wait for tasks through a plain future or, as as_completed does, through a queue.
+  bool joins_tasks(std::span<const CodePlace> stack, Nanos now) {
+    const auto is_in = [&](std::size_t depth, std::string_view functions) {
+      const SourceLine* line = depth < stack.size() ? locate(stack[depth], now) : nullptr;
+      if (line == nullptr || line->file.find("/asyncio/") == std::string::npos) return false;
+      return lists(functions, std::string_view(line->function).substr(line->function.rfind('.') + 1));
+    };
+    // From 3.12 on, wait_for makes no task.
+    return is_in(0, "_wait __aexit__ _aexit") || (PY_VERSION_HEX < 0x030C0000 && is_in(0, "wait_for")) ||
+           is_in(1, "_wait_for_one");
+  }
+
   std::shared_ptr<ModuleNames> modules_;
+  std::shared_ptr<const CodeOrigins> origins_;
+  TaskReader tasks_;
   PyInterpreterState* interpreter_ = PyInterpreterState_Get();
   std::unordered_map<Address, KnownCode> codes_;
 };
 
 }  // namespace
 
-std::unique_ptr<ScriptStacks> python_stacks(std::shared_ptr<ModuleNames> modules) {
-  return std::make_unique<PythonStacks>(std::move(modules));
+std::unique_ptr<ScriptStacks> python_stacks(std::shared_ptr<ModuleNames> modules,
+                                            std::shared_ptr<const CodeOrigins> origins) {
+  return std::make_unique<PythonStacks>(std::move(modules), std::move(origins));
 }
 
 bool frames_are_as_expected() {
-  PythonStacks stacks(std::make_shared<ModuleNames>());
+  PythonStacks stacks(std::make_shared<ModuleNames>(), nullptr);
   const auto memory = std::make_unique<PageReader>();
   std::array<CodePlace, 2> places;
   PyFrameObject* frame = PyEval_GetFrame();

@@ -2,13 +2,15 @@
 
 #include <memory>
 
+#include "base/code_origins.h"
 #include "interpreter/module_names.h"
 #include "profiler/script_stacks.h"
 
 namespace laptime {
 
 // Needs the GIL, but the result does not.
-std::unique_ptr<ScriptStacks> python_stacks(std::shared_ptr<ModuleNames> modules);
+std::unique_ptr<ScriptStacks> python_stacks(std::shared_ptr<ModuleNames> modules,
+                                            std::shared_ptr<const CodeOrigins> origins);
 
 // Reads the caller's own stack as the sampler would, and compares it with what Python says. Needs the GIL.
 bool frames_are_as_expected();

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <ranges>
 
+#include "interpreter/greenlets.h"
 #include "interpreter/hooks.h"
 #include "laps/recorder.h"
 
@@ -123,6 +124,7 @@ void TracedProcess::stop() {
     gave_up = was_active && process->tracer_.gave_up();
   }
   const bool intact = remove_hooks();
+  greenlets::leave_this_thread();
   if (gave_up) {
     PySys_WriteStderr("laptime: tracing has stopped, since the monitor no longer writes; the program runs on\n");
   } else if (was_active && !intact) {
@@ -130,10 +132,29 @@ void TracedProcess::stop() {
   }
 }
 
+void TracedProcess::abandon(const std::exception& error) {
+  const char* cause = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
+  try {
+    if (active != nullptr) active->tracer_.define_fault(cause);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the message below needs no memory
+  }
+  stop();
+  PySys_WriteStderr("laptime: tracing has stopped in this process (%.200s); the program runs on\n", cause);
+}
+
+void TracedProcess::follow_greenlets(PyObject* module) {
+  greenlets::set_module(module);
+  // Each thread's next event then sets its hook.
+  if (active != nullptr) active->last_thread_ = nullptr;
+}
+
 TracedFunction TracedProcess::learn(PyCodeObject* code, PyFrameObject* frame) {
   const Undisturbed undisturbed;
   const Owned<> globals(frame != nullptr ? PyFrame_GetGlobals(frame) : Py_XNewRef(PyEval_GetGlobals()));
-  const TracedFunction function = tracer_.define(describe_code(code, globals.get()));
+  FunctionDescription description = describe_code(code, globals.get());
+  if (description.file == kErasedFileName)
+    description.file = tracer_.board().origins.find(code_key_of(code)).value_or(kErasedFileName);
+  const TracedFunction function = tracer_.define(description);
   const std::uintptr_t known = std::uintptr_t{epoch_} << 32 | static_cast<std::uintptr_t>(function.number) << 3 |
                                static_cast<std::uintptr_t>(function.role);
   void* extra = std::bit_cast<void*>(known);
@@ -146,6 +167,7 @@ TracedFunction TracedProcess::learn(PyCodeObject* code, PyFrameObject* frame) {
 }
 
 CallStack& TracedProcess::switch_thread(bool skip_innermost) {
+  greenlets::watch_this_thread();
   last_stack_ = thread_slot.epoch == epoch_ ? thread_slot.stack : &adopt_running_thread(skip_innermost);
   last_thread_ = __builtin_thread_pointer();
   return *last_stack_;
@@ -184,7 +206,7 @@ void TracedProcess::name_thread(CallStack& stack) {
   stack.track().set_name(name_of_this_thread());
 }
 
-bool TracedProcess::enter_c(PyCodeObject* caller, PyObject* callable) {
+bool TracedProcess::enter_c(PyCodeObject* caller, PyObject* callable) try {
   if (active == nullptr) return true;
   const FunctionRole callers_role = active->function_of(caller).role;
   if (callers_role == FunctionRole::kSkipped || callers_role == FunctionRole::kHarness) return false;
@@ -200,12 +222,29 @@ bool TracedProcess::enter_c(PyCodeObject* caller, PyObject* callable) {
   stack.enter(key, entry->second, /*resumes=*/false);
   if (stack.track().trace_has_ended()) stop();
   return true;
+} catch (const std::exception& error) {
+  abandon(error);
+  return true;
 }
 
-void TracedProcess::leave_c(PyObject* callable) {
+void TracedProcess::leave_c(PyObject* callable) try {
   if (active == nullptr) return;
   if (const PyMethodDef* key = c_function_of(callable))
     active->this_thread(/*skip_innermost=*/false).leave_innermost(key);
+} catch (const std::exception& error) {
+  abandon(error);
+}
+
+void TracedProcess::switch_stack(const void* origin, const void* target) try {
+  if (active == nullptr) return;
+  // A thread's first event adopts the frames that it has now, which are the target's.
+  const bool is_first_event = thread_slot.epoch != active->epoch_;
+  CallStack& stack = active->this_thread(/*skip_innermost=*/false);
+  if (is_first_event || stack.switch_to(origin, target)) return;
+  const Undisturbed undisturbed;
+  active->adopt_frames(stack, /*skip_innermost=*/false, read_ticks(active->tracer_.board().ticks_from_counter));
+} catch (const std::exception& error) {
+  abandon(error);
 }
 
 }  // namespace laptime

@@ -19,12 +19,15 @@ class TracedProcess {
   // `at_startup` says that none of the user's code runs yet.
   static void follow(const std::vector<std::string>& library_folders, bool at_startup);
   static void stop();
+  // Once the program has imported greenlet.
+  static void follow_greenlets(PyObject* module);
   // Null unless it is tracing.
   static Tracer* tracer() { return active != nullptr ? &active->tracer_ : nullptr; }
   static const Channel* channel() { return active != nullptr ? active->channel_.get() : nullptr; }
 
-  // For the hooks. Those that return something say whether this code is of any interest to the trace.
-  static bool enter(PyCodeObject* code, bool resumes) {
+  // For the hooks. Those that return something say whether this code is of any interest to the trace. Each is an
+  // exception barrier, since the interpreter's C frames lie above it.
+  static bool enter(PyCodeObject* code, bool resumes) try {
     if (active == nullptr) return true;
     const TracedFunction function = active->function_of(code);
     if (function.role == FunctionRole::kSkipped) return false;
@@ -35,19 +38,27 @@ class TracedProcess {
     if (stack.track().trace_has_ended()) [[unlikely]]
       stop();
     return true;
+  } catch (const std::exception& error) {
+    abandon(error);
+    return true;
   }
 
-  static bool leave(PyCodeObject* code) {
+  static bool leave(PyCodeObject* code) try {
     if (active == nullptr) return true;
     CallStack& stack = active->this_thread(/*skip_innermost=*/false);
     if (stack.leave_innermost(code)) return true;
     if (active->function_of(code).role == FunctionRole::kSkipped) return false;
     stack.leave(code);
     return true;
+  } catch (const std::exception& error) {
+    abandon(error);
+    return true;
   }
 
   static bool enter_c(PyCodeObject* caller, PyObject* callable);
   static void leave_c(PyObject* callable);
+  // This thread has gone from one greenlet to another.
+  static void switch_stack(const void* origin, const void* target);
 
  private:
   // Counts this process's traces. What a code object or a thread remembers is valid for one of them.
@@ -88,6 +99,8 @@ class TracedProcess {
   void adopt_frames(CallStack& stack, bool skip_innermost, std::optional<Ticks> since);
   void start(bool at_startup);
   static void name_thread(CallStack& stack);
+  // Stops tracing this process, and says why.
+  static void abandon(const std::exception& error);
 
   static inline TracedProcess* active = nullptr;
   static inline Py_ssize_t extra_index = -1;

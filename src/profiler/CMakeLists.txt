@@ -1,1 +1,1 @@
-laptime_part(profiler USES laptime_counting laptime_recording)
+laptime_part(profiler USES laptime_counting laptime_recording laptime_sensors)

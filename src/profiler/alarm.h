@@ -32,7 +32,7 @@ std::string describe_timer(int refusal);
 
 class Alarm {
  public:
-  // False if that fails. Perf's alarms ring only in user code, and so interrupt no system call.
+  // If it can't be set, it never rings. Perf's alarms ring only in user code, and so interrupt no system call.
   Alarm(AlarmSource source, std::int64_t rate, pid_t thread);
   Alarm(const Alarm&) = delete;
   Alarm& operator=(const Alarm&) = delete;

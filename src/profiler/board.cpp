@@ -9,7 +9,10 @@
 
 namespace laptime {
 
-void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names) {
+void ProfileBoard::begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names,
+                         pid_t begun_by) {
+  starter = begun_by;
+  origins.clear();
   counters = {};
   counter_names.copy(counters.data(), counters.size() - 1);
   rate = sample_rate;

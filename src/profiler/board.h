@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/code_origins.h"
+
 namespace laptime {
 
 // Samples for each second that a thread runs. In a virtual machine one can cost 60 µs, and all of a parallel loop's
@@ -24,11 +26,14 @@ struct ProfileBoard {
   std::atomic<std::int64_t> limit_bytes;
   std::atomic<std::int64_t> written_bytes;
   std::atomic<std::int64_t> joined;
+  // The process that began it, or 0 if it is of a whole command.
+  std::atomic<pid_t> starter;
+  CodeOrigins origins;
   std::array<char, 4096> counters;  // for each operator
   // The processes that have yet to finish their files.
   std::array<std::atomic<pid_t>, 256> writers;
 
-  void begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names);
+  void begin(std::int64_t sample_rate, std::int64_t most_bytes, std::string_view counter_names, pid_t begun_by = 0);
   // Waits a second at most for the other processes to finish.
   void end();
   void enlist();

@@ -13,6 +13,7 @@
 #include "base/threads.h"
 #include "base/units.h"
 #include "recording/tables.h"
+#include "sensors/process_tree.h"
 
 namespace laptime {
 namespace {
@@ -35,15 +36,6 @@ void take_descriptors_of_our_own() {
   if (unshare(CLONE_FILES) == 0) close_descriptors_from(0);
 }
 
-// A child that is forked while another thread makes one of them would wait for that forever.
-void make_schemas() {
-  for (const auto make :
-       {tables::host_spans, tables::stack_samples, tables::stack_frames, tables::profiles, tables::profile_ends,
-        tables::texts, tables::host_threads, tables::sources, tables::notes, tables::dropped, tables::closed,
-        tables::devices, tables::device_work, tables::work_counters, tables::span_counters})
-    make();
-}
-
 // A child that a thread has forked ends when that thread does, without exit(). Ours must not keep it alive.
 bool is_last_thread() {
   const std::string status = read_text("/proc/self/status").value_or("");
@@ -52,10 +44,25 @@ bool is_last_thread() {
 
 Nanos process_cpu_now() { return read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0); }
 
+// The CPU time of this process and its descendants, whether or not they can be sampled.
+class TreeClock {
+ public:
+  Nanos elapsed() { return read() - start_; }
+
+ private:
+  Nanos read() {
+    // A child that is reaped meanwhile is missed once.
+    if (!tree_.refresh_exactly()) tree_.refresh_exactly();
+    return tree_.group().usage().cpu;
+  }
+
+  ProcessTree tree_{SystemRoot(), getpid(), PolledFile::Keep::kClosed};
+  Nanos start_ = read();
+};
+
 }  // namespace
 
 Profile::Profile(ProfileOptions options) : options_(std::move(options)), number_(options_.board->current) {
-  make_schemas();
   thread_ = start_without_signals([this, identity = WriterInfo::of_this_process(role::kSampler)] { run(identity); });
   if (!thread_.joinable()) throw Error(Error::Kind::kSystem, "cannot start the profiler's thread; check `ulimit -u`");
   wait_for(Stage::kSampling, std::nullopt);
@@ -105,6 +112,30 @@ void Profile::add_log(OperatorLog log, std::int64_t unknown_events) {
   });
 }
 
+void Profile::hold_alarm(pid_t thread) {
+  std::unique_lock lock(mutex_);
+  held_.insert(thread);
+  const std::int64_t wanted = ++holds_wanted_;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return holds_done_ >= wanted || stage_ >= Stage::kStopped; });
+}
+
+void Profile::release_alarm(pid_t thread) {
+  const std::scoped_lock lock(mutex_);
+  held_.erase(thread);
+}
+
+bool Profile::pause_sampling(Sampler& sampler, Nanos pause) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(pause);
+  std::unique_lock lock(mutex_);
+  do {
+    changed_.wait_until(lock, end, [&] { return stage_ >= Stage::kStopping || holds_done_ < holds_wanted_; });
+    sampler.hold_alarms(held_);
+    if (std::exchange(holds_done_, holds_wanted_) < holds_wanted_) changed_.notify_all();
+  } while (stage_ < Stage::kStopping && std::chrono::steady_clock::now() < end);
+  return stage_ < Stage::kStopping;
+}
+
 void Profile::flush() {
   const std::int64_t wanted = ++flushes_wanted_;
   std::unique_lock lock(mutex_);
@@ -137,20 +168,25 @@ void Profile::run(const WriterInfo& identity) {
   board.enlist();
   bool has_file = false;
   try {
+    const pid_t starter = board.starter;
+    const auto tree = starter == getpid() ? std::make_unique<TreeClock>() : nullptr;
     ProfileFile file(options_.recording, identity, *sink_, options_.jit_maps, options_.scripts->interpreter_code());
     has_file = true;
+    file.writer().add_row(tables::profile_totals(), monotonic_now(), {std::nullopt, starter == 0});
     sample(file);
     advance_to(Stage::kStopped);
     while (goes_on() && !wait_for(Stage::kFinishing, kShortestPause)) {
     }
     do_posted_work(file);
     file.add_spans();
+    if (tree) file.writer().add_row(tables::profile_totals(), monotonic_now(), {tree->elapsed(), false});
     board.written_bytes += file.flush();
     file.writer().close();
     if (const auto& failure = file.writer().failure()) messages_.push_back("the profile is cut short: " + *failure);
   } catch (const std::exception& error) {
     failed_to_start_ = !has_file;
-    messages_.emplace_back(error.what());
+    messages_.push_back(has_file ? fmt::format("the profile is cut short: {}", error.what()) : error.what());
+    if (is_sampling_.exchange(false) && has_file && options_.at_end) options_.at_end(/*was_asked=*/false);
   }
   hand_over_own_traffic();
   board.sign_off();
@@ -181,12 +217,13 @@ void Profile::sample(ProfileFile& file) {
   };
   std::minstd_rand random(static_cast<unsigned>(monotonic_now()));
   // It varies, so that it keeps step with no loop.
-  const auto pause = [&, began = monotonic_now()] {
+  const Nanos began = monotonic_now();
+  const auto pause = [&] {
     const Nanos mean = std::clamp((monotonic_now() - began) / kLooksBeforeSlowing, kShortestPause, kLongestPause);
     return std::uniform_int_distribution<Nanos>(mean / 2, 3 * mean / 2)(random);
   };
   Nanos next_flush = monotonic_now() + (options_.folders.is_worker ? kShortestFlushInterval : kLongestFlushInterval);
-  while (!wait_for(Stage::kStopping, pause()) && goes_on() && !file.writer().failure()) {
+  while (pause_sampling(*sampler, pause()) && goes_on() && !file.writer().failure()) {
     const std::int64_t wanted = flushes_wanted_;
     sampler->look();
     file.add_spans();
@@ -197,8 +234,10 @@ void Profile::sample(ProfileFile& file) {
     if (monotonic_now() >= next_flush || wanted > flushes_done_) {
       const Nanos cpu = thread_cpu_now();
       write();
-      next_flush = monotonic_now() + std::clamp((thread_cpu_now() - cpu) * kTimePerFlushCost, kShortestFlushInterval,
-                                                kLongestFlushInterval);
+      Nanos interval = (thread_cpu_now() - cpu) * kTimePerFlushCost;
+      // A young worker would otherwise lose most of its life.
+      if (options_.folders.is_worker) interval = std::min(interval, (monotonic_now() - began) / 2);
+      next_flush = monotonic_now() + std::clamp(interval, kShortestFlushInterval, kLongestFlushInterval);
       note_flush(wanted);
       if (board.written_bytes >= board.limit_bytes) {
         give_up(fmt::format("profiling has stopped at the limit of {}, and the program ran on",
@@ -216,8 +255,9 @@ void Profile::sample(ProfileFile& file) {
   const Nanos own_cpu = thread_cpu_now();
   const Nanos others_cpu = process_cpu_now() - own_cpu - cpu_before - sampler->harness_time();
   write();
-  file.writer().add_row(tables::profile_ends(), ended,
-                        {std::max<Nanos>(others_cpu - file.sampled_cpu(), 0), own_cpu + sampler->time_in_handlers()});
+  file.writer().add_row(
+      tables::profile_ends(), ended,
+      {std::max<Nanos>(others_cpu - file.sampled_cpu(), 0), thread_cpu_now() + sampler->time_in_handlers()});
 }
 
 }  // namespace laptime

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -44,6 +45,11 @@ class Profile {
   // From a framework's own profiler, with times on our clock.
   void add_log(OperatorLog log, std::int64_t unknown_events);
 
+  // The thread has no alarm from when the first returns until the second is called, and after that only if it does
+  // not block the signal.
+  void hold_alarm(pid_t thread);
+  void release_alarm(pid_t thread);
+
   // Waits until all that has happened is written.
   void flush();
   // So that a framework's profiler can be stopped unobserved.
@@ -58,6 +64,8 @@ class Profile {
   bool goes_on() const;
   void run(const WriterInfo& identity);
   void sample(ProfileFile& file);
+  // False once sampling is to stop.
+  bool pause_sampling(Sampler& sampler, Nanos pause);
   void post(std::function<void(ProfileFile&)> work);
   void do_posted_work(ProfileFile& file);
   void note_flush(std::int64_t number);
@@ -74,6 +82,9 @@ class Profile {
   std::vector<std::string> messages_;  // the thread's, until it is joined
   std::atomic<std::int64_t> flushes_wanted_ = 0;
   std::int64_t flushes_done_ = 0;
+  std::set<pid_t> held_;
+  std::int64_t holds_wanted_ = 0;
+  std::int64_t holds_done_ = 0;
   std::atomic<bool> is_sampling_ = true;
   bool failed_to_start_ = false;
   std::thread thread_;

@@ -116,6 +116,14 @@ bool SampleSignal::is_installed() {
   return sigaction(kSampleSignal, nullptr, &now) == 0 && now.sa_sigaction == handle;
 }
 
+// Ignoring a signal discards it, even where it is blocked.
+void SampleSignal::discard_pending() {
+  struct sigaction ignore{};
+  ignore.sa_handler = SIG_IGN;
+  struct sigaction before{};
+  if (sigaction(kSampleSignal, &ignore, &before) == 0) sigaction(kSampleSignal, &before, nullptr);
+}
+
 std::size_t SampleSignal::place_of(pid_t thread) const {
   return static_cast<std::size_t>(std::ranges::find(threads_, thread, [](const auto& id) { return id.load(); }) -
                                   threads_.begin());

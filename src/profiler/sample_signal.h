@@ -24,7 +24,7 @@ struct RawSample {
   std::vector<CodePlace> stack;
 };
 
-// Between one thread's handler and the sampler.
+// A single-producer, single-consumer ring, from one thread's handler to the sampler.
 class SampleRing {
  public:
   SampleRing(Nanos cpu, Nanos user_time_counted) : cpu_at_last_sample_(cpu), user_time_counted_(user_time_counted) {}
@@ -65,6 +65,8 @@ class SampleSignal {
 
   // False once the program has put a handler of its own in the place of ours.
   static bool is_installed();
+  // In all threads.
+  static void discard_pending();
   // Null if all places are taken.
   SampleRing* add_thread(pid_t thread, Nanos cpu, Nanos user_time_counted);
   // Only when the thread has ended.

@@ -9,6 +9,7 @@
 
 #include "base/proc_stat.h"
 #include "base/text.h"
+#include "profiler/signal_mask.h"
 
 namespace laptime {
 namespace {
@@ -46,7 +47,30 @@ void Sampler::find_threads(Nanos now, bool are_new) {
     // What a new thread has done so far goes into its first sample.
     if (are_new) thread.cpu_owed = thread.cpu;
     thread.ring = signal_.add_thread(id, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
-    if (thread.ring != nullptr) thread.alarm.emplace(source_, rate_, id);
+    update_alarm(thread);
+  }
+}
+
+// An alarm does not ring if it is due in the kernel, or if its signal is blocked.
+bool Sampler::is_overdue(const Thread& thread) const {
+  return thread.cpu - thread.ring->cpu_at_last_sample() > kSecond / rate_ * 11 / 10;
+}
+
+void Sampler::update_alarm(Thread& thread) {
+  if (thread.ring == nullptr || held_.contains(thread.id)) return;
+  if (!thread.alarm) {
+    if (!blocks_sample_signal(thread.id)) thread.alarm.emplace(source_, rate_, thread.id);
+  } else if (is_overdue(thread) && only_thread_has_sample_signal(thread.id) && blocks_sample_signal(thread.id)) {
+    // Native code has blocked it, which gives no notice.
+    thread.alarm.reset();
+    SampleSignal::discard_pending();
+  }
+}
+
+void Sampler::hold_alarms(const std::set<pid_t>& threads) {
+  held_ = threads;
+  for (const pid_t id : held_) {
+    if (const auto found = threads_.find(id); found != threads_.end()) found->second.alarm.reset();
   }
 }
 
@@ -55,7 +79,9 @@ void Sampler::look() {
   std::unordered_map<pid_t, Address> script_threads = scripts_->threads();
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     Thread& thread = entry->second;
+    const Nanos cpu_before = thread.cpu;
     if (look_at(thread, script_threads[thread.id], now)) {
+      if (thread.cpu > cpu_before) update_alarm(thread);
       ++entry;
       continue;
     }
@@ -67,7 +93,11 @@ void Sampler::look() {
 }
 
 void Sampler::finish() {
-  for (auto& [id, thread] : threads_) thread.alarm.reset();
+  for (auto& [id, thread] : threads_) {
+    if (!thread.alarm) continue;
+    thread.alarm.reset();
+    if (only_thread_has_sample_signal(id)) SampleSignal::discard_pending();
+  }
   const Nanos now = monotonic_now();
   for (auto& [id, thread] : threads_) {
     // Not from its stack: the thread that ends the profile now waits inside laptime.
@@ -87,6 +117,7 @@ std::vector<TakenSample> Sampler::take_samples() {
 void Sampler::take_own_samples(Thread& thread, Nanos now) {
   while (thread.ring->take(raw_)) {
     thread.place = stacks_->add(raw_.stack, thread.id == pid_, now);
+    thread.awaits.clear();
     thread.instruction = raw_.instruction;
     thread.layer = raw_.layer;
     standard_ids_[thread.ring->standard_id()] = thread.id;
@@ -117,9 +148,7 @@ bool Sampler::look_at(Thread& thread, Address script_thread, Nanos now) {
     thread.system += system;
     thread.system_owed += system;
     thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.id);
-    // An alarm that is due in the kernel does not ring.
-    const bool is_overdue = *cpu - thread.ring->cpu_at_last_sample() > kSecond / rate_ * 11 / 10;
-    const bool in_kernel = !thread.blocked && thread.system_owed > 0 && (is_overdue || 4 * system > 3 * ran);
+    const bool in_kernel = !thread.blocked && thread.system_owed > 0 && (is_overdue(thread) || 4 * system > 3 * ran);
     if (script_thread != 0 && (thread.blocked || in_kernel)) read_place(thread, script_thread, now);
     if (in_kernel || thread.system_owed > most_owed) pay_system(thread, now);
   }
@@ -133,6 +162,10 @@ void Sampler::read_place(Thread& thread, Address script_thread, Nanos now) {
   raw_.stack.resize(head.depth);
   thread.layer = head.layer;
   thread.place = stacks_->add(raw_.stack, thread.id == pid_, now);
+  const std::vector<SuspendedTask> tasks = scripts_->suspended_tasks(script_thread, raw_.stack, memory_, now);
+  // Without the selector's frame.
+  thread.awaits =
+      tasks.empty() ? AwaitShares() : share_among_tasks(tasks, std::span(raw_.stack).subspan(1), *stacks_, now);
 }
 
 void Sampler::pay_system(Thread& thread, Nanos now) {
@@ -147,7 +180,17 @@ void Sampler::pay_system(Thread& thread, Nanos now) {
 void Sampler::pay_waiting(Thread& thread, Nanos now) {
   if (thread.waiting_owed <= 0) return;
   const Nanos weight = std::exchange(thread.waiting_owed, 0);
-  if (counts_waiting_ && thread.place.is_awaited) add(thread, now, weight, SampleState::kWaiting);
+  if (!counts_waiting_) return;
+  if (thread.awaits.empty() && thread.place.is_awaited) add(thread, now, weight, SampleState::kWaiting);
+  std::int64_t all = 0;
+  for (const auto& [stack, shares] : thread.awaits) all += shares;
+  for (const auto& [stack, shares] : thread.awaits) {
+    samples_.push_back({.time = now,
+                        .weight = weight * shares / all,
+                        .thread = thread.id,
+                        .state = SampleState::kWaiting,
+                        .stack = stack});
+  }
 }
 
 void Sampler::add(const Thread& thread, Nanos time, Nanos weight, SampleState state) {

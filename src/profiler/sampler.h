@@ -1,6 +1,10 @@
 // Samples all threads of this process. Threads in user code take their own samples when their alarms ring. Their time
 // in the kernel and off the CPU is known from their clocks, and goes to the Python line where they are next seen in
 // that state.
+//
+// At each look, the growth of a thread's clocks is added to what it is owed: CPU time, the system time in that, and
+// the rest of the elapsed time as waiting. Its own samples pay off the CPU time in user code. The other two are paid,
+// as one sample each, when a look finds it in the kernel or blocked, or else at its last place once they are overdue.
 #pragma once
 
 #include <fcntl.h>
@@ -8,10 +12,12 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "profiler/alarm.h"
+#include "profiler/awaits.h"
 #include "profiler/sample_signal.h"
 #include "profiler/stack_table.h"
 
@@ -37,6 +43,8 @@ class Sampler {
 
   // Every few milliseconds. It also finds new threads.
   void look();
+  // These threads have no alarms until the next call.
+  void hold_alarms(const std::set<pid_t>& threads);
   // Stops the alarms, and takes what is left.
   void finish();
 
@@ -64,9 +72,13 @@ class Sampler {
     Address instruction = 0;
     Address layer = 0;
     StackTable::Found place;
+    AwaitShares awaits;  // if its place is an idle event loop
   };
 
   void find_threads(Nanos now, bool are_new);
+  bool is_overdue(const Thread& thread) const;
+  // Only a thread that takes the signal has an alarm.
+  void update_alarm(Thread& thread);
   // False once it has ended.
   bool look_at(Thread& thread, Address script_thread, Nanos now);
   void take_own_samples(Thread& thread, Nanos now);
@@ -84,6 +96,7 @@ class Sampler {
   SampleSignal signal_;
   FileDescriptor tasks_ = FileDescriptor::open("/proc/self/task", O_RDONLY);
   std::map<pid_t, Thread> threads_;
+  std::set<pid_t> held_;
   std::map<std::thread::id, pid_t> standard_ids_;
   PageReader memory_;
   RawSample raw_;

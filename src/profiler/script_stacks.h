@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "base/clock.h"
 #include "profiler/own_memory.h"
@@ -23,6 +24,11 @@ struct CodePlace {
 struct StackHead {
   std::size_t depth = 0;
   Address layer = 0;  // the innermost module of a model that is being called
+};
+
+struct SuspendedTask {
+  std::vector<CodePlace> stack;  // innermost first
+  bool awaits_tasks = false;
 };
 
 struct SourceLine {
@@ -48,6 +54,11 @@ class ScriptStacks {
   virtual std::unordered_map<pid_t, Address> threads() const = 0;
   // Null if the code is gone. Valid until the next call.
   virtual SourceLine* locate(const CodePlace& place, Nanos now) = 0;
+  // If `stack`, which the thread has now, is that of an idle event loop: the loop's tasks, or a sample of them.
+  virtual std::vector<SuspendedTask> suspended_tasks(Address /*thread*/, std::span<const CodePlace> /*stack*/,
+                                                     PageReader& /*memory*/, Nanos /*now*/) {
+    return {};
+  }
   // As a span's scope. Null until an operator has run in its model, and once it is gone.
   virtual const std::string* scope_of(Address layer) const = 0;
   // Any place in the interpreter's own machine code.

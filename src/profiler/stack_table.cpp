@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "base/code_origins.h"
 #include "base/text.h"
 
 namespace laptime {
@@ -22,7 +23,7 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
     const bool wraps =
         file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
     if (wraps) return Role::kScaffolding;
-    return file.ends_with("/_profiling.py") || file.ends_with("/_mode.py") ||
+    return file.ends_with("/_profiling.py") || file.ends_with("/_mode.py") || file.ends_with("/_jit_names.py") ||
                    file.find("/_frameworks/") != std::string_view::npos
                ? Role::kProfiler
                : Role::kHarness;
@@ -30,7 +31,7 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
   if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
     return Role::kScaffolding;
   bool installed = file.starts_with('<') && !file.starts_with("<ipython") && file != "<stdin>" &&
-                   (file != "<string>" || line.function != "<module>" || folders_.is_worker);
+                   file != kErasedFileName && (file != "<string>" || line.function != "<module>" || folders_.is_worker);
   for (const std::string& folder : folders_.libraries) {
     if (!file.starts_with(folder)) continue;
     installed = true;
@@ -56,6 +57,24 @@ std::uint32_t StackTable::number_of(const SourceLine& line) {
   return entry->second;
 }
 
+std::uint32_t StackTable::number_at(const CodePlace& place, Nanos now) {
+  SourceLine* source = scripts_->locate(place, now);
+  if (source == nullptr) return 0;
+  if (source->memo == 0) source->memo = number_of(*source);
+  return source->memo;
+}
+
+StackTable::Author StackTable::author_of(std::span<const CodePlace> places, Nanos now) {
+  Author author = Author::kLibrary;
+  for (const CodePlace& place : places) {
+    const std::uint32_t number = number_at(place, now);
+    if (number == 0) continue;
+    if (lines_[number].role == Role::kUsers) return Author::kUser;
+    if (lines_[number].role == Role::kHarness) author = Author::kHarness;
+  }
+  return author;
+}
+
 StackTable::Found StackTable::add(std::span<const CodePlace> places, bool is_main_thread, Nanos now) {
   Found found;
   // The libraries that the harness calls are hidden with it, until the user's code is met.
@@ -63,10 +82,9 @@ StackTable::Found StackTable::add(std::span<const CodePlace> places, bool is_mai
   bool runs_users_code = false;
   bool in_cell_magic = false;
   for (const CodePlace& place : places | std::views::reverse) {
-    SourceLine* source = scripts_->locate(place, now);
-    if (source == nullptr) continue;
-    if (source->memo == 0) source->memo = number_of(*source);
-    const Line& line = lines_[source->memo];
+    const std::uint32_t number = number_at(place, now);
+    if (number == 0) continue;
+    const Line& line = lines_[number];
     if (line.role == Role::kProfiler) return {.is_harness = true};
     // The cell's body takes the place of the line that IPython has made of the magic.
     if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) found.stack = 0;
@@ -74,7 +92,7 @@ StackTable::Found StackTable::add(std::span<const CodePlace> places, bool is_mai
     if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
     if (hidden || line.role == Role::kScaffolding || line.role == Role::kCellMagic) continue;
     runs_users_code |= line.role == Role::kUsers;
-    const std::uint64_t key = std::uint64_t{found.stack} << 32 | source->memo;
+    const std::uint64_t key = std::uint64_t{found.stack} << 32 | number;
     if (nodes_.size() == kMostNodes && !nodes_.contains(key)) break;
     const auto [node, is_new] = nodes_.try_emplace(key, static_cast<StackId>(nodes_.size() + 1));
     if (is_new) new_frames_.emplace_back(node->second, line.frame).second.parent = found.stack;

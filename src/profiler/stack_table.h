@@ -28,11 +28,15 @@ class StackTable {
     bool is_awaited = false;  // it runs the user's code, or is the program's main thread
   };
 
+  enum class Author : std::uint8_t { kUser, kLibrary, kHarness };
+
   StackTable(ScriptStacks& scripts, SpanSink& texts, CodeFolders folders)
       : scripts_(&scripts), texts_(&texts), folders_(std::move(folders)) {}
 
   // `places` has the innermost first.
   Found add(std::span<const CodePlace> places, bool is_main_thread, Nanos now);
+  // The user's if any frame is.
+  Author author_of(std::span<const CodePlace> places, Nanos now);
   // Those that were added since the last call.
   std::vector<std::pair<StackId, StackFrame>> take_frames() { return std::exchange(new_frames_, {}); }
   std::vector<std::string> take_users_files() { return std::exchange(new_files_, {}); }
@@ -46,6 +50,8 @@ class StackTable {
 
   Role role_of(const SourceLine& line) const;
   std::uint32_t number_of(const SourceLine& line);
+  // 0 if the code is gone.
+  std::uint32_t number_at(const CodePlace& place, Nanos now);
 
   ScriptStacks* scripts_;
   SpanSink* texts_;

@@ -53,21 +53,30 @@ void Symbolizer::read_mappings() {
   }
 }
 
+void Symbolizer::add_generated(std::string_view lines) {
+  while (!lines.empty()) {
+    std::string_view line = take_line(lines);
+    const Address start = hexadecimal(take_word(line));
+    const Address end = start + hexadecimal(take_word(line));
+    if (end <= start) continue;
+    // Newer code takes the place of older.
+    generated_.erase(generated_.lower_bound(start), generated_.lower_bound(end));
+    generated_[start] = {start, end, std::string(trim(line))};
+  }
+}
+
 void Symbolizer::read_jit_maps() {
+  if (const std::optional<std::string> lines = onednn_names_.take()) {
+    add_generated(*lines);
+  } else {
+    generated_.clear();
+    jit_map_sizes_.clear();
+  }
   for (const std::string& path : jit_maps_) {
     struct stat status{};
     if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) continue;
-    if (std::exchange(jit_map_sizes_[path], status.st_size) == status.st_size) continue;
-    const std::string text = read_text(path).value_or("");
-    for (std::string_view rest = text; !rest.empty();) {
-      std::string_view line = take_line(rest);
-      const Address start = hexadecimal(take_word(line));
-      const Address end = start + hexadecimal(take_word(line));
-      if (end <= start) continue;
-      // Newer code takes the place of older.
-      generated_.erase(generated_.lower_bound(start), generated_.lower_bound(end));
-      generated_[start] = {start, end, std::string(trim(line))};
-    }
+    if (std::exchange(jit_map_sizes_[path], status.st_size) != status.st_size)
+      add_generated(read_text(path).value_or(""));
   }
 }
 

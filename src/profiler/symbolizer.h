@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "profiler/elf_symbols.h"
+#include "profiler/jit_names.h"
 #include "profiler/own_memory.h"
 
 namespace laptime {
@@ -47,12 +48,14 @@ class Symbolizer {
 
   void read_mappings();
   void read_jit_maps();
+  void add_generated(std::string_view lines);
   const Mapping* mapping_of(Address address) const;
 
   std::vector<std::string> jit_maps_;
   std::map<std::string, std::int64_t> jit_map_sizes_;
   std::map<std::string, File, std::less<>> files_;  // by inode and path
   std::map<Address, Mapping> mappings_;             // by start
+  JitNameReader onednn_names_;
   Symbols generated_;
 };
 

@@ -7,10 +7,7 @@
 
 namespace laptime {
 
-std::int64_t page_bytes() {
-  static const std::int64_t bytes = sysconf(_SC_PAGESIZE);
-  return bytes;
-}
+std::int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
 
 std::optional<Resident> parse_statm(std::string_view text) {
   const auto size = take_count(text, page_bytes());

@@ -12,6 +12,7 @@ void TraceBoard::begin(std::string_view encoded_options) {
   options.at(encoded_options.copy(options.data(), kLongestTraceOptions)) = '\0';
   limit_bytes = limit;
   call_cost_ps = 0;
+  origins.clear();
   current = ++last_trace;
 }
 

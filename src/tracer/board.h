@@ -9,6 +9,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/code_origins.h"
 #include "tracer/ticks.h"
 
 namespace laptime {
@@ -27,6 +28,7 @@ struct TraceBoard {
   std::atomic<std::int64_t> limit_bytes;
   // Measured by the first process that joins.
   std::atomic<std::int64_t> call_cost_ps;
+  CodeOrigins origins;
 
   // Set by the scribe.
   std::atomic<pid_t> scribe;

@@ -21,7 +21,7 @@ inline constexpr std::size_t kMostOpenTracks = kBufferCount - 2 * std::size_t{kM
 
 inline constexpr std::int32_t kExitEvent = INT32_MIN;
 
-enum class DefinitionKind : std::uint8_t { kTrace = 1, kFunction = 2, kSource = 3 };
+enum class DefinitionKind : std::uint8_t { kTrace = 1, kFunction = 2, kSource = 3, kFault = 4 };
 
 // A track is what one thread did in one trace, or what one process defined.
 struct TrackLabel {

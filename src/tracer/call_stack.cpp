@@ -17,4 +17,21 @@ void CallStack::leave(const void* key) {
   while (!leave_innermost(key)) pop();
 }
 
+bool CallStack::switch_to(const void* origin, const void* target) {
+  const bool hidden = hidden_;
+  if (!calls_.empty()) suspended_[origin] = {calls_, hidden};
+  while (!calls_.empty()) pop();
+  // A new greenlet runs for whoever started it.
+  hidden_ = hidden;
+  auto resumed = suspended_.extract(target);
+  if (!resumed) return false;
+  calls_ = std::move(resumed.mapped().calls);
+  hidden_ = resumed.mapped().hidden;
+  for (const Call& call : calls_) {
+    depth_left_ -= call.is_level ? 1 : 0;
+    if (call.shown) track_.add_event(-call.function);
+  }
+  return true;
+}
+
 }  // namespace laptime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -14,7 +15,7 @@ struct TracedFunction {
 };
 
 // Follows one thread's calls, and writes those that are to be shown. Entries and exits always pair up in its track,
-// even if the interpreter's don't, as with greenlets.
+// even if the interpreter's don't.
 class CallStack {
  public:
   CallStack(BufferPool& pool, const TrackLabel& label, std::int64_t most_depth)
@@ -47,12 +48,21 @@ class CallStack {
   // Ends the calls inside it too. Does nothing if it is not open.
   void leave(const void* key);
 
+  // For greenlets. The open calls are suspended as `origin`'s, like a generator's, and `target`'s resume. False if it
+  // has none that are known.
+  bool switch_to(const void* origin, const void* target);
+
  private:
   struct Call {
     const void* key;
+    std::int32_t function;
     bool shown;
     bool is_level;
     bool hidden_before;
+  };
+  struct Suspended {
+    std::vector<Call> calls;
+    bool hidden = false;
   };
 
   bool hides(TracedFunction function) const {
@@ -62,7 +72,7 @@ class CallStack {
 
   void push(const void* key, TracedFunction function, bool shown) {
     const bool is_level = shown && function.role != FunctionRole::kTopLevel;
-    calls_.push_back({key, shown, is_level, std::exchange(hidden_, hides(function))});
+    calls_.push_back({key, function.number, shown, is_level, std::exchange(hidden_, hides(function))});
     depth_left_ -= is_level ? 1 : 0;
   }
 
@@ -78,6 +88,7 @@ class CallStack {
   std::vector<Call> calls_;
   std::int64_t depth_left_;
   bool hidden_ = false;
+  std::unordered_map<const void*, Suspended> suspended_;
 };
 
 }  // namespace laptime

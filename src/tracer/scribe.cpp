@@ -67,7 +67,7 @@ void Scribe::catch_up() {
       calls_ = &writer_->add_table(tables::calls());
     }
     take_all();
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     stop_tracing("tracing has stopped", error.what());
     closed_ = true;
   }
@@ -192,6 +192,13 @@ void Scribe::take_definitions(const TraceBuffer& buffer, std::string_view bytes)
     const auto kind = static_cast<DefinitionKind>(cursor.varint());
     if (kind == DefinitionKind::kSource) {
       writer_->add_row(tables::sources(), now, {take_text(cursor), take_text(cursor), take_text(cursor)});
+      continue;
+    }
+    if (kind == DefinitionKind::kFault) {
+      const std::string detail =
+          fmt::format("tracing stopped early in process {} ({})", buffer.label.pid, take_text(cursor).value_or(""));
+      writer_->add_row(tables::notes(), now,
+                       {"tracer", detail, "its later calls are missing, so trace it again", true});
       continue;
     }
     const std::int64_t first = cursor.signed_varint();

@@ -48,6 +48,8 @@ void Tracer::define_trace(std::int64_t call_cost_ps, bool slows_all_code) {
   definitions_.add_definition(DefinitionKind::kTrace, {call_cost_ps, slows_all_code ? 1 : 0}, {options_.describe()});
 }
 
+void Tracer::define_fault(std::string_view cause) { definitions_.add_definition(DefinitionKind::kFault, {}, {cause}); }
+
 CallStack& Tracer::add_thread() {
   const std::scoped_lock lock(threads_mutex_);
   return threads_.emplace_back(*pool_, label(/*holds_definitions=*/false), options_.depth.value_or(INT64_MAX));

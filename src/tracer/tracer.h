@@ -28,6 +28,8 @@ class Tracer {
   // Says which cell's code a file's name stands for.
   void define_source(std::string_view file, std::string_view cell, std::string_view code);
   void define_trace(std::int64_t call_cost_ps, bool slows_all_code);
+  // Why this process leaves the trace early.
+  void define_fault(std::string_view cause);
 
   // For the calling thread.
   CallStack& add_thread();

@@ -135,6 +135,8 @@ ReportText calls_text(const CallSummary& calls, std::size_t most_rows) {
                          format_seconds(to_seconds(times.total))});
     text.code.push_back(code_of(*times.function));
   }
+  if (calls.is_cut)
+    text.alerts.emplace_back("The trace is cut short: the monitor that wrote it died, and later calls are missing.");
   if (calls.threads > 1) text.footnotes.emplace_back("Times are summed over threads, and include waiting.");
   if (calls.overhead_s) text.footnotes.push_back(describe_overhead(calls, *calls.overhead_s));
   return text;

@@ -46,7 +46,8 @@ void note_missing_symbols(const ModelSummary& model, ReportText& text) {
     if (library.empty() || share_of(time, sum_of(model.samples.times)) < kNoticeable) continue;
     text.footnotes.push_back(
         library == "[JIT]"
-            ? "Some generated code has no names. oneDNN gives them if laptime is imported before its first use."
+            ? "Some generated code has no names. oneDNN gives them only if asked before its first use: use `laptime "
+              "run --profile`, or set ONEDNN_JIT_PROFILE=2."
             : printable(fmt::format("{} is stripped, so only its exported functions have names.", library)));
   }
 }
@@ -62,6 +63,11 @@ ReportText summary_text(const ModelSummary& model) {
     if (share_of(profile.times[state], all) >= 0.005)
       parts.push_back(fmt::format("{} {}", format_nanos(profile.times[state]), kStateNames[state]));
   }
+  // The sampler's own time is told apart.
+  const Nanos missed = profile.unsampled.value_or(0) - profile.overhead.value_or(0);
+  const Nanos cpu = all - profile.times[static_cast<std::size_t>(SampleState::kWaiting)];
+  const bool misses_much = missed > 50 * kMillisecond && share_of(missed, cpu) > kNoticeable;
+  if (misses_much) parts.push_back(fmt::format("and {} of unsampled CPU time", format_nanos(profile.unsampled)));
   ReportText text{.heading = {parts.empty() ? heading : fmt::format("{}: {}", heading, fmt::join(parts, ", "))}};
   std::vector<std::string>& notes = text.footnotes;
   notes.push_back(
@@ -75,9 +81,10 @@ ReportText summary_text(const ModelSummary& model) {
   if (is_large(SampleState::kWaiting)) notes.emplace_back("Waiting is asleep, or without a lock, the GIL or a core.");
   if (profile.samples < kFewSamples)
     notes.emplace_back("So few samples say little; let the code run longer, or raise the profile's rate.");
-  if (profile.unsampled > 20 * kMillisecond && share_of(profile.unsampled.value_or(0), all) > kNoticeable) {
-    notes.push_back(fmt::format("{} of CPU time is in no sample: its threads were short-lived or block signals.",
-                                format_nanos(profile.unsampled.value_or(0))));
+  if (misses_much) {
+    notes.emplace_back(
+        "Unsampled CPU time is on no line. It is used by workers that are older than the profile, by programs other "
+        "than Python, by short-lived threads and workers, and by Python as it starts and ends.");
   }
   if (share_of(profile.guessed, all) > kNoticeable) {
     notes.push_back(fmt::format("For {} of helper threads' time the operator is a guess, as several ran at once.",

@@ -1,0 +1,32 @@
+// The CPU time that profiles could not sample: what the program and its descendants used meanwhile, less the samples.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "recording/reader.h"
+
+namespace laptime {
+
+class SampleShortfall {
+ public:
+  // `from` and `to` are the window on the stream's clock, and `sampled` is the CPU time of its samples in there.
+  void add_process(const Stream& stream, Nanos from, Nanos to, Nanos sampled);
+  // Empty unless each profile has ended and lies in the window as a whole.
+  std::optional<Nanos> total(const Recording& recording) const;
+
+ private:
+  struct Account {
+    Nanos sampled = 0;
+    // What the processes that took part have missed of their own time. The first recordings have no more than this.
+    std::optional<Nanos> missed_within;
+    bool has_totals = false;
+    bool is_of_command = false;
+    std::optional<Nanos> tree_cpu;
+  };
+
+  std::map<std::int64_t, Account> profiles_;  // by number
+  std::int64_t whole_streams_ = 0;
+};
+
+}  // namespace laptime
