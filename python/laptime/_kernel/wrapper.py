@@ -248,7 +248,9 @@ class Wrapper:
         words = f"The kernel {self._inner.name} {ending}."
         if self._running:
             dying = self._running.popleft()
-            if dying.cell is not None:
+            if dying.cell is not None and ending == "exited with code 0":
+                self._notebook.end_cell(dying.cell, "ok")
+            elif dying.cell is not None:
                 words += " " + self._notebook.end_dead_cell(dying.cell)
             self._answer(dying.request, "error", {"ename": "DeadKernel", "evalue": words, "traceback": [words]})
         for waiting in (*self._running, *self._held):
