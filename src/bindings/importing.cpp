@@ -79,13 +79,13 @@ nb::str merge(const nb::list& recordings, nb::handle path) {
 
 nb::tuple import_traces(const nb::list& files, const nb::str& title, nb::handle path, const nb::list& rocprof_files,
                         nb::handle read_table) {
-  const auto table_of = [&](const std::string& file) -> TextTable {
+  const auto table_at = [&](const std::string& file) -> TextTable {
     const nb::object table = read_table(to_python_path(file));
     return std::move(nb::cast<TextTable&>(table));
   };
   std::vector<DeferredTrace> others;
   for (const std::vector<std::string>& group : group_rocprof_files(paths_of(rocprof_files)))
-    others.push_back({group.front(), [=] { return read_rocprof(group, table_of); }});
+    others.push_back({group.front(), [=] { return read_rocprof(group, table_at); }});
   const ImportResult result =
       import_framework_traces(paths_of(files), from_python_text(title), path_if_any(path), others);
   return nb::make_tuple(to_python_path(result.recording), to_texts(result.warnings));
