@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
 import math
 import os
@@ -109,10 +110,10 @@ class PrecisionPlan:
         casting.remove(model)  # type: ignore[arg-type]
         return model
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON."""
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """As JSON. Without `force`, it replaces only an earlier plan."""
         content = _for_json({_FORMAT_KEY: _FORMAT, **dataclasses.asdict(self)})
-        _core.write_file(path, json.dumps(content, indent=1).encode())
+        _core.write_file(path, json.dumps(content, indent=1).encode(), _core.FileKind.PLAN, force)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> PrecisionPlan:
@@ -138,13 +139,14 @@ class PrecisionPlan:
         check_precisions(plan.layers.values())
         return plan
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Figure:
         """The cost and the error of each plan that was tried. `path` may end in .png, .svg or .pdf."""
         from laptime._precision.views import draw
 
         figure = draw(self)
         if path is not None:
-            figure.savefig(path, dpi=144)
+            figure.savefig(image := io.BytesIO(), dpi=144, format=os.path.splitext(path)[1][1:].lower() or "png")
+            _core.write_file(path, image.getvalue(), _core.FileKind.PLAN_PLOT, force)
         return figure
 
     def __repr__(self) -> str:
