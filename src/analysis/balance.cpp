@@ -72,6 +72,7 @@ std::vector<std::vector<const StepUse*>> steps_side_by_side(const ModelSummary& 
 std::map<std::int64_t, double> compare_steps(const ModelSummary& model, Balance& balance) {
   std::map<std::int64_t, double> waiting;
   std::map<std::int64_t, double> own_total;
+  const StepKind main_kind = model.main_kind();
   for (const std::vector<const StepUse*>& steps : steps_side_by_side(model)) {
     std::vector<double> walls;
     std::vector<double> exposed;
@@ -84,9 +85,10 @@ std::map<std::int64_t, double> compare_steps(const ModelSummary& model, Balance&
     const double least = std::ranges::min(exposed);
     // A rank's first step begins when it likes, so its length says nothing about its speed.
     const bool is_first = balance.rounds.empty() && steps.front()->name == "step#1";
+    const bool is_typical = !is_first && std::ranges::all_of(steps, [&](const StepUse* step) { return step->kind == main_kind; });
     for (std::size_t index = 0; index < steps.size(); ++index) {
       waiting[steps[index]->rank.value_or(0)] += exposed[index] - least;
-      own_total[steps[index]->rank.value_or(0)] += is_first ? 0 : own[index];
+      own_total[steps[index]->rank.value_or(0)] += is_typical ? own[index] : 0;
     }
     // The others have waited for it, whether it was slow in this step or began it late.
     const auto slowest = static_cast<std::size_t>(std::ranges::min_element(exposed) - exposed.begin());

@@ -24,6 +24,8 @@ class LifeSamples {
   std::optional<RankActivity> between(double from_s, double to_s);
   std::optional<RankActivity> whole() { return between(life_->start_s, life_->end_s()); }
   Series& cpu() { return cpu_; }
+  // When the first was taken.
+  double first_s() const { return life_->start_s + to_seconds(std::max<Nanos>(first_ - life_->start, 0)); }
 
  private:
   const Life* life_;

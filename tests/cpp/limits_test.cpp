@@ -99,7 +99,8 @@ TEST_F(LimitsTest, SensorsReadTheCgroupsThatSetTheLimits) {
   machine.write("sys/fs/cgroup/job/cpu.stat", "usage_usec 9\nnr_throttled 3\nthrottled_usec 1500000\n");
   machine.write("sys/fs/cgroup/job/memory.max", "1048576\n");
   machine.write("sys/fs/cgroup/job/memory.current", "819200\n");
-  machine.write("sys/fs/cgroup/job/memory.stat", "anon 1\ninactive_file 102400\nactive_file 204800\n");
+  machine.write("sys/fs/cgroup/job/memory.stat",
+                "anon 1\nshmem 4096\ninactive_file 102400\nactive_file 102400\nslab_reclaimable 102400\n");
   machine.write("sys/fs/cgroup/job/memory.events", "oom 7\noom_kill 4\n");
   const Limits limits = find_limits(machine.root(), 128);
   Sample sample;
@@ -112,6 +113,7 @@ TEST_F(LimitsTest, SensorsReadTheCgroupsThatSetTheLimits) {
   memory.read(0, sample);
   EXPECT_THAT(value_of(sample, "throttled_cores"), near(1.5));
   EXPECT_EQ(value_of(sample, "cgroup_memory_bytes"), 512'000);
+  EXPECT_EQ(memory.shared_bytes(), 4096);
   EXPECT_EQ(value_of(sample, "oom_kills"), 1);
 
   tree.bytes = 10'000;

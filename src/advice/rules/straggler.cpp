@@ -76,7 +76,11 @@ class Run {
     }
     std::vector<Stretch> wholes;
     wholes.reserve(lives_.size());
-    for (const Life* life : lives_) wholes.push_back({life, life->start_s, life->end_s()});
+    for (const Life* life : lives_) {
+      // A spawned rank is sampled only from when it joins its process group.
+      const bool is_late = life->launcher == launcher::kSpawned;
+      wholes.push_back({life, is_late ? LifeSamples(*life).first_s() : life->start_s, life->end_s()});
+    }
     note(by_samples(wholes));
     if (seen.empty()) note(by_samples(after_first_wait(wholes), 2 * kLeastLostShare));
     if (seen.empty()) note(by_profiled_waiting());

@@ -1,0 +1,59 @@
+#include <random>
+
+#include "recording/signals.h"
+#include "sensors/tmpfs_share.h"
+#include "support.h"
+
+namespace laptime {
+namespace {
+
+TEST(TmpfsShare, ARiseIsTheProgramsAsFarAsItHasWritten) {
+  TmpfsShare share;
+  share.update(10 * kSecond, 1000, 0);
+  share.update(11 * kSecond, 1500, 200);
+  EXPECT_EQ(share.bytes(), 200);
+  share.update(12 * kSecond, 1350, 0);
+  EXPECT_EQ(share.bytes(), 50);
+}
+
+TEST(TmpfsShare, ALongWriteIsCountedAtItsEnd) {
+  TmpfsShare share;
+  for (std::int64_t second = 0; second < 5; ++second) share.update(second * kSecond, 100 * second, 0);
+  share.update(5 * kSecond, 500, 500);
+  EXPECT_EQ(share.bytes(), 500);
+}
+
+TEST(TmpfsShare, OldWritesDoNotExplainTheFilesOfOthers) {
+  TmpfsShare share;
+  share.update(10 * kSecond, 1000, 900);
+  share.update(20 * kSecond, 1500, 0);
+  share.update(30 * kSecond, 1500, 900);
+  EXPECT_EQ(share.bytes(), 0);
+}
+
+TEST(TmpfsShare, IsNeverMoreThanThereIsOrThanWasWritten) {
+  std::mt19937 random(3);
+  TmpfsShare share;
+  std::int64_t written = 0;
+  for (Nanos now = 0; now < 2000 * kSecond; now += static_cast<Nanos>(random() % 2000) * kMillisecond) {
+    const auto shared = static_cast<std::int64_t>(random() % 1000);
+    const auto credit = static_cast<std::int64_t>(random() % 100);
+    written += credit;
+    share.update(now, shared, credit);
+    ASSERT_GE(share.bytes(), 0);
+    ASSERT_LE(share.bytes(), std::min(shared, written));
+  }
+}
+
+TEST(Signals, UnreclaimableMemoryIsAllThatIsResidentUnlessMoreIsKnown) {
+  Signals signals;
+  EXPECT_EQ(signals[Signal::kUnreclaimable], std::nullopt);
+  signals.add(Signal::kMemory, 600);
+  EXPECT_EQ(signals[Signal::kUnreclaimable], 600);
+  signals.add(Signal::kMappedFiles, 500);
+  signals.add(Signal::kTmpfs, 30);
+  EXPECT_EQ(signals[Signal::kUnreclaimable], 130);
+}
+
+}  // namespace
+}  // namespace laptime

@@ -1,0 +1,110 @@
+"""Memory against the limit is what the kernel can't reclaim."""
+
+import itertools
+import re
+
+import laptime
+import pytest
+from cgroups import memory_limit
+from support import MIB, cli, record, report, with_mounts, write_script
+
+# The file has no blocks, so its pages are clean cache that the kernel can drop at once.
+SCAN = """
+import mmap
+with open("holes", "w+b") as file:
+    file.truncate(400 << 20)
+    mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+for start in range(0, len(mapped), 20 << 20):
+    mapped[start : start + (20 << 20) : 4096]
+    time.sleep(0.03)
+time.sleep(0.5)
+"""
+STAGINGS = {
+    "write": "for _ in range(27): os.write(file, bytes(10 * MIB)); time.sleep(0.01)",
+    "fallocate": "os.posix_fallocate(file, 0, 270 * MIB)",
+}
+
+
+def laps_near_the_limit():
+    return [finding["lap"] for finding in report()["findings"] if finding["id"] == "memory-limit"]
+
+
+def own_tmpfs():
+    return with_mounts("mkdir -p ram && mount -t tmpfs none ram")
+
+
+def stage(staging):
+    return f"""
+        with laptime.lap("before"):
+            time.sleep(0.4)
+        with laptime.lap("stage"):
+            file = os.open("ram/data", os.O_WRONLY | os.O_CREAT)
+            time.sleep(0.2)
+            {STAGINGS[staging]}
+            time.sleep(0.4)
+        with laptime.lap("after"):
+            time.sleep(0.4)
+    """
+
+
+def test_mapped_files_are_shown_apart_and_are_no_risk(enter_cgroup):
+    record(SCAN, launcher=enter_cgroup(memory_limit(300)))
+    assert laps_near_the_limit() == []
+    memory = report()["memory"]
+    assert memory["unreclaimable_bytes"] < 40 * MIB < 150 * MIB < memory["mapped_file_bytes"]
+    assert "of mapped files" in cli("report", "run.lap").stdout
+
+
+def test_a_kill_amid_mapped_files_is_not_put_down_to_memory(enter_cgroup):
+    script = write_script(SCAN + "os.kill(os.getpid(), 9)")
+    cli("run", "-o", "run.lap", script, launcher=enter_cgroup(memory_limit(300)))
+    death = report()["death"]
+    assert death["cause"] is None
+    assert max(death["memory_bytes"]) < 40 * MIB
+
+
+@pytest.mark.parametrize("staging", STAGINGS)
+def test_files_in_tmpfs_count_in_the_lap_that_made_them(enter_cgroup, staging):
+    record(stage(staging), launcher=[*enter_cgroup(memory_limit(320)), *own_tmpfs()])
+    assert laps_near_the_limit() == ["stage"]
+    assert report()["memory"]["tmpfs_bytes"] == pytest.approx(270 * MIB, rel=0.05)
+
+
+def test_files_in_tmpfs_count_without_a_cgroup():
+    hidden = with_mounts("mount -t tmpfs none /sys/fs/cgroup")
+    record(stage("write"), launcher=[*hidden, *own_tmpfs(), "env", "SLURM_MEM_PER_NODE=290"])
+    assert laps_near_the_limit() == ["stage"]
+
+
+def test_a_footer_neither_counts_mapped_files_nor_warns_of_them(enter_cgroup, start_kernel):
+    kernel = start_kernel(launcher=enter_cgroup(memory_limit(300)))
+    kernel.run("%load_ext laptime\nimport time")
+    (footer,) = (shown["text/plain"] for shown in kernel.displays(SCAN))
+    peak, mapped = re.search(r"peak ~([\d.]+) MiB of 300 MiB.* plus ~(\d+) MiB of mapped files", footer).groups()
+    assert float(peak) < 120 < float(mapped)
+
+
+def test_reading_shared_pages_leaves_no_gap_in_the_samples():
+    _, reading_s = record(
+        """
+        data = allocate(512)
+        def time_one_reading():
+            began = time.thread_time()
+            open("/proc/self/smaps_rollup").read()
+            return time.thread_time() - began
+        def copy_pages():
+            time.sleep(0.5)
+            for offset in range(0, 100 * MIB, 4096):
+                data[offset] = 1
+        pids = [fork(lambda: time.sleep(3)) for _ in range(64)]
+        with laptime.lap("copy"):
+            copy_pages()
+            time.sleep(1)
+        answer(len(pids) * time_one_reading())
+        for pid in pids:
+            os.waitpid(pid, 0)
+        """,
+        "--interval=0.02",
+    )
+    times = laptime.open("run.lap").samples["time_s"]
+    assert max(later - earlier for earlier, later in itertools.pairwise(times)) < max(0.7 * reading_s, 0.25)
