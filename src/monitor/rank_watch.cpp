@@ -86,8 +86,11 @@ void RankWatch::examine(const Process& process, Known& known, Nanos now) {
   }
   if (is_supervisors_helper(process)) return;
   // Until its exec, a process shows its parent's variables; during it, none.
-  if (process.stat().forked && above != nullptr) known.membership = above->membership;
-  if ((process.stat().forked && above != nullptr) || known.name == process.stat().name) return;
+  if (process.stat().forked && above != nullptr) {
+    known.membership = above->membership;
+    return;
+  }
+  if (known.name == process.stat().name) return;
   const std::string variables = read_text(root_.proc(process.pid(), "environ")).value_or("");
   if (variables.empty() && birth_of(process, now) > now - kSecond) return;
   known.name = process.stat().name;

@@ -167,9 +167,12 @@ void GroupMemory::calibrate(const ProcessGroup& group, const std::optional<Share
     pages.shm_share = shares.shm;
   }
   const std::int64_t copies = all_inherited_ - static_cast<std::int64_t>(counted_twice);
-  copies_confirmed_ = copies > tolerance() && copies > asked.suspected_copies / 2;
+  // Copying may have gone on while the shares were read, so anything between the two suspicions bears them out.
+  const std::int64_t expected =
+      std::clamp(copies, asked.suspected_copies, std::max(asked.suspected_copies, suspected_copies_));
+  copies_confirmed_ = copies > tolerance() && copies > expected / 2;
   // What was suspected but not found is another program's, and the other way round.
-  if (rest_of_host_) *rest_of_host_ += asked.suspected_copies - copies;
+  if (rest_of_host_) *rest_of_host_ += expected - copies;
   anonymous_doubt_ = positive(anonymous_doubt_ - asked.anonymous_doubt);
   idle_faults_ = positive(idle_faults_ - asked.idle_faults);
   mapped_doubt_ = suspected_copies_ = 0;

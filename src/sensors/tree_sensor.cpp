@@ -4,6 +4,7 @@
 
 #include "base/kernel_count.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace laptime {
 namespace {
@@ -79,8 +80,25 @@ bool TreeSensor::visit_threads_if_due(Nanos now) {
   return true;
 }
 
+// A large tree's survey uses up the budget, so it is better taken after a burst of page faults than amid one.
+bool TreeSensor::should_wait_for_calm(Nanos now) {
+  constexpr std::int64_t kLargeTree = 8192 * kMebibyte;
+  constexpr std::int64_t kBurst = 4 * kMebibyte;
+  constexpr Nanos kLongestWait = 2 * kSecond;
+  std::int64_t faults = 0;
+  std::int64_t resident = 0;
+  for (const Process* process : counted_) {
+    faults += process->stat().faults;
+    resident += process->resident().total();
+  }
+  const bool is_burst = (faults - std::exchange(faults_, faults)) > kBurst / page_bytes();
+  if (!is_burst || resident < kLargeTree) last_calm_ = now;
+  return last_calm_ != now && now - last_calm_ < kLongestWait;
+}
+
 void TreeSensor::calibrate_if_due(Nanos now, Nanos patience) {
-  const bool is_due = !survey_.is_under_way() && counted_.size() > 1 && calibration_budget_.allows(now) &&
+  const bool is_due = !should_wait_for_calm(now) && !survey_.is_under_way() && counted_.size() > 1 &&
+                      calibration_budget_.allows(now) &&
                       (memory_.in_doubt() || (memory_.worth_checking() && calibration_budget_.has_plenty()));
   if (is_due && !survey_.begin(group().root(), memory_.begin_calibration(group())))
     memory_.calibrate(group(), std::nullopt);

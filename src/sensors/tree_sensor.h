@@ -45,6 +45,7 @@ class TreeSensor : public Sensor {
  private:
   void describe(Inventory& inventory);
   bool visit_threads_if_due(Nanos now);
+  bool should_wait_for_calm(Nanos now);
   void calibrate_if_due(Nanos now, Nanos patience);
 
   Options options_;
@@ -61,6 +62,8 @@ class TreeSensor : public Sensor {
   Footprint footprint_;
   std::map<pid_t, Nanos> reapers_cpu_;
   Usage uncounted_;  // from before an adoption, and of reapers that have ended
+  std::int64_t faults_ = 0;
+  Nanos last_calm_ = 0;
   Nanos next_thorough_ = 0;
   Nanos next_thread_visit_ = 0;
   bool has_adopted_ = false;
