@@ -85,7 +85,8 @@ std::map<std::int64_t, double> compare_steps(const ModelSummary& model, Balance&
     const double least = std::ranges::min(exposed);
     // A rank's first step begins when it likes, so its length says nothing about its speed.
     const bool is_first = balance.rounds.empty() && steps.front()->name == "step#1";
-    const bool is_typical = !is_first && std::ranges::all_of(steps, [&](const StepUse* step) { return step->kind == main_kind; });
+    const bool is_typical =
+        !is_first && std::ranges::all_of(steps, [&](const StepUse* step) { return step->kind == main_kind; });
     for (std::size_t index = 0; index < steps.size(); ++index) {
       waiting[steps[index]->rank.value_or(0)] += exposed[index] - least;
       own_total[steps[index]->rank.value_or(0)] += is_typical ? own[index] : 0;

@@ -8,7 +8,7 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from laptime import _core, _profiling, _tracing
+from laptime import _core, _jit_names, _profiling, _tracing
 from laptime._notebook.cell_code import running_result
 from laptime._notebook.magics import LaptimeMagics
 from laptime._notebook.notebook import Bundle, Notebook, OpenCell
@@ -107,6 +107,8 @@ def notebook_of(shell: InteractiveShell) -> Notebook:
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
+    # Before the first cell can use oneDNN.
+    _jit_names.collect()
     notebook_of(shell)
 
 
