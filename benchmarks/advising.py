@@ -62,8 +62,9 @@ def footer():
         footers = _core.Footers()
         for number in range(7):
             cell, until = _core.begin_cell("cell", ""), time.monotonic() + 1.6
-            while time.monotonic() < until:
-                pass
+            with open("/dev/zero", "rb", buffering=0) as file:
+                while time.monotonic() < until:
+                    file.read(8)
             ended, began = _core.end_cell(cell, "ok"), time.perf_counter()
             text = footers.of(ended, "cell", "id", f"work({number})\n" * 40, 0.5, None)["text/plain"]
             times.append(time.perf_counter() - began)

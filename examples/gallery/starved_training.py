@@ -1,5 +1,6 @@
 """The model waits while each sample is fetched from slow storage."""
 
+import os
 import sys
 import time
 
@@ -24,7 +25,8 @@ model = nn.Sequential(
 )
 model(torch.zeros(1, 3, 32, 32))
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
-loader = torch.utils.data.DataLoader(RemoteImages(), 32, num_workers=4 if FIXED else 0)
+workers = min(len(os.sched_getaffinity(0)), 4) if FIXED else 0
+loader = torch.utils.data.DataLoader(RemoteImages(), 32, num_workers=workers, persistent_workers=FIXED)
 
 with laptime.lap("train"):
     for images, labels in loader:

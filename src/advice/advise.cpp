@@ -2,17 +2,19 @@
 
 #include <ranges>
 
+#include "advice/graphs.h"
 #include "advice/rules.h"
 #include "recording/tables.h"
 
 namespace laptime {
 namespace {
 
+using advice::kShortestLap;
 using advice::Moment;
 using advice::Scene;
 
-constexpr double kShortestLap = 0.25;
-constexpr std::size_t kMostStretches = 200, kMoments = 49;
+// Cells are not held to these limits, since the report must have what their footers said.
+constexpr std::size_t kMostStretches = 200;
 // Each of these is read from the profile anew.
 constexpr std::size_t kMostProfiledStretches = 24, kMostForLargeJobs = 2;
 
@@ -26,6 +28,8 @@ struct JudgedStretch {
 
   double seconds() const { return to_s - from_s; }
   bool is_whole() const { return lap == nullptr || lap->is_whole(); }
+  bool is_cell() const { return lap != nullptr && lap->kind == lap_kind::kCell; }
+  Window window() const { return {std::llround(from_s * kSecond), std::llround(to_s * kSecond)}; }
   bool holds(const JudgedStretch& inner) const {
     return is_whole() || (inner.from_s >= from_s - 1e-3 && inner.to_s <= to_s + 1e-3);
   }
@@ -73,7 +77,11 @@ std::vector<JudgedStretch> stretches_in(const Summary& summary) {
                 [](const JudgedStretch& stretch) { return !stretch.is_whole() && stretch.seconds() < kShortestLap; });
   std::ranges::stable_sort(
       stretches, {}, [](const JudgedStretch& stretch) { return std::pair(stretch.is_whole(), stretch.seconds()); });
-  if (stretches.size() > kMostStretches) stretches.erase(stretches.begin(), stretches.end() - kMostStretches);
+  if (stretches.size() > kMostStretches) {
+    const auto shortest = std::span(stretches).first(stretches.size() - kMostStretches);
+    const auto others = std::ranges::stable_partition(shortest, &JudgedStretch::is_cell);
+    stretches.erase(stretches.end() - kMostStretches - std::ssize(others), stretches.end() - kMostStretches);
+  }
   return stretches;
 }
 
@@ -91,8 +99,10 @@ class Adviser {
   std::vector<Finding> judge(std::vector<JudgedStretch> stretches) {
     const std::size_t most_profiled = summary_->job.ranks.size() > 8 ? kMostForLargeJobs : kMostProfiledStretches;
     std::size_t profiled = 0;
-    for (JudgedStretch& stretch : stretches | std::views::reverse)
-      profiled += apply_rules(stretch, profiled < most_profiled) ? 1 : 0;
+    for (JudgedStretch& stretch : stretches | std::views::reverse) {
+      const bool has_read = apply_rules(stretch, stretch.is_cell() || profiled < most_profiled);
+      profiled += has_read && !stretch.is_cell() ? 1 : 0;
+    }
     std::vector<Finding> findings;
     for (std::size_t index = 0; index < stretches.size(); ++index) {
       JudgedStretch& stretch = stretches[index];
@@ -108,7 +118,7 @@ class Adviser {
  private:
   // A region's gain must show in the cell or command around it. Crowding has only a lower bound.
   static bool is_minor(const Finding& finding, const JudgedStretch& stretch, std::span<const JudgedStretch> longer) {
-    return finding.saving_s && std::ranges::any_of(longer, [&](const JudgedStretch& outer) {
+    return finding.saving_s && !stretch.is_cell() && std::ranges::any_of(longer, [&](const JudgedStretch& outer) {
              return outer.holds(stretch) &&
                     std::max(*finding.saving_s, 0.15 * stretch.seconds()) < 0.02 * outer.seconds();
            });
@@ -118,8 +128,7 @@ class Adviser {
     double told_s = 0;
     for (const JudgedStretch& inner : shorter) {
       for (const Finding& other : stretch.holds(inner) ? std::span(inner.findings) : std::span<const Finding>()) {
-        if (other.id != finding.id && finding.id != "single-thread") continue;
-        told_s += other.saving_s.value_or(INFINITY);
+        if (other.id == finding.id) told_s += other.saving_s.value_or(INFINITY);
       }
     }
     return told_s > finding.saving_s.value_or(0) / 2;
@@ -139,12 +148,12 @@ class Adviser {
     series_.front().second.for_each(std::llround(stretch.from_s * kSecond) - offset,
                                     std::llround(stretch.to_s * kSecond) - offset,
                                     [&](const Series::Point& point) { times.push_back(point.time); });
-    std::vector<Moment> moments(std::min(times.size(), kMoments));
-    for (std::size_t index = 0; index < moments.size(); ++index) {
-      const Nanos time = times[index * (times.size() - 1) / std::max<std::size_t>(moments.size() - 1, 1)];
-      moments[index].time_s = to_seconds(time + offset);
+    std::vector<Moment> moments;
+    for (const std::size_t index : advice::moments_among(times.size())) {
+      const Nanos time = times[index];
+      Moment& moment = moments.emplace_back(Moment{to_seconds(time + offset)});
       for (auto& [signal, series] : series_) {
-        if (const auto point = series.at_or_before(time)) moments[index].signals.add(signal, point->value);
+        if (const auto point = series.at_or_before(time)) moment.signals.add(signal, point->value);
       }
     }
     return moments;
@@ -167,25 +176,57 @@ class Adviser {
     ModelSummary own;
     scene.model = stretch.is_whole() && evidence_.model != nullptr ? evidence_.model : &own;
     if (scene.model == &own && may_read_profile && (evidence_.model == nullptr || !is_blank(*evidence_.model)))
-      own = summarize_model(*evidence_.recording,
-                            {std::llround(stretch.from_s * kSecond), std::llround(stretch.to_s * kSecond)});
+      own = summarize_model(*evidence_.recording, stretch.window());
     const std::optional<bench::Roof> roof =
         bench::roof_for(*scene.model, evidence_.ceilings != nullptr ? *evidence_.ceilings : Json());
     scene.roof = roof ? &*roof : nullptr;
     if (is_blank(*scene.model)) scene.model = nullptr;
+    // A footer without a profile knows nothing of ranks, and the job may have run in another cell.
+    if (stretch.is_cell()) scene.has_ranks = scene.model != nullptr && scene.model->ranks.size() > 1;
+    if (scene.model != nullptr) scene.worker_processes = workers_in(stretch);
+    scene.builds_unused_graphs = [&] {
+      // A region may hold the forward pass alone.
+      return advice::builds_unused_graphs(*evidence_.recording, stretch.window(), end_of_outermost(stretch));
+    };
     // The traces of a job's ranks need not cover the same stretch.
     if (const auto steps = advice::typical_step(scene); steps && summary_->header.imported)
       scene.wall_s = traced_seconds(*scene.model, steps->count);
 
     stretch.findings = advice::apply_rules(scene);
-    for (Finding& finding : stretch.findings) finding.lap = name;
+    for (Finding& finding : stretch.findings) {
+      finding.lap = name;
+      if (stretch.is_cell() && asks_for_profile(stretch.lap->source.value_or(""))) finding.wants_profile = false;
+    }
     return !is_blank(own);
   }
 
+  // A worker's profile has a file of its own, however short its life.
+  double workers_in(const JudgedStretch& stretch) const {
+    double processes = 0;
+    for (const auto& stream : evidence_.recording->streams()) {
+      const WriterInfo& writer = stream->writer();
+      const double start_s = to_seconds(evidence_.recording->since_start(*stream, writer.monotonic_anchor));
+      const double end_s = to_seconds(evidence_.recording->since_start(*stream, stream->latest()));
+      if (writer.role == role::kSampler && start_s <= stretch.to_s && end_s >= stretch.from_s) ++processes;
+    }
+    return std::max(processes - 1, 0.0);
+  }
+
+  Nanos end_of_outermost(const JudgedStretch& stretch) const {
+    if (!summary_->has_cells()) return Window().to;
+    double end_s = stretch.to_s;
+    for (const Lap* lap = stretch.lap; lap != nullptr; lap = lap->parent ? &summary_->laps[*lap->parent] : nullptr) {
+      end_s = std::max(end_s, lap->end_s());
+      if (lap->kind == lap_kind::kCell) break;
+    }
+    return std::llround(end_s * kSecond);
+  }
+
   static double traced_seconds(const ModelSummary& model, double steps_of_a_rank) {
+    const StepKind kind = model.main_kind();
     double seconds = 0;
-    for (const StepUse& step : model.steps) seconds += to_seconds(step.wall);
-    return seconds * steps_of_a_rank / static_cast<double>(model.steps.size());
+    for (const StepUse& step : model.steps) seconds += step.kind == kind ? to_seconds(step.wall) : 0;
+    return seconds * steps_of_a_rank / static_cast<double>(std::ranges::count(model.steps, kind, &StepUse::kind));
   }
 
   Evidence evidence_;
@@ -199,6 +240,10 @@ class Adviser {
 std::vector<Finding> advise(const Evidence& evidence) {
   std::vector<Finding> findings = find_stragglers(evidence);
   std::ranges::move(Adviser(evidence).judge(stretches_in(*evidence.summary)), std::back_inserter(findings));
+  // Asking again would help as little as it has.
+  if (std::ranges::count(evidence.summary->notes, "profile", &RecordedNote::topic) > 0) {
+    for (Finding& finding : findings) finding.wants_profile = false;
+  }
   rank_by_gain(findings);
   return findings;
 }

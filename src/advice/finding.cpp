@@ -3,10 +3,26 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/text.h"
 #include "base/units.h"
 
 namespace laptime {
+
+void Finding::expect_gain(double wall_s, Cause cause, double saved_s) {
+  // Beyond this, what is left of a lap is too little to have been measured.
+  constexpr double kMostShare = 0.99;
+  // The evidence gives whole percents, and the law must hold for those too.
+  const double stated = std::min(cause.share, std::round(100 * cause.share) / 100);
+  const double cause_s = std::clamp(stated, 0.0, kMostShare) * std::clamp(cause.of_s, 0.0, wall_s);
+  saved_s = std::clamp(saved_s, 0.0, cause_s);
+  share = cause_s / wall_s;
+  saving_s = saved_s;
+  expected_speedup = wall_s / (wall_s - saved_s);
+}
+
+bool asks_for_profile(std::string_view cell) { return take_word(cell) == "%%laptime" && take_word(cell) == "profile"; }
 
 void rank_by_gain(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, std::greater(), &Finding::expected_speedup);

@@ -13,6 +13,14 @@ struct SourcePlace {
   std::string code;
 };
 
+// The time that a cause takes: a share of a loop, or of the whole lap.
+struct Cause {
+  double share = 0;
+  double of_s = 0;
+
+  double seconds() const { return share * of_s; }
+};
+
 struct Finding {
   std::string_view id;
   std::string evidence;
@@ -27,7 +35,15 @@ struct Finding {
   std::optional<SourcePlace> source;
   std::string layer;
   std::vector<std::int64_t> ranks;  // the worst first
+  // Of its lap's time, what the cause takes.
+  Figure share;
+
+  // Amdahl's law, for every rule: no remedy saves more than its cause takes.
+  void expect_gain(double wall_s, Cause cause, double saved_s);
 };
+
+// Whether a cell has the magic for a profile, which is then no advice for it.
+bool asks_for_profile(std::string_view cell);
 
 // The largest gain first, and risks last.
 void rank_by_gain(std::vector<Finding>& findings);

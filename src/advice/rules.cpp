@@ -6,11 +6,9 @@ std::vector<Finding> apply_rules(const Scene& scene) {
   std::vector<Finding> findings;
   if (scene.wall_s <= 0) return findings;
   for (const auto rule : {cpu_throttled, oversubscribed, io_bound, input_bound, python_overhead, precision,
-                          communication, gpu_idle, launch_bound, sync_stall, memory_limit, leak}) {
+                          communication, gpu_idle, launch_bound, sync_stall, memory_limit, leak, single_thread}) {
     if (Verdict verdict = rule(scene)) findings.push_back(std::move(*verdict));
   }
-  // More cores are the last resort: any other cause is cheaper to mend.
-  if (Verdict verdict = findings.empty() ? single_thread(scene) : std::nullopt) findings.push_back(std::move(*verdict));
   rank_by_gain(findings);
   return findings;
 }

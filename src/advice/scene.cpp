@@ -6,14 +6,13 @@
 #include <set>
 
 #include "base/statistics.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace laptime::advice {
 namespace {
 
 constexpr double kLeastShare = 0.15, kLeastSeconds = 0.05;
-// Beyond this, what is left of a lap is too little to have been measured.
-constexpr double kMostSpeedup = 100;
 
 std::optional<Moment> known(auto&& moments, Signal signal) {
   const auto found =
@@ -59,11 +58,41 @@ std::vector<Curve> Curve::pieces(double least_s) const {
   return all;
 }
 
+std::vector<std::size_t> moments_among(std::size_t samples) {
+  constexpr std::size_t kMostIntervals = 48;
+  if (samples == 0) return {};
+  std::size_t stride = 1;
+  while (samples - 1 > kMostIntervals * stride) stride *= 2;
+  std::vector<std::size_t> kept;
+  for (std::size_t index = 0; index < samples - 1; index += stride) kept.push_back(index);
+  kept.push_back(samples - 1);
+  return kept;
+}
+
+bool Scene::mentions(std::string_view part) const {
+  for (TextId id = 0; model != nullptr && id < model->texts.size(); ++id) {
+    if (holds_any(model->texts[id], {part})) return true;
+  }
+  return false;
+}
+
+double Scene::slowdown() const {
+  const double cores = curve().rate(Signal::kCpu).value_or(0);
+  return cores > 0 ? 1 + std::max(curve().rate(Signal::kQueued).value_or(0), 0.0) / cores : 1;
+}
+
 bool Scene::is_worth(double saving_s) const { return saving_s >= std::max(kLeastShare * wall_s, kLeastSeconds); }
 
-Finding Scene::delay(std::string_view id, double saving_s, std::string evidence, std::string advice) const {
-  saving_s = std::clamp(saving_s, 0.0, wall_s * (1 - 1 / kMostSpeedup));
-  return {id, std::move(evidence), std::move(advice), wall_s / (wall_s - saving_s), saving_s};
+Finding Scene::delay(std::string_view id, Cause cause, double saving_s, std::string evidence,
+                     std::string advice) const {
+  Finding finding{id, std::move(evidence), std::move(advice)};
+  finding.expect_gain(wall_s, cause, saving_s);
+  return finding;
+}
+
+std::optional<SourcePlace> Scene::place_of(const LineTally& lines) const {
+  const std::optional<CodeLine> code = lines.busiest();
+  return code ? std::optional(place_of(*code)) : std::nullopt;
 }
 
 SourcePlace Scene::place_of(const CodeLine& code) const {
@@ -86,7 +115,8 @@ std::optional<SourcePlace> Scene::busiest_line(std::initializer_list<SampleState
 
 std::optional<Steps> typical_step(const Scene& scene) {
   if (scene.model == nullptr) return std::nullopt;
-  const std::vector<StepUse>& all = scene.model->steps;
+  std::vector<StepUse> all = scene.model->steps;
+  std::erase_if(all, [kind = scene.model->main_kind()](const StepUse& step) { return step.kind != kind; });
   std::set<std::optional<std::int64_t>> ranks;
   for (const StepUse& step : all) ranks.insert(step.rank);
   if (all.size() < 3 * std::max<std::size_t>(ranks.size(), 1)) return std::nullopt;
@@ -109,24 +139,12 @@ double device_mean(const Scene& scene, const std::function<Nanos(const DeviceUse
   constexpr std::int64_t kFewestKernels = 20;
   double sum = 0;
   double count = 0;
-  for (const DeviceUse& device : scene.model->devices) {
+  for (const DeviceUse& device : scene.model->steady_devices) {
     if (device.kernels < kFewestKernels) continue;
     sum += to_seconds(time(device));
     ++count;
   }
   return sum / std::max(count, 1.0);
-}
-
-void for_each_stack(const ModelSummary& model,
-                    const std::function<void(Frames, ThreadGroup, const Hotspot&, double)>& visit) {
-  std::vector<CodeLine> frames;
-  for (const auto& [key, count] : model.samples.leaves) {
-    frames.clear();
-    std::uint32_t node = key.first;
-    for (; node >= kThreadGroups; node = model.samples.nodes[node].parent)
-      frames.push_back(model.samples.nodes[node].code);
-    visit(frames, static_cast<ThreadGroup>(node), key.second, to_seconds(count.time));
-  }
 }
 
 double useful_cpu_s(const Scene& scene) {

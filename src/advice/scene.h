@@ -5,7 +5,7 @@
 #include <span>
 
 #include "advice/finding.h"
-#include "analysis/model_summary.h"
+#include "advice/stacks.h"
 #include "bench/roofline.h"
 #include "recording/signals.h"
 
@@ -37,6 +37,13 @@ class Curve {
   std::span<const Moment> moments_;
 };
 
+// Which of so many samples are a scene's moments. They are those that a cell's trail keeps, so that a report judges by
+// the same figures as the footer did.
+std::vector<std::size_t> moments_among(std::size_t samples);
+
+// Shorter laps are not judged.
+inline constexpr double kShortestLap = 0.25;
+
 struct Scene {
   double wall_s = 0;
   std::vector<Moment> moments;
@@ -49,22 +56,33 @@ struct Scene {
   // Of this lap alone. Null where nothing was profiled or imported.
   const ModelSummary* model = nullptr;
   const bench::Roof* roof = nullptr;
+  // How many processes took part in the profile during the lap, beside the main one.
+  double worker_processes = 0;
+  // It reads the profile anew, so ask it last.
+  std::function<bool()> builds_unused_graphs = [] { return false; };
 
   Curve curve() const { return Curve(moments); }
   // Enough to tell a habit from a moment.
   bool is_well_sampled() const { return moments.size() >= 8 && curve().seconds() >= std::max(0.7, wall_s / 2); }
   bool has_samples() const { return model != nullptr && model->samples.samples >= 30; }
   bool has_devices() const { return model != nullptr && !model->devices.empty(); }
+  bool is_pytorch() const { return mentions("aten::"); }
+  // Whether the profile or the trace has a name that holds this.
+  bool mentions(std::string_view part) const;
+  // By how much waiting for a core has stretched the CPU time.
+  double slowdown() const;
 
+  Cause cause(double seconds) const { return {std::min(seconds / wall_s, 1.0), wall_s}; }
   // Whether saving so much would be worth a user's time.
   bool is_worth(double saving_s) const;
-  Finding delay(std::string_view id, double saving_s, std::string evidence, std::string advice) const;
+  Finding delay(std::string_view id, Cause cause, double saving_s, std::string evidence, std::string advice) const;
   // The user's line with most time in these states, if it has a good part of it.
   std::optional<SourcePlace> busiest_line(std::initializer_list<SampleState> states) const;
   SourcePlace place_of(const CodeLine& code) const;
+  std::optional<SourcePlace> place_of(const LineTally& lines) const;
 };
 
-// The typical step: medians, so that warm-up, validation and checkpoints don't count.
+// The typical step, without warm-up and validation: medians, so that checkpoints don't count either.
 struct Steps {
   double count = 0;  // of one rank
   double wall_s = 0;
@@ -77,13 +95,8 @@ struct Steps {
 // Empty below three steps.
 std::optional<Steps> typical_step(const Scene& scene);
 
-// The mean over the devices that did any real work, in seconds.
+// The mean over the devices that did any real work, in seconds, without warm-up and validation.
 double device_mean(const Scene& scene, const std::function<Nanos(const DeviceUse&)>& time);
-
-// Calls `visit` for each place at which samples were taken, with its stack from the innermost frame outwards.
-using Frames = std::span<const CodeLine>;
-void for_each_stack(const ModelSummary& model,
-                    const std::function<void(Frames, ThreadGroup, const Hotspot&, double seconds)>& visit);
 
 // CPU time that did something, by the profile: without spinning.
 double useful_cpu_s(const Scene& scene);

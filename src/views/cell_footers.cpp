@@ -36,8 +36,10 @@ std::optional<Twin> CellFooters::of(const EndedCell& cell, const advice::CellRun
   const bool is_noticeable = cell.wall_s() >= noticeable_s;
   const Trail trail = is_noticeable ? read_trail() : Trail();
   std::vector<Finding> findings;
-  if (is_noticeable)
+  if (is_noticeable && cell.wall_s() >= advice::kShortestLap)
     findings = profiled != nullptr ? from_profile(*profiled) : advice::apply_rules(scene_of(cell, trail));
+  const bool has_tried_profile = asks_for_profile(run.source);
+  for (Finding& finding : findings) finding.wants_profile = finding.wants_profile && !has_tried_profile;
   const Finding* top = findings.empty() ? nullptr : findings.data();
   const auto gain = cell.succeeded ? reruns_.note(run, top) : std::nullopt;
   if (!is_noticeable && !gain) return std::nullopt;
@@ -46,11 +48,9 @@ std::optional<Twin> CellFooters::of(const EndedCell& cell, const advice::CellRun
   if (top != nullptr) add_finding(*top, footer);
   if (top == nullptr && !gain && cell.wall_s() >= kLongCellSeconds) {
     if (profiled != nullptr) {
-      add_hint(
-          "No known cause of delay",
-          ". What is left is to do less; in a model, open the largest operators and check their shapes for padding.",
-          footer);
-    } else if (!std::exchange(has_named_profiles_, true)) {
+      add_hint("No known cause of delay",
+               ". That is not to say that there is none: the profile shows which lines take the time.", footer);
+    } else if (!has_tried_profile && !std::exchange(has_named_profiles_, true)) {
       add_hint("%%laptime profile", " at the top of a cell shows where its time goes.", footer);
     }
   }

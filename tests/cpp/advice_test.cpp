@@ -1,7 +1,8 @@
 #include <random>
 
 #include "advice/reruns.h"
-#include "advice/rules.h"
+#include "advice_scenes.h"
+#include "monitor/trail.h"
 #include "support.h"
 #include "views/findings_view.h"
 
@@ -12,34 +13,20 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using enum Signal;
-using Values = std::map<Signal, double>;
 
-// On four cores and 16 GiB. Totals grow by `slopes` each second, and so do levels.
-Scene steady(Values slopes, const Values& starts = {}, double seconds = 10) {
-  Scene scene{.wall_s = seconds, .cpus = 4, .memory_limit_bytes = 16 * kGibibyte};
-  slopes.try_emplace(kReadCalls, 0);
-  for (int index = 0; index <= std::min(40.0, 10 * seconds); ++index) {
-    Moment& moment = scene.moments.emplace_back(Moment{index * std::max(seconds / 40, 0.1)});
-    for (const auto& [signal, slope] : slopes) moment.signals.add(signal, slope * moment.time_s);
-    for (const auto& [signal, start] : starts) moment.signals.add(signal, start);
+TEST(Advice, OneBusyCoreOrGrowingMemoryAloneIsNoMistake) {
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}})), IsEmpty());
+}
+
+TEST(Advice, AReportJudgesTheSamplesThatAFootersTrailKeeps) {
+  Trail trail;
+  for (std::size_t samples = 1; samples < 1000; ++samples) {
+    trail.add({.time = static_cast<Nanos>(samples - 1)});
+    std::vector<std::size_t> kept;
+    for (const Pulse& pulse : trail.pulses()) kept.push_back(static_cast<std::size_t>(pulse.time));
+    ASSERT_EQ(moments_among(samples), kept);
   }
-  return scene;
-}
-
-std::vector<std::string> verdicts(const Scene& scene) {
-  std::vector<std::string> all;
-  for (const Finding& finding : apply_rules(scene))
-    all.push_back(finding.expected_speedup ? fmt::format("{} {:.1f}", finding.id, *finding.expected_speedup)
-                                           : std::string(finding.id));
-  return all;
-}
-
-TEST(Advice, OneBusyCoreAmongSeveral) {
-  EXPECT_THAT(verdicts(steady({{kCpu, 1}})), ElementsAre("single-thread 3.7"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 0.5}, {kQueued, 0.5}})), ElementsAre("single-thread 3.7"));
-  Scene alone = steady({{kCpu, 1}});
-  alone.cpus = 1;
-  EXPECT_THAT(verdicts(alone), IsEmpty());
 }
 
 TEST(Advice, SoundProgramsAndShortOnesGetNothing) {
@@ -54,8 +41,7 @@ TEST(Advice, AQuotaIsToldFromTooManyThreadsAndFromNeighbours) {
   EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kThrottled, 12}, {kQueued, 12}})), ElementsAre("cpu-throttled 4.0"));
   EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}, {kTurns, 2e5}})),
               ElementsAre("oversubscribed 2.0"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}, {kTurns, 1e3}})),
-              ElementsAre("oversubscribed 1.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kKernel, 2}, {kQueued, 12}, {kTurns, 1e3}})), IsEmpty());
   EXPECT_THAT(verdicts(steady({{kCpu, 2}, {kQueued, 2}})), IsEmpty());
   EXPECT_THAT(verdicts(steady({{kCpu, 0.1}, {kThrottled, 3}})), IsEmpty());
 }
@@ -65,15 +51,8 @@ TEST(Advice, StorageIsWaitedForOrCalledTooOften) {
               ElementsAre("io-bound 1.7"));
   EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e6}, {kRead, 8e6}})),
               ElementsAre("io-bound 4.0"));
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e5}, {kWriteCalls, 1e5}})), IsEmpty()) << "messages";
   EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kSwap, 1e8}})), ElementsAre("memory-limit"));
-}
-
-TEST(Advice, GrowthIsALeakUnlessItIsReadOrFillsAnArray) {
-  const Values growing{{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}};
-  EXPECT_THAT(verdicts(steady(growing)), ElementsAre("leak"));
-  EXPECT_THAT(apply_rules(steady(growing))[0].evidence, HasSubstr("limit in 2m 42s"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 0}})), IsEmpty());
-  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}, {kRead, 2e7}})), IsEmpty());
 }
 
 TEST(Advice, TheLimitIsBlamedOnTheCellThatCameNearIt) {
@@ -104,6 +83,7 @@ TEST(Advice, AnySamplesGiveRankedAndFiniteGains) {
     EXPECT_TRUE(std::ranges::is_sorted(findings, std::greater(), &Finding::expected_speedup));
     for (const Finding& finding : findings) {
       EXPECT_THAT(finding.expected_speedup.value_or(1), testing::AllOf(testing::Ge(1), testing::Le(100.001)));
+      EXPECT_LE(finding.saving_s.value_or(0), 10 * finding.share.value_or(0) + 1e-9);
       EXPECT_FALSE(holds_any(finding.evidence, {"nan", "inf"})) << finding.evidence;
     }
   }

@@ -26,11 +26,11 @@ GALLERY = {
     "cpu_quota": ("cpu-throttled", False),
     "tiny_reads": ("io-bound", False),
     "synced_writes": ("io-bound", False),
-    "one_core": ("single-thread", False),
-    "growing_list": ("leak", False),
+    "one_core": ("single-thread", True),
+    "growing_list": ("leak", True),
     "near_the_limit": ("memory-limit", False),
 }
-SOUND = ("product", "training", "sleep", "filling", "loading", "imports", "pool")
+SOUND = ("product", "training", "sleep", "filling", "loading", "imports", "pool", "many_workers", "chain", "recurrence", "building", "embedding")
 
 
 def _record(launcher, target, profile):

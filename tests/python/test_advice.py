@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import shutil
+import statistics
+import sys
 from pathlib import Path
 
 import pytest
@@ -57,21 +60,37 @@ def test_sound_programs_get_nothing(name):
     assert ids(run_sound(name, profile=True)) == []
 
 
-@several_cores
+TINY_READS = """
+def scan(seconds):
+    until = time.monotonic() + seconds
+    with open("/dev/zero", "rb", buffering=0) as file:
+        while time.monotonic() < until:
+            file.read(8)
+"""
+
+
 def test_a_finding_goes_to_the_innermost_lap_and_shows_in_every_report():
-    record("""
-    with laptime.lap("outer"):
-        time.sleep(0.3)
-        for _ in range(40):
-            with laptime.lap("<step>"):
-                burn(0.05)
-    """)
+    steps = """
+with laptime.lap("outer"):
+    time.sleep(0.3)
+    for _ in range(40):
+        with laptime.lap("<step>"):
+            scan(0.05)
+"""
+    record(TINY_READS + steps)
     (finding,) = report()["findings"]
-    assert (finding["id"], finding["lap"]) == ("single-thread", "<step>")
+    assert (finding["id"], finding["lap"]) == ("io-bound", "<step>")
     assert "--profile" in finding["advice"]
-    assert "single-thread in <step>: expect" in cli("report", "run.lap").stdout
+    assert "io-bound in <step>: expect" in cli("report", "run.lap").stdout
     cli("report", "run.lap", "--html", "page.html")
-    assert "single-thread in &lt;step&gt;" in Path("page.html").read_text()
+    assert "io-bound in &lt;step&gt;" in Path("page.html").read_text()
+
+
+def test_a_profile_that_could_not_start_is_not_advised():
+    cli("run", "--profile", "-o", "run.lap", "--", sys.executable, "-I", "-c", f"import time{TINY_READS}scan(2)")
+    (finding,) = report()["findings"]
+    assert finding["id"] == "io-bound"
+    assert "profile" not in finding["advice"]
 
 
 def test_the_real_resnet_waits_for_its_dataloader():
@@ -79,7 +98,7 @@ def test_the_real_resnet_waits_for_its_dataloader():
     first = report()["findings"][0]
     assert first["id"] == "input-bound"
     assert int(re.match(r"(\d+)% of a step", first["evidence"])[1]) == pytest.approx(33, abs=1)
-    assert first["expected_speedup"] == pytest.approx(177_592 / 141_068, rel=0.2)
+    assert 1 < first["expected_speedup"] <= 1 / (1 - 0.334)  # TensorBoard's share, by Amdahl's law
 
 
 @pytest.mark.parametrize(
@@ -91,8 +110,8 @@ def test_real_traces_get_advice_only_where_they_show_enough(name, expected):
     assert ids(report()) == expected
 
 
-def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
-    """Ten steps. The host launches, perhaps waits for a value, and then works by itself.
+def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False, loading_us=0, first_host_us=0):
+    """Ten steps. The host loads, launches, perhaps waits for a value, and then works by itself.
 
     A kernel starts 1 µs after its launch has returned.
     """
@@ -104,6 +123,9 @@ def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
 
     for step in range(10):
         began = host
+        if loading_us:
+            add("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", host, loading_us)
+            host += loading_us
         for _ in range(kernels):
             link = len(events) + 1
             add("cpu_op", "aten::relu", host, launch_us)
@@ -111,6 +133,7 @@ def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
             host += launch_us
             add("kernel", "relu", max(host, device), kernel_us, correlation=link, device=0, stream=7)
             device = max(host, device) + kernel_us
+            host += first_host_us if step == 0 else 0
         if item:
             add("cpu_op", "aten::item", host, device - host + 2)
             add("cuda_runtime", "cudaStreamSynchronize", host + 1, device - host)
@@ -118,6 +141,7 @@ def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
         host += host_us
         add("user_annotation", f"ProfilerStep#{step}", began, host - began)
     Path("trace.json").write_text(json.dumps({"traceEvents": events}))
+    shutil.rmtree("run.lap", ignore_errors=True)
     assert cli("import", "trace.json", "-o", "run.lap").returncode == 0
     return [(finding["id"], finding["expected_speedup"]) for finding in report()["findings"]]
 
@@ -129,20 +153,33 @@ def made_trace(kernels, kernel_us, launch_us, host_us=0, item=False):
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 8000, "item": True}, [("sync-stall", 1.7)]),
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 20_000}, [("gpu-idle", 1.8)]),
         ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "host_us": 100, "item": True}, []),
+        ({"kernels": 10, "kernel_us": 1000, "launch_us": 10, "item": True, "first_host_us": 20_000}, []),
     ],
 )
 def test_why_a_gpu_is_idle(shape, expected):
     assert made_trace(**shape) == [(name, pytest.approx(gain, rel=0.12)) for name, gain in expected]
 
 
-@several_cores
-def test_the_footer_advises_and_then_says_what_was_gained(start_kernel):
+@pytest.mark.parametrize("loading_us", [5_000, 10_000, 30_000])
+def test_the_gain_from_workers_is_that_of_the_same_job_without_the_wait(loading_us):
+    def step_s():
+        return statistics.median(step["wall_s"] for step in report()["steps"])
+
+    job = {"kernels": 10, "kernel_us": 1000, "launch_us": 10, "item": True}
+    expected = dict(made_trace(**job, loading_us=loading_us))["input-bound"]
+    waiting_s = step_s()
+    assert made_trace(**job) == []
+    assert 0.85 <= expected / (waiting_s / step_s()) <= 1.001
+
+
+def test_the_footer_advises_as_the_report_does_and_then_says_what_was_gained(start_kernel):
     kernel = start_kernel()
-    kernel.run("%load_ext laptime\nfrom work import *")
-    slow = kernel.displays("seconds = 1.6\nburn(seconds)")[-1]["text/plain"].splitlines()
-    assert re.fullmatch(r"single-thread, [\d.]+× to gain: .* %%laptime profile would tell more\.", slow[1])
-    assert any("single-thread in In[2]" in shown["text/plain"] for shown in kernel.displays("%laptime report"))
-    quick = kernel.displays("seconds = 0.1\nburn(seconds)")[-1]["text/plain"].splitlines()
+    kernel.run(f"%load_ext laptime\nimport time{TINY_READS}")
+    slow = kernel.displays("seconds = 1.6\nscan(seconds)")[-1]["text/plain"].splitlines()
+    gain = re.fullmatch(r"io-bound, ([\d.]+)× to gain: .* %%laptime profile would tell more\.", slow[1])[1]
+    shown = " ".join(shown["text/plain"] for shown in kernel.displays("%laptime report"))
+    assert float(re.search(r"io-bound in In\[2\]: expect ([\d.]+)×", shown)[1]) == pytest.approx(float(gain), rel=0.1)
+    quick = kernel.displays("seconds = 0.1\nscan(seconds)")[-1]["text/plain"].splitlines()
     assert re.fullmatch(r"[\d.]+× faster than In\[2\], which took .*; [\d.]+× was expected\.", quick[1])
 
 

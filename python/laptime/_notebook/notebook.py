@@ -118,7 +118,9 @@ class Notebook:
 
     def _footer(self, cell: OpenCell, ended: _core.EndedCell) -> Bundle | None:
         profiled = None
-        if self.last_profile_ns is not None and self.last_profile_ns[0] >= cell.began_ns:
+        has_own = self.last_profile_ns is not None and self.last_profile_ns[1] >= cell.began_ns
+        is_noticeable = time.monotonic_ns() - cell.began_ns >= self.noticeable_s * 1e9
+        if has_own or (is_noticeable and "profile" in self.modes_under_way):
             with contextlib.suppress(OSError, ValueError):  # showing the profile will say why
                 profiled = self.open(ask_cluster=False)
         return self._footers.of(ended, cell.name, cell.id, cell.source, self.noticeable_s, profiled)

@@ -12,7 +12,7 @@ Verdict cpu_throttled(const Scene& scene) {
   if (!scene.is_worth(saving_s)) return std::nullopt;
   const double wanted = std::max(std::round(used + held_back), std::floor(*scene.cpus) + 1);
   return scene.delay(
-      "cpu-throttled", saving_s,
+      "cpu-throttled", scene.cause(saving_s), saving_s,
       fmt::format("a quota of {:g} CPU{} stopped the program for {} of the time", *scene.cpus,
                   scene.cpus == 1 ? "" : "s", percent(saving_s / scene.wall_s)),
       fmt::format("Ask for {} in the container's or the job's limits", count_of(std::llround(wanted), "CPU")));

@@ -11,7 +11,7 @@ Verdict by_trace(const Scene& scene) {
   const double saving_s = std::min(idle_s, busy_s);
   if (idle_s < 0.25 * scene.wall_s || !scene.is_worth(saving_s)) return std::nullopt;
   Finding finding =
-      scene.delay("gpu-idle", saving_s,
+      scene.delay("gpu-idle", scene.cause(idle_s), saving_s,
                   fmt::format("the GPU waited for the host for {} of the time, in gaps of over a millisecond",
                               percent(idle_s / scene.wall_s)),
                   "Move the host's work between the GPU's into a background thread or worker");
@@ -33,10 +33,13 @@ Verdict by_samples(const Scene& scene) {
   }
   if (starved_s < std::max(0.6 * scene.curve().seconds(), 2.0)) return std::nullopt;
   const double host_s = starved_s * scene.curve().rate(Signal::kCpu).value_or(1) / scene.cpus.value_or(1);
+  const bool has_free_core =
+      scene.curve().rate(Signal::kCpu).value_or(1) * scene.slowdown() <= scene.cpus.value_or(1) - 0.75;
   Finding finding = scene.delay(
-      "gpu-idle", starved_s - std::max(busy_s / 0.9, std::min(host_s, starved_s)),
+      "gpu-idle", scene.cause(starved_s - busy_s), starved_s - std::max(busy_s / 0.9, std::min(host_s, starved_s)),
       fmt::format("the GPU was busy for only {} of {}", percent(busy_s / starved_s), format_seconds(starved_s)),
-      "Prepare the next batches in workers while it computes, or make them larger");
+      has_free_core ? "Give it more work at a time, or prepare its next work in the background while it computes"
+                    : "Give it more work at a time; no core is free to prepare its next work meanwhile");
   finding.wants_profile = true;
   return scene.is_worth(finding.saving_s.value_or(0)) ? Verdict(finding) : std::nullopt;
 }

@@ -34,13 +34,15 @@ Verdict tiny_calls(const Scene& scene) {
     const Traffic traffic = traffic_of(piece);
     const double cores = piece.rate(Signal::kCpu).value_or(0);
     if (traffic.calls < kManyCallsPerSecond || traffic.size() > kTinyCallBytes || cores <= 0) continue;
+    // As many calls in both directions are messages between processes, which no buffer joins.
+    if (std::min(piece.rate(Signal::kReadCalls), piece.rate(Signal::kWriteCalls)) > traffic.calls / 4) continue;
     const double spent = piece.rate(Signal::kKernel).value_or(0) + traffic.calls * kCallersSeconds;
     saving_s += piece.seconds() * std::min(spent / cores, 0.95);
   }
   saving_s *= scene.wall_s / scene.curve().seconds();
   if (!scene.is_worth(saving_s)) return std::nullopt;
   const Traffic traffic = traffic_of(scene.curve());
-  return scene.delay("io-bound", saving_s,
+  return scene.delay("io-bound", scene.cause(saving_s), saving_s,
                      fmt::format("{}, took {} of the time", traffic.describe(), percent(saving_s / scene.wall_s)),
                      traffic.reads ? "Read through a buffer, or a megabyte at a time"
                                    : "Write through a buffer, and flush only at the end");
@@ -53,19 +55,19 @@ Verdict waiting(const Scene& scene) {
   if (share < 0.35 || curve.highest(Signal::kSwap) > curve.first(Signal::kSwap)) return std::nullopt;
   const Traffic traffic = traffic_of(curve);
   const bool is_piecemeal = traffic.calls > 10 && traffic.size() < kSmallCallBytes;
-  const std::string evidence = fmt::format(
-      "it waited for storage for {} of the time, {}", percent(share),
-      is_piecemeal
-          ? "in " + traffic.describe()
-          : fmt::format("at {}/s", format_bytes(std::max(traffic.bytes, curve.rate(Signal::kStorage).value_or(0)))));
-  if (!is_piecemeal)
-    return scene.delay("io-bound", scene.wall_s * std::min(share, 1 - share), evidence,
-                       "Move the data in a background thread, so that it overlaps the work; beyond that, only less "
-                       "data or a faster disk helps");
+  if (!is_piecemeal) {
+    const double bytes = std::max(traffic.bytes, curve.rate(Signal::kStorage).value_or(0));
+    return scene.delay(
+        "io-bound", {share, scene.wall_s}, scene.wall_s * std::min(share, 1 - share),
+        fmt::format("it waited for storage for {} of the time, at {}/s", percent(share), format_bytes(bytes)),
+        "Move the data in a background thread, so that it overlaps the work; beyond that, only less "
+        "data or a faster disk helps");
+  }
   // The kernel's time for each call goes with the waits.
-  const double saved =
-      std::min(1 - curve.rate(Signal::kCpu).value_or(0) + curve.rate(Signal::kKernel).value_or(0), 1.0) * 0.95;
-  return scene.delay("io-bound", scene.wall_s * saved, evidence,
+  const Cause cause = scene.cause(scene.wall_s * (share + curve.rate(Signal::kKernel).value_or(0)));
+  return scene.delay("io-bound", cause, 0.95 * cause.seconds(),
+                     fmt::format("calling storage and waiting for it took {} of the time, in {}", percent(cause.share),
+                                 traffic.describe()),
                      traffic.reads ? "Pack the data into a few large files, and read those in order"
                                    : "Write a hundred records at a time, and sync only after those");
 }

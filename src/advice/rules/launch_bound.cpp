@@ -9,16 +9,19 @@ constexpr double kGapInGraph = 1.5e-6;
 }  // namespace
 
 Verdict launch_bound(const Scene& scene) {
-  if (!scene.has_devices()) return std::nullopt;
+  // What is still launched beside a graph is what could not be captured.
+  if (!scene.has_devices() || scene.mentions("GraphLaunch")) return std::nullopt;
   const double idle_s = device_mean(scene, &DeviceUse::idle_between_launches);
   const double kernels = device_mean(scene, [](const DeviceUse& use) { return use.kernels * kSecond; });
   const double kernel_s = device_mean(scene, &DeviceUse::kernel);
   if (kernels < 50 || idle_s < 0.3 * scene.wall_s || idle_s < kernel_s / 2) return std::nullopt;
   return scene.delay(
-      "launch-bound", std::max(idle_s - kernels * kGapInGraph, 0.0),
+      "launch-bound", scene.cause(idle_s), std::max(idle_s - kernels * kGapInGraph, 0.0),
       fmt::format("kernels take {} on average, and the GPU waits {} for each launch",
                   format_seconds(kernel_s / kernels), format_seconds(idle_s / kernels)),
-      R"(Replay the step as one graph, with torch.compile(mode="reduce-overhead"), or make the batch larger)");
+      scene.is_pytorch()
+          ? R"(Replay the step as one graph, with torch.compile(mode="reduce-overhead"), or make the batch larger)"
+          : "Compile the whole step with XLA, or make the batch larger");
 }
 
 }  // namespace laptime::advice

@@ -26,15 +26,18 @@ Verdict oversubscribed(const Scene& scene) {
     const double spin_s = to_seconds(scene.model->samples.times[static_cast<std::size_t>(SampleState::kSpin)]);
     wasted += spin_s / std::max(spin_s + useful_cpu_s(scene), 1e-9);
   }
-  const bool is_crowded = wanted > (scene.has_ranks ? 2.5 : 1.85) * cpus && !scene.has_samples();
+  // Independent workers that outnumber the cores take few turns, and lose nothing.
+  const bool is_crowded =
+      wanted > (scene.has_ranks ? 2.5 : 1.85) * cpus && switching > 0.05 * cores && !scene.has_samples();
   if (wasted < 0.25 && !is_crowded) return std::nullopt;
   std::string evidence =
       fmt::format("{:.1f} threads wanted to run on {}", wanted, count_of(std::llround(cpus), "core"));
   if (wasted > 0.01)
     evidence += fmt::format(", and at least {} of their CPU time went to taking turns", percent(wasted));
   Finding finding = scene.delay(
-      "oversubscribed", scene.wall_s * std::min(wasted, 0.95), evidence,
-      fmt::format("Keep workers times threads at {:g}, with OMP_NUM_THREADS, torch.set_num_threads or n_jobs", cpus));
+      "oversubscribed", {wasted, scene.wall_s}, scene.wall_s * std::min(wasted, 0.95), evidence,
+      fmt::format("Keep workers times threads at {:g}: start fewer workers, or give each fewer threads with {}", cpus,
+                  scene.is_pytorch() ? "torch.set_num_threads" : "OMP_NUM_THREADS or the library's own setting"));
   finding.source = scene.busiest_line({SampleState::kSpin, SampleState::kSystem});
   finding.wants_profile = !scene.has_samples();
   return finding;

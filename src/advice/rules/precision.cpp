@@ -33,12 +33,14 @@ Verdict in_fp64(const Scene& scene) {
       static_cast<double>(std::max({scene.model->ranks.size(), scene.model->devices.size(), std::size_t{1}}));
   // Half the bytes are twice as fast, even where the arithmetic is not.
   const double gain = std::max(peak_ratio(scene, "fp32", "fp64", 2), 2.0);
-  const double saving_s = std::min(wide_s / processes, scene.wall_s) * (1 - 1 / gain) *
-                          (scene.has_devices() ? share_that_counts(scene) : 1);
+  const double cause_s =
+      std::min(wide_s / processes, scene.wall_s) * (scene.has_devices() ? share_that_counts(scene) : 1);
+  const double saving_s = cause_s * (1 - 1 / gain);
   if (wide_s < all_s / 2 || !scene.is_worth(saving_s)) return std::nullopt;
-  Finding finding = scene.delay("precision", saving_s,
+  Finding finding = scene.delay("precision", scene.cause(cause_s), saving_s,
                                 fmt::format("{} of the operators' time is in float64", percent(wide_s / all_s)),
-                                "Call .float() on the model and its inputs; NumPy makes float64 by default");
+                                fmt::format("{} the model and its inputs; NumPy makes float64 by default",
+                                            scene.is_pytorch() ? "Call .float() on" : "Use float32 for"));
   finding.source = scene.busiest_line({SampleState::kNative});
   return finding;
 }
@@ -48,12 +50,14 @@ Verdict without_tensor_cores(const Scene& scene) {
   std::map<LayerId, double> by_layer;
   double plain_s = 0;
   double products_s = 0;
+  double all_s = 0;
   for (const KernelUse& kernel : model.kernels) {
+    const double seconds = to_seconds(kernel.time) / static_cast<double>(model.devices.size());
+    all_s += seconds;
     const std::string_view name = model.texts[kernel.place.operator_name];
     if (kernel.kind != WorkKind::kKernel ||
         !(holds_any(name, {"convolution", "Conv2D", "MatMul"}) || name.ends_with("mm")))
       continue;
-    const double seconds = to_seconds(kernel.time) / static_cast<double>(model.devices.size());
     products_s += seconds;
     if (uses_tensor_cores(kernel.name) ||
         holds_any(lower_case(kernel.name), {"half", "bf16", "bfloat", "fp16", "hgemm", "_hhs_", "_bbs_"}))
@@ -62,13 +66,16 @@ Verdict without_tensor_cores(const Scene& scene) {
     by_layer[kernel.place.layer] += seconds;
   }
   const double gain = std::min(peak_ratio(scene, "fp16", "fp32", 1), kMostFromTensorCores);
-  const double saving_s = plain_s * (1 - 1 / gain) * share_that_counts(scene);
+  const double share = plain_s / std::max(all_s, 1e-9);
+  const double cause_s = share * device_mean(scene, &DeviceUse::busy);
+  const double saving_s = cause_s * (1 - 1 / gain) * share_that_counts(scene);
   if (plain_s < products_s / 2 || share_that_counts(scene) < 0.5 || !scene.is_worth(saving_s)) return std::nullopt;
   Finding finding = scene.delay(
-      "precision", saving_s,
-      fmt::format("products and convolutions without tensor cores take {} of the GPU's busy time",
-                  percent(plain_s / device_mean(scene, &DeviceUse::busy))),
-      "Run the forward pass under torch.autocast; laptime.tune_precision checks what that does to the result");
+      "precision", scene.cause(cause_s), saving_s,
+      fmt::format("products and convolutions without tensor cores take {} of the GPU's busy time", percent(share)),
+      scene.is_pytorch()
+          ? "Run the forward pass under torch.autocast; laptime.tune_precision checks what that does to the result"
+          : "Compute in 16 bits, as Keras does with the policy mixed_float16");
   const auto [layer, seconds] = *std::ranges::max_element(by_layer, {}, [](const auto& entry) { return entry.second; });
   if (layer != 0 && seconds > plain_s / 4) finding.layer = model.tree.label(layer);
   return finding;
@@ -77,8 +84,9 @@ Verdict without_tensor_cores(const Scene& scene) {
 }  // namespace
 
 Verdict precision(const Scene& scene) {
-  // Outside a model, wide numbers are likely meant.
-  if (scene.model == nullptr || (scene.model->tree.layers().size() < 2 && scene.model->steps.empty()))
+  // Outside a model, wide numbers are likely meant. A trace may have steps without layers.
+  if (scene.model == nullptr ||
+      (scene.model->tree.layers().size() < 2 && (scene.has_samples() || scene.model->steps.empty())))
     return std::nullopt;
   const Verdict verdict = in_fp64(scene);
   return verdict || !scene.has_devices() ? verdict : without_tensor_cores(scene);

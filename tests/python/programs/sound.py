@@ -60,13 +60,44 @@ def imports():
     import torch  # noqa: F401
 
 
-def pool():
+def pool(workers_per_core=1):
     import hashlib
     from concurrent.futures import ThreadPoolExecutor
 
     cores = len(os.sched_getaffinity(0))
-    with ThreadPoolExecutor(cores) as workers:
+    with ThreadPoolExecutor(workers_per_core * cores) as workers:
         list(workers.map(lambda _: hashlib.pbkdf2_hmac("sha256", b"", b"", 200_000), range(25 * cores)))
+
+
+def many_workers():
+    pool(workers_per_core=4)
+
+
+def chain():
+    import hashlib
+
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2_500_000)
+
+
+def recurrence():
+    level = 0.5
+    for _ in range(20_000_000):
+        level = 3.9 * level * (1 - level)
+
+
+def building():
+    index = {}
+    for number in range(2_000_000):
+        index[f"key {number}"] = [number]
+
+
+def embedding():
+    import torch
+    from torch import nn
+
+    model = nn.Linear(1024, 1024)
+    with laptime.lap("embed"), torch.no_grad():
+        return [model(torch.randn(512, 1024)) for _ in range(160)]
 
 
 globals()[sys.argv[1]]()
