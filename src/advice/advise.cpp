@@ -39,6 +39,8 @@ JudgedStretch stretch_of(const Lap& lap) {
   return {&lap, lap.start_s, lap.end_s(), lap.measures[Measure::kPeakMemory]};
 }
 
+bool is_too_short(const Lap& lap) { return lap.end_s() - lap.start_s < kShortestLap; }
+
 void add_runs(const std::vector<const Lap*>& runs, std::vector<JudgedStretch>& stretches) {
   JudgedStretch joined = stretch_of(*runs.front());
   double inside_s = 0;
@@ -47,10 +49,13 @@ void add_runs(const std::vector<const Lap*>& runs, std::vector<JudgedStretch>& s
     joined.to_s = std::max(joined.to_s, run->end_s());
     joined.peak_bytes = std::max(joined.peak_bytes, run->measures[Measure::kPeakMemory]);
   }
+  if (joined.seconds() < kShortestLap) return;
   if (inside_s >= 0.8 * joined.seconds()) {
     stretches.push_back(joined);
-  } else {
-    std::ranges::transform(runs, std::back_inserter(stretches), [](const Lap* run) { return stretch_of(*run); });
+    return;
+  }
+  for (const Lap* run : runs) {
+    if (!is_too_short(*run)) stretches.push_back(stretch_of(*run));
   }
 }
 
@@ -62,6 +67,7 @@ std::vector<JudgedStretch> stretches_in(const Summary& summary) {
   std::map<std::pair<std::optional<std::size_t>, std::optional<std::string_view>>, std::vector<const Lap*>> regions;
   for (const Lap& lap : summary.laps) {
     if (lap.kind == lap_kind::kCell && lap.status != lap_status::kRunning) stretches.push_back(stretch_of(lap));
+    if (lap.parent && is_too_short(summary.laps[*lap.parent])) continue;
     if (lap.kind == lap_kind::kRegion && (lap.rank ? lap.rank == speaker : lap.main))
       regions[{lap.parent, lap.name}].push_back(&lap);
   }
@@ -91,6 +97,7 @@ class Adviser {
     const Recording& recording = *evidence.recording;
     monitor_ = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
     if (monitor_ == nullptr) return;
+    memory_.emplace(*monitor_);
     for (const Column& column : monitor_->columns(tables::kSamples)) {
       if (const auto signal = signal_of(column.name)) series_.emplace_back(*signal, Series(*monitor_, column.name));
     }
@@ -159,6 +166,12 @@ class Adviser {
     return moments;
   }
 
+  MemoryUse memory_in(const JudgedStretch& stretch) {
+    if (!memory_) return {};
+    const Nanos offset = evidence_.recording->since_start(*monitor_, 0);
+    return memory_->between(stretch.window().from - offset, stretch.window().to - offset, stretch.peak_bytes);
+  }
+
   // Returns whether it has read a profile.
   bool apply_rules(JudgedStretch& stretch, bool may_read_profile) {
     const std::optional<Death>& death = summary_->death;
@@ -168,6 +181,7 @@ class Adviser {
                 .cpus = summary_->cpus,
                 .memory_limit_bytes = summary_->memory_limit_bytes,
                 .peak_memory_bytes = stretch.peak_bytes,
+                .memory = memory_in(stretch),
                 .ran_out_of_memory = death && death->cause != Death::Cause::kUnknown &&
                                      (stretch.is_whole() || (name && death->lap == *name)),
                 .is_whole_program = stretch.is_whole(),
@@ -232,6 +246,7 @@ class Adviser {
   Evidence evidence_;
   const Summary* summary_;
   const Stream* monitor_ = nullptr;
+  std::optional<MemorySamples> memory_;
   std::vector<std::pair<Signal, Series>> series_;
 };
 
@@ -251,7 +266,7 @@ std::vector<Finding> advise(const Evidence& evidence) {
 std::vector<Finding> advise_last_cell(const Evidence& evidence) {
   const auto latest_first = evidence.summary->laps | std::views::reverse;
   const auto cell = std::ranges::find(latest_first, lap_kind::kCell, &Lap::kind);
-  if (cell == latest_first.end() || cell->end_s() - cell->start_s < kShortestLap) return {};
+  if (cell == latest_first.end() || is_too_short(*cell)) return {};
   std::vector<Finding> findings = Adviser(evidence).judge({stretch_of(*cell)});
   rank_by_gain(findings);
   return findings;

@@ -60,12 +60,16 @@ bool has_token(TokenSpan tokens, std::string_view words) {
   return std::ranges::any_of(tokens, [&](std::string_view token) { return lists(words, token); });
 }
 
-// Without attributes and keywords of calls.
+// Without attributes, keywords of calls, and those of which only the size is asked.
 Names variables_in(TokenSpan tokens) {
   Names names;
   for (std::size_t index = 0; index < tokens.size(); ++index) {
     const bool is_keyword = index + 1 < tokens.size() && tokens[index + 1] == "=";
-    if (is_name(tokens[index]) && !is_keyword && (index == 0 || tokens[index - 1] != ".")) names.insert(tokens[index]);
+    const bool is_sized =
+        (index >= 2 && tokens[index - 2] == "len") ||
+        (index + 2 < tokens.size() && tokens[index + 1] == "." && lists("shape size", tokens[index + 2]));
+    if (is_name(tokens[index]) && !is_sized && !is_keyword && (index == 0 || tokens[index - 1] != "."))
+      names.insert(tokens[index]);
   }
   return names;
 }

@@ -6,6 +6,7 @@
 
 #include "advice/finding.h"
 #include "advice/stacks.h"
+#include "analysis/memory_use.h"
 #include "bench/roofline.h"
 #include "recording/signals.h"
 
@@ -50,6 +51,7 @@ struct Scene {
   Figure cpus;
   Figure memory_limit_bytes;
   Figure peak_memory_bytes;
+  MemoryUse memory;
   bool ran_out_of_memory = false;
   bool is_whole_program = false;
   bool has_ranks = false;

@@ -18,7 +18,8 @@ advice::Scene scene_of(const EndedCell& cell, const Trail& trail) {
   advice::Scene scene{.wall_s = cell.wall_s(),
                       .cpus = known(trail.millicpus, 1e-3),
                       .memory_limit_bytes = known(trail.memory_limit_bytes, 1),
-                      .peak_memory_bytes = cell.measures[Measure::kPeakMemory]};
+                      .peak_memory_bytes = cell.measures[Measure::kPeakMemory],
+                      .memory = memory_use_in(trail, cell.measures[Measure::kPeakMemory])};
   for (const Pulse& pulse : trail.pulses()) scene.moments.push_back({to_seconds(pulse.time), pulse.signals});
   return scene;
 }

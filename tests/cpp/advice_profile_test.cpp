@@ -52,17 +52,16 @@ TEST(SingleThread, OnlyLargeProductsRepayThreads) {
 }
 
 TEST(Leak, NeedsUnusedGraphsAndTheGrowthThatTheyExplain) {
-  const auto growing = [](double bytes_per_s, double addresses_per_s, bool has_graphs) {
+  const auto growing = [](double bytes_per_s, bool has_graphs) {
     MadeProfile profile("kept.append(model(x))");
     profile.call("aten::linear", "float[1000,1000];float[1000,1000]", 250, 10);
-    Scene scene = profile.scene({{kCpu, 4}, {kMemory, bytes_per_s}, {kAddressSpace, addresses_per_s}});
+    Scene scene = profile.scene({{kCpu, 4}, {kMemory, bytes_per_s}});
     scene.builds_unused_graphs = [=] { return has_graphs; };
     return verdicts(scene);
   };
-  EXPECT_THAT(growing(1e8, 1e8, true), ElementsAre("leak"));
-  EXPECT_THAT(growing(1e8, 1e8, false), IsEmpty());
-  EXPECT_THAT(growing(2e7, 2e7, true), IsEmpty()) << "only the results are kept";
-  EXPECT_THAT(growing(1e8, 0, true), IsEmpty()) << "an array is filled";
+  EXPECT_THAT(growing(1e8, true), ElementsAre("leak"));
+  EXPECT_THAT(growing(1e8, false), IsEmpty());
+  EXPECT_THAT(growing(2e7, true), IsEmpty()) << "only the results are kept";
 }
 
 bool is_told_to_use_arrays(const std::string& code) {
@@ -72,11 +71,11 @@ bool is_told_to_use_arrays(const std::string& code) {
 }
 
 TEST(PythonOverhead, ArraysReplaceIndependentArithmetic) {
-  for (const char* code : {"for i in range(n):\n    total += i", "total = sum(x * x for x in values)",
-                           "for i in range(n): out[i] = abs(a[i + 1] - a[i])  # in place",
-                           "for i in range(n):\n    a[i] = a[i] * 2",
-                           "for x, y in zip(xs,\n    ys):\n  d = x - y\n  if d > 0:\n    out.append(math.sqrt(d))",
-                           "for i in range(n):\n  for j in range(n):\n    c[i][j] += a[i][j] * b[j]"})
+  for (const char* code :
+       {"for i in range(n):\n    total += i", "total = sum(x * x for x in values)",
+        "for i in range(n): out[i] = abs(a[i + 1] - a[i])  # in place", "for i in range(len(a)):\n    a[i] = a[i] * 2",
+        "for x, y in zip(xs,\n    ys):\n  d = x - y\n  if d > 0:\n    out.append(math.sqrt(d))",
+        "for i in range(n):\n  for j in range(n):\n    c[i][j] += a[i][j] * b[j]"})
     EXPECT_TRUE(is_told_to_use_arrays(code)) << code;
 }
 
@@ -92,7 +91,8 @@ TEST(PythonOverhead, ArraysReplaceNeitherRecurrencesNorLookUpsNorTexts) {
 }
 
 TEST(PythonOverhead, AnyTextIsReadWithoutFault) {
-  const std::vector<std::string_view> parts = split("for |in |x|=|+=|(|)|[|]|:|\n|  |'|\"\"\"|\\|#|.|lambda |append", '|');
+  const std::vector<std::string_view> parts =
+      split("for |in |x|=|+=|(|)|[|]|:|\n|  |'|\"\"\"|\\|#|.|lambda |append", '|');
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   int loops = 0;
   for (int run = 0; run < 2000; ++run) {

@@ -16,7 +16,7 @@ using enum Signal;
 
 TEST(Advice, OneBusyCoreOrGrowingMemoryAloneIsNoMistake) {
   EXPECT_THAT(verdicts(steady({{kCpu, 1}})), IsEmpty());
-  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}, {kAddressSpace, 1e8}})), IsEmpty());
+  EXPECT_THAT(verdicts(steady({{kCpu, 4}, {kMemory, 1e8}})), IsEmpty());
 }
 
 TEST(Advice, AReportJudgesTheSamplesThatAFootersTrailKeeps) {
@@ -51,7 +51,8 @@ TEST(Advice, StorageIsWaitedForOrCalledTooOften) {
               ElementsAre("io-bound 1.7"));
   EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e6}, {kRead, 8e6}})),
               ElementsAre("io-bound 4.0"));
-  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e5}, {kWriteCalls, 1e5}})), IsEmpty()) << "messages";
+  EXPECT_THAT(verdicts(steady({{kCpu, 1}, {kKernel, 0.45}, {kReadCalls, 1e5}, {kWriteCalls, 1e5}})), IsEmpty())
+      << "messages";
   EXPECT_THAT(verdicts(steady({{kCpu, 0.4}, {kStorageWait, 0.6}, {kSwap, 1e8}})), ElementsAre("memory-limit"));
 }
 

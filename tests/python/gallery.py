@@ -30,7 +30,20 @@ GALLERY = {
     "growing_list": ("leak", True),
     "near_the_limit": ("memory-limit", False),
 }
-SOUND = ("product", "training", "sleep", "filling", "loading", "imports", "pool", "many_workers", "chain", "recurrence", "building", "embedding")
+SOUND = (
+    "product",
+    "training",
+    "sleep",
+    "filling",
+    "loading",
+    "imports",
+    "pool",
+    "many_workers",
+    "chain",
+    "recurrence",
+    "building",
+    "embedding",
+)
 
 
 def _record(launcher, target, profile):

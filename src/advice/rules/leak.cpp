@@ -12,15 +12,13 @@ constexpr double kLeastGrowth = 64.0 * kMebibyte;
 Figure steady_growth(const Scene& scene) {
   // Without the start, where everything grows, and the very end, where a program lets go.
   const Curve curve = scene.curve().part(0.25, 0.93);
-  const double growth = curve.growth(Signal::kMemory).value_or(0);
+  const double growth = curve.growth(Signal::kUnreclaimable).value_or(0);
   if (!scene.is_well_sampled() || curve.size() < 9 || growth < kLeastGrowth) return std::nullopt;
   const double pace = growth / curve.seconds();
-  for (int quarter = 0; quarter < 4; ++quarter) {
-    const Curve part = curve.part(quarter / 4.0, (quarter + 1) / 4.0);
-    // An array that is being filled has all its addresses from the start.
-    if (part.rate(Signal::kMemory) < pace / 4 || part.rate(Signal::kAddressSpace) < pace / 5) return std::nullopt;
-  }
-  return pace;
+  int growing = 0;
+  for (int quarter = 0; quarter < 4; ++quarter)
+    growing += curve.part(quarter / 4.0, (quarter + 1) / 4.0).rate(Signal::kUnreclaimable) > pace / 4 ? 1 : 0;
+  return growing >= 3 ? Figure(pace) : std::nullopt;
 }
 
 // A graph holds at least the inputs of these layers. The results alone are far less.
@@ -47,7 +45,7 @@ Verdict leak(const Scene& scene) {
       "never comes",
       format_bytes(pace));
   if (scene.memory_limit_bytes) {
-    const double room = *scene.memory_limit_bytes - scene.curve().highest(Signal::kMemory).value_or(0);
+    const double room = *scene.memory_limit_bytes - scene.curve().highest(Signal::kUnreclaimable).value_or(0);
     evidence +=
         fmt::format("; at that pace it would reach the limit in {}", format_seconds(std::max(room, 0.0) / *pace));
   }

@@ -52,7 +52,7 @@ Verdict without_tensor_cores(const Scene& scene) {
   double products_s = 0;
   double all_s = 0;
   for (const KernelUse& kernel : model.kernels) {
-    const double seconds = to_seconds(kernel.time) / static_cast<double>(model.devices.size());
+    const double seconds = to_seconds(kernel.steady_time) / static_cast<double>(model.devices.size());
     all_s += seconds;
     const std::string_view name = model.texts[kernel.place.operator_name];
     if (kernel.kind != WorkKind::kKernel ||
