@@ -137,10 +137,10 @@ class DataFlow {
 
   void assign(TokenSpan left, std::string_view sign, TokenSpan right) {
     const bool is_element = has_token(left, "[");
-    // An element may be worked out from itself.
-    while (is_element) {
-      const auto same = std::ranges::search(right, left);
-      if (same.empty()) break;
+    // An element may be worked out from itself, if each pass has its own.
+    const bool is_own = is_element && std::ranges::any_of(left, [&](auto name) { return defined_.contains(name); });
+    for (auto same = std::ranges::search(right, left); is_own && !same.empty();
+         same = std::ranges::search(right, left)) {
       read({right.begin(), same.begin()});
       right = {same.end(), right.end()};
     }

@@ -85,7 +85,8 @@ TEST(PythonOverhead, ArraysReplaceNeitherRecurrencesNorLookUpsNorTexts) {
         "while n > 1:\n    n = n - 1", "kept = [word for word in words if word in vocabulary]",
         "for word in words:\n    text += word", "for x in xs:\n    out.append('%d' % x)",
         "for x in xs:\n    out.append(simulate(x) * 2)", "for i in range(n):\n    product *= i",
-        "for t in range(n):\n  u = new\n  for i in range(3):\n    new[i] = u[i] * 2", "big = 3 ** 10000000",
+        "for t in range(n):\n  u = new\n  for i in range(3):\n    new[i] = u[i] * 2",
+        "for _ in range(n):\n    s[0] = s[0] * (1 - s[0])", "big = 3 ** 10000000",
         "for x in xs:\n    out.append(out[-1] * x)", "for x in xs:\n  def f():\n    return x * 2", ""})
     EXPECT_FALSE(is_told_to_use_arrays(code)) << code;
 }

@@ -71,10 +71,10 @@ LoaderSamples samples_in_loader(const Scene& scene) {
     });
     if (spot.state == SampleState::kSpin || (spot.place.phase != Phase::kDataLoading && fetch == frames.end())) return;
     if (group == ThreadGroup::kMain) samples.lines.add(frames, seconds);
+    samples.is_iterable |= reader.has_function(frames, {"_IterableDatasetFetcher"});
     if (!is_work(spot)) return;
     samples.cpu_s += seconds;
     if (fetch == frames.end()) return;
-    samples.is_iterable |= reader.has_function({fetch, 1}, {"_Iterable"});
     const bool is_in_dataset = std::any_of(frames.begin(), fetch, [&](const CodeLine& code) {
       return code.is_users || !holds_any(scene.model->texts[code.file], {"/torch/"});
     });
