@@ -1,7 +1,7 @@
 laptime_part(counting
-  SOURCES core_types.cpp counter_set.cpp counts.cpp formulas.cpp gpu_board.cpp gpu_formulas.cpp gpu_source.cpp libpfm.cpp
-          unknown_counter.cpp papi_library.cpp papi_source.cpp perf_event.cpp perf_names.cpp perf_plan.cpp perf_source.cpp
-          recipes.cpp survey.cpp threads.cpp usage_source.cpp
+  SOURCES core_types.cpp counter_set.cpp counts.cpp descriptor_thread.cpp formulas.cpp gpu_board.cpp gpu_formulas.cpp
+          gpu_source.cpp libpfm.cpp unknown_counter.cpp papi_library.cpp papi_source.cpp perf_event.cpp perf_names.cpp
+          perf_plan.cpp perf_source.cpp recipes.cpp survey.cpp threads.cpp usage_source.cpp
   USES laptime_base)
 target_include_directories(laptime_counting PUBLIC include)
 

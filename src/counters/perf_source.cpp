@@ -10,9 +10,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
+#include <deque>
 
 #include "base/error.h"
-#include "base/units.h"
+#include "counters/descriptor_thread.h"
 #include "counters/perf_plan.h"
 #include "counters/threads.h"
 
@@ -28,8 +29,8 @@ std::int64_t descriptor_limit() {
   return static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
 }
 
-// A quarter stays for the program.
-std::int64_t free_descriptors() { return descriptor_limit() * 3 / 4 - std::ssize(list_folder("/proc/self/fd")); }
+// What may be taken of the program's own: a quarter of those that are free.
+std::int64_t spare_descriptors() { return (descriptor_limit() - std::ssize(list_folder("/proc/self/fd"))) / 4; }
 
 PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Recipe> recipes, Reach reach) {
   PerfPlan::Kernel kernel{.try_group = try_group,
@@ -45,7 +46,7 @@ PerfPlan::Kernel this_kernel(const CountingMachine& machine, std::span<const Rec
   std::int64_t places = 0;
   for (const CoreType& type : machine.types) places += std::ssize(type.cpus);
   places *= std::max<std::int64_t>(std::ssize(threads_within(reach)), 1);
-  kernel.room_to_split = static_cast<std::size_t>(std::max<std::int64_t>(free_descriptors() / 2 / places, 0));
+  kernel.room_to_split = static_cast<std::size_t>(std::max<std::int64_t>(spare_descriptors() / places, 0));
   return kernel;
 }
 
@@ -62,9 +63,11 @@ class OpenEvent {
   OpenEvent(OpenEvent&&) noexcept = default;
   OpenEvent& operator=(OpenEvent&&) = delete;
   ~OpenEvent() {
-    if (descriptor_ && !is_ours()) descriptor_.release();
+    if (descriptor_ && (is_held_ || !is_ours())) descriptor_.release();
   }
 
+  // Its number means nothing outside its holder's thread, whose end closes it.
+  void leave_to_holder() { is_held_ = true; }
   int get() const { return descriptor_.get(); }
   bool is_ours() const { return id_now() == id_; }
 
@@ -76,11 +79,19 @@ class OpenEvent {
 
   FileDescriptor descriptor_;
   std::uint64_t id_;
+  bool is_held_ = false;
 };
 
 struct OpenGroup {
   std::vector<OpenEvent> events;
   std::size_t offset = 0;
+};
+
+// Keeps the descriptors of some of the open groups.
+struct Holder {
+  DescriptorThread thread;
+  std::size_t first = 0;
+  std::size_t count = 0;
 };
 
 class PerfSource final : public Source {
@@ -94,10 +105,7 @@ class PerfSource final : public Source {
     // A thread that begins meanwhile may or may not have inherited the events, so all is done again.
     std::vector<pid_t> threads = threads_within(reach);
     for (int attempt = 0; attempt < kMostAttempts && !has_all_threads_; ++attempt) {
-      open_.clear();
-      broken_.clear();
-      check_descriptors(std::ssize(threads));
-      for (const pid_t thread : threads) open_on(thread);
+      open_on_all(threads);
       const std::vector<pid_t> before = std::exchange(threads, threads_within(reach));
       has_all_threads_ = std::ranges::includes(before, threads) && broken_.empty();
     }
@@ -115,7 +123,12 @@ class PerfSource final : public Source {
   void stop() override { switch_groups(PERF_EVENT_IOC_DISABLE); }
 
   void read(std::span<double> raw) const override {
-    for (const OpenGroup& group : open_) read_group(group, raw.subspan(group.offset));
+    const auto read_one = [&](const OpenGroup& group) { read_group(group, raw.subspan(group.offset)); };
+    if (holders_.empty()) {
+      for (const OpenGroup& group : open_) read_group(group, raw.subspan(group.offset));
+    } else if (!in_holders(read_one)) {
+      std::ranges::fill(raw, std::nan(""));
+    }
     for (const PerfGroup* group : broken_) std::ranges::fill(raw.subspan(group->offset, group->width()), std::nan(""));
   }
 
@@ -129,20 +142,41 @@ class PerfSource final : public Source {
   }
 
   bool is_intact() const override {
-    return std::ranges::all_of(open_, [](const OpenGroup& group) { return group.events.front().is_ours(); });
+    return !holders_.empty() ||
+           std::ranges::all_of(open_, [](const OpenGroup& group) { return group.events.front().is_ours(); });
   }
 
  private:
-  void check_descriptors(std::int64_t threads) const {
-    std::int64_t events = 0;
-    for (const PerfGroup& group : plan_.groups()) events += std::ssize(group.events);
-    if (events * threads <= free_descriptors()) return;
-    throw Error(
-        Error::Kind::kSystem,
-        fmt::format("counting {} on {} takes {}, and the limit of {} leaves too few; raise `ulimit -n`, or count "
-                    "fewer events",
-                    count_of(events, "event"), count_of(threads, "thread"),
-                    count_of(events * threads, "file descriptor"), descriptor_limit()));
+  void open_on_all(std::span<const pid_t> threads) {
+    holders_.clear();
+    open_.clear();
+    broken_.clear();
+    std::int64_t each = 0;
+    for (const PerfGroup& group : plan_.groups()) each += std::ssize(group.events);
+    if (each * std::ssize(threads) <= spare_descriptors()) {
+      for (const pid_t thread : threads) open_on(thread);
+      return;
+    }
+    // One number stays free for out_of_the_way. The holders all start first, or they would inherit the events.
+    const auto per_holder = static_cast<std::size_t>(std::max<std::int64_t>((descriptor_limit() - 1) / each, 1));
+    for (std::size_t first = 0; first < threads.size(); first += per_holder) holders_.emplace_back();
+    for (Holder& holder : holders_) {
+      const std::span own = threads.first(std::min(per_holder, threads.size()));
+      threads = threads.subspan(own.size());
+      holder.first = open_.size();
+      holder.thread.run([&] {
+        for (const pid_t thread : own) open_on(thread);
+      });
+      holder.count = open_.size() - holder.first;
+    }
+  }
+
+  // Calls `use` for each group in the thread that holds it. False in a forked child.
+  bool in_holders(const std::function<void(const OpenGroup&)>& use) const {
+    return std::ranges::all_of(holders_, [&](const Holder& holder) {
+      return holder.thread.run(
+          [&] { std::ranges::for_each(std::span(open_).subspan(holder.first, holder.count), use); });
+    });
   }
 
   void open_on(pid_t thread) {
@@ -191,13 +225,16 @@ class PerfSource final : public Source {
                                                     "`ulimit -n`",
                                                     thread, describe_errno(error)));
     }
+    if (!holders_.empty()) std::ranges::for_each(opened.events, &OpenEvent::leave_to_holder);
     open_.push_back(std::move(opened));
   }
 
   void switch_groups(unsigned long request) const {
-    for (const OpenGroup& group : open_) {
+    const auto switch_one = [&](const OpenGroup& group) {
       if (group.events.front().is_ours()) ioctl(group.events.front().get(), request, 0);
-    }
+    };
+    if (holders_.empty()) std::ranges::for_each(open_, switch_one);
+    in_holders(switch_one);
   }
 
   // A group gives its size, its times and its counts. A single event, which is quicker, its count and its times.
@@ -228,6 +265,7 @@ class PerfSource final : public Source {
   Reach reach_;
   std::vector<std::size_t> own_;  // among the set's counters
   std::vector<OpenGroup> open_;
+  std::deque<Holder> holders_;  // none while the program's own table has the descriptors
   std::vector<const PerfGroup*> broken_;
   bool has_all_threads_ = false;
   bool counts_children_too_ = false;

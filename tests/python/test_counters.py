@@ -212,9 +212,8 @@ def test_bad_requests_are_refused_by_name(machine):
         laptime.Counters("page-faults").read()
 
 
-def test_too_few_descriptors_closed_ones_and_a_fork_are_explained():
+def test_closed_descriptors_and_a_fork_are_explained():
     result = python("""
-        import threading
         with laptime.Counters("page-faults") as counters:
             def in_child():
                 try:
@@ -228,17 +227,38 @@ def test_too_few_descriptors_closed_ones_and_a_fork_are_explained():
             taken = [fd for fd in range(3, 1100) if "perf_event" in os.path.realpath(f"/proc/self/fd/{fd}")][-1]
             os.dup2(os.open(__file__, os.O_RDONLY), taken)
         print(os.read(taken, 6))
-        for _ in range(30):
-            threading.Thread(target=time.sleep, args=[60], daemon=True).start()
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-        with laptime.record("few.lap", counters="page-faults,task-clock"):
-            laptime.Counters("page-faults,task-clock")
     """)
     assert result.stdout == "these counters are the parent process's; make new ones in the child\nTrue\nb'import'\n"
-    assert "OSError: counting 2 events on 31 threads takes 62 file descriptors" in result.stderr
-    for path, words in {"closed.lap": "has closed", "few.lap": "limit of 64"}.items():
-        assert report(path)["total"]["counters"]["page-faults"] is None
-        assert any(words in note["detail"] for note in report(path)["notes"])
+    assert report("closed.lap")["total"]["counters"]["page-faults"] is None
+    assert any("has closed" in note["detail"] for note in report("closed.lap")["notes"])
+
+
+def test_many_threads_are_counted_without_the_programs_descriptors():
+    result = answer_of("""
+        import threading
+        go = threading.Event()
+        threads = [threading.Thread(target=lambda: (go.wait(), fault(200))) for _ in range(300)]
+        for thread in threads:
+            thread.start()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        def state():
+            return len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)
+        with laptime.record("run.lap", counters="page-faults,task-clock"), laptime.lap("all"):
+            before = state()
+            with laptime.Counters("page-faults,minor-faults,task-clock") as counters:
+                during = state()
+                faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+                go.set()
+                for thread in threads:
+                    thread.join()
+                faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
+            status = os.waitpid(fork(lambda: None), 0)[1]
+        answer([before == during, counters["page-faults"], faults, counters.estimated, status])
+    """)
+    unchanged, counted, faults, estimated, status = result
+    assert (unchanged, estimated, status, faults >= 60_000) == (True, [], 0, True)
+    assert counted == pytest.approx(faults, rel=0.02)
+    assert report()["total"]["counters"]["page-faults"] >= counted
 
 
 def test_derived_figures_are_exact_in_one_group_and_labelled_estimates_in_several(machine):
