@@ -96,13 +96,17 @@ def open(path: str | os.PathLike[str]) -> Recording:
 
 
 def to_frame(columns: _core._Columns) -> pd.DataFrame:
-    import numpy as np
     import pandas as pd
 
+    # Its type for text, which it would not infer for a column without any.
+    text = pd.Series([""]).dtype
     data: dict[str, Any] = {}
     for name, column in columns.items():
-        # Index -1 stands for unknown, and so picks the None at the end.
-        data[name] = np.array([*column[0], None], dtype=object)[column[1]] if isinstance(column, tuple) else column
+        if isinstance(column, tuple):
+            # Index -1 stands for unknown, and so picks the None at the end.
+            data[name] = pd.Series([*column[0], None], dtype=text).array[column[1]]
+        else:
+            data[name] = column
     whole: dict[str, Any] = {
         name: "Int64" for name in ("rank", "parent", "pid", "cell_index", "line", "calls") if name in data
     }

@@ -186,13 +186,6 @@ def prediction_as_text(prediction: _core.Prediction) -> str:
     return _as_text(lambda console: _print_prediction(console, prediction))
 
 
-def print_recordings(heading: str, rows: Sequence[Sequence[str]]) -> None:
-    console = _console()
-    console.print(Text(heading), soft_wrap=True)
-    if rows:
-        _print_table(console, ["recording", "started", "status", "wall", "laps", "size"], rows, total=False, fold=True)
-
-
 def print_checks(checks: Sequence[Mapping[str, Any]]) -> None:
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(no_wrap=True)

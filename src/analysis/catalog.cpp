@@ -10,7 +10,10 @@
 
 #include "analysis/summary.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "recording/folder.h"
+#include "recording/removal.h"
+#include "recording/rows.h"
 
 namespace laptime {
 namespace {
@@ -23,43 +26,73 @@ std::vector<std::string> candidates(const std::string& folder) {
   return paths;
 }
 
-// Without opening them.
-std::vector<CatalogEntry> by_last_write(const std::vector<std::string>& paths) {
-  std::vector<CatalogEntry> entries;
-  for (const std::string& path : paths) {
-    CatalogEntry entry{.path = path};
-    for (const std::string& name : data_files(path)) {
-      struct stat file{};
-      if (stat(fmt::format("{}/{}", path, name).c_str(), &file) != 0) continue;
-      entry.bytes += file.st_size;
-      entry.modified_wall = std::max(entry.modified_wall, file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec);
-    }
-    if (entry.modified_wall != 0) entries.push_back(entry);
+// Without opening it. `modified_wall` stays 0 if it has no data files.
+CatalogEntry look_at_files(const std::string& path) {
+  CatalogEntry entry{.path = path};
+  for (const std::string& name : data_files(path)) {
+    struct stat file{};
+    if (stat(fmt::format("{}/{}", path, name).c_str(), &file) != 0) continue;
+    entry.bytes += file.st_size;
+    entry.modified_wall = std::max(entry.modified_wall, file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec);
   }
+  return entry;
+}
+
+void sort_by_last_write(std::vector<CatalogEntry>& entries) {
+  std::erase_if(entries, [](const CatalogEntry& entry) { return entry.modified_wall == 0; });
   std::ranges::stable_sort(entries, {}, &CatalogEntry::modified_wall);
+}
+
+std::vector<CatalogEntry> by_last_write(const std::vector<std::string>& paths) {
+  std::vector<CatalogEntry> entries(paths.size());
+  std::ranges::transform(paths, entries.begin(), look_at_files);
+  sort_by_last_write(entries);
   return entries;
 }
 
-void look_inside(CatalogEntry& entry) {
+// As a report has them: without the lap that stands for the total.
+std::int64_t count_shown_laps(const Stream& stream) {
+  std::int64_t count = stream.laps_begun();
+  if (stream.writer().role == role::kProcess) return count;
+  for_each_row(stream, tables::lap_begins(),
+               [&](const Row& row) { count -= row.text("kind") == lap_kind::kTotal ? 1 : 0; });
+  return count;
+}
+
+CatalogEntry look_inside(const std::string& path) {
   try {
-    const Recording recording(entry.path);
-    const Summary summary = summarize(recording);
-    entry.title = summary.header.title;
-    entry.started_wall = summary.header.started_wall;
-    if (summary.status) entry.status = *summary.status;
-    entry.wall_s = summary.total[Measure::kWall];
-    entry.laps = std::ssize(summary.laps);
-    entry.live = recording.is_live();
+    const Recording recording(path, Recording::Depth::kSkim);
+    const Summary summary = summarize(recording, LapSelection::kWholes);
+    CatalogEntry entry{.path = path,
+                       .title = summary.header.title,
+                       .started_wall = summary.header.started_wall,
+                       .status = std::optional<std::string>(summary.status),
+                       .exit = summary.exit,
+                       .imported = summary.header.imported,
+                       .wall_s = summary.total[Measure::kWall],
+                       .live = recording.is_live()};
+    for (const auto& stream : recording.streams()) {
+      entry.laps += count_shown_laps(*stream);
+      entry.bytes += stream->size();
+      entry.modified_wall = std::max(entry.modified_wall, stream->modified());
+    }
+    return entry;
   } catch (const Error& error) {
+    CatalogEntry entry = look_at_files(path);
     entry.error = error.what();
+    return entry;
   }
 }
 
 }  // namespace
 
 std::vector<CatalogEntry> list_recordings(const std::string& folder) {
-  std::vector<CatalogEntry> entries = by_last_write(candidates(folder));
-  for (CatalogEntry& entry : entries) look_inside(entry);
+  constexpr std::size_t kFewRecordings = 32;
+  const std::vector<std::string> paths = candidates(folder);
+  std::vector<CatalogEntry> entries(paths.size());
+  for_each_in_parallel(paths.size(), threads_for(paths.size() / kFewRecordings),
+                       [&](std::size_t index) { entries[index] = look_inside(paths[index]); });
+  sort_by_last_write(entries);
   std::ranges::stable_sort(entries, {}, &CatalogEntry::started_wall);
   return entries;
 }
@@ -76,11 +109,11 @@ std::string latest_recording(const std::string& folder) {
 std::vector<CatalogEntry> clean_recordings(const std::string& folder, Nanos age, bool dry_run) {
   std::vector<CatalogEntry> removed;
   const Nanos now = wall_now();
-  for (CatalogEntry& entry : by_last_write(candidates(folder))) {
-    if (age > 0 && now - entry.modified_wall < age) continue;
-    look_inside(entry);
-    if (entry.live || entry.error || !entry.path.ends_with(kRecordingSuffix)) continue;
-    if (!dry_run) remove_recording(entry.path);
+  for (const CatalogEntry& found : by_last_write(candidates(folder))) {
+    if ((age > 0 && now - found.modified_wall < age) || !is_removable_recording(found.path)) continue;
+    const CatalogEntry entry = look_inside(found.path);
+    if (entry.live || entry.error) continue;
+    if (!dry_run) remove_own_files(entry.path);
     removed.push_back(entry);
   }
   return removed;
@@ -94,7 +127,7 @@ std::optional<std::string> take_unfinished(const std::string& folder, const std:
   const std::vector<CatalogEntry> entries = by_last_write(unfinished);
   for (const CatalogEntry& entry : entries | std::views::reverse) {
     try {
-      const Recording recording(entry.path);
+      const Recording recording(entry.path, Recording::Depth::kSkim);
       if (recording.owner() != nullptr && recording.is_live(*recording.owner())) continue;
       unlink(marker(entry.path).c_str());
       if (!latest) latest = entry.path;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/measures.h"
+#include "analysis/job.h"
 #include "base/clock.h"
 
 namespace laptime {
@@ -16,6 +16,8 @@ struct CatalogEntry {
   std::optional<Nanos> started_wall;
   Nanos modified_wall = 0;
   std::optional<std::string> status;
+  Exit exit;
+  bool imported = false;
   Figure wall_s;
   std::int64_t laps = 0;
   std::int64_t bytes = 0;
@@ -28,8 +30,8 @@ std::vector<CatalogEntry> list_recordings(const std::string& folder);
 // The one that was written last. Throws if there is none.
 std::string latest_recording(const std::string& folder);
 
-// Removes those last written longer ago than `age`, but none that is running, unreadable or not named NAME.lap.
-// Returns them.
+// Removes those last written longer ago than `age`, but none that is running, unreadable, behind a link or not
+// named NAME.lap. Returns them.
 std::vector<CatalogEntry> clean_recordings(const std::string& folder, Nanos age, bool dry_run);
 
 // The recording of a notebook's last kernel, if that did not end in order. It is given once.

@@ -1,6 +1,7 @@
 #include "analysis/frames.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <limits>
 #include <unordered_map>
@@ -12,6 +13,21 @@ namespace laptime {
 namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+// Those of the samples that every monitor has. The others depend on its machine.
+constexpr std::array kProgramColumns{"cpu_cores",
+                                     "threads",
+                                     "processes",
+                                     "run_queue_threads",
+                                     "memory_bytes",
+                                     "peak_memory_bytes",
+                                     "swap_bytes",
+                                     "shm_bytes",
+                                     "read_bytes_per_s",
+                                     "write_bytes_per_s",
+                                     "read_calls_per_s",
+                                     "write_calls_per_s",
+                                     "storage_read_bytes_per_s",
+                                     "storage_write_bytes_per_s"};
 
 FrameColumn numbers(std::string_view name, const auto& rows, const auto& get) {
   Numbers values;
@@ -101,11 +117,11 @@ std::vector<Nanos> sample_times(const Stream& monitor) {
 Frame laps_frame(const Summary& summary) {
   const std::vector<Lap>& laps = summary.laps;
   Frame frame;
-  frame.push_back(labels("name", laps, [](const Lap& lap) { return lap.name; }));
-  frame.push_back(labels("kind", laps, [](const Lap& lap) { return lap.kind; }));
-  frame.push_back(labels("source", laps, [](const Lap& lap) { return lap.source; }));
+  frame.push_back(labels("name", laps, [](const Lap& lap) { return lap.name.view(); }));
+  frame.push_back(labels("kind", laps, [](const Lap& lap) { return std::string_view(lap.kind); }));
+  frame.push_back(labels("source", laps, [](const Lap& lap) { return lap.source.view(); }));
   frame.push_back(numbers("rank", laps, [](const Lap& lap) { return lap.rank; }));
-  frame.push_back(labels("status", laps, [](const Lap& lap) { return lap.status; }));
+  frame.push_back(labels("status", laps, [](const Lap& lap) { return lap.status.view(); }));
   frame.push_back(numbers("parent", laps, [](const Lap& lap) { return lap.parent; }));
   frame.push_back(numbers("pid", laps, [](const Lap& lap) { return lap.stream->writer().process.pid; }));
   frame.push_back(numbers("start_s", laps, [](const Lap& lap) { return lap.start_s; }));
@@ -157,6 +173,9 @@ Frame samples_frame(const Recording& recording) {
       values.resize(seconds.size(), kUnknown);
       fill_column(*stream, column, times, std::span(values).subspan(first_row));
     }
+  }
+  if (seconds.empty()) {
+    for (const char* name : kProgramColumns) frame.push_back({name, Numbers{}});
   }
   for (FrameColumn& column : std::span(frame).subspan(2))
     std::get<Numbers>(column.data).resize(seconds.size(), kUnknown);

@@ -2,14 +2,43 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 #include <utility>
 
+#include "analysis/process_end.h"
 #include "recording/rows.h"
 #include "recording/tables.h"
 
 namespace laptime {
 namespace {
+
+// Finds a file's laps by their ids. Those mostly count up, so it keeps runs of them.
+class LapIndex {
+ public:
+  std::optional<std::size_t> find(std::int64_t id) const {
+    auto run = runs_.upper_bound(id);
+    if (run == runs_.begin()) return std::nullopt;
+    --run;
+    const std::uint64_t step = static_cast<std::uint64_t>(id) - static_cast<std::uint64_t>(run->first);
+    return step < run->second.length ? std::optional(run->second.first + step) : std::nullopt;
+  }
+
+  // For an id that is new, and the next index.
+  void add(std::int64_t id, std::size_t index) {
+    const bool goes_on = id != INT64_MIN && index > 0 && find(id - 1) == index - 1;
+    ++(goes_on ? std::prev(runs_.upper_bound(id))->second : runs_[id] = {index, 0}).length;
+  }
+
+ private:
+  struct Run {
+    std::size_t first = 0;
+    std::size_t length = 0;
+  };
+  std::map<std::int64_t, Run> runs_;  // by the first id
+};
+
+std::int32_t saturated(std::int64_t value) {
+  return static_cast<std::int32_t>(std::clamp<std::int64_t>(value, INT32_MIN, INT32_MAX));
+}
 
 // The laps of one process.
 class StreamLaps {
@@ -17,11 +46,19 @@ class StreamLaps {
   StreamLaps(const Recording& recording, const Stream& stream, HostSamples* samples, std::vector<Lap>& laps)
       : recording_(&recording), stream_(&stream), samples_(samples), laps_(&laps), first_(laps.size()) {}
 
-  void read() {
-    for_each_row(*stream_, tables::lap_begins(), [this](const Row& row) { read_begin(row); });
-    for_each_row(*stream_, tables::lap_ends(), [this](const Row& row) { read_end(row); });
-    for_each_row(*stream_, tables::lap_cores(), [this](const Row& row) { read_core_type(row); });
-    for_each_row(*stream_, tables::lap_counters(), [this](const Row& row) { read_counter(row); });
+  void read(LapSelection selection) {
+    const auto selected = select_laps(*stream_, selection);
+    if (selected && selected->empty()) return;
+    const auto read_table = [&](const Schema& table, void (StreamLaps::*read_row)(const Row&)) {
+      for_each_row(*stream_, table, [&](const Row& row) {
+        if (!selected || selected->contains(row.integer("id").value_or(0))) (this->*read_row)(row);
+      });
+    };
+    read_table(tables::lap_begins(), &StreamLaps::read_begin);
+    read_table(tables::lap_ends(), &StreamLaps::read_end);
+    read_table(tables::lap_cores(), &StreamLaps::read_core_type);
+    read_table(tables::lap_counters(), &StreamLaps::read_counter);
+    stream_->release_pages();
     find_last_sign_of_life();
     // Inner laps first, so that an outer one that never ended gets their peaks.
     for (std::size_t index = laps_->size(); index-- > first_;) {
@@ -45,20 +82,22 @@ class StreamLaps {
   }
 
   Lap& lap_with_id(const Row& row) {
-    const auto [entry, is_new] = by_id_.try_emplace(row.integer("id").value_or(0), laps_->size());
-    if (is_new) laps_->push_back({.kind = lap_kind::kRegion, .stream = stream_, .rank = stream_->writer().rank});
-    return (*laps_)[entry->second];
+    const std::int64_t id = row.integer("id").value_or(0);
+    if (const auto known = by_id_.find(id)) return (*laps_)[*known];
+    by_id_.add(id, laps_->size());
+    Lap& lap = laps_->emplace_back(Lap{.kind = region_, .stream = stream_});
+    if (const auto rank = stream_->writer().rank) lap.rank = saturated(*rank);
+    return lap;
   }
 
   void read_begin(const Row& row) {
     const auto parent = by_id_.find(row.integer("parent").value_or(0));
-    const auto parent_index = parent != by_id_.end() ? std::optional(parent->second) : std::nullopt;
     Lap& lap = lap_with_id(row);
     lap.name = row.text("name");
     lap.source = row.text("source");
-    lap.kind = row.text("kind").value_or(lap.kind);
-    lap.parent = parent_index;
-    lap.thread = row.integer("thread");
+    if (const auto kind = row.text("kind"); kind && lap.kind != *kind) lap.kind = InternedText(*kind);
+    lap.parent = parent;
+    lap.thread = saturated(row.integer("thread").value_or(0));
     lap.main = row.flag("main");
     lap.start = lap.end = row.time();
   }
@@ -71,13 +110,14 @@ class StreamLaps {
     lap.end = row.time();
     lap.start = lap.end - wall;
     const bool sampled = row.flag("from_samples");
+    const bool shared = row.flag("usage_is_estimate");
     lap.measures.set(Measure::kWall, row.integer("wall_ns") ? Figure(to_seconds(wall)) : std::nullopt);
-    lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9), sampled);
+    lap.measures.set(Measure::kCpu, row.number("cpu_ns", 1e-9), sampled || shared);
     lap.measures.set(Measure::kPeakMemory, row.number("peak_memory_bytes"), sampled || row.flag("peak_is_estimate"));
-    lap.measures.set(Measure::kRead, row.number("read_bytes"), sampled);
-    lap.measures.set(Measure::kWrite, row.number("write_bytes"), sampled);
-    lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"));
-    lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"));
+    lap.measures.set(Measure::kRead, row.number("read_bytes"), sampled || shared);
+    lap.measures.set(Measure::kWrite, row.number("write_bytes"), sampled || shared);
+    lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"), shared);
+    lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"), shared);
   }
 
   // A later row takes the place of one that was written while the lap ran.
@@ -131,7 +171,8 @@ class StreamLaps {
       lap.measures = {};
       return;
     }
-    lap.status = live ? lap_status::kRunning : lap_status::kDied;
+    if (!end_status_) end_status_ = live ? lap_status::kRunning : status_of_open_laps(*recording_, *stream_);
+    lap.status = end_status_;
     lap.end = std::max(lap.start, last_sign_);
     const Figure peak = std::max(lap.measures[Measure::kPeakMemory], last_peak_);
     lap.measures = {};
@@ -148,30 +189,34 @@ class StreamLaps {
   HostSamples* samples_;
   std::vector<Lap>* laps_;
   std::size_t first_;
-  std::unordered_map<std::int64_t, std::size_t> by_id_;
+  LapIndex by_id_;
+  InternedText region_{lap_kind::kRegion};
   Nanos last_sign_ = 0;
   Figure last_peak_;
+  std::optional<std::string_view> end_status_;
 };
 
-std::vector<Lap> sorted_by_start(std::vector<Lap> laps) {
+// In place, by following the cycles of the permutation.
+void sort_by_start(std::vector<Lap>& laps) {
   if (!std::ranges::is_sorted(laps, {}, &Lap::start_s)) {
-    std::vector<std::size_t> order(laps.size());
+    std::vector<std::uint32_t> order(laps.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](std::size_t index) { return laps[index].start_s; });
-    std::vector<std::size_t> position(laps.size());
-    for (std::size_t index = 0; index < order.size(); ++index) position[order[index]] = index;
-    std::vector<Lap> sorted;
-    sorted.reserve(laps.size());
-    for (const std::size_t index : order) {
-      Lap& lap = sorted.emplace_back(laps[index]);
+    std::vector<std::uint32_t> position(laps.size());
+    for (std::uint32_t index = 0; index < order.size(); ++index) position[order[index]] = index;
+    for (Lap& lap : laps) {
       if (lap.parent) lap.parent = position[*lap.parent];
     }
-    laps = std::move(sorted);
+    for (std::size_t index = 0; index < laps.size(); ++index) {
+      for (std::size_t place = position[index]; place != index; place = position[index]) {
+        std::swap(laps[index], laps[place]);
+        std::swap(position[index], position[place]);
+      }
+    }
   }
   for (std::size_t index = 0; index < laps.size(); ++index) {
     if (laps[index].parent >= index) laps[index].parent.reset();
   }
-  return laps;
 }
 
 // A worker's outermost laps lie in the cell or region of the main program that was open all the while. A rank with a
@@ -186,8 +231,9 @@ void place_workers_laps(std::vector<Lap>& laps) {
     auto outer = latest_main.find(lap.rank);
     if (outer == latest_main.end()) outer = latest_main.find(std::nullopt);
     if (outer != latest_main.end()) lap.parent = outer->second;
-    // The end of a lap that died is known only to the next sample.
-    const double needed = lap.status == lap_status::kDied ? lap.start_s : lap.end_s();
+    // The end of a lap that ended with its process is known only to the next sample.
+    const bool is_cut_off = !lap.ended && lap.status && lap.status != lap_status::kRunning;
+    const double needed = is_cut_off || lap.status == lap_status::kDied ? lap.start_s : lap.end_s();
     while (lap.parent && laps[*lap.parent].end_s() < needed) lap.parent = laps[*lap.parent].parent;
   }
 }
@@ -202,13 +248,20 @@ HostSamples* Hosts::of(const Stream& stream) {
   return monitor != nullptr ? &by_monitor_.try_emplace(monitor, *monitor).first->second : nullptr;
 }
 
-std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts) {
+std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts, LapSelection selection) {
   std::vector<Lap> laps;
+  if (selection == LapSelection::kAll) {
+    // Growing would hold them twice. The margin is for ends whose beginnings are lost.
+    constexpr std::int64_t kMargin = 1024;
+    std::int64_t count = kMargin;
+    for (const auto& stream : recording.streams()) count += std::min(stream->laps_begun(), stream->size());
+    laps.reserve(static_cast<std::size_t>(count));
+  }
   for (const auto& stream : recording.streams()) {
     if (stream->writer().role == role::kMonitor) continue;
-    StreamLaps(recording, *stream, hosts.of(*stream), laps).read();
+    StreamLaps(recording, *stream, hosts.of(*stream), laps).read(selection);
   }
-  laps = sorted_by_start(std::move(laps));
+  sort_by_start(laps);
   place_workers_laps(laps);
   return laps;
 }

@@ -5,25 +5,27 @@
 #include <vector>
 
 #include "analysis/host_samples.h"
+#include "analysis/interned.h"
+#include "analysis/lap_selection.h"
 #include "recording/reader.h"
 
 namespace laptime {
 
-// One execution of a cell, region or command. Its text points into the recording.
+// One execution of a cell, region or command. A report holds millions, so it is kept small.
 struct Lap {
   // Empty where the row that held them is lost.
-  std::optional<std::string_view> name;
-  std::optional<std::string_view> source;
-  std::optional<std::string_view> status;
-  std::string_view kind;
+  OptionalText name;
+  OptionalText source;
+  OptionalText status;
+  InternedText kind;
 
   const Stream* stream = nullptr;
-  std::optional<std::size_t> parent;  // an earlier lap in the same list
-  std::optional<std::int64_t> thread;
-  std::optional<std::int64_t> rank;
-  bool ended = false;  // its own last row is there
-  bool main = false;   // of the recorded program itself, so the tree's samples describe it
-  Nanos start = 0;     // on its stream's clock
+  std::optional<std::uint32_t> parent;  // an earlier lap in the same list
+  std::optional<std::int32_t> rank;
+  std::int32_t thread = 0;  // 0 if unknown
+  bool ended = false;       // its own last row is there
+  bool main = false;        // of the recorded program itself, so the tree's samples describe it
+  Nanos start = 0;          // on its stream's clock
   Nanos end = 0;
   double start_s = 0;
   Measures measures;
@@ -48,6 +50,6 @@ class Hosts {
 };
 
 // By start time, with those of kind "total".
-std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts);
+std::vector<Lap> read_laps(const Recording& recording, Hosts& hosts, LapSelection selection = LapSelection::kAll);
 
 }  // namespace laptime

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -51,40 +51,48 @@ inline constexpr auto kMeasures = std::to_array<MeasureInfo>({
 });
 
 // What a lap used. Each figure is unknown, exact or an estimate.
+//
+// A recording may have millions, so they are sparse: a zero takes no room, and a figure that is a whole number of
+// nanoseconds or bytes takes a slot of four bytes. Other figures, and counters, go to the heap.
 class Measures {
  public:
-  Figure operator[](Measure measure) const { return known_[at(measure)] ? Figure(values_[at(measure)]) : std::nullopt; }
-  bool is_estimate(Measure measure) const { return known_[at(measure)] && estimated_[at(measure)]; }
+  Measures() = default;
+  Measures(const Measures& other);
+  Measures(Measures&&) noexcept = default;
+  Measures& operator=(const Measures& other);
+  Measures& operator=(Measures&&) noexcept = default;
+  ~Measures() = default;
 
-  void set(Measure measure, Figure value, bool is_estimate = false) {
-    values_[at(measure)] = value.value_or(0);
-    known_[at(measure)] = value.has_value();
-    estimated_[at(measure)] = is_estimate;
-  }
-  void estimate(Measure measure, Figure value) { set(measure, value, true); }
+  Figure operator[](Measure measure) const;
+  bool is_estimate(Measure measure) const { return (estimated_ & bit(measure)) != 0; }
 
-  const Counts& counts() const { return counts_; }
-  Counts& counts() { return counts_; }
+  void set(Measure measure, Figure value, bool is_estimate = false);
+  void estimate(Measure measure, Figure value);
+
+  const Counts& counts() const;
+  Counts& counts() { return wide().counts; }
 
   // For two runs of the same lap: totals add up, and are unknown if either is.
-  void add(const Measures& other) {
-    for (const MeasureInfo& info : kMeasures) {
-      const Figure a = (*this)[info.measure];
-      const Figure b = other[info.measure];
-      const Figure sum = a && b ? Figure(*a + *b) : std::nullopt;
-      set(info.measure, info.is_peak() ? std::max(a, b) : sum,
-          is_estimate(info.measure) || other.is_estimate(info.measure));
-    }
-    laptime::add(counts_, other.counts_);
-  }
+  void add(const Measures& other);
 
  private:
-  static std::size_t at(Measure measure) { return static_cast<std::size_t>(measure); }
+  using Mask = std::uint16_t;
+  static_assert(kMeasures.size() <= 8 * sizeof(Mask));
 
-  std::array<double, kMeasures.size()> values_{};
-  std::bitset<kMeasures.size()> known_;
-  std::bitset<kMeasures.size()> estimated_;
-  Counts counts_;
+  struct Wide {
+    std::array<double, kMeasures.size()> values{};
+    Counts counts;
+  };
+
+  static unsigned bit(Measure measure) { return 1U << static_cast<unsigned>(measure); }
+  std::size_t slot_of(Measure measure) const;
+  Wide& wide();
+
+  Mask known_ = 0;
+  Mask estimated_ = 0;
+  Mask packed_ = 0;  // those that have a slot, in their order
+  std::array<std::uint32_t, 8> slots_{};
+  std::unique_ptr<Wide> wide_;
 };
 
 }  // namespace laptime

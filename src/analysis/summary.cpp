@@ -79,6 +79,13 @@ void read_total(Summary& summary) {
   whole->measures = summary.total;
 }
 
+void read_memory_use(const Recording& recording, Summary& summary) {
+  const Stream* monitor = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
+  if (monitor == nullptr) return;
+  const Figure peak = summary.hosts > 1 ? std::nullopt : summary.total[Measure::kPeakMemory];
+  summary.memory = MemorySamples(*monitor).between(monitor->writer().monotonic_anchor - 1, monitor->latest(), peak);
+}
+
 void note_unknown_counters(Summary& summary) {
   for (const Lap& lap : summary.laps) {
     for (const auto& [reason, remedy] : obstacles_in(lap.measures.counts())) {
@@ -89,21 +96,21 @@ void note_unknown_counters(Summary& summary) {
 }
 
 void remove_total_laps(std::vector<Lap>& laps) {
-  std::vector<std::optional<std::size_t>> position(laps.size());
-  std::size_t kept = 0;
+  std::vector<std::size_t> removed;
   for (std::size_t index = 0; index < laps.size(); ++index) {
-    Lap lap = laps[index];
-    if (lap.kind == lap_kind::kTotal) continue;
-    if (lap.parent) lap.parent = position[*lap.parent];
-    position[index] = kept;
-    laps[kept++] = lap;
+    Lap& lap = laps[index];
+    if (lap.kind == lap_kind::kTotal) removed.push_back(index);
+    if (!lap.parent) continue;
+    const auto before = std::ranges::lower_bound(removed, *lap.parent);
+    const bool is_removed = before != removed.end() && *before == *lap.parent;
+    lap.parent = is_removed ? std::nullopt : std::optional(*lap.parent - (before - removed.begin()));
   }
-  laps.resize(kept);
+  std::erase_if(laps, [](const Lap& lap) { return lap.kind == lap_kind::kTotal; });
 }
 
 }  // namespace
 
-Summary summarize(const Recording& recording) {
+Summary summarize(const Recording& recording, LapSelection selection) {
   Summary summary{
       .header = {.path = recording.path(), .started_wall = recording.started_wall(), .live = recording.is_live()},
       .lost = recording.lost()};
@@ -111,10 +118,12 @@ Summary summarize(const Recording& recording) {
   if (recording.owner() != nullptr) read_start(*recording.owner(), summary);
   read_notes(recording, summary);
   read_hosts(recording, hosts, summary);
-  summary.laps = read_laps(recording, hosts);
+  summary.laps = read_laps(recording, hosts, selection);
   summary.job = read_job(recording, summary.laps, hosts);
   recording.owners().size() > 1 ? sum_up_job(recording, hosts, summary) : read_total(summary);
   count_losses(summary.job, summary.header.imported, summary.lost);
+  excuse_orderly_ends(recording, summary.lost);
+  if (selection == LapSelection::kAll) read_memory_use(recording, summary);
   summary.death = find_death(summary.laps, hosts, summary.memory_limit_bytes);
   note_unknown_counters(summary);
   remove_total_laps(summary.laps);

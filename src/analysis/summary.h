@@ -7,6 +7,7 @@
 
 #include "analysis/death.h"
 #include "analysis/job.h"
+#include "analysis/memory_use.h"
 
 namespace laptime {
 
@@ -40,6 +41,7 @@ struct Summary {
   Figure job_memory_limit_bytes;
   std::int64_t hosts = 0;
   Measures total;
+  MemoryUse memory;  // of the whole recording, on the owner's host
   std::optional<std::string_view> status;
   std::vector<Lap> laps;
   ParallelJob job;
@@ -52,7 +54,7 @@ struct Summary {
   bool has_cells() const { return std::ranges::count(laps, lap_kind::kCell, &Lap::kind) > 0; }
 };
 
-Summary summarize(const Recording& recording);
-Summary summarize(Recording&& recording) = delete;
+Summary summarize(const Recording& recording, LapSelection selection = LapSelection::kAll);
+Summary summarize(Recording&& recording, LapSelection selection = LapSelection::kAll) = delete;
 
 }  // namespace laptime

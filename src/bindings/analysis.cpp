@@ -63,6 +63,10 @@ nb::str json_of(const OpenRecording& self, nb::handle machine) {
   return to_python_text(without_gil([&, file = path_if_any(machine)] { return self.json(file); }));
 }
 
+void write_json(const OpenRecording& self, const nb::callable& write, nb::handle machine) {
+  self.write_json(path_if_any(machine), [&](std::string_view piece) { write(nb::bytes(piece.data(), piece.size())); });
+}
+
 // What there is of a profile, of layers and of the model's tables.
 nb::dict model_views(const OpenRecording& self, const Stretch& stretch, nb::handle machine) {
   const auto part = without_gil(
@@ -129,6 +133,7 @@ void bind_recording(nb::module_& module) {
              without_gil([self, name = from_python_path(path)] { new (self) OpenRecording(name); });
            })
       .def("json", json_of, "machine"_a = nb::none())
+      .def("write_json", write_json, "write"_a, "machine"_a = nb::none())
       .def("benchmark",
            [](const OpenRecording& self) { return to_sections(bench_sections(result_in(self.recording))); })
       .def("text", [](const OpenRecording& self) { return to_dict(report_text(self.summary)); })

@@ -11,6 +11,7 @@
 #include "base/parallel.h"
 #include "recording/folder.h"
 #include "recording/rows.h"
+#include "recording/spawned_ranks.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -44,9 +45,8 @@ long double wide(Nanos time) { return static_cast<long double>(time); }
 
 }  // namespace
 
-Recording::Recording(const std::string& path) : path_(path) {
-  require_folder(path);
-  open_streams();
+Recording::Recording(const std::string& path, Depth depth) : path_(path) {
+  open_streams(depth);
   forget_outer_ranks();
   clocks_ = Clocks(streams_);
   std::optional<Nanos> origin;
@@ -61,24 +61,38 @@ Recording::Recording(const std::string& path) : path_(path) {
     return std::tuple(owner->writer().rank, clocks_.of(*owner).method, owner->writer().monotonic_anchor);
   });
   find_monitors();
+  assign_spawned_ranks();
   find_live_streams();
   count_missing_parts();
 }
 
-void Recording::open_streams() {
+void Recording::open_streams(Depth depth) {
   constexpr std::size_t kFewFiles = 32;
   const std::vector<std::string> names = data_files(path_);
   if (names.empty()) {
+    require_folder(path_);
     throw Error(
         Error::Kind::kInvalid,
         fmt::format("{} is not a recording: it holds no {} files; give the NAME.lap folder", path_, kDataSuffix));
   }
   streams_.resize(names.size());
   std::vector<Losses> losses(names.size());
-  for_each_in_parallel(names.size(), threads_for(names.size() / kFewFiles), [&](std::size_t index) {
-    streams_[index] = std::make_unique<Stream>(fmt::format("{}/{}", path_, names[index]), losses[index]);
+  const std::size_t threads = names.size() > kFewFiles ? threads_for(names.size() / kFewFiles) : 1;
+  for_each_in_parallel(names.size(), threads, [&](std::size_t index) {
+    const std::string file = fmt::format("{}/{}", path_, names[index]);
+    streams_[index] =
+        depth == Depth::kSkim ? Stream::skim(file, losses[index]) : std::make_unique<Stream>(file, losses[index]);
     if (names.size() > kFewFiles) streams_[index]->release_pages();
   });
+  // Only the monitor knows how an owner ended that left its file open, and the skim may have passed over a schema.
+  const bool needs_monitors = depth == Depth::kSkim && std::ranges::any_of(streams_, [](const auto& stream) {
+                                return stream->writer().role == role::kOwner && !stream->closed();
+                              });
+  for (std::size_t index = 0; needs_monitors && index < names.size(); ++index) {
+    if (streams_[index]->writer().role != role::kMonitor || !losses[index].contains("unreadable_chunks")) continue;
+    losses[index].clear();
+    streams_[index] = std::make_unique<Stream>(fmt::format("{}/{}", path_, names[index]), losses[index]);
+  }
   for (const Losses& of_file : losses) {
     for (const auto& [what, count] : of_file) lost_[what] += count;
   }
@@ -113,6 +127,15 @@ void Recording::find_monitors() {
       };
       if (!monitors.empty()) monitors_[stream] = std::ranges::min(monitors, {}, distance);
     }
+  }
+}
+
+void Recording::assign_spawned_ranks() {
+  std::map<std::pair<const Stream*, std::int64_t>, std::int64_t> ranks;
+  for (const SpawnedRank& one : spawned_ranks_in(*this)) ranks[{one.monitor, one.pid}] = one.rank;
+  for (const auto& stream : streams_) {
+    const auto found = ranks.find({monitor_of(*stream), stream->writer().process.pid});
+    if (found != ranks.end() && stream->writer().role != role::kOwner) stream->assign_rank(found->second);
   }
 }
 

@@ -14,7 +14,10 @@ namespace laptime {
 // A recording as it was when opened, whether finished, still running or damaged.
 class Recording {
  public:
-  explicit Recording(const std::string& path);
+  // A skim takes no longer for a large recording. It tells only how that began and ended, and how many laps it has.
+  enum class Depth : std::uint8_t { kWhole, kSkim };
+
+  explicit Recording(const std::string& path, Depth depth = Depth::kWhole);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
@@ -40,9 +43,10 @@ class Recording {
   double seconds_since_start(const Stream& stream, Nanos time) const { return to_seconds(since_start(stream, time)); }
 
  private:
-  void open_streams();
+  void open_streams(Depth depth);
   void forget_outer_ranks();
   void find_monitors();
+  void assign_spawned_ranks();
   void find_live_streams();
   bool recently_written() const;
   void count_missing_parts();

@@ -22,7 +22,7 @@ std::optional<std::string_view> Row::text(std::string_view column) const {
   return found ? texts_[*found][index_] : std::nullopt;
 }
 
-void Row::load(const Block& block) {
+void Row::visit_all(const Block& block, const std::function<void(const Row&)>& visit) {
   schema_ = block.schema;
   integers_.resize(schema_->columns.size());
   texts_.resize(schema_->columns.size());
@@ -31,14 +31,17 @@ void Row::load(const Block& block) {
     block.read_integers(column, integers_[column]);
     block.read_texts(column, texts_[column]);
   }
+  for (index_ = 0; index_ < block.rows; ++index_) visit(*this);
 }
 
 void for_each_row(const Stream& stream, const Schema& table, const std::function<void(const Row&)>& visit) {
   Row row;
-  for (const Block& block : stream.blocks(table.table)) {
-    row.load(block);
-    for (row.index_ = 0; row.index_ < block.rows; ++row.index_) visit(row);
-  }
+  stream.for_each_block(table.table, [&](const Block& block) { row.visit_all(block, visit); });
+}
+
+void for_each_lap_row(const Stream& stream, const std::function<void(const Row&)>& visit) {
+  Row row;
+  stream.for_each_lap_block([&](const Block& block) { row.visit_all(block, visit); });
 }
 
 }  // namespace laptime

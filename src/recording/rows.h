@@ -13,6 +13,7 @@ namespace laptime {
 
 class Row {
  public:
+  const std::string& table() const { return schema_->table; }
   Nanos time() const { return times_[index_]; }
   // Empty where the value is null or the table has no such column.
   std::optional<std::int64_t> integer(std::string_view column) const;
@@ -23,7 +24,8 @@ class Row {
 
  private:
   friend void for_each_row(const Stream& stream, const Schema& table, const std::function<void(const Row&)>& visit);
-  void load(const Block& block);
+  friend void for_each_lap_row(const Stream& stream, const std::function<void(const Row&)>& visit);
+  void visit_all(const Block& block, const std::function<void(const Row&)>& visit);
 
   const Schema* schema_ = nullptr;
   std::size_t index_ = 0;
@@ -33,5 +35,7 @@ class Row {
 };
 
 void for_each_row(const Stream& stream, const Schema& table, const std::function<void(const Row&)>& visit);
+// Those of all lap tables, in the order written.
+void for_each_lap_row(const Stream& stream, const std::function<void(const Row&)>& visit);
 
 }  // namespace laptime

@@ -3,77 +3,68 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <set>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/parallel.h"
-#include "recording/chunk.h"
 #include "recording/folder.h"
+#include "recording/journal.h"
+#include "recording/scan.h"
 #include "recording/tables.h"
 #include "recording/varint.h"
 
 namespace laptime {
 namespace {
 
-constexpr std::size_t kLeastBytesPerThread = std::size_t{16} << 20;
-
-// What a stretch of the file holds.
-struct Scan {
-  std::vector<std::string_view> definitions;
-  std::map<std::uint64_t, std::vector<Block>> blocks;  // by schema id
-  std::int64_t unreadable = 0;
-  Damage damage;
-  std::size_t end = 0;
-};
-
-Scan scan(std::string_view file, std::size_t from, std::size_t to) {
-  Scan result;
-  ChunkScanner scanner(file, from, to);
-  while (const auto payload = scanner.next()) {
-    if (static_cast<ChunkKind>(payload->front()) != ChunkKind::kBlock) {
-      result.definitions.push_back(*payload);
-      continue;
-    }
-    ByteCursor cursor(payload->substr(1));
-    const std::uint64_t id = cursor.varint();
-    if (const auto block = Block::parse(cursor.rest())) {
-      result.blocks[id].push_back(*block);
-    } else {
-      ++result.unreadable;
-    }
-  }
-  result.damage = scanner.damage();
-  result.end = scanner.position();
-  return result;
-}
-
-// Checksums are most of the time that opening takes, so a large file is split among threads. Each guesses where its
-// first chunk starts, and a wrong guess is scanned again.
-std::vector<Scan> scan_in_parallel(std::string_view file) {
-  const std::size_t parts = threads_for(file.size() / kLeastBytesPerThread);
-  std::vector<std::size_t> starts{std::min(kFileHeaderSize, file.size())};
-  for (std::size_t part = 1; part < parts; ++part) starts.push_back(find_chunk(file, file.size() / parts * part));
-  starts.push_back(file.size());
-
-  std::vector<Scan> scans =
-      in_parallel(parts, [&](std::size_t part) { return scan(file, starts[part], starts[part + 1]); });
-  for (std::size_t part = 1; part < parts; ++part) {
-    if (const std::size_t reached = scans[part - 1].end; reached != starts[part])
-      scans[part] = scan(file, reached, starts[part + 1]);
-  }
-  return scans;
-}
-
 void count(Losses& lost, const char* what, std::int64_t amount) {
   if (amount > 0) lost[what] += amount;
 }
 
+using SharedSchema = std::pair<std::uint64_t, std::shared_ptr<const Schema>>;
+
+// Memoised, since most files have the same few schemas, and parsing them would be most of a skim. Null if it is none.
+SharedSchema shared_schema(std::string_view text) {
+  constexpr std::size_t kMostKept = 256;
+  thread_local std::unordered_map<std::string, SharedSchema> known;
+  if (known.size() == kMostKept) known.clear();
+  const auto [entry, is_new] = known.try_emplace(std::string(text));
+  if (auto decoded = is_new ? decode_schema(text) : std::nullopt)
+    entry->second = {decoded->id, std::make_shared<const Schema>(std::move(decoded->schema))};
+  return entry->second;
+}
+
+bool is_oversized(const Block& block) { return block.rows * block.schema->columns.size() > kMostValues; }
+
+void point_to(const std::string& bytes, Block& block) {
+  block.data = bytes.data();
+  block.size = static_cast<std::uint32_t>(bytes.size());
+}
+
+// Takes a chunk from a run of intact ones, and gives its payload.
+std::string_view take_payload(std::string_view& run) {
+  std::uint32_t size = 0;
+  std::memcpy(&size, run.data() + sizeof size, sizeof size);
+  const std::string_view payload = run.substr(kChunkHeaderSize, size);
+  run.remove_prefix(kChunkHeaderSize + payload.size());
+  return payload;
+}
+
 }  // namespace
 
-Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.rfind('/') + 1)), file_(path) {
-  const std::string_view file = file_.bytes();
-  const auto version = file_version(file);
+Stream::Stream(const std::string& path) : name_(path.substr(path.rfind('/') + 1)) {}
+
+Stream::Stream(const std::string& path, Losses& lost) : Stream(path) {
+  const MappedFile& file = file_.emplace(path);
+  size_ = std::ssize(file.bytes());
+  modified_ = file.modified();
+  std::vector<Scan> scans = scan_file(file);
+  take_in(path, file.bytes(), scans, lost);
+}
+
+void Stream::take_in(const std::string& path, std::string_view start, std::span<Scan> scans, Losses& lost) {
+  const auto version = file_version(start);
   if (version > kFormatVersion) {
     throw Error(
         Error::Kind::kInvalid,
@@ -81,25 +72,40 @@ Stream::Stream(const std::string& path, Losses& lost) : name_(path.substr(path.r
                     version.value_or(0), LAPTIME_VERSION, kFormatVersion));
   }
   count(lost, "damaged_headers", version ? 0 : 1);
-  has_gaps_ = path_exists(path + std::string(kFailureSuffix));
-  count(lost, "write_failures", has_gaps_ ? 1 : 0);
 
-  std::vector<Scan> scans = scan_in_parallel(file);
+  std::string_view last_defined;
   for (const Scan& part : scans) {
-    for (const std::string_view payload : part.definitions) count(lost, "unreadable_chunks", define(payload) ? 0 : 1);
+    for (const std::string_view payload : part.definitions) {
+      const bool is_readable = payload == last_defined || define(payload);
+      if (is_readable) last_defined = payload;
+      count(lost, "unreadable_chunks", is_readable ? 0 : 1);
+    }
     count(lost, "unreadable_chunks", part.unreadable);
     count(lost, "damaged_chunks", part.damage.places);
     count(lost, "damaged_bytes", part.damage.bytes);
     cut_bytes_ += part.damage.cut_bytes;
     has_gaps_ |= part.damage.places > 0;
+    intact_.insert(intact_.end(), part.intact.begin(), part.intact.end());
   }
   for (Scan& part : scans) {
-    for (auto& [id, blocks] : part.blocks) count(lost, "unreadable_chunks", adopt(id, std::move(blocks)));
+    for (auto& [id, table] : part.tables) {
+      const auto schema = schemas_.find(id);
+      if (schema == schemas_.end()) count(lost, "unreadable_chunks", std::ssize(table.blocks));
+      if (schema == schemas_.end() || table.rows == 0) continue;
+      latest_ = std::max(latest_, table.latest);
+      if (schema->second->table == journal::kBegins) laps_begun_ += table.rows;
+      if (!journal::is_lap_table(schema->second->table))
+        count(lost, "unreadable_chunks", adopt(*schema->second, std::move(table.blocks)));
+    }
   }
   // A table with several schemas was gathered schema by schema.
   for (auto& [table, blocks] : tables_) {
     if (!std::ranges::is_sorted(blocks, {}, &Block::data)) std::ranges::sort(blocks, {}, &Block::data);
   }
+  // Nothing is written after a failure, so a skim need not ask about a file that was closed.
+  const bool has_failed = (file_ || !closed()) && path_exists(path + std::string(kFailureSuffix));
+  count(lost, "write_failures", has_failed ? 1 : 0);
+  has_gaps_ |= has_failed;
 }
 
 bool Stream::define(std::string_view payload) {
@@ -109,18 +115,14 @@ bool Stream::define(std::string_view payload) {
     if (writer) writer_ = std::move(*writer);
     return writer.has_value();
   }
-  auto schema = kind == ChunkKind::kSchema ? decode_schema(payload.substr(1)) : std::nullopt;
-  if (schema) schemas_.try_emplace(schema->id, std::move(schema->schema));
-  return schema.has_value();
+  const SharedSchema schema = kind == ChunkKind::kSchema ? shared_schema(payload.substr(1)) : SharedSchema();
+  if (schema.second) schemas_.insert(schema);
+  return schema.second != nullptr;
 }
 
-std::int64_t Stream::adopt(std::uint64_t schema_id, std::vector<Block> blocks) {
-  const auto found = schemas_.find(schema_id);
-  if (found == schemas_.end()) return std::ssize(blocks);
-  const Schema& schema = found->second;
-  const auto oversized =
-      std::erase_if(blocks, [&](const Block& b) { return b.rows * schema.columns.size() > kMostValues; });
+std::int64_t Stream::adopt(const Schema& schema, std::vector<Block> blocks) {
   for (Block& block : blocks) block.schema = &schema;
+  const auto oversized = std::erase_if(blocks, is_oversized);
   if (std::vector<Block>& table = tables_[schema.table]; table.empty()) {
     table = std::move(blocks);
     table.shrink_to_fit();
@@ -135,12 +137,59 @@ std::span<const Block> Stream::blocks(std::string_view table) const {
   return found != tables_.end() ? found->second : std::span<const Block>();
 }
 
+void Stream::walk(const std::function<bool(std::string_view table)>& wanted,
+                  const std::function<void(const Block&)>& visit) const {
+  std::map<std::uint64_t, const Schema*> schemas;
+  for (const auto& [id, schema] : schemas_) {
+    if (wanted(schema->table)) schemas[id] = schema.get();
+  }
+  PageReleaser pages(file_ ? &*file_ : nullptr);
+  for (std::string_view run : intact_) {
+    while (!schemas.empty() && run.size() > kChunkHeaderSize) {
+      const std::string_view payload = take_payload(run);
+      pages.passed(kChunkHeaderSize + payload.size());
+      if (!payload.starts_with(static_cast<char>(ChunkKind::kBlock))) continue;
+      ByteCursor cursor(payload.substr(1));
+      const auto schema = schemas.find(cursor.varint());
+      auto block = schema != schemas.end() ? Block::parse(cursor.rest()) : std::nullopt;
+      if (!block) continue;
+      block->schema = schema->second;
+      if (const auto other = replaced_.find(block->data); other != replaced_.end()) point_to(other->second, *block);
+      if (!is_oversized(*block)) visit(*block);
+    }
+  }
+}
+
+void Stream::for_each_block(std::string_view table, const std::function<void(const Block&)>& visit) const {
+  if (journal::is_lap_table(table)) walk([&](std::string_view name) { return name == table; }, visit);
+  for (const Block& block : blocks(table)) visit(block);
+}
+
+void Stream::for_each_lap_block(const std::function<void(const Block&)>& visit) const {
+  walk(journal::is_lap_table, visit);
+}
+
+void Stream::replace_blocks(const std::function<std::optional<std::string>(const Block&)>& recode) {
+  for (auto& [table, blocks] : tables_) {
+    for (Block& block : blocks) {
+      if (auto bytes = recode(block)) point_to(replaced_[block.data] = std::move(*bytes), block);
+    }
+  }
+  // A block that was replaced before comes as its replacement.
+  std::map<const char*, const char*> places;
+  for (const auto& [place, bytes] : replaced_) places[bytes.data()] = place;
+  for_each_lap_block([&](const Block& block) {
+    const auto place = places.find(block.data);
+    if (auto bytes = recode(block)) replaced_[place != places.end() ? place->second : block.data] = std::move(*bytes);
+  });
+}
+
 std::vector<Column> Stream::columns(std::string_view table) const {
   std::vector<Column> columns;
   std::set<std::string_view> seen;
   for (const auto& [id, schema] : schemas_) {
-    if (schema.table != table) continue;
-    for (const Column& column : schema.columns) {
+    if (schema->table != table) continue;
+    for (const Column& column : schema->columns) {
       if (seen.insert(column.name).second) columns.push_back(column);
     }
   }
@@ -149,17 +198,13 @@ std::vector<Column> Stream::columns(std::string_view table) const {
 
 bool Stream::has_column(std::string_view table, std::string_view column) const {
   return std::ranges::any_of(
-      schemas_, [&](const auto& entry) { return entry.second.table == table && entry.second.find(column); });
-}
-
-Nanos Stream::latest() const {
-  Nanos latest = writer_.monotonic_anchor;
-  for (const auto& [table, blocks] : tables_) {
-    if (!blocks.empty()) latest = std::max(latest, blocks.back().latest);
-  }
-  return latest;
+      schemas_, [&](const auto& entry) { return entry.second->table == table && entry.second->find(column); });
 }
 
 bool Stream::closed() const { return !blocks(tables::closed().table).empty(); }
+
+void Stream::release_pages() const {
+  if (file_) file_->release_pages();
+}
 
 }  // namespace laptime

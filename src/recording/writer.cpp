@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "recording/folder.h"
+#include "recording/journal.h"
 #include "recording/tables.h"
 #include "recording/varint.h"
 
@@ -37,6 +38,8 @@ void Writer::add_row(const Schema& schema, Nanos time, std::initializer_list<Val
   const auto found = std::ranges::find(tables_, &schema, &Table::shared_schema);
   Table& table = found != tables_.end() ? *found : tables_.emplace_back(Table{BlockBuilder(schema), &schema});
   table.rows.add_row(time, values);
+  if (schema.table == journal::kBegins) ++laps_begun_;
+  latest_ = time;
   if (table.rows.full()) flush();
 }
 
@@ -49,20 +52,35 @@ void Writer::define(ChunkKind kind, std::string_view definition) {
   }
 }
 
+void Writer::end_block(std::size_t id) {
+  Table& table = tables_[id];
+  if (!std::exchange(table.defined, true)) define(ChunkKind::kSchema, encode_definition(id, table.rows.schema()));
+  const std::size_t start = begin_chunk(buffer_, ChunkKind::kBlock);
+  append_varint(buffer_, id);
+  table.rows.encode(buffer_);
+  finish_chunk(buffer_, start);
+}
+
 void Writer::end_blocks() {
   for (std::size_t id = 0; id < tables_.size(); ++id) {
-    Table& table = tables_[id];
-    if (table.rows.rows() == 0) continue;
-    if (!std::exchange(table.defined, true)) define(ChunkKind::kSchema, encode_definition(id, table.rows.schema()));
-    const std::size_t start = begin_chunk(buffer_, ChunkKind::kBlock);
-    append_varint(buffer_, id);
-    table.rows.encode(buffer_);
-    finish_chunk(buffer_, start);
+    if (tables_[id].rows.rows() > 0) end_block(id);
   }
+}
+
+// After the blocks that it counts. The first follows the first lap, so that its schema is in the file's head.
+void Writer::add_checkpoint() {
+  if (!checkpoints_) {
+    checkpoints_ = tables_.size();
+    add_table({std::string(journal::kCheckpoints), {{"begun"}}});
+  }
+  tables_[*checkpoints_].rows.add_row(latest_, {Value(laps_begun_)});
+  end_block(*checkpoints_);
+  next_checkpoint_ = bytes_written_ + std::ssize(buffer_) + journal::kBytesBetweenCheckpoints;
 }
 
 void Writer::flush() {
   end_blocks();
+  if (laps_begun_ > 0 && bytes_written_ + std::ssize(buffer_) >= next_checkpoint_) add_checkpoint();
   if (!failure_ && !buffer_.empty()) {
     if (const int error = write_all(file_.get(), buffer_); error != 0) {
       failure_ = cannot_write(path_.substr(0, path_.rfind('/')), error).what();

@@ -43,12 +43,18 @@ class Writer {
   };
 
   void define(ChunkKind kind, std::string_view definition);
+  void end_block(std::size_t id);
+  void add_checkpoint();
 
   std::string path_;
   GuardedDescriptor file_;
   std::deque<Table> tables_;
   std::string buffer_;
   std::int64_t bytes_written_ = 0;
+  std::int64_t laps_begun_ = 0;
+  Nanos latest_ = 0;                        // of the last row
+  std::optional<std::size_t> checkpoints_;  // among the tables
+  std::int64_t next_checkpoint_ = 0;
   std::optional<std::string> failure_;
 };
 

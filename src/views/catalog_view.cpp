@@ -33,7 +33,7 @@ std::vector<std::vector<std::string>> catalog_rows(const std::vector<CatalogEntr
   for (const CatalogEntry& entry : entries) {
     rows.push_back({printable(std::filesystem::path(entry.path).filename().string()),
                     format_local_time(entry.started_wall.value_or(entry.modified_wall)),
-                    entry.error ? "unreadable" : printable(entry.status.value_or("unknown")),
+                    entry.error ? "unreadable" : describe_ending(entry.status, entry.exit, entry.imported),
                     format_seconds(entry.wall_s), entry.error ? "" : std::to_string(entry.laps),
                     format_bytes(entry.bytes)});
   }
@@ -43,7 +43,7 @@ std::vector<std::vector<std::string>> catalog_rows(const std::vector<CatalogEntr
 std::optional<std::string> obituary_in(const std::string& recording) {
   try {
     const Recording opened(recording);
-    const Summary summary = summarize(opened);
+    const Summary summary = summarize(opened, LapSelection::kOutline);
     if (!summary.death || !summary.death->worth_telling()) return std::nullopt;
     return fmt::format("the last kernel was killed. {} See `laptime report {}`", describe_death(summary),
                        shell_quoted(recording));

@@ -199,8 +199,8 @@ ReportText counts_text(const Counts& counts, double wall_seconds) {
 }
 
 std::vector<ReportText> lap_count_tables(const Summary& summary) {
-  std::vector<LapRow> rows = group_laps(summary.laps);
-  std::erase_if(rows, [](const LapRow& row) { return row.measures.counts().counts.empty(); });
+  const auto [rows, left_out] =
+      group_laps(summary, kMostLaps, [](const Lap& lap) { return !lap.measures.counts().counts.empty(); });
   const Counts& total = summary.total.counts();
   if (rows.empty() && total.counts.empty()) return {};
   if (rows.empty()) {
@@ -208,7 +208,6 @@ std::vector<ReportText> lap_count_tables(const Summary& summary) {
     text.heading = {"Counters"};
     return {text};
   }
-  const std::size_t left_out = keep_longest(rows, kMostLaps);
   std::vector<std::string> names;
   for (const Count& count : total.counts) add_once(names, count.name);
   for (const LapRow& row : rows) {

@@ -3,22 +3,77 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
+#include <deque>
+#include <tuple>
+#include <unordered_map>
 
 #include "analysis/cells.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/tables.h"
+#include "views/joined_runs.h"
 
 namespace laptime {
 namespace {
 
-void lay_ranks_side_by_side(LapRow& row) {
-  for (const Measure measure : {Measure::kWall, Measure::kGpuBusy}) {
-    if (const Figure sum = row.measures[measure]; sum && row.ranks.size() > 1)
-      row.measures.set(measure, *sum / static_cast<double>(row.ranks.size()), row.measures.is_estimate(measure));
+// Which laps share a row. There may be as many rows as laps, so only those that are shown get their figures.
+struct RowTree {
+  struct Node {
+    std::uint32_t first_lap = 0;
+    std::uint32_t outer = 0;
+    double wall_s = 0;
+    bool died = false;
+    bool wanted = false;
+  };
+
+  std::deque<Node> nodes{1};  // the first stands for the top level
+  std::vector<std::uint32_t> node_of_lap;
+
+  // From the top level down. Nodes are numbered as they begin, so paths sort in the order of the table.
+  std::vector<std::uint32_t> path_to(std::uint32_t node) const {
+    std::vector<std::uint32_t> path;
+    for (; node != 0; node = nodes[node].outer) path.push_back(node);
+    std::ranges::reverse(path);
+    return path;
   }
+};
+
+RowTree row_tree_of(const std::vector<Lap>& laps, const std::function<bool(const Lap&)>& wanted) {
+  RowTree tree{.node_of_lap = std::vector<std::uint32_t>(laps.size())};
+  std::unordered_map<std::uint64_t, std::uint32_t> regions;  // by the outer node and the name
+  for (std::uint32_t index = 0; index < laps.size(); ++index) {
+    const Lap& lap = laps[index];
+    if (lap.kind == lap_kind::kCommand || (lap.kind == lap_kind::kCell && only_asks_laptime(lap.source.value_or(""))))
+      continue;
+    const std::uint32_t outer = lap.parent ? tree.node_of_lap[*lap.parent] : 0;
+    auto number = static_cast<std::uint32_t>(tree.nodes.size());
+    if (lap.kind == lap_kind::kRegion || lap.rank)
+      number = regions.try_emplace(std::uint64_t{outer} << 32 | lap.name.id(), number).first->second;
+    if (number == tree.nodes.size()) tree.nodes.push_back({index, outer});
+    RowTree::Node& node = tree.nodes[number];
+    node.wall_s += lap.measures[Measure::kWall].value_or(0);
+    node.died |= lap.status == lap_status::kDied;
+    node.wanted |= !wanted || wanted(lap);
+    tree.node_of_lap[index] = number;
+  }
+  return tree;
+}
+
+// Returns how many are removed.
+std::size_t keep_longest(const RowTree& tree, std::size_t most, std::vector<std::uint32_t>& numbers) {
+  const std::size_t kept = std::min(most, numbers.size());
+  std::ranges::partial_sort(
+      numbers, numbers.begin() + static_cast<std::ptrdiff_t>(kept), {},
+      [&](std::uint32_t number) { return std::tuple(!tree.nodes[number].died, -tree.nodes[number].wall_s, number); });
+  const std::size_t removed = numbers.size() - kept;
+  numbers.resize(kept);
+  return removed;
+}
+
+void count_run(const Lap& lap, LapRow& row) {
+  ++row.runs;
+  if (lap.rank) row.ranks.insert(*lap.rank);
+  if (lap.status ? lap.status != lap_status::kOk : !lap.ended) ++row.other_statuses[lap.status.value_or("end lost")];
 }
 
 std::string describe_runs(const LapRow& row) {
@@ -32,44 +87,34 @@ std::string describe_runs(const LapRow& row) {
 
 }  // namespace
 
-std::vector<LapRow> group_laps(const std::vector<Lap>& laps) {
-  // Row 0 stands for the top level.
-  std::vector<LapRow> rows(1);
-  std::vector<std::vector<std::size_t>> inside(1);
-  std::vector<std::size_t> row_of(laps.size(), 0);
-  std::map<std::pair<std::size_t, std::string_view>, std::size_t> regions;
-  for (std::size_t index = 0; index < laps.size(); ++index) {
-    const Lap& lap = laps[index];
-    if (lap.kind == lap_kind::kCommand || (lap.kind == lap_kind::kCell && only_asks_laptime(lap.source.value_or(""))))
-      continue;
-    const std::size_t outer = lap.parent ? row_of[*lap.parent] : 0;
-    std::size_t row = rows.size();
-    if (lap.kind == lap_kind::kRegion || lap.rank)
-      row = regions.try_emplace({outer, lap.name.value_or("")}, row).first->second;
-    if (row == rows.size()) {
-      rows.push_back({.first = &lap, .depth = outer == 0 ? 0 : rows[outer].depth + 1, .measures = lap.measures});
-      inside.emplace_back();
-      inside[outer].push_back(row);
-    } else {
-      rows[row].measures.add(lap.measures);
-    }
-    ++rows[row].runs;
-    if (lap.rank) rows[row].ranks.insert(*lap.rank);
-    if (lap.status ? lap.status != lap_status::kOk : !lap.ended)
-      ++rows[row].other_statuses[lap.status.value_or("end lost")];
-    row_of[index] = row;
+LapRows group_laps(const Summary& summary, std::size_t most, const std::function<bool(const Lap&)>& wanted) {
+  const std::vector<Lap>& laps = summary.laps;
+  if (wanted && std::ranges::none_of(laps, wanted)) return {};
+  const RowTree tree = row_tree_of(laps, wanted);
+  std::vector<std::uint32_t> shown;
+  for (std::uint32_t number = 1; number < tree.nodes.size(); ++number) {
+    if (tree.nodes[number].wanted) shown.push_back(number);
   }
+  LapRows result{.left_out = keep_longest(tree, most, shown)};
+  std::ranges::sort(shown, {}, [&](std::uint32_t number) { return tree.path_to(number); });
 
-  std::vector<LapRow> ordered;
-  std::vector<std::size_t> waiting(inside[0].rbegin(), inside[0].rend());
-  while (!waiting.empty()) {
-    const std::size_t row = waiting.back();
-    waiting.pop_back();
-    ordered.push_back(std::move(rows[row]));
-    lay_ranks_side_by_side(ordered.back());
-    waiting.insert(waiting.end(), inside[row].rbegin(), inside[row].rend());
+  std::unordered_map<std::uint32_t, std::size_t> places;
+  for (const std::uint32_t number : shown) {
+    places[number] = result.rows.size();
+    result.rows.push_back({.first = &laps[tree.nodes[number].first_lap], .depth = tree.path_to(number).size() - 1});
   }
-  return ordered;
+  std::vector<JoinedRuns> joined(shown.size());
+  for (std::size_t index = 0; index < laps.size(); ++index) {
+    const auto place = places.find(tree.node_of_lap[index]);
+    if (place == places.end()) continue;
+    count_run(laps[index], result.rows[place->second]);
+    joined[place->second].add(laps[index]);
+  }
+  for (std::size_t place = 0; place < joined.size(); ++place) {
+    result.rows[place].overlap = joined[place].overlap();
+    result.rows[place].measures = joined[place].measures(summary);
+  }
+  return result;
 }
 
 std::string label_of(const LapRow& row) {
@@ -83,21 +128,6 @@ std::string label_of(const LapRow& row) {
   }
   if (lap.kind == lap_kind::kCell) label += "  " + first_line_of(lap.source.value_or(""));
   return label;
-}
-
-std::size_t keep_longest(std::vector<LapRow>& rows, std::size_t count) {
-  if (rows.size() <= count) return 0;
-  std::vector<std::size_t> order(rows.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::ranges::greater{}, [&](std::size_t index) {
-    return std::pair(rows[index].other_statuses.contains(lap_status::kDied), rows[index].measures[Measure::kWall]);
-  });
-  order.resize(count);
-  std::ranges::sort(order);
-  std::vector<LapRow> kept;
-  kept.reserve(count);
-  for (const std::size_t index : order) kept.push_back(std::move(rows[index]));
-  return std::exchange(rows, std::move(kept)).size() - count;
 }
 
 }  // namespace laptime

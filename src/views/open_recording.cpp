@@ -40,7 +40,7 @@ Frame OpenRecording::table(const std::string& name) const {
   if (name == "functions") return functions_frame(all_calls());
   if (name == "ranks") return ranks_frame(job().balance);
   if (name == "laps") return laps_frame(summary);
-  return name == "samples" ? samples_frame(recording) : std::move(model_frames(model())[name]);
+  return name == "samples" ? samples_frame(recording) : model_frame(model(), name);
 }
 
 std::optional<bench::Roofline> OpenRecording::roofline(const ModelSummary& part,
@@ -52,9 +52,15 @@ std::optional<bench::Roofline> OpenRecording::roofline(const ModelSummary& part,
 }
 
 std::string OpenRecording::json(const std::optional<std::string>& machine) const {
+  std::string text;
+  write_json(machine, [&](std::string_view piece) { text += piece; });
+  return text;
+}
+
+void OpenRecording::write_json(const std::optional<std::string>& machine, const TextSink& write) const {
   const std::optional<bench::Roofline> placed = roofline(model(), machine);
   const Json more{{"roofline", placed ? roofline_json(*placed) : Json()}, {"benchmark", result_in(recording)}};
-  return report_json(summary, all_calls(), model(), job(), more);
+  write_report_json(summary, all_calls(), model(), job(), more, write);
 }
 
 }  // namespace laptime

@@ -1,6 +1,7 @@
 // A recording with all that is worked out from it.
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 #include "advice/job_facts.h"
@@ -12,6 +13,9 @@ namespace laptime {
 class OpenRecording {
  public:
   explicit OpenRecording(const std::string& path) : recording(path), summary(summarize(recording)) {}
+  // `prepare` changes the recording in memory, before anything is worked out from it.
+  OpenRecording(const std::string& path, const std::function<const Recording&(Recording&)>& prepare)
+      : recording(path), summary(summarize(prepare(recording))) {}
 
   // Each is worked out when it is first asked for, by any thread.
   const CallLog& call_log() const;
@@ -25,6 +29,8 @@ class OpenRecording {
   // Under the ceilings in the file `machine`, else those that are kept for the recording's host.
   std::optional<bench::Roofline> roofline(const ModelSummary& part, const std::optional<std::string>& machine) const;
   std::string json(const std::optional<std::string>& machine) const;
+  // The same, piece by piece.
+  void write_json(const std::optional<std::string>& machine, const std::function<void(std::string_view)>& write) const;
 
   Recording recording;
   Summary summary;

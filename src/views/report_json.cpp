@@ -108,6 +108,9 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
   for (const RecordedNote& note : summary.notes) {
     report["notes"].push_back({{"topic", note.topic}, {"detail", note.detail}, {"remedy", note.remedy}});
   }
+  report["memory"] = {{"unreclaimable_bytes", whole_or_null(summary.memory.unreclaimable)},
+                      {"mapped_file_bytes", whole_or_null(summary.memory.mapped_files)},
+                      {"tmpfs_bytes", whole_or_null(summary.memory.tmpfs)}};
   report["energy_sources"] = summary.energy_sources;
   report["death"] = death_json(summary.death);
   report["lost"] = summary.lost;
@@ -117,8 +120,9 @@ Json all_but_laps(const Summary& summary, const CallSummary& calls, const ModelS
 }  // namespace
 
 // Lap by lap, since a million of them as one document would take gigabytes.
-std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
-                        const JobFacts& facts, const Json& more) {
+void write_report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
+                       const JobFacts& facts, const Json& more, const TextSink& write) {
+  constexpr std::size_t kPiece = std::size_t{1} << 16;
   Json report = all_but_laps(summary, calls, model, facts);
   report.update(more);
   std::string text = dump(report);
@@ -127,8 +131,17 @@ std::string report_json(const Summary& summary, const CallSummary& calls, const 
   for (const Lap& lap : summary.laps) {
     if (&lap != summary.laps.data()) text += ',';
     text += dump(lap_json(lap));
+    if (text.size() < kPiece) continue;
+    write(text);
+    text.clear();
   }
-  text += "]}";
+  write(text + "]}");
+}
+
+std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
+                        const JobFacts& facts) {
+  std::string text;
+  write_report_json(summary, calls, model, facts, Json::object(), [&](std::string_view piece) { text += piece; });
   return text;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "advice/job_facts.h"
@@ -9,8 +10,12 @@
 
 namespace laptime {
 
-// The layout is in docs/reference.md.
+using TextSink = std::function<void(std::string_view)>;
+
+// The layout is in docs/reference.md, and `more` adds to it.
+void write_report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
+                       const JobFacts& facts, const Json& more, const TextSink& write);
 std::string report_json(const Summary& summary, const CallSummary& calls, const ModelSummary& model,
-                        const JobFacts& facts, const Json& more = Json::object());
+                        const JobFacts& facts);
 
 }  // namespace laptime

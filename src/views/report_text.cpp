@@ -13,6 +13,7 @@
 #include "views/job_text.h"
 #include "views/lap_rows.h"
 #include "views/measure_columns.h"
+#include "views/memory_text.h"
 #include "views/sparkline.h"
 
 namespace laptime {
@@ -21,17 +22,11 @@ namespace {
 constexpr std::size_t kMostRowsShown = 100;
 constexpr std::size_t kLongestCode = 1000;
 
-std::string describe_ending(const Summary& summary) {
-  if (summary.exit.code || summary.exit.signal) return describe_exit(summary.exit);
-  if (summary.status == lap_status::kOk) return "finished";
-  return printable(summary.status.value_or("ending unknown"));
-}
-
 std::vector<std::string> heading_of(const Summary& summary) {
   const Header& header = summary.header;
   std::vector<std::string> facts{printable(header.title), printable(header.host),
                                  header.started_wall != 0 ? format_local_time(header.started_wall) : "",
-                                 header.imported ? "imported" : describe_ending(summary)};
+                                 describe_ending(summary.status, summary.exit, header.imported)};
   std::erase(facts, "");
   std::vector<std::string> lines{fmt::format("{}", fmt::join(facts, " · "))};
   if (summary.cpus) {
@@ -40,6 +35,9 @@ std::vector<std::string> heading_of(const Summary& summary) {
                                 summary.cpus == 1 ? "" : "s", printable(summary.cpus_source),
                                 format_bytes(summary.memory_limit_bytes), printable(summary.memory_source)));
   }
+  if (auto memory =
+          describe_memory_use(summary.memory, summary.total[Measure::kPeakMemory], summary.memory_limit_bytes))
+    lines.push_back(std::move(*memory));
   if (const std::string job = describe_job(summary); !job.empty()) lines.push_back(job);
   std::map<std::string, std::int64_t> kinds;
   for (const RecordedGpu& gpu : summary.gpus) {
@@ -92,7 +90,7 @@ void add_footnotes(const Summary& summary, ReportText& text) {
       return std::any_of(row.begin() + 1, row.end(), [&](const std::string& cell) { return cell.starts_with(start); });
     });
   };
-  if (any_cell("~")) text.footnotes.emplace_back("~ marks an estimate, which rests on samples.");
+  if (any_cell("~")) text.footnotes.emplace_back("~ marks an estimate.");
   if (!summary.energy_sources.empty()) {
     text.footnotes.push_back(fmt::format("Energy is that of whole devices ({}), with other programs' share.",
                                          fmt::join(summary.energy_sources, ", ")));
@@ -113,8 +111,7 @@ ReportText report_text(const Summary& summary) {
   ReportText text{.heading = heading_of(summary), .ends_with_total = true, .alerts = alerts_of(summary)};
   const std::vector<MeasureColumn> columns = choose_columns(summary);
   name_columns("lap", columns, text);
-  std::vector<LapRow> rows = group_laps(summary.laps);
-  const std::size_t left_out = keep_longest(rows, kMostRowsShown);
+  const auto [rows, left_out] = group_laps(summary, kMostRowsShown);
   for (const LapRow& row : rows) {
     add_row(label_of(row), row.measures, columns, text);
     text.code.push_back(code_of(*row.first, kLongestCode));
@@ -128,6 +125,8 @@ ReportText report_text(const Summary& summary) {
   }
   if (std::ranges::any_of(rows, [](const LapRow& row) { return row.ranks.size() > 1; }))
     text.footnotes.emplace_back("On several ranks, wall is their mean, peak their highest, and the rest their sum.");
+  if (std::ranges::any_of(rows, &LapRow::overlap))
+    text.footnotes.emplace_back("Where a row's runs overlap, its wall is the time in which any of them ran.");
   add_footnotes(summary, text);
   return text;
 }
@@ -160,6 +159,13 @@ ReportText history_text(const Summary& summary, std::span<const NumberedCell> ce
 
 void ReportText::note_left_out(std::size_t count, std::string_view what) {
   if (count > 0) footnotes.push_back(fmt::format("{} {} are left out; --json has them all.", count, what));
+}
+
+std::string describe_ending(std::optional<std::string_view> status, const Exit& exit, bool imported) {
+  if (imported) return "imported";
+  if (exit.code || exit.signal) return describe_exit(exit);
+  if (status == lap_status::kOk) return "finished";
+  return printable(status.value_or("ending unknown"));
 }
 
 std::string describe_cost(const Measures& measures) {

@@ -26,6 +26,7 @@ ReportText report_text(const Summary& summary);
 ReportText history_text(const Summary& summary, std::span<const NumberedCell> cells, bool by_number);
 
 // One line each.
+std::string describe_ending(std::optional<std::string_view> status, const Exit& exit, bool imported);
 std::string describe_cost(const Measures& measures);
 std::string describe_death(const Summary& summary);
 

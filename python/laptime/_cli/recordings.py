@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 
 from laptime import _core
 from laptime._cli.parser import CommandError, Commands, print_json
@@ -50,7 +51,8 @@ def _report(options: argparse.Namespace) -> None:
             print_json(wrote(options.html))
             return
     if options.json:
-        print_json(recording.json(options.machine))
+        recording.write_json(sys.stdout.buffer.write, options.machine)
+        sys.stdout.buffer.write(b"\n")
     else:
         from laptime._terminal import print_recording
 
@@ -70,7 +72,7 @@ def _print_catalog(options: argparse.Namespace, catalog: tuple[str, list[list[st
     if options.json:
         print_json(text)
     else:
-        from laptime._terminal import print_recordings
+        from laptime._cli.listing import print_recordings
 
         print_recordings(
             heading.format(f"{len(rows)} recording{'' if len(rows) == 1 else 's'}") + _folder(options), rows
