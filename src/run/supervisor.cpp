@@ -1,5 +1,6 @@
 #include "run/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -18,6 +20,7 @@
 #include "recording/tables.h"
 #include "run/signal_relay.h"
 #include "run/words.h"
+#include "run/write_signals.h"
 #include "tracer/options.h"
 
 namespace laptime {
@@ -29,17 +32,32 @@ struct Exit {
   std::int64_t peak_bytes = 0;
 };
 
-// laptime's own writes may fail, but must not kill it. The command gets the usual behaviour.
-void set_write_signals(void (*handler)(int)) {
-  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, handler);
+using IgnoredSignals = std::vector<int>;
+
+// laptime's own writes may fail, but must not kill it. Returns those that were ignored before Python started.
+IgnoredSignals ignore_write_signals() {
+  IgnoredSignals before;
+  for (const auto& [number, was_ignored] : kWriteSignals) {
+    if (environment(was_ignored)) before.push_back(number);
+    unsetenv(was_ignored);
+    std::signal(number, SIG_IGN);
+  }
+  return before;
 }
 
-[[noreturn]] void become(std::vector<std::string>& command) {
+// Else a file of laptime's would get the number of a closed stream, and its messages. The command finds it closed.
+void fill_closed_streams() {
+  FileDescriptor filler = FileDescriptor::open("/dev/null", O_RDWR);
+  for (; filler && filler.get() <= STDERR_FILENO; filler = FileDescriptor::open("/dev/null", O_RDWR)) filler.release();
+}
+
+[[noreturn]] void become(std::vector<std::string>& command, const IgnoredSignals& ignored) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& argument : command) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
-  set_write_signals(SIG_DFL);
+  for (const WriteSignal& signal : kWriteSignals)
+    std::signal(signal.number, std::ranges::count(ignored, signal.number) > 0 ? SIG_IGN : SIG_DFL);
   execvp(arguments.front(), arguments.data());
   const int error = errno;
   say(fmt::format("cannot run {} ({}); check the program and its #! line", command.front(), describe_errno(error)));
@@ -89,9 +107,7 @@ std::string_view lap_status_of(int status) {
 
 std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, const Exit& ending) {
   const int status = ending.status;
-  const Attendee* attendee = session.attendee();
-  const Peak peak{std::max(ending.peak_bytes, attendee != nullptr ? attendee->largest_reset_peak.load() : 0),
-                  ending.had_children};
+  const Peak peak{ending.peak_bytes, ending.had_children};
   session.writer().add_row(tables::exit(), monotonic_now(),
                            {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
                             WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
@@ -131,7 +147,8 @@ std::shared_ptr<Channel> begin_trace(const std::string& path, const std::string&
 
 void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
                const Modes& modes) {
-  set_write_signals(SIG_IGN);
+  const IgnoredSignals ignored = ignore_write_signals();
+  fill_closed_streams();
   options.only_reaps = true;
   options.seat = seat_for(command);
   Recorder& recorder = Recorder::instance();
@@ -141,7 +158,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::kSystem) throw;
     say(fmt::format("running without recording: {}", error.what()));
-    become(command);
+    become(command, ignored);
   }
   say_messages();
   setenv(kInvitationVariable, started.invitation.c_str(), 1);
@@ -166,20 +183,23 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
   const pid_t target = fork();
   if (target == 0) {
     relay.restore();
-    become(command);
+    become(command, ignored);
   }
   if (target < 0) throw Error(Error::Kind::kSystem, fmt::format("cannot start a process ({})", describe_errno(errno)));
   if (Attendee* attendee = session.attendee()) attendee->target = target;
 
   const Exit ending = wait_for(target, relay, session);
   if (profiled && !session.has_company()) profiled->page().profiling.end();
-  const auto ended = finish_recording(session, lap, ending);
-  if (!speaks) end_like(ending.status);
-  constexpr std::string_view kRemedy = "the program must use this Python version, without -E, -I or -S";
-  if (traced && traced->page().tracing.last_track == 0) say(fmt::format("no Python code was traced; {}", kRemedy));
-  if (profiled && profiled->page().profiling.joined == 0) say(fmt::format("nothing was profiled; {}", kRemedy));
-  if (options.seat && ended) say_own_part(*options.seat, *ended, started.path);
-  if (!options.seat) say_summary(started.path);
+  try {
+    const auto ended = finish_recording(session, lap, ending);
+    if (!speaks) end_like(ending.status);
+    constexpr std::string_view kRemedy = "the program must use this Python version, without -E, -I or -S";
+    if (traced && traced->page().tracing.last_track == 0) say(fmt::format("no Python code was traced; {}", kRemedy));
+    if (profiled && profiled->page().profiling.joined == 0) say(fmt::format("nothing was profiled; {}", kRemedy));
+    say_closing_line(options.seat, ended, started.path, relay.descriptor());
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
   end_like(ending.status);
 }
 

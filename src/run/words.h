@@ -9,8 +9,9 @@ namespace laptime {
 
 void say(const std::string& message);
 
-// For a job. The others may still be running, and reading all their files would keep its nodes waiting.
-void say_own_part(const Seat& seat, const Recorder::Ended& ended, const std::string& path);
-void say_summary(const std::string& path);
+// What the command used. Whatever befalls the reading of the recording, this returns, and does so at once if `signals`
+// becomes readable.
+void say_closing_line(const std::optional<Seat>& seat, const std::optional<Recorder::Ended>& ended,
+                      const std::string& path, int signals);
 
 }  // namespace laptime

@@ -7,7 +7,19 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import LAPTIME, MIB, cli, is_running, monitor_pid, recordings, report, start_run, wait_for, write_script
+from support import (
+    LAPTIME,
+    MIB,
+    cli,
+    is_running,
+    monitor_pid,
+    recordings,
+    report,
+    start_run,
+    wait_for,
+    write_notebook,
+    write_script,
+)
 
 COUNT_INTERRUPTS = """
     import signal
@@ -43,6 +55,30 @@ def test_the_target_inherits_what_it_would_without_laptime():
     recorded = cli("run", "-o", "run.lap", "sh", "-c", probe, env=bare).stdout
     (added,) = set(recorded.splitlines()) ^ set(plain.splitlines())
     assert added.startswith("LAPTIME_RECORDING=")
+
+
+@pytest.mark.parametrize("ignored", [[], ["PIPE"], ["XFSZ", "INT", "HUP", "CHLD"]])
+def test_the_target_inherits_ignored_and_blocked_signals(ignored):
+    def prepare():
+        for name in ignored:
+            signal.signal(signal.Signals["SIG" + name], signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGPIPE])
+
+    probe = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
+    assert cli("run", *probe, preexec_fn=prepare).stdout == subprocess.check_output(
+        probe, preexec_fn=prepare, text=True
+    )
+    assert "IGNORED" not in cli("run", "env", preexec_fn=prepare).stdout
+
+
+def test_a_closed_stream_stays_closed_and_gets_no_file_of_laptimes():
+    result = cli("run", "-o", "run.lap", "sh", "-c", "test ! -e /proc/self/fd/2", preexec_fn=lambda: os.close(2))
+    assert (result.returncode, report()["lost"]) == (0, {})
+
+
+def test_a_files_ending_may_be_in_capitals():
+    assert cli("run", write_script("sys.exit(5)", "SCRIPT.PY")).returncode == 5
+    assert cli("run", write_notebook("print(6 * 7)", name="BOOK.IPYNB")).stdout == "42\n"
 
 
 def test_a_small_commands_figures_hold_nothing_of_laptimes():

@@ -69,14 +69,14 @@ def _command_for(target: list[str]) -> list[str]:
         if not rest:
             raise CommandError("-m needs a module's name; see `laptime run --help`")
         return [sys.executable, *target]
-    if first.endswith(".ipynb"):
+    if first.lower().endswith(".ipynb"):
         if rest:
             raise CommandError(f"a notebook takes no arguments, but got {shlex.join(rest)}; put options before it")
         from laptime._notebook.document import read_notebook
 
         read_notebook(_existing_file(first))
         return [sys.executable, "-P", "-m", "laptime._notebook.runner", first]
-    if first.endswith(".py") and (os.path.exists(first) or shutil.which(first) is None):
+    if first.lower().endswith(".py") and (os.path.exists(first) or shutil.which(first) is None):
         return [sys.executable, _existing_file(first), *rest]
     if shutil.which(first) is not None:
         return target
@@ -88,14 +88,17 @@ def _command_for(target: list[str]) -> list[str]:
 
 
 def _environment_as_given() -> dict[bytes, bytes]:
-    """Python sets LC_CTYPE for itself in the C locale, and the target should not see that."""
+    """Without what Python and its start-up hooks have set for themselves, such as LC_CTYPE in the C locale."""
     try:
         with open("/proc/self/environ", "rb") as file:
-            given = dict(entry.split(b"=", 1) for entry in file.read().split(b"\0") if b"=" in entry)
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
     except OSError:
         return dict(os.environb)
-    environment = {name: value for name, value in os.environb.items() if name != b"LC_CTYPE"}
-    return environment | {name: value for name, value in given.items() if name == b"LC_CTYPE"}
+    given: dict[bytes, bytes] = {}
+    for name, equals, value in entries:
+        if name and equals:
+            given.setdefault(name, value)
+    return given
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -126,6 +129,8 @@ def _run(options: argparse.Namespace) -> None:
     # The kernel refuses a single argument over 128 KiB.
     command_line = shlex.join(target)[:30_000]
     settings = [MONITOR, options.output or "", interval, title, command_line, tracing, profiling, counters]
+    before = dict(os.environb)
     if options.trace or options.profile:
         admit_new_interpreters()
-    os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given())
+    added = {name: value for name, value in os.environb.items() if before.get(name) != value}
+    os.execve(SUPERVISOR, [SUPERVISOR, *settings, *command], _environment_as_given() | added)
