@@ -57,6 +57,24 @@ Death::Cause find_cause(HostSamples& samples, MemorySamples& memory, const Lap& 
   return limit && last >= *limit * kNearLimit ? Death::Cause::kProbablyOutOfMemory : Death::Cause::kUnknown;
 }
 
+// It began last. One of the main program says more than a worker's, which may have died with it.
+const Lap* innermost_lap(const std::vector<Lap>& laps, bool (*fits)(const Lap&)) {
+  const auto rank = [](const Lap& lap) {
+    if (lap.is_whole()) return 0;
+    return lap.main ? 2 : 1;
+  };
+  const Lap* found = nullptr;
+  for (const Lap& lap : laps) {
+    if (fits(lap) && (found == nullptr || rank(lap) >= rank(*found))) found = &lap;
+  }
+  return found;
+}
+
+bool has_program_survived(const std::vector<Lap>& laps) {
+  const auto has_failed = [](const Lap& lap) { return lap.is_whole() && lap_status::is_failure(lap.status); };
+  return std::ranges::any_of(laps, &Lap::is_whole) && std::ranges::none_of(laps, has_failed);
+}
+
 }  // namespace
 
 std::string first_line_of(std::string_view source) {
@@ -67,17 +85,12 @@ std::string first_line_of(std::string_view source) {
 }
 
 std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figure memory_limit) {
-  // The innermost lap began last. One of the main program says more than a worker's, which may have died with it.
-  const Lap* died = nullptr;
-  const auto rank = [](const Lap& lap) {
-    if (lap.is_whole()) return 0;
-    return lap.main ? 2 : 1;
-  };
-  std::optional<bool> program_survived;
-  for (const Lap& lap : laps) {
-    if (rank(lap) == 0 && program_survived != false) program_survived = !lap_status::is_failure(lap.status);
-    if (lap.status != lap_status::kDied) continue;
-    if (died == nullptr || rank(lap) >= rank(*died)) died = &lap;
+  const Lap* died = innermost_lap(laps, [](const Lap& lap) { return lap.status == lap_status::kDied; });
+  // earlyoom and batch systems send SIGTERM to a program that takes too much.
+  const bool was_asked = died == nullptr;
+  if (was_asked) {
+    died = innermost_lap(
+        laps, [](const Lap& lap) { return lap.main && !lap.ended && lap.status == lap_status::kInterrupted; });
   }
   if (died == nullptr) return std::nullopt;
 
@@ -92,8 +105,8 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Figu
     death.memory_bytes = memory_curve(*samples, memory, *died);
   }
   // Some pools kill their workers.
-  if (program_survived == true && death.cause == Death::Cause::kUnknown && died->kind != lap_kind::kCell)
-    return std::nullopt;
+  const bool is_harmless = was_asked || (died->kind != lap_kind::kCell && has_program_survived(laps));
+  if (is_harmless && death.cause == Death::Cause::kUnknown) return std::nullopt;
   return death;
 }
 

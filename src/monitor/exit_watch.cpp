@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "base/identity.h"
 #include "base/proc_stat.h"
 #include "recording/process_tables.h"
 #include "sensors/sensor.h"
@@ -24,9 +25,10 @@ bool ExitWatch::update() {
   auto handle = handles.begin();
   for (auto& [pid, watched] : watched_) {
     if (watched.ended) continue;
-    // Without a handle, the sign is that the process is a zombie or has lost its place.
+    // Without a handle, the sign is that the process is gone or a zombie.
     const bool ended = handle->fd >= 0 ? handle->revents != 0
-                                       : !watched.has_place || read_stat(root_, pid).value_or(ProcStat{}).ended();
+                                       : !watched.has_place || !process_exists(pid) ||
+                                             read_stat(root_, pid).value_or(ProcStat{}).ended();
     ++handle;
     if (ended) store(pid, watched);
     any_ended |= ended;

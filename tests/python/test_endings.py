@@ -79,3 +79,16 @@ def test_a_deaths_curve_does_not_end_in_an_old_peak():
     curve = report()["death"]["memory_bytes"]
     assert max(curve) == pytest.approx(210 * MIB, rel=0.1)
     assert curve[-1] < 40 * MIB
+
+
+def test_sigterm_near_the_limit_is_put_down_to_memory(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "200")
+    script = write_script("""
+        with laptime.lap("greedy"):
+            data = allocate(190)
+            time.sleep(0.5)
+            os.kill(os.getpid(), 15)
+    """)
+    cli("run", "-o", "run.lap", script)
+    death = report()["death"]
+    assert (death["lap"], death["cause"]) == ("greedy", "near-memory-limit")
