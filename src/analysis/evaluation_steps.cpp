@@ -182,6 +182,7 @@ struct Prelude {
   std::uint64_t products = 0;  // a hash of their layers; 0 if there are none
   bool runs_trained_layer = false;
   bool loads_after_product = false;
+  bool loops = false;  // over its layers, three times or more
   std::ptrdiff_t model_actions = 0;
   std::ptrdiff_t loads = 0;
 };
@@ -214,6 +215,8 @@ class EvaluationFinder {
  private:
   Prelude describe(Actions actions, Nanos end, bool begins_step) const {
     Prelude prelude{actions, end, begins_step};
+    std::set<TextId> layers;
+    std::size_t calls = 0;
     for (const Action& action : actions) {
       prelude.model_actions += action.is_of_model ? 1 : 0;
       prelude.loads += action.kind == Action::Kind::kLoad ? 1 : 0;
@@ -221,7 +224,10 @@ class EvaluationFinder {
       if (!action.has_product) continue;
       prelude.products = (prelude.products * 0x9E37'79B9'7F4A'7C15) + action.layer + 1;
       prelude.runs_trained_layer |= trained_.contains(action.layer);
+      layers.insert(action.layer);
+      calls += action.layer != 0 ? 1 : 0;
     }
+    prelude.loops = calls > 0 && calls >= 3 * layers.size();
     return prelude;
   }
 
@@ -241,13 +247,16 @@ class EvaluationFinder {
       is_in_pass = true;
       preludes_.push_back(describe(Actions(actions_).subspan(first, index - first), action.time.from, begins_step));
       ++recurrences_[preludes_.back().products];
+      steps_ += begins_step ? 1 : 0;
     }
     if (!is_in_pass) last_ = describe(Actions(actions_).subspan(first), INT64_MAX, begins_step);
   }
 
   bool evaluates(const Prelude& prelude) const {
     if (prelude.runs_trained_layer == prelude.loads_after_product) return prelude.runs_trained_layer;
-    const bool is_rare = 3 * recurrences_.at(prelude.products) < preludes_.size();
+    // A GAN runs its generator so in every other step, but not in a loop.
+    const std::size_t times = recurrences_.at(prelude.products);
+    const bool is_rare = prelude.loops ? 3 * times < 2 * steps_ : 3 * times < steps_;
     const bool follows_steps = prelude.products == last_.products && prelude.products != preludes_.front().products;
     return is_rare || follows_steps;
   }
@@ -279,6 +288,7 @@ class EvaluationFinder {
   std::vector<Action> actions_;
   std::set<TextId> trained_;  // layers
   std::vector<Prelude> preludes_;
+  std::size_t steps_ = 0;
   std::map<std::uint64_t, std::size_t> recurrences_;  // by their products
   Prelude last_;                                      // what follows all training
 };

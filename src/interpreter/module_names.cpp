@@ -34,6 +34,18 @@ std::string class_of(PyObject* module) {
   return name;
 }
 
+// PyTorch catches what a callback throws, so the GIL must not stay with it.
+class GilForLearning {
+ public:
+  GilForLearning() = default;
+  GilForLearning(const GilForLearning&) = delete;
+  GilForLearning& operator=(const GilForLearning&) = delete;
+  ~GilForLearning() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_ = PyGILState_Ensure();
+};
+
 using Named = std::unordered_map<PyObject*, std::string>;
 
 // In the order of named_modules(), which gives a shared module its first name.
@@ -78,10 +90,8 @@ const std::string* ModuleNames::of_this_thread() {
   });
   if (innermost == nullptr) return nullptr;
   if (const std::string* scope = known(innermost)) return scope;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  const std::string* scope = closed_ ? nullptr : learn();
-  PyGILState_Release(state);
-  return scope;
+  const GilForLearning held;
+  return closed_ ? nullptr : learn();
 }
 
 // No Python code runs here, so torch.compile sees nothing of it.

@@ -73,20 +73,38 @@ def plane(name, line, *events):
     )
 
 
-def known_xplane():
-    backward = "gradient_tape/replica_1/model/dense/MatMul:MatMul"
-    host = plane(
+BACKWARD = "gradient_tape/replica_1/model/dense/MatMul:MatMul"
+KNOWN_PLANES = [
+    (
         *("/host:CPU", "worker"),
         ("model/dense/MatMul:MatMul", 0, 30, {"shape": "(float[2,3];float[3,5])"}),
-        (backward, 100, 50, {}),
+        (BACKWARD, 100, 50, {}),
         ("cuLaunchKernel", 110, 5, {"correlation_id": 3}),
         ("Adam/Mul_1:Mul", 160, 10, {}),
         ("fusion.2", 170, 20, {"hlo_op": "fusion.2"}),
         ("train", 0, 200, {"step_num": 1}),
-    )
-    device = plane(
+    ),
+    (
         *("/device:GPU:2", "Stream #9(Compute)"),
-        ("sgemm", 120, 7, {"correlation_id": 3, "tf_op": backward}),
+        ("sgemm", 120, 7, {"correlation_id": 3, "tf_op": BACKWARD}),
         ("MemcpyD2H", 130, 2, {"memcpy_details": "kind:device size:64"}),
-    )
-    return message(host, device, (4, "node7"))
+    ),
+]
+
+
+def known_xplane():
+    return message(*(plane(*content) for content in KNOWN_PLANES), (4, "node7"))
+
+
+def known_xplane_as_json():
+    """As XLA's profiler converts it: without categories, with all stats as texts, and an empty event at the end."""
+    events = []
+    for pid, (name, line, *entries) in zip((701, 3), KNOWN_PLANES, strict=True):
+        events.append({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}})
+        events.append({"ph": "M", "pid": pid, "tid": 9, "name": "thread_name", "args": {"name": line}})
+        for text, start, length, stats in entries:
+            arguments = {key: str(value) for key, value in stats.items()}
+            events.append(
+                {"ph": "X", "pid": pid, "tid": 9, "ts": start + 1, "dur": length, "name": text, "args": arguments}
+            )
+    return {"displayTimeUnit": "ns", "traceEvents": [*events, {}]}

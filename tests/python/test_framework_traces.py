@@ -9,8 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import laptime
 import pytest
-from made_traces import event, known_trace, known_xplane
+from made_traces import event, known_trace, known_xplane, known_xplane_as_json
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import cli, report, shared_data
 
@@ -236,8 +237,96 @@ def test_an_xplane_with_known_answers_whole_cut_and_damaged():
         for _ in range(8):
             damaged[chance.randrange(20, len(content))] = chance.randrange(256)
         Path("damaged.pb").write_bytes(damaged)
-        code = cli("import", "damaged.pb", "-o", f"{attempt}.lap").returncode
-        assert code == 1 or (code == 0 and report(f"{attempt}.lap")["schema"] == 1)
+        result = cli("import", "damaged.pb", "-o", f"{attempt}.lap")
+        assert all(line.startswith("laptime: ") for line in result.stderr.splitlines()), result.stderr
+        if result.returncode == 0:
+            assert report(f"{attempt}.lap")["schema"] == 1
+        else:
+            (line,) = result.stderr.splitlines()
+            assert (result.returncode, "damaged.pb" in line, Path(f"{attempt}.lap").exists()) == (1, True, False)
+
+
+def test_the_json_of_jax_gives_what_its_xplane_gives():
+    Path("known.xplane.pb").write_bytes(known_xplane())
+    expected = figures(imported("known.xplane.pb"))
+    Path("run.lap").rename("plane.lap")
+    Path("node7.trace.json.gz").write_bytes(gzip.compress(json.dumps(known_xplane_as_json()).encode()))
+    assert figures(imported("node7.trace.json.gz")) == expected
+
+
+@pytest.mark.parametrize("name", ['load "train" split', '"', 'a", "b', 'set {"rate": "low", "steps": 2}', "C:\\"])
+def test_names_that_pytorch_does_not_escape(name):
+    events = [event("cpu_op", "NAME", 0, 5, note="MORE"), event("cpu_op", "aten::relu", 10, 5)]
+    text = json.dumps({"traceEvents": events, "traceName": "MORE"})
+    Path("trace.json").write_text(text.replace("NAME", name).replace("MORE", 'say "no", twice'))
+    result = imported("trace.json")
+    assert (set(by_name(result["operators"])), result["lost"]) == ({name, "aten::relu"}, {})
+
+
+def test_the_kernels_of_a_replayed_graph_are_in_the_text_largest_first():
+    events = [event("cuda_runtime", "cudaGraphLaunch", 0, 20, correlation=1), event("cpu_op", "aten::relu", 30, 20)]
+    events += [event("cuda_runtime", "cudaLaunchKernel", 35, 5, correlation=2)]
+    kernels = [("of_relu", 100, 2), ("lesser", 1900, 1), ("greater", 4000, 1), ("greater", 4000, 1)]
+    events += [
+        event("kernel", name, 5000 * n + 50, length, correlation=link) for n, (name, length, link) in enumerate(kernels)
+    ]
+    Path("trace.json").write_text(json.dumps({"traceEvents": events}))
+    imported("trace.json")
+    text = cli("report", "run.lap").stdout
+    assert text.index("greater") < text.index("lesser") < text.index("aten::relu")
+    assert "99% of the time have no operator" in " ".join(text.split())
+
+
+KERNEL_NAMES = {
+    "matrix": [
+        "ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_stages_32x5_tn",
+        "nvjet_tst_128x256_64x4_2x1_v_bz_coopA_TNT",
+        "void cutlass::Kernel<cutlass_80_tensorop_s1688gemm_64x64_16x6_nn_align1>(Params)",
+        "void cutlass::device_kernel<flash::enable_sm90_or_later<flash::FlashAttnFwdSm90<>>>(Params)",
+        "bmm_Bfloat16_MxE2m1MxE4m3_Fp32_t128x8x512u2_s3_et128x8",
+        "_matmul_ogs_NNT_bf16xbf16xmxfp4_32x256x128x1_swiglu",
+        "_ZN7ck_tile6kentryILi2ENS_38FmhaBatchPrefillWithPagedKVCacheKernel",
+        "igemm_fwd_gtcx3_nhwc_bf16_bx0_ex1_bt128x128x32_wt32x32x8",
+        "void paged_attention_ll4mi_QKV_mfma16_kernel<0, __hip_bfloat16>()",
+        "kernel_unified_attention_2d",
+        "gemm_fusion_dot_12",
+    ],
+    "collective": [
+        "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)",
+        "void rccl_main_kernel<false>(ncclDevComm*, unsigned long, ncclWork*)",
+        "void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>(c10::BFloat16*)",
+        "void vllm::cross_device_reduce_2stage<__half, 4>(vllm::RankData*)",
+    ],
+    "plain": [
+        "ampere_sgemm_128x64_tn",
+        "sm80_xmma_gemm_f32f32_f32f32_f32_tn_n_tilesize32x32x8_stage3_warpsize1x2x1_ffma_aligna4",
+        "void flash::flash_fwd_splitkv_combine_kernel<Traits>(Params)",
+        "void vllm::reshape_and_cache_flash_kernel<__hip_bfloat16>()",
+        "void softmax<BlockAllReduce<Max>>(ncclDataType_t)",
+        "triton_poi_fused_add_all_reduce_0",
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", KERNEL_NAMES)
+def test_kernels_are_known_by_their_names(kind):
+    events = [event("kernel", name, 10 * n, 10, device=n) for n, name in enumerate(KERNEL_NAMES[kind])]
+    Path("trace.json").write_text(json.dumps({"traceEvents": events}))
+    found = [
+        (one["tensor_core_share"], one["exposed_communication_s"] > 0) for one in imported("trace.json")["devices"]
+    ]
+    assert found == [(kind == "matrix", kind == "collective")] * len(events)
+
+
+def test_tables_keep_their_columns_and_types_without_rows():
+    imported(write_known())
+    Path("bare.json").write_text(json.dumps({"traceEvents": [event("user_annotation", "note", 0, 5)]}))
+    assert cli("import", "bare.json", "-o", "bare.lap").returncode == 0
+    full, bare = laptime.open("run.lap"), laptime.open("bare.lap")
+    for name in ("layers", "operators", "kernels", "devices", "steps"):
+        with_rows, without = getattr(full, name), getattr(bare, name)
+        assert (len(with_rows) > 0, len(without), dict(without.dtypes)) == (True, 0, dict(with_rows.dtypes))
+    assert {"file", "line", "self_s"} <= set(bare.lines) and {"symbol", "time_s"} <= set(bare.hotspots)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import types
 import laptime
 import pytest
 import torch
-from support import cli, record
+from support import cli, record, recordings
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -202,3 +202,7 @@ def test_a_profiled_cell_is_shown_as_a_table_and_a_chart(start_kernel):
     assert "energy" in shown["text/plain"]
     assert product_flops(json.loads(kernel.run("%laptime predict --gpu l4 --json"))["rows"]) == 4 * STEP_FLOPS
     assert product_flops(json.loads(kernel.run("%laptime predict --cell 2 --gpu l4 --json"))["rows"]) == 2 * 100**3
+    kernel.run("%%laptime profile" + TRAINING)
+    found = json.loads(cli("predict", "run", str(recordings()[0]), "--gpu", "l4", "--json").stdout)
+    assert product_flops(found["rows"]) == 2 * 100**3 + 8 * STEP_FLOPS
+    assert not [assumption for assumption in found["assumptions"] if "processes ran" in assumption]
