@@ -1,5 +1,6 @@
 """The kinds and phases of steps, in real training loops and in traces with known answers."""
 
+import itertools
 import json
 import os
 import random
@@ -65,7 +66,7 @@ class TestRealLoops:
     def test_evaluation_is_told_from_training_without_gradients(self, loops, loop, kinds):
         steps = (result := report_of(loops, loop))["steps"]
         assert kinds_of(result) == kinds
-        assert all(a["start_s"] + a["wall_s"] <= b["start_s"] + 1e-9 for a, b in zip(steps, steps[1:], strict=False))
+        assert all(a["start_s"] + a["wall_s"] <= b["start_s"] + 1e-9 for a, b in itertools.pairwise(steps))
 
     @pytest.mark.parametrize(("loop", "steps", "calls"), [("closure", 3, 1), ("lbfgs", 1, 3)])
     def test_a_closure_has_the_phases_of_a_plain_loop(self, loops, loop, steps, calls):
