@@ -8,7 +8,7 @@ import sys
 from _thread import RLock
 from contextlib import suppress
 
-from laptime import _core, _jit_names, _sent_code, _signal_mask, _task_layout
+from laptime import _core, _jit_names, _sample_signal, _sent_code, _task_layout
 from laptime._frameworks.watch import Frameworks
 from laptime._hooks import when_imported
 from laptime._mode import Mode
@@ -31,7 +31,7 @@ class _Part:
 
     def watch(self) -> None:
         _jit_names.collect()
-        self.frameworks.at_stop(_signal_mask.watch(self.process))
+        self.frameworks.at_stop(_sample_signal.watch(self.process))
         self.frameworks.at_stop(when_imported("asyncio", _task_layout.learn))
         self.frameworks.watch()
 

@@ -1,6 +1,7 @@
 #include "analysis/sample_shortfall.h"
 
 #include <algorithm>
+#include <set>
 
 #include "recording/rows.h"
 #include "recording/tables.h"
@@ -27,6 +28,41 @@ std::optional<Nanos> cpu_of_commands(const Recording& recording) {
   return sum;
 }
 
+// The part of the window in which that profile ran.
+Window profiled_part(const Recording& recording, std::int64_t number, const Window& window) {
+  Window all{INT64_MAX, 0};
+  for (const auto& stream : recording.streams()) {
+    for_each_row(*stream, tables::profiles(), [&](const Row& row) {
+      if (row.integer("profile").value_or(0) != number) return;
+      const Nanos end = recording.is_live(*stream) ? INT64_MAX : recording.since_start(*stream, stream->latest());
+      all = {std::min(all.from, recording.since_start(*stream, row.time())), std::max(all.to, end)};
+    });
+  }
+  return {std::max(all.from, window.from), std::min(all.to, window.to)};
+}
+
+// Of the outermost cells that lie in the window. Empty if there is none.
+std::optional<Nanos> cpu_of_cells(const Recording& recording, const Window& window) {
+  // A window of cells has been rounded.
+  constexpr Nanos kSlack = kMillisecond;
+  std::optional<Nanos> sum;
+  for (const auto& stream : recording.streams()) {
+    std::set<std::optional<std::int64_t>> cells;
+    for_each_row(*stream, tables::lap_begins(), [&](const Row& row) {
+      const bool is_outermost = row.text("kind") == lap_kind::kCell && !cells.contains(row.integer("parent"));
+      if (is_outermost && recording.since_start(*stream, row.time()) >= std::max<Nanos>(window.from, 0) - kSlack)
+        cells.insert(row.integer("id"));
+    });
+    if (cells.empty()) continue;
+    for_each_row(*stream, tables::lap_ends(), [&](const Row& row) {
+      if (cells.contains(row.integer("id")) &&
+          recording.since_start(*stream, row.time()) <= std::min(window.to, INT64_MAX - kSlack) + kSlack)
+        add_cpu_column(sum, row, "cpu_ns");
+    });
+  }
+  return sum;
+}
+
 }  // namespace
 
 void SampleShortfall::add_process(const Stream& stream, Nanos from, Nanos to, Nanos sampled) {
@@ -49,7 +85,7 @@ void SampleShortfall::add_process(const Stream& stream, Nanos from, Nanos to, Na
   });
 }
 
-std::optional<Nanos> SampleShortfall::total(const Recording& recording) const {
+std::optional<Nanos> SampleShortfall::of_whole_profiles(const Recording& recording) const {
   if (profiles_.empty()) return std::nullopt;
   const auto is_profiled = [](const auto& stream) { return !stream->blocks(tables::profiles().table).empty(); };
   Nanos sum = 0;
@@ -61,6 +97,15 @@ std::optional<Nanos> SampleShortfall::total(const Recording& recording) const {
     sum = std::min(sum + std::max(cpu.value_or(0) - account.sampled, account.missed_within.value_or(0)), INT64_MAX / 4);
   }
   return sum;
+}
+
+std::optional<Nanos> SampleShortfall::total(const Recording& recording, const Window& window) const {
+  const std::optional<Nanos> whole = of_whole_profiles(recording);
+  // The samples of a cell that is still running would be set against the CPU time of the others.
+  if (whole || profiles_.size() != 1 || window.to == INT64_MAX) return whole;
+  const auto& [number, account] = *profiles_.begin();
+  const std::optional<Nanos> cpu = cpu_of_cells(recording, profiled_part(recording, number, window));
+  return cpu ? std::optional(std::max<Nanos>(*cpu - account.sampled, 0)) : std::nullopt;
 }
 
 }  // namespace laptime

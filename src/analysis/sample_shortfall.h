@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "analysis/window.h"
 #include "recording/reader.h"
 
 namespace laptime {
@@ -12,8 +13,8 @@ class SampleShortfall {
  public:
   // `from` and `to` are the window on the stream's clock, and `sampled` is the CPU time of its samples in there.
   void add_process(const Stream& stream, Nanos from, Nanos to, Nanos sampled);
-  // Empty unless each profile has ended and lies in the window as a whole.
-  std::optional<Nanos> total(const Recording& recording) const;
+  // Known if each profile has ended and lies in the window, or if the window has whole cells of one profile.
+  std::optional<Nanos> total(const Recording& recording, const Window& window) const;
 
  private:
   struct Account {
@@ -24,6 +25,8 @@ class SampleShortfall {
     bool is_of_command = false;
     std::optional<Nanos> tree_cpu;
   };
+
+  std::optional<Nanos> of_whole_profiles(const Recording& recording) const;
 
   std::map<std::int64_t, Account> profiles_;  // by number
   std::int64_t whole_streams_ = 0;

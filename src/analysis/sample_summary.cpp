@@ -135,7 +135,7 @@ SampleSummary SampleTally::finish(const Recording& recording, const TextPool& te
   std::ranges::stable_sort(summary_.hotspots, std::greater(), [](const auto& entry) { return entry.second.time; });
   sum_up_lines();
   find_sources(recording, texts, window);
-  summary_.unsampled = shortfall_.total(recording);
+  summary_.unsampled = shortfall_.total(recording, window);
   summary_.threads = std::ssize(threads_);
   summary_.processes = std::ssize(processes_);
   return std::move(summary_);

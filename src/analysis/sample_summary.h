@@ -72,9 +72,8 @@ struct SampleSummary {
   std::int64_t processes = 0;
   StateTimes times{};
   Nanos guessed = 0;
-  // Known for the profiles that lie in the window as a whole.
   std::optional<Nanos> unsampled;  // the CPU time of the program and its descendants, less that in the samples
-  std::optional<Nanos> overhead;
+  std::optional<Nanos> overhead;   // of the profiles that lie in the window as a whole
   std::set<std::string> notes;
 
   std::vector<Node> nodes = std::vector<Node>(kThreadGroups);

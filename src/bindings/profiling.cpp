@@ -166,8 +166,8 @@ void note(const ProfiledProcess& self, const nb::str& detail, const nb::str& rem
 }
 
 template <void (Profile::*Method)(pid_t)>
-void for_this_thread(const ProfiledProcess& self) {
-  self.use([](Profile& profile) { (profile.*Method)(static_cast<pid_t>(syscall(SYS_gettid))); });
+void for_threads(const ProfiledProcess& self, bool all) {
+  self.use([all](Profile& profile) { (profile.*Method)(all ? 0 : static_cast<pid_t>(syscall(SYS_gettid))); });
 }
 
 bool learn_tasks(nb::handle task, nb::handle loop, nb::handle coroutine, nb::handle future, nb::handle gather_type,
@@ -191,8 +191,8 @@ void bind_process(nb::module_& module) {
       .def("note", note)
       .def("record_operators", &ProfiledProcess::record_operators)
       .def("add_trace", add_trace, "file"_a, "only_devices"_a)
-      .def("hold_alarm", for_this_thread<&Profile::hold_alarm>)
-      .def("release_alarm", for_this_thread<&Profile::release_alarm>)
+      .def("hold_alarm", for_threads<&Profile::hold_alarm>, "all_threads"_a)
+      .def("release_alarm", for_threads<&Profile::release_alarm>, "all_threads"_a)
       .def("flush", [](const ProfiledProcess& self) { self.use(&Profile::flush); })
       .def("stop_sampling", [](const ProfiledProcess& self) { self.use(&Profile::stop_sampling); })
       .def("finish", &ProfiledProcess::finish);

@@ -225,12 +225,12 @@ void Profile::sample(ProfileFile& file) {
   Nanos next_flush = monotonic_now() + (options_.folders.is_worker ? kShortestFlushInterval : kLongestFlushInterval);
   while (pause_sampling(*sampler, pause()) && goes_on() && !file.writer().failure()) {
     const std::int64_t wanted = flushes_wanted_;
-    sampler->look();
-    file.add_spans();
     if (!SampleSignal::is_installed()) {
       give_up("profiling has stopped, since the program set its own handler for SIGURG", "set it before the profile");
       break;
     }
+    sampler->look();
+    file.add_spans();
     if (monotonic_now() >= next_flush || wanted > flushes_done_) {
       const Nanos cpu = thread_cpu_now();
       write();

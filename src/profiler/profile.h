@@ -46,7 +46,7 @@ class Profile {
   void add_log(OperatorLog log, std::int64_t unknown_events);
 
   // The thread has no alarm from when the first returns until the second is called, and after that only if it does
-  // not block the signal.
+  // not block the signal. 0 stands for all threads.
   void hold_alarm(pid_t thread);
   void release_alarm(pid_t thread);
 

@@ -57,7 +57,7 @@ bool Sampler::is_overdue(const Thread& thread) const {
 }
 
 void Sampler::update_alarm(Thread& thread) {
-  if (thread.ring == nullptr || held_.contains(thread.id)) return;
+  if (thread.ring == nullptr || held_.contains(thread.id) || held_.contains(0)) return;
   if (!thread.alarm) {
     if (!blocks_sample_signal(thread.id)) thread.alarm.emplace(source_, rate_, thread.id);
   } else if (is_overdue(thread) && only_thread_has_sample_signal(thread.id) && blocks_sample_signal(thread.id)) {
@@ -69,8 +69,9 @@ void Sampler::update_alarm(Thread& thread) {
 
 void Sampler::hold_alarms(const std::set<pid_t>& threads) {
   held_ = threads;
-  for (const pid_t id : held_) {
-    if (const auto found = threads_.find(id); found != threads_.end()) found->second.alarm.reset();
+  if (held_.empty()) return;
+  for (auto& [id, thread] : threads_) {
+    if (held_.contains(id) || held_.contains(0)) thread.alarm.reset();
   }
 }
 

@@ -43,7 +43,7 @@ class Sampler {
 
   // Every few milliseconds. It also finds new threads.
   void look();
-  // These threads have no alarms until the next call.
+  // These threads have no alarms until the next call. 0 stands for all.
   void hold_alarms(const std::set<pid_t>& threads);
   // Stops the alarms, and takes what is left.
   void finish();
