@@ -63,6 +63,19 @@ TEST_F(Tracing, ThreadsThatOutrunTheScribeLoseNothing) {
   EXPECT_THAT(calls_by_name(), ElementsAre(FieldsAre("a", 500'000), FieldsAre("b", 500'000), FieldsAre("c", 500'000)));
 }
 
+TEST(CodeOrigins, TheNewestFileWinsAndAFullLogKeepsWhatItHas) {
+  const auto origins = std::make_unique<CodeOrigins>();
+  const auto key = [](int line) { return code_key("work", line, "table"); };
+  origins->add(key(0), "/old.py");
+  origins->add(key(0), "/new.py");
+  for (int line = 1; line <= 100; ++line) origins->add(key(line), std::string(1000, 'a') + std::to_string(line));
+  EXPECT_EQ(origins->find(key(0)), "/new.py");
+  EXPECT_EQ(origins->find(key(50)), std::string(1000, 'a') + "50");
+  EXPECT_EQ(origins->find(key(100)), std::nullopt);
+  origins->clear();
+  EXPECT_EQ(origins->find(key(0)), std::nullopt);
+}
+
 TEST_F(Tracing, KilledProcessesGiveTheirCallsAndTheirBuffersBack) {
   // One of the counts fills a buffer exactly.
   for (const int calls : {1, 2047, 2048, 2049, 9000}) {

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import laptime
@@ -229,10 +230,8 @@ def test_it_gives_way_to_the_programs_own_handler():
     result = python("""
         import signal
         calls = []
-        with laptime.record("run.lap", profile=True):
+        with laptime.record("run.lap", profile=True, profile_rate=1000):
             signal.signal(signal.SIGURG, lambda *_: calls.append(1))
-            time.sleep(0.3)
-            calls.clear()
             compute(0.3)
         signal.raise_signal(signal.SIGURG)
         answer(calls)
@@ -313,10 +312,24 @@ def test_a_profile_inside_a_profile_is_named_in_it():
     assert any("inner.lap" in note["remedy"] for note in result["notes"])
 
 
-def test_the_rate_is_chosen_and_checked():
-    record("compute(0.5)", "--profile", "--profile-rate", "1000")
-    result = report()
-    assert sum(hotspot["samples"] for hotspot in result["hotspots"]) > 300 or result["profile"]["sources"] == ["timer"]
+@pytest.mark.parametrize("timer", [False, True])
+def test_the_rate_is_kept(timer):
+    result = python(f"""
+        if {timer}: deny_system_call(x86_64=298, aarch64=241)
+        for rate in (50, 1000):
+            with laptime.record(f"{{rate}}.lap", profile=True, profile_rate=rate):
+                compute(0.6)
+    """)
+    assert result.stderr == ""
+    # The timer rings at most once a tick, which is the resolution of CLOCK_MONOTONIC_COARSE.
+    ticks = 1 / time.clock_getres(6)
+    for rate in (50, 1000):
+        recording = report(f"{rate}.lap")
+        expected = 0.6 * (min(rate, ticks) if recording["profile"]["sources"] == ["timer"] else rate)
+        assert 0.5 * expected < sum(hotspot["samples"] for hotspot in recording["hotspots"]) < 1.4 * expected
+
+
+def test_the_rate_is_checked():
     for options, words in [
         (["--profile", "--profile-rate", "nan"], "from 50 to 5000"),
         (["--profile-rate", "99"], "add --profile"),
@@ -362,6 +375,7 @@ def test_the_cell_magic_shows_the_cells_own_lines(start_kernel):
     assert "j + j" in shown["text/plain"] and "square" not in shown["text/plain"]
     (shown,) = kernel.displays("%laptime profile --cells 3")
     assert "square(" in shown["text/plain"] and "j + j" not in shown["text/plain"]
+    assert kernel.report()["profile"]["processes"] == 1
     assert "division by zero" in kernel.run("%%laptime profile\nsquare(1_000_000)\n1 / 0")
     assert kernel.value("__import__('laptime')._core.profiled_recording()") is None
 

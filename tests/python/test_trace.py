@@ -322,6 +322,72 @@ def test_when_the_monitor_is_killed_the_program_runs_on_and_the_trace_opens():
     assert (process.returncode, output) == (0, "1346269\n")
     assert errors.count("tracing has stopped") == 1
     assert functions_by_name()["fib"]["calls"] == FIB_20_CALLS
+    assert "The trace is cut short" in cli("report", "run.lap").stdout
+
+
+def test_a_short_trace_whose_monitor_is_killed_says_so():
+    result = python(f"""{FIB}
+import glob
+with laptime.record("run.lap", trace=True):
+    fib(5), laptime.open("run.lap")
+    monitor = int(glob.glob("run.lap/monitor-*")[0].rpartition("-")[2].partition(".")[0])
+    os.kill(monitor, 9), time.sleep(0.3), fib(5)
+""")
+    assert result.returncode == 0 and "monitor" in result.stderr
+    assert "The trace is cut short" in cli("report", "run.lap").stdout
+
+
+def test_a_hook_that_runs_out_of_memory_ends_the_trace_and_not_the_program():
+    result = python("""
+        import resource
+        def named(): return 5
+        named.__code__ = named.__code__.replace(co_qualname="n" * 100 * MIB)
+        with laptime.record("run.lap", trace=True):
+            # There is room for one more copy of the name, and the tracer makes two.
+            size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (size + 150 * MIB, resource.RLIM_INFINITY))
+            print(named())
+    """)
+    assert (result.returncode, result.stdout) == (0, "5\n")
+    assert "tracing has stopped in this process (out of memory)" in result.stderr
+    assert any("tracing stopped early" in note["detail"] for note in report()["notes"])
+
+
+@pytest.mark.parametrize("start", ["", "first.switch()"], ids=["new", "older"])
+@pytest.mark.parametrize("c_calls", [False, True])
+def test_a_greenlets_time_does_not_run_while_it_is_suspended(start, c_calls):
+    pytest.importorskip("greenlet")
+    result = python(f"""
+        import greenlet, threading
+        took, events = [], []
+        def heavy():
+            while True:
+                main.switch()
+                began = time.monotonic()
+                while time.monotonic() < began + 0.03: pass
+                took.append(time.monotonic() - began)
+                second.switch()
+        def light():
+            while True: first.switch()
+        def drive():
+            for _ in range(8): first.switch()
+        def work():
+            global main, first, second
+            main, first, second = greenlet.getcurrent(), greenlet.greenlet(heavy), greenlet.greenlet(light)
+            {start}
+            greenlet.settrace(own := lambda event, _: events.append(event))
+            with laptime.record("run.lap", trace=True, c_calls={c_calls}):
+                drive()
+            answer([sum(took), len(events), greenlet.gettrace() is own])
+        thread = threading.Thread(target=work)
+        thread.start(), thread.join()
+    """)
+    assert result.stderr == ""
+    took, events, is_restored = json.loads(result.stdout)
+    functions = functions_by_name()
+    assert functions["heavy"]["total_s"] == pytest.approx(took, rel=0.2)
+    assert functions["light"]["total_s"] + functions["drive"]["total_s"] < took / 4
+    assert (functions["light"]["calls"], functions["drive"]["calls"], events > 25, is_restored) == (1, 1, True, True)
 
 
 def test_past_the_size_limit_tracing_stops_and_the_program_runs_on(monkeypatch):

@@ -1,0 +1,118 @@
+"""What importing laptime and profiling must leave alone."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, python, report
+from test_profile import cpu_of, line_with, profiled
+
+
+def test_importing_changes_no_variable_hook_or_file():
+    code = """if True:
+        import atexit, os, subprocess, sys
+        path = f"/tmp/perf-{os.getpid()}.map"
+        open(path, "x").write("1000 10 the_programs_own")
+        state = lambda: (subprocess.getoutput("env"), sys.meta_path[:], os.listdir("/proc/self/fd"))
+        before = state()
+        import laptime
+        print(path, state() == before)
+        with laptime.record("run.lap", profile=True): pass
+    """
+    path, same = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    kept = Path(path).read_text()
+    os.unlink(path)
+    assert (same, kept) == ("True", "1000 10 the_programs_own")
+
+
+@pytest.mark.main_python
+def test_onednn_names_its_kernels_without_a_variable_or_a_file():
+    result, (pids, variables) = profiled("""
+        import signal, subprocess, torch
+        torch.set_num_threads(1)
+        def convolve(seconds):
+            end = time.process_time() + seconds
+            while time.process_time() < end: torch.conv2d(torch.ones(8, 32, 32, 32), torch.ones(64, 32, 3, 3))
+        if (child := os.fork()) == 0:
+            convolve(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+        os.wait()
+        convolve(0.4)
+        answer([[os.getpid(), child], subprocess.getoutput("env")])
+    """)
+    assert "JIT_PROFILE" not in variables and not any(os.path.lexists(f"/tmp/perf-{pid}.map") for pid in pids)
+    named = [one["symbol"] for one in result["hotspots"] if one["library"] == "[JIT]" and one["symbol"]]
+    assert named or os.uname().machine != "x86_64"
+
+
+BLOCK = {
+    "python": "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); burn(0.03)",
+    # That is noticed only at the sampler's next look.
+    "native": "ctypes.CDLL(None).pthread_sigmask(0, bytes([255] * 128), None); burn(0.1); time.sleep(0.4)",
+}
+
+
+@pytest.mark.parametrize("timer", [False, True])
+@pytest.mark.parametrize("how", BLOCK)
+def test_a_thread_that_blocks_signals_finds_only_its_own(how, timer):
+    result = python(f"""
+        import ctypes, signal
+        if {timer}: deny_system_call(x86_64=298, aarch64=241)
+        def take():
+            return getattr(signal.sigtimedwait(signal.valid_signals(), 0.05), "si_signo", None)
+        with laptime.record("run.lap", profile=True, profile_rate=1000):
+            burn(0.05)
+            {BLOCK[how]}
+            found = [list(signal.sigpending()), take()]
+            burn(0.05)
+            found.append(take())
+            os.kill(os.getpid(), signal.SIGURG)
+            found.append(take() == signal.SIGURG)
+            signal.pthread_sigmask(signal.SIG_SETMASK, [])
+            compute(0.4)
+        answer(found)
+    """)
+    assert (json.loads(result.stdout), result.stderr) == ([[], None, None, True], "")
+    assert line_with(report(), "compute(0.4)")["total_s"] > 0.25
+
+
+def test_an_older_thread_in_sigwait_and_the_program_after_exec_get_nothing():
+    result = python("""
+        import signal, threading
+        def wait():
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            ready.set()
+            signal.sigwait(signal.valid_signals())
+            burn(0.02)
+            print(signal.sigpending(), flush=True)
+        ready, thread = threading.Event(), threading.Thread(target=wait)
+        thread.start(), ready.wait(), time.sleep(0.1)
+        with laptime.record("run.lap", profile=True, profile_rate=1000):
+            signal.pthread_kill(thread.ident, signal.SIGUSR1)
+            thread.join()
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+            burn(0.02)
+            os.execv(sys.executable, [sys.executable, "-S", "-c", "import signal; print(signal.sigpending())"])
+    """)
+    assert result.stdout == "set()\nset()\n"
+
+
+def test_the_time_of_a_thread_that_blocks_the_signal_is_unsampled():
+    result, _ = profiled("""
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        while time.process_time() < 0.6: sum(range(20_000))
+    """)
+    assert result["profile"]["unsampled_s"] > 0.3 > cpu_of(result["profile"]) - 0.1
+
+
+def test_the_code_of_the_samplers_thread_has_no_guarded_static():
+    """A child that is forked while that thread holds the guard would hang; base/made_once.h has none."""
+    patterns = ["base/*", "profiler/*", "tracer/*", "interpreter/*.cpp", "recording/tables.*", "sensors/proc*"]
+    guarded = re.compile(r"^ +static (?!constexpr|constinit|thread_local|inline)[^(\n]*[={;]", re.MULTILINE)
+    files = [file for pattern in patterns for file in (ROOT / "src").glob(pattern)]
+    assert files and [file.name for file in files if guarded.search(file.read_text())] == []
