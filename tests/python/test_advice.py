@@ -160,12 +160,12 @@ def test_why_a_gpu_is_idle(shape, expected):
     assert made_trace(**shape) == [(name, pytest.approx(gain, rel=0.12)) for name, gain in expected]
 
 
-@pytest.mark.parametrize("loading_us", [5_000, 10_000, 30_000])
+@pytest.mark.parametrize("loading_us", [20_000, 40_000, 120_000])
 def test_the_gain_from_workers_is_that_of_the_same_job_without_the_wait(loading_us):
     def step_s():
         return statistics.median(step["wall_s"] for step in report()["steps"])
 
-    job = {"kernels": 10, "kernel_us": 1000, "launch_us": 10, "item": True}
+    job = {"kernels": 10, "kernel_us": 4000, "launch_us": 10, "item": True}
     expected = dict(made_trace(**job, loading_us=loading_us))["input-bound"]
     waiting_s = step_s()
     assert made_trace(**job) == []

@@ -27,7 +27,7 @@ double seconds_on_one_core(const Scene& scene) {
   for (const Curve& piece : scene.curve().pieces(0.35)) {
     const double wanted = piece.rate(Signal::kCpu).value_or(0) + piece.rate(Signal::kQueued).value_or(0);
     all_s += piece.seconds();
-    serial_s += wanted > 0.6 && wanted < 1.3 ? piece.seconds() : 0;
+    serial_s += wanted > 0.6 && wanted < 1.5 ? piece.seconds() : 0;
   }
   return all_s > 0 ? serial_s * scene.wall_s / all_s : 0;
 }
@@ -99,7 +99,9 @@ Verdict single_thread(const Scene& scene) {
   candidates.push_back(large_products(scene, cores));
   const DivisibleWork& work =
       *std::ranges::max_element(candidates, {}, [](const DivisibleWork& one) { return one.cpu.seconds(); });
-  const double serial_s = std::min(work.cpu.seconds() * scene.slowdown(), one_core_s);
+  // The slowdown has the waits of all threads, and must not stretch the CPU time beyond the lap.
+  const double stretch = std::min(scene.slowdown(), scene.wall_s / std::max(useful_cpu_s(scene), 1e-9));
+  const double serial_s = std::min(work.cpu.seconds() * stretch, one_core_s);
   const double saving_s = serial_s * (1 - 1 / (1 + kEfficiency * (work.workers - 1))) - work.start_s * scene.slowdown();
   if (!scene.is_worth(saving_s)) return std::nullopt;
   Finding finding = scene.delay("single-thread", scene.cause(serial_s), saving_s,
