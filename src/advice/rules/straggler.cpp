@@ -285,7 +285,6 @@ class Run {
     // Work that is shared out still has to be done, while a wait can go altogether.
     const bool works_more = has_more_work(suspects);
     const double others = 1 - static_cast<double>(suspects.ranks.size()) / static_cast<double>(lives_.size());
-    const double saving_s = std::min(suspects.gain_s * (works_more ? others : 1), 0.99 * wall_s);
     std::set<std::string_view> hosts;
     for (const std::int64_t number : suspects.ranks) {
       if (const Rank* rank = evidence_.summary->job.find(number)) hosts.insert(rank->host());
@@ -300,14 +299,15 @@ class Run {
                   "Take what only {} waits for out of the step, such as slow storage or saving; else look for a slower "
                   "GPU there",
                   who);
-    return {.id = "straggler",
-            .evidence = fmt::format("{}{} {}", suspects.ranks.size() > 1 ? "each of " : "", who, suspects.reason),
-            .advice = advice,
-            .expected_speedup = wall_s / (wall_s - saving_s),
-            .saving_s = saving_s,
-            .wants_profile = !evidence_.balance->from_profile,
-            .lap = region != nullptr ? std::optional(region->name) : outer_name,
-            .ranks = suspects.ranks};
+    Finding finding{
+        .id = "straggler",
+        .evidence = fmt::format("{}{} {}", suspects.ranks.size() > 1 ? "each of " : "", who, suspects.reason),
+        .advice = advice,
+        .wants_profile = !evidence_.balance->from_profile,
+        .lap = region != nullptr ? std::optional(region->name) : outer_name,
+        .ranks = suspects.ranks};
+    finding.expect_gain(wall_s, {suspects.gain_s / wall_s, wall_s}, suspects.gain_s * (works_more ? others : 1));
+    return finding;
   }
 
   Evidence evidence_;
