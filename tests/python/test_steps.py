@@ -91,7 +91,9 @@ class TestRealLoops:
 
 
 def write_trace(events, name="trace.json"):
-    Path(name).write_text(json.dumps({"deviceProperties": [{"id": 0, "name": "NVIDIA H100"}], "traceEvents": events}))
+    Path(name).write_text(
+        json.dumps({"deviceProperties": [{"id": 0, "name": "NVIDIA H100 80GB HBM3"}], "traceEvents": events})
+    )
     return name
 
 
@@ -143,7 +145,7 @@ def test_warm_up_is_in_no_finding_and_not_under_the_roofline():
             events += product(860_000 + 40_000 * step + 2000 * index, 2000, 1000 * step + index)
     result = imported(write_trace(events))
     assert [step["kind"] for step in result["steps"]] == ["warm-up"] + ["eval"] * 4
-    assert (result["devices"][0]["kernels"], result["roofline"]["operators"][0]["calls"]) == (180, 80)
+    assert (result["devices"][0]["kernels"], result["roofline"]["operators"][0]["flops"]) == (180, 80 * 2 * 64**3)
     assert [finding["id"] for finding in result["findings"] if finding["id"] != "precision"] == []
 
 
