@@ -1,6 +1,7 @@
 // A thread's samples as nested slices of a timeline: Python lines, then the operator, then the native symbol.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,11 @@ struct SampledLane {
   std::vector<std::pair<Nanos, TextId>> edges;
   std::shared_ptr<TextPool> names;
 };
+
+// Gives each sample, in order of time, with the names of its stack from the outermost on.
+void for_each_sampled_stack(const Recording& recording, const OperatorLog& log, const Attribution& places,
+                            LayerTree& layers, TextPool& names,
+                            const std::function<void(const StackSample&, const std::vector<TextId>&)>& visit);
 
 std::vector<SampledLane> sampled_lanes(const Recording& recording, const OperatorLog& log, const Attribution& places,
                                        LayerTree& layers);

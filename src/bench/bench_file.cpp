@@ -86,7 +86,8 @@ Json read_result_file(const std::string& path) { return parse_result(path, to_ut
 void write_result_file(const std::string& path, const Json& result) {
   std::error_code writing_will_tell;
   fs::create_directories(fs::path(path).parent_path(), writing_will_tell);
-  write_file(path, result.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+  // The callers have made sure that the file is new, or is a result that they add to.
+  write_file({path}, result.dump(1, ' ', false, Json::error_handler_t::replace) + "\n", /*force=*/true);
 }
 
 bool is_nccl_log(const std::string& path) { return looks_like_nccl_log(to_utf8(read_whole(path))); }
@@ -152,7 +153,8 @@ Json read_ceilings(const std::string& path) {
 
 Json kept_ceilings(std::string_view host) {
   try {
-    return read_result_file(ceilings_path(host));
+    const std::string path = ceilings_path(host);
+    return parse_result(path, read_whole(path));
   } catch (const Error&) {
     return nullptr;  // a report then says how to measure them
   }

@@ -1,8 +1,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
 
 #include "bindings/convert.h"
+#include "exporters/redaction.h"
 #include "exporters/trace_export.h"
 #include "formats/csv.h"
 #include "formats/output_file.h"
@@ -12,10 +14,27 @@ namespace {
 
 using nb::literals::operator""_a;
 
+// `mask` takes three lists of texts, one for each kind, and returns the replacements by their places in all three.
+std::unique_ptr<OpenRecording> open_redacted(nb::handle path, const nb::callable& mask, bool with_source) {
+  const TextMasker masker = [&](const std::vector<RecordedText>& texts) {
+    const nb::gil_scoped_acquire acquire;
+    std::array<nb::list, 3> by_kind;
+    for (const auto& [kind, text] : texts) by_kind.at(static_cast<std::size_t>(kind)).append(to_python_text(text));
+    std::vector<std::pair<std::size_t, std::string>> replacements;
+    for (const auto& [index, text] : nb::cast<nb::dict>(mask(by_kind[0], by_kind[1], by_kind[2])))
+      replacements.emplace_back(nb::cast<std::size_t>(index), from_python_text(nb::str(text)));
+    return replacements;
+  };
+  return without_gil([&, name = from_python_path(path)] {
+    return std::make_unique<OpenRecording>(
+        name, [&](Recording& recording) -> const Recording& { return redact(recording, masker, with_source); });
+  });
+}
+
 void export_trace(const OpenRecording& self, const std::string& kind, nb::handle path, const Stretch& stretch,
-                  nb::handle otf2_library) {
+                  nb::handle otf2_library, bool force, bool holds_code) {
   without_gil([&, name = from_python_path(path), library = from_python_path(otf2_library)] {
-    const TraceSource source{&self.recording, &self.summary, &self.call_log(), window_of(stretch)};
+    const TraceSource source{&self.recording, &self.summary, &self.call_log(), window_of(stretch), force, holds_code};
     if (kind == "perfetto") export_perfetto(source, name);
     if (kind == "speedscope") export_speedscope(source, name);
     if (kind == "tensorboard") export_tensorboard(source, name);
@@ -23,19 +42,61 @@ void export_trace(const OpenRecording& self, const std::string& kind, nb::handle
   });
 }
 
-void export_csv(const OpenRecording& self, const std::string& table, nb::handle path) {
-  write_csv(without_gil([&] { return self.table(table); }), from_python_path(path));
+void export_csv(const OpenRecording& self, const std::string& table, Outputs& outputs, nb::handle path,
+                bool holds_code) {
+  without_gil([&, name = from_python_path(path)] { write_csv(self.table(table), outputs, name, holds_code); });
+}
+
+// Without the GIL, since a pipe's reader may be another thread.
+void write_output(Outputs& self, nb::handle path, const nb::bytes& content, FileKind kind, bool holds_code,
+                  const std::string& columns) {
+  const OutputTarget target{from_python_path(path), kind, holds_code, columns};
+  const std::string_view bytes(content.c_str(), content.size());
+  without_gil([&] { self.write(target, bytes); });
+}
+
+void bind_outputs(nb::module_& module) {
+  nb::enum_<FileKind>(module, "FileKind")
+      .value("EXPORT", FileKind::kExport)
+      .value("MODEL", FileKind::kModel)
+      .value("PLAN", FileKind::kPlan)
+      .value("PLAN_PLOT", FileKind::kPlanPlot)
+      .value("SCRIPT", FileKind::kScript);
+  nb::class_<Outputs>(module, "Outputs")
+      .def(nb::init<bool>(), "force"_a = false)
+      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
+      .def("__exit__",
+           [](Outputs& self, const nb::args& raised) {
+             if (raised[0].is_none()) self.publish();
+             self.discard();
+           })
+      .def(
+          "check",
+          [](const Outputs& self, nb::handle path, FileKind kind) { self.check({from_python_path(path), kind}); },
+          "path"_a, "kind"_a = FileKind::kExport)
+      .def("make_folder", [](Outputs& self, nb::handle path) { self.make_folder(from_python_path(path)); })
+      .def("write", write_output, "path"_a, "content"_a, "kind"_a = FileKind::kExport, "holds_code"_a = false,
+           "columns"_a = "");
+  module.def(
+      "write_file",
+      [](nb::handle path, const nb::bytes& content, FileKind kind, bool force, bool holds_code) {
+        Outputs outputs(force);
+        write_output(outputs, path, content, kind, holds_code, "");
+        outputs.publish();
+      },
+      "path"_a, "content"_a, "kind"_a = FileKind::kExport, "force"_a = false, "holds_code"_a = false);
 }
 
 }  // namespace
 
 void bind_exporting(nb::module_& module) {
+  bind_outputs(module);
   nb::borrow<nb::class_<OpenRecording>>(nb::type<OpenRecording>())
-      .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a)
+      .def_prop_ro("path", [](const OpenRecording& self) { return to_python_path(self.recording.path()); })
+      .def("export_trace", export_trace, "kind"_a, "path"_a, "stretch"_a.none(), "otf2_library"_a, "force"_a,
+           "holds_code"_a)
       .def("write_csv", export_csv);
-  module.def("write_file", [](nb::handle path, const nb::bytes& content) {
-    write_file(from_python_path(path), {content.c_str(), content.size()});
-  });
+  module.def("open_redacted", open_redacted, "path"_a, "mask"_a, "with_source"_a);
 }
 
 }  // namespace laptime

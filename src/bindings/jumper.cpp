@@ -6,7 +6,6 @@
 #include "bindings/convert.h"
 #include "exporters/jumper_report.h"
 #include "formats/csv.h"
-#include "formats/output_file.h"
 
 namespace laptime {
 namespace {
@@ -46,12 +45,13 @@ void bind_jumper(nb::module_& module) {
           },
           "level"_a.none())
       .def(
-          "write",
-          [](const JumperView& self, const std::optional<std::string>& level, nb::handle path, bool as_json) {
+          "encoded",
+          [](const JumperView& self, const std::optional<std::string>& level, bool as_json) {
             const Frame frame = table_of(self, level);
-            as_json ? write_file(from_python_path(path), to_records(frame)) : write_csv(frame, from_python_path(path));
+            const std::string text = as_json ? to_records(frame) : to_csv(frame);
+            return nb::bytes(text.data(), text.size());
           },
-          "level"_a.none(), "path"_a, "as_json"_a);
+          "level"_a.none(), "as_json"_a = false);
 }
 
 }  // namespace laptime

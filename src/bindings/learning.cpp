@@ -104,7 +104,12 @@ void bind_learning(nb::module_& module) {
              self.overlay(other);
              return self;
            })
-      .def("save", [](const Model& self, nb::handle path) { write_file(from_python_path(path), encode_model(self)); })
+      .def(
+          "save",
+          [](const Model& self, nb::handle path, bool force) {
+            write_file({from_python_path(path), FileKind::kModel}, encode_model(self), force);
+          },
+          nb::arg("path"), nb::arg("force") = false)
       .def("list_gpus", [](const Model& self, const Catalogue& catalogue) {
         return to_json_and_text(gpu_listing(catalogue, self));
       });

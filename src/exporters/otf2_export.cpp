@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -9,10 +8,13 @@
 #include "analysis/model_summary.h"
 #include "analysis/rank_lanes.h"
 #include "analysis/readings.h"
+#include "analysis/sampled_lanes.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "exporters/trace_export.h"
+#include "exporters/profile_lanes.h"
 #include "formats/otf2_library.h"
+#include "formats/output_file.h"
+#include "recording/folder.h"
 #include "recording/tables.h"
 
 namespace laptime {
@@ -86,7 +88,7 @@ class Otf2Writer {
                    group_name(lane.rank->number, 0), [&] { write_slices(lane.slices); });
     }
     for (const auto& stream : source_.recording->streams()) {
-      if (has_operator_log(*stream)) write_operators(*stream);
+      if (has_operator_log(*stream)) write_profile(*stream);
     }
     curves_ = program_curves(*source_.recording, *source_.summary);
     for (const auto& stream : source_.recording->streams()) write_curves(*stream);
@@ -151,35 +153,30 @@ class Otf2Writer {
     }
   }
 
-  // By start. One that begins inside another is cut at that one's end.
   void write_slices(const std::vector<RankLane::Slice>& slices) {
-    std::vector<Nanos> ends;
-    const auto leave_until = [&](Nanos time) {
-      for (; !ends.empty() && ends.back() <= time; ends.pop_back()) leave(ends.back());
-    };
-    for (const auto& [start, end, name] : slices) {
-      leave_until(start);
-      ends.push_back(ends.empty() ? end : std::min(end, ends.back()));
-      enter_region(start, regions_[{std::string(name), "", 0, kCodeRole}]);
-    }
-    leave_until(INT64_MAX);
+    walk_slices(
+        slices,
+        [&](Nanos time, std::string_view name) { enter_region(time, regions_[{std::string(name), "", 0, kCodeRole}]); },
+        [&](Nanos time) { leave(time); });
   }
 
-  void write_operators(const Stream& stream) {
+  void write_samples(const SampledLane& lane, Nanos offset) {
+    for (const auto& [time, name] : lane.edges) {
+      const Nanos at = source_.window.clamp(time + offset);
+      name != 0 ? enter_region(at, regions_[{std::string((*lane.names)[name]), "", 0, kFunctionRole}]) : leave(at);
+    }
+  }
+
+  void write_profile(const Stream& stream) {
     const OperatorLog log = read_operator_log(*source_.recording, stream, source_.window);
-    const auto slice_of = [&, offset = source_.recording->since_start(stream, 0)](const auto& event) {
-      return RankLane::Slice{source_.window.clamp(event.start + offset), source_.window.clamp(event.end() + offset),
-                             log.texts[event.name]};
-    };
-    std::map<std::string, std::vector<RankLane::Slice>> lanes;
-    for (const HostSpan& span : log.spans)
-      lanes[fmt::format("operators of thread {}", log.threads[span.thread].id)].push_back(slice_of(span));
-    for (const DeviceWork& work : log.work)
-      lanes[fmt::format("gpu{} stream {}", work.device, work.stream)].push_back(slice_of(work));
-    for (auto& lane : lanes) {
-      std::ranges::stable_sort(lane.second, {}, &RankLane::Slice::start);
-      add_location(lane.first, kThreadLocation, stream, group_name(stream.writer().rank, stream.writer().process.pid),
-                   [&] { write_slices(lane.second); });
+    const std::string process = group_name(stream.writer().rank, stream.writer().process.pid);
+    for (const OperatorLane& lane : operator_lanes(source_, stream, log))
+      add_location(lane.name, kThreadLocation, stream, process, [&] { write_slices(lane.slices); });
+    if (log.samples.empty()) return;
+    LayerTree layers;
+    for (const SampledLane& lane : sampled_lanes(*source_.recording, log, attribute(log, layers), layers)) {
+      add_location(fmt::format("samples of thread {}", log.threads[lane.thread].id), kThreadLocation, stream, process,
+                   [&] { write_samples(lane, source_.recording->since_start(stream, 0)); });
     }
   }
 
@@ -276,27 +273,39 @@ class Otf2Writer {
 void refuse_others_archive(const fs::path& folder) {
   const std::string anchor = read_text(folder / "traces.otf2").value_or("");
   const bool taken = !anchor.empty() || path_exists(folder / "traces") || path_exists(folder / "traces.def");
-  if (taken && anchor.find("laptime ") == std::string::npos) {
-    throw Error(Error::Kind::kExists,
-                fmt::format("{} holds traces that laptime did not write; choose another folder", folder.string()));
+  if (taken && anchor.find(std::string_view("\0laptime ", 9)) == std::string::npos) {
+    throw Error(
+        Error::Kind::kExists,
+        fmt::format("{} holds traces that laptime did not write; choose another folder, or replace them with --force",
+                    folder.string()));
   }
+}
+
+// An archive's parts keep their modes when they are replaced.
+void publish_archive(const fs::path& draft, const fs::path& folder) {
+  for (const char* part : {"traces", "traces.def", "traces.otf2"}) {
+    if (const fs::file_status old = fs::status(folder / part); old.type() == fs::status(draft / part).type())
+      fs::permissions(draft / part, old.permissions() | fs::perms::owner_write);
+    fs::remove_all(folder / part);
+    fs::rename(draft / part, folder / part);
+  }
+  fs::remove(draft);
 }
 
 }  // namespace
 
 void export_otf2(const TraceSource& source, const std::string& folder, const std::string& library) {
   const Library loaded(library);
-  refuse_others_archive(folder);
-  const fs::path draft = fs::path(folder) / fmt::format("traces.{}.part", getpid());
-  std::error_code ignored;
+  if (!data_files(folder + "/traces").empty())
+    throw Error(Error::Kind::kExists,
+                folder + "/traces is a recording, which is never replaced; choose another folder");
+  if (!source.force) refuse_others_archive(folder);
+  Drafts drafts;
+  const fs::path draft = make_draft_folder(drafts, folder);
   try {
-    fs::create_directories(draft);
     Otf2Writer(source, loaded, draft).write();
-    fs::remove_all(fs::path(folder) / "traces");
-    for (const char* part : {"traces", "traces.def", "traces.otf2"}) fs::rename(draft / part, fs::path(folder) / part);
-    fs::remove(draft);
+    drafts.keep([&] { publish_archive(draft, folder); });
   } catch (const std::runtime_error& error) {
-    fs::remove_all(draft, ignored);
     const auto* of_files = dynamic_cast<const fs::filesystem_error*>(&error);
     throw Error(Error::Kind::kSystem, fmt::format("cannot write {}/traces.otf2 ({})", folder,
                                                   of_files != nullptr ? of_files->code().message() : error.what()));

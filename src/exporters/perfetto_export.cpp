@@ -46,8 +46,10 @@ constexpr std::int64_t kBeyondPids = std::int64_t{1} << 22;
 
 class PerfettoWriter {
  public:
-  PerfettoWriter(const TraceSource& source, const std::string& path)
-      : source_(source), file_(path), is_interned_(source.calls->functions().size()) {
+  PerfettoWriter(const TraceSource& source, Outputs& outputs, const std::string& path)
+      : source_(source),
+        file_(outputs, {.path = path, .holds_code = source.holds_code}),
+        is_interned_(source.calls->functions().size()) {
     send(ProtoMessage().integer(packet::kSequenceFlags, packet::kStateCleared));
   }
 
@@ -63,7 +65,7 @@ class PerfettoWriter {
     }
     for (const Curve& curve : program_curves(*source_.recording, *source_.summary))
       write_curve(curve, curve.column.name, host_track(curve.monitor->writer().process.host));
-    file_.finish();
+    file_.flush();
   }
 
   void enter(Nanos time, std::uint32_t function, bool /*is_call*/) {
@@ -208,7 +210,7 @@ class PerfettoWriter {
     for (const auto& [time, name] : lane.edges) {
       name != 0 ? begin_event(event::kBegin).text(event::kName, valid_utf8((*lane.names)[name]))
                 : begin_event(event::kEnd);
-      send_event(time + offset);
+      send_event(source_.window.clamp(time + offset));
     }
   }
 
@@ -298,6 +300,10 @@ class PerfettoWriter {
 
 }  // namespace
 
-void export_perfetto(const TraceSource& source, const std::string& path) { PerfettoWriter(source, path).write(); }
+void export_perfetto(const TraceSource& source, const std::string& path) {
+  Outputs outputs(source.force);
+  PerfettoWriter(source, outputs, path).write();
+  outputs.publish();
+}
 
 }  // namespace laptime

@@ -1,13 +1,16 @@
 #include <fmt/compile.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 
 #include "analysis/lap_lanes.h"
+#include "analysis/model_summary.h"
 #include "analysis/readings.h"
+#include "analysis/sampled_lanes.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "exporters/trace_export.h"
+#include "exporters/profile_lanes.h"
 #include "formats/output_file.h"
 #include "recording/tables.h"
 
@@ -18,7 +21,8 @@ namespace {
 // after its values.
 class SpeedscopeWriter {
  public:
-  SpeedscopeWriter(const TraceSource& source, const std::string& path) : source_(source), file_(path) {
+  SpeedscopeWriter(const TraceSource& source, Outputs& outputs, const std::string& path)
+      : source_(source), file_(outputs, {path}) {
     for (const Function& function : source.calls->functions()) {
       frames_.push_back({{"name", function.label()}});
       if (function.file) frames_.back()["file"] = *function.file;
@@ -41,13 +45,14 @@ class SpeedscopeWriter {
       add_profile(fmt::format("{}, {}", track->thread_label(), track->process_label()),
                   [&] { CallWalk(*track, source_.window, *this).run(); });
     }
+    for (const Stream* stream : profiled_streams()) write_profile(*stream);
     for (const LapLane& lane : lap_lanes(*source_.recording, *source_.summary, source_.window))
       add_profile(fmt::format("laps, process {}", lane.stream->writer().process.pid), [&] { write_laps(lane); });
     for (const Curve& curve : program_curves(*source_.recording, *source_.summary)) {
       if (curve.is_main) add_profile(curve.column.name, [&] { write_curve(curve); });
     }
     file_.buffer() += fmt::format(R"(],"shared":{{"frames":{}}}}})", dump(frames_));
-    file_.finish();
+    file_.flush();
   }
 
   void enter(Nanos time, std::uint32_t frame, bool /*is_call*/) {
@@ -67,19 +72,74 @@ class SpeedscopeWriter {
     file_.write_if_full();
   }
 
-  void add_profile(const std::string& name, const std::function<void()>& write_events) {
+  // Leaves the object open for its lists.
+  void begin_profile(const char* type, const std::string& name, Nanos from, Nanos to) {
     std::string& out = file_.buffer();
     if (std::exchange(has_profiles_, true)) out += ',';
-    out += dump({{"type", "evented"},
-                 {"name", name},
-                 {"unit", "nanoseconds"},
-                 {"startValue", source_.window.from},
-                 {"endValue", end_}});
+    out += dump({{"type", type}, {"name", name}, {"unit", "nanoseconds"}, {"startValue", from}, {"endValue", to}});
     out.back() = ',';
-    out += "\"events\":[";
+  }
+
+  void add_profile(const std::string& name, const std::function<void()>& write_events) {
+    begin_profile("evented", name, source_.window.from, end_);
+    file_.buffer() += "\"events\":[";
     has_events_ = false;
     write_events();
-    out += "]}";
+    file_.buffer() += "]}";
+  }
+
+  // The oldest first, which is the main process, since speedscope opens with the first profile.
+  std::vector<const Stream*> profiled_streams() const {
+    std::vector<const Stream*> streams;
+    for (const auto& stream : source_.recording->streams()) {
+      if (has_operator_log(*stream)) streams.push_back(stream.get());
+    }
+    std::ranges::stable_sort(streams, {}, [](const Stream* stream) { return stream->writer().wall_anchor; });
+    return streams;
+  }
+
+  void write_profile(const Stream& stream) {
+    const OperatorLog log = read_operator_log(*source_.recording, stream, source_.window);
+    const WriterInfo& writer = stream.writer();
+    const std::string process =
+        writer.rank ? fmt::format("rank {}", *writer.rank) : fmt::format("process {}", writer.process.pid);
+    if (!log.samples.empty()) write_samples(log, process);
+    for (const OperatorLane& lane : operator_lanes(source_, stream, log)) {
+      for (const RankLane::Slice& slice : lane.slices) end_ = std::max(end_, slice.end);
+      add_profile(fmt::format("{}, {}", lane.name, process), [&] {
+        walk_slices(
+            lane.slices, [&](Nanos time, std::string_view name) { enter(time, frame_named(std::string(name)), true); },
+            [&](Nanos time) { leave(time); });
+      });
+    }
+  }
+
+  void write_samples(const OperatorLog& log, const std::string& process) {
+    struct Thread {
+      std::string stacks;
+      std::vector<Nanos> weights;
+      Nanos total = 0;
+    };
+    std::map<std::uint16_t, Thread> threads;
+    LayerTree layers;
+    TextPool names;
+    std::vector<std::uint32_t> frames;
+    const auto add_sample = [&](const StackSample& sample, const std::vector<TextId>& stack) {
+      frames.clear();
+      for (const TextId name : stack) frames.push_back(frame_named(std::string(names[name])));
+      Thread& thread = threads[sample.thread];
+      thread.stacks += fmt::format("{}[{}]", thread.weights.empty() ? "" : ",", fmt::join(frames, ","));
+      thread.weights.push_back(sample.weight);
+      thread.total += sample.weight;
+    };
+    for_each_sampled_stack(*source_.recording, log, attribute(log, layers), layers, names, add_sample);
+    for (const auto& [index, thread] : threads) {
+      begin_profile("sampled", fmt::format("samples of thread {}, {}", log.threads[index].id, process), 0,
+                    thread.total);
+      file_.buffer() +=
+          fmt::format(R"("samples":[{}],"weights":[{}]}})", thread.stacks, fmt::join(thread.weights, ","));
+      file_.write_if_full();
+    }
   }
 
   std::uint32_t frame_named(const std::string& name) {
@@ -117,6 +177,10 @@ class SpeedscopeWriter {
 
 }  // namespace
 
-void export_speedscope(const TraceSource& source, const std::string& path) { SpeedscopeWriter(source, path).write(); }
+void export_speedscope(const TraceSource& source, const std::string& path) {
+  Outputs outputs(source.force);
+  SpeedscopeWriter(source, outputs, path).write();
+  outputs.publish();
+}
 
 }  // namespace laptime

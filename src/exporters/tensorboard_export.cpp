@@ -1,7 +1,6 @@
 // XSpace messages for TensorBoard's profile plugin, XProf. It makes its tables from the names of events and stats, so
 // these follow TensorFlow's, and the recorded names are what the timeline displays.
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -251,7 +250,8 @@ bool write_host(const TraceSource& source, const std::vector<const Stream*>& str
   if (!space.has_content) return false;
 
   const std::string name = host_name(writer);
-  OutputFile file(folder / (name + ".xplane.pb"));
+  Outputs outputs;
+  OutputFile file(outputs, {.path = folder / (name + ".xplane.pb"), .holds_code = source.holds_code});
   space.host.move_to(file.buffer());
   for (auto& [device, plane] : space.devices) {
     plane.add_text("gpu_device_name", space.device_names[device]);
@@ -265,7 +265,8 @@ bool write_host(const TraceSource& source, const std::vector<const Stream*>& str
   file.buffer() += name;
   if (file.buffer().size() > kLargestExport)
     throw invalid(fmt::format("TensorBoard cannot read the more than 2 GiB of {}; export a shorter stretch", name));
-  file.finish();
+  file.flush();
+  outputs.publish();
   return true;
 }
 
@@ -302,23 +303,20 @@ void export_tensorboard(const TraceSource& source, const std::string& folder) {
   }
   const std::vector<LapLane> lanes = lap_lanes(*source.recording, *source.summary, source.window);
   // Outside the runs, since a running TensorBoard would list it half written.
-  const fs::path draft = fs::path(folder) / fmt::format("profile.{}.part", getpid());
+  Drafts drafts;
+  const fs::path draft = make_draft_folder(drafts, folder);
+  bool has_content = false;
+  for (const auto& [name, streams] : hosts) has_content |= write_host(source, streams, lanes, draft);
+  if (!has_content) throw invalid("no operator ran in the chosen part of the recording; choose another part");
   const fs::path runs = fs::path(folder) / "plugins" / "profile";
-  std::error_code ignored;
   try {
-    fs::create_directories(draft);
-    bool has_content = false;
-    for (const auto& [name, streams] : hosts) has_content |= write_host(source, streams, lanes, draft);
-    if (!has_content) throw invalid("no operator ran in the chosen part of the recording; choose another part");
-    fs::create_directories(runs);
-    fs::rename(draft, new_run(runs, *source.recording));
+    drafts.keep([&] {
+      fs::create_directories(runs);
+      fs::rename(draft, new_run(runs, *source.recording));
+    });
   } catch (const fs::filesystem_error& error) {
-    fs::remove_all(draft, ignored);
     throw Error(Error::Kind::kSystem,
                 fmt::format("cannot write {} ({}); choose another folder", runs.string(), error.code().message()));
-  } catch (...) {
-    fs::remove_all(draft, ignored);
-    throw;
   }
 }
 

@@ -13,13 +13,15 @@ struct TraceSource {
   const Summary* summary = nullptr;
   const CallLog* calls = nullptr;
   Window window;
+  bool force = false;  // replaces what laptime did not write, too
+  bool holds_code = true;
 };
 
 void export_perfetto(const TraceSource& source, const std::string& path);
 void export_speedscope(const TraceSource& source, const std::string& path);
 // Adds a run to the log folder.
 void export_tensorboard(const TraceSource& source, const std::string& folder);
-// Writes `folder`/traces.otf2 and what belongs to it. It replaces only an archive that laptime wrote.
+// Writes `folder`/traces.otf2 and what belongs to it.
 void export_otf2(const TraceSource& source, const std::string& folder, const std::string& library);
 
 }  // namespace laptime

@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "formats/output_file.h"
-
 namespace laptime {
 namespace {
 
@@ -33,6 +31,20 @@ void append_field(const FrameColumn& column, std::size_t row, std::string& out) 
   }
 }
 
+std::string csv_header(const Frame& frame) {
+  std::string header;
+  for (const FrameColumn& column : frame) header.append(header.empty() ? "" : ",").append(field_of(column.name));
+  return header;
+}
+
+void append_csv_row(const Frame& frame, std::size_t row, std::string& out) {
+  for (const FrameColumn& column : frame) {
+    append_field(column, row, out);
+    out += ',';
+  }
+  out.back() = '\n';
+}
+
 }  // namespace
 
 std::string guard_formula(std::string_view text) { return (looks_like_formula(text) ? "'" : "") + std::string(text); }
@@ -41,20 +53,20 @@ std::string_view unguard_formula(std::string_view text) {
   return text.starts_with('\'') && looks_like_formula(text) ? text.substr(1) : text;
 }
 
-void write_csv(const Frame& frame, const std::string& path) {
-  OutputFile file(path);
-  std::string& out = file.buffer();
-  for (const FrameColumn& column : frame) out += field_of(column.name) + ',';
-  out.back() = '\n';
+void write_csv(const Frame& frame, Outputs& outputs, const std::string& path, bool holds_code) {
+  OutputFile file(outputs, {.path = path, .holds_code = holds_code, .columns = csv_header(frame)});
+  file.buffer() = csv_header(frame) + '\n';
   for (std::size_t row = 0; row < row_count(frame); ++row) {
-    for (const FrameColumn& column : frame) {
-      append_field(column, row, out);
-      out += ',';
-    }
-    out.back() = '\n';
+    append_csv_row(frame, row, file.buffer());
     file.write_if_full();
   }
-  file.finish();
+  file.flush();
+}
+
+std::string to_csv(const Frame& frame) {
+  std::string text = csv_header(frame) + '\n';
+  for (std::size_t row = 0; row < row_count(frame); ++row) append_csv_row(frame, row, text);
+  return text;
 }
 
 }  // namespace laptime

@@ -1,9 +1,11 @@
 #include "recording/block.h"
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
+#include "recording/block_texts.h"
 #include "recording/varint.h"
 
 namespace laptime {
@@ -201,6 +203,29 @@ void Block::read_texts(std::size_t column, std::vector<std::optional<std::string
     if (length_plus_one != 0) entry = cursor.bytes(length_plus_one - 1);
   }
   if (cursor.failed()) out.assign(rows, std::nullopt);
+}
+
+std::optional<std::string> with_edited_texts(const Block& block, const TextEdit& edit) {
+  std::map<std::size_t, std::string> edited;  // by position
+  std::vector<std::optional<std::string_view>> texts;
+  for (std::size_t column = 0; column < block.schema->columns.size(); ++column) {
+    if (block.schema->columns[column].type != ColumnType::kText) continue;
+    block.read_texts(column, texts);
+    if (!edit(block, column, texts)) continue;
+    std::string& bytes = edited[column + 1];
+    for (const auto& text : texts) {
+      append_varint(bytes, text ? text->size() + 1 : 0);
+      bytes += text.value_or("");
+    }
+  }
+  if (edited.empty()) return std::nullopt;
+  std::string out;
+  for (std::size_t position = 0; position <= block.schema->columns.size(); ++position) {
+    const StoredColumn stored = locate(block, position);
+    const auto [entry, is_unchanged] = edited.try_emplace(position, stored.bytes);
+    append_column(out, is_unchanged ? stored.encoding : Encoding::kEveryRow, entry->second);
+  }
+  return out;
 }
 
 }  // namespace laptime

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/drafts.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -70,13 +71,13 @@ std::string create_default_recording(std::string_view title) {
 
 std::string fill_new_recording(const std::optional<std::string>& path, std::string_view title,
                                const std::function<void(const std::string& folder)>& fill) {
-  std::string folder = path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title);
-  try {
-    fill(folder);
-  } catch (const std::exception&) {
-    remove_recording(folder);
-    throw;
-  }
+  Drafts drafts;
+  // If the folders above it can't be made, creating the recording says why.
+  if (path) drafts.make_folders((fs::path(*path) / "").parent_path().parent_path());
+  std::string folder =
+      drafts.add([&] { return path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title); });
+  fill(folder);
+  drafts.keep();
   return folder;
 }
 

@@ -3,7 +3,6 @@
 
 #include "analysis/diff.h"
 #include "analysis/timeline.h"
-#include "formats/csv.h"
 #include "recording/tables.h"
 #include "recording/writer.h"
 #include "support.h"
@@ -11,8 +10,6 @@
 
 namespace laptime {
 namespace {
-
-using testing::HasSubstr;
 
 TEST(Decimation, NoSpikeOrDipIsLostEvenInAFold) {
   for (unsigned seed = 0; seed < 6; ++seed) {

@@ -62,14 +62,14 @@ void show_recording(const std::string& path) {
   const OpenRecording open(path);
   const Recording& recording = open.recording;
   const Summary& summary = open.summary;
-  const TraceSource source{&recording, &summary, &open.call_log(), {}};
+  const TraceSource source{&recording, &summary, &open.call_log(), {}, /*force=*/true};
   const std::string out = scratch() + "/export";
   unless_refused([&] { show_report(open); });
   unless_refused([&] { show_timeline(recording, summary); });
   unless_refused([&] { show_as_jumper({&recording, &summary}); });
   unless_refused([&] { diff_text("", compare_recordings(summary, summary)); });
   unless_refused([&] { bench_sections(result_in(recording)); });
-  for (const std::string& name : open.table_names()) write_csv(open.table(name), out);
+  for (const std::string& name : open.table_names()) to_csv(open.table(name));
   unless_refused([&] { export_perfetto(source, out); });
   unless_refused([&] { export_speedscope(source, out); });
   unless_refused([&] { export_tensorboard(source, out + "-logs"); });

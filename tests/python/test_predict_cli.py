@@ -118,6 +118,8 @@ def test_bad_tables_name_the_cause(table, gpu, words):
 def test_no_output_replaces_an_input():
     assert "also read" in refusal("ops", write("ops.csv", TABLE), "--gpu", "l4", "--html", "./ops.csv")
     assert "also read" in refusal("train", "ops.csv", "-o", "ops.csv")
+    assert "--force" in refusal("train", "ops.csv", "-o", write("notes.txt", "mine"))
+    assert "--force" in refusal("ops", "ops.csv", "--gpu", "l4", "--html", "notes.txt")
     assert Path("ops.csv").read_text() == TABLE
 
 

@@ -45,4 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, ValueError) as error:
         say(str(error))
         return 2 if isinstance(error, FileNotFoundError | FileExistsError) else 1
+    except MemoryError:  # std::bad_alloc arrives as this too
+        say("out of memory; give the command more, or a smaller input")
+        return 1
     return 0

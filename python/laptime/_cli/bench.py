@@ -13,7 +13,7 @@ from laptime import _core
 from laptime._bench.catalogue import COLLECTIVES, PRECISIONS, WORKLOADS
 from laptime._cli.parser import CommandError, Commands, Parser, print_json
 from laptime._options.parser import add_command
-from laptime._options.views import add_json
+from laptime._options.views import add_force, add_json
 from laptime._session import say
 
 if TYPE_CHECKING:
@@ -140,6 +140,7 @@ def add_commands(commands: Commands) -> None:
     )
     compare.add_argument("files", metavar="FILE", nargs="+", help="results, or logs of nccl-tests")
     compare.add_argument("--html", metavar="FILE", help="write one self-contained page with charts")
+    add_force(compare)
     compare.add_argument(
         "--price", action="append", default=[], type=_price, metavar="FILE=PER_HOUR", help="of a file's whole system"
     )
@@ -218,7 +219,7 @@ def _compare(options: argparse.Namespace) -> None:
     if options.html is not None:
         from laptime._views import html
 
-        _core.write_file(options.html, html.sections(sections, page=True).encode())
+        _core.write_file(options.html, html.sections(sections, page=True).encode(), force=options.force)
     if options.json:
         print_json(text)
         for warning in warnings:

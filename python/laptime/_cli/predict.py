@@ -12,7 +12,7 @@ from laptime import _core
 from laptime._cli.parser import CommandError, Commands, Parser, print_json
 from laptime._options.gpus import add_gpu_options, add_sources, predict_with, refuse_to_overwrite, setting_of
 from laptime._options.parser import add_command
-from laptime._options.views import STRETCH, add_cells, wrote
+from laptime._options.views import STRETCH, add_cells, add_force, wrote
 from laptime._session import say
 
 _OPS = """
@@ -83,6 +83,7 @@ def add_commands(commands: Commands) -> None:
 
     train = add("train", _train, "learn from your own measurements", "timings.csv gpu-run.lap -o ours.model")
     train.add_argument("-o", "--output", required=True, metavar="FILE", help="the model file to write")
+    add_force(train)
     evaluate = add("evaluate", _evaluate, "show the errors on held-out measurements", "timings.csv --hold-out gpu")
     evaluate.add_argument(
         "--hold-out",
@@ -203,10 +204,11 @@ def _train(options: argparse.Namespace) -> None:
     from laptime._predict.setting import load_model
 
     refuse_to_overwrite(options.output, options.catalogue, *options.data)
+    _core.Outputs(options.force).check(options.output, _core.FileKind.MODEL)
     measurements = _measurements(options)
     learned = measurements.learn(load_model(options.model), options.seed or 0)
     whole = _core.Model(options.model).overlaid(learned) if options.model else learned
-    whole.save(options.output)
+    whole.save(options.output, options.force)
     _print_listing(options, measurements.describe_training(options.output, learned))
 
 

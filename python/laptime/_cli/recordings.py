@@ -9,7 +9,7 @@ import sys
 from laptime import _core
 from laptime._cli.parser import CommandError, Commands, print_json
 from laptime._options.parser import add_command
-from laptime._options.views import add_json, add_report_options, wrote
+from laptime._options.views import add_json, add_report_options, write_page
 from laptime._session import MONITOR
 
 _DAY_S = 86_400
@@ -42,14 +42,10 @@ def add_commands(commands: Commands) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
-    recording = _core.Recording(_core.latest_recording() if options.recording is None else options.recording)
-    if options.html is not None:
-        from laptime._views.export import export
-
-        export(recording, "html", options.html, options.machine)
-        if not options.json:
-            print_json(wrote(options.html))
-            return
+    path = _core.latest_recording() if options.recording is None else options.recording
+    if write_page(options, path) and not options.json:
+        return
+    recording = _core.Recording(path)
     if options.json:
         recording.write_json(sys.stdout.buffer.write, options.machine)
         sys.stdout.buffer.write(b"\n")

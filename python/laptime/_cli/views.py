@@ -7,7 +7,7 @@ import argparse
 from laptime import _core
 from laptime._cli.parser import CommandError, Commands, print_json
 from laptime._options.parser import add_command
-from laptime._options.views import add_export_options, add_json, export_with, wrote
+from laptime._options.views import add_export_options, add_json, export_with, is_standard_output, wrote
 
 
 def add_commands(commands: Commands) -> None:
@@ -73,12 +73,15 @@ def _print_paths(options: argparse.Namespace, key: str, value: str | list[str]) 
 
 
 def _export(options: argparse.Namespace) -> None:
-    recording = _core.Recording(options.recording)
+    from laptime._views.export import open_for_others
+
+    recording = open_for_others(options.recording, not options.no_source)
     try:
         files = export_with(options, recording)
     except ValueError as error:
         raise CommandError(str(error)) from None
-    _print_paths(options, "files", files)
+    if not is_standard_output(options.output):
+        _print_paths(options, "files", files)
 
 
 def _import(options: argparse.Namespace) -> None:

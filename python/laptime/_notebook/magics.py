@@ -65,6 +65,7 @@ class LaptimeMagics(Magics):
 
         plot = add("plot", self._plot, "draw a timeline of the cells", "--cells 3:7 --metrics cpu,memory", rec=True)
         plot.add_argument("--save", metavar="FILE", type=os.path.expanduser, help="write a .png or .svg instead")
+        views.add_force(plot)
         plot.add_argument(
             "--library", action="store_true", help="store the plotting library again, if its output is gone"
         )
@@ -127,13 +128,9 @@ class LaptimeMagics(Magics):
 
     def _report(self, options: argparse.Namespace) -> None:
         recording = self._open(options.recording)
-        if options.html:
-            from laptime._views.export import export
-
-            export(recording, "html", options.html, options.machine)
-        if options.html and not options.json:
-            print(wrote(options.html))
-        elif options.json:
+        if views.write_page(options, recording.path) and not options.json:
+            return
+        if options.json:
             print(recording.json(options.machine))
         elif not self._notebook.show_sections(recording.benchmark()):
             text = recording.text()
@@ -224,9 +221,10 @@ class LaptimeMagics(Magics):
         if options.save is None:
             self._notebook.show_plot(recording, with_library=options.library, **timeline_options(options))
         elif (kind := os.path.splitext(options.save)[1][1:].lower()) in ("png", "svg"):
-            from laptime._views.export import export
+            from laptime._views.export import export, open_for_others
 
-            print(wrote(*export(recording, kind, options.save, **timeline_options(options))))
+            masked = open_for_others(recording.path)
+            print(wrote(*export(masked, kind, options.save, force=options.force, **timeline_options(options))))
         else:
             raise ValueError(f"--save takes a file that ends in .png or .svg, not {options.save}")
 
@@ -250,7 +248,10 @@ class LaptimeMagics(Magics):
             self._notebook.show_table(text)
 
     def _export(self, options: argparse.Namespace) -> None:
-        print(wrote(*views.export_with(options, self._open(options.recording))))
+        from laptime._views.export import open_for_others
+
+        masked = open_for_others(self._open(options.recording).path, not options.no_source)
+        print(wrote(*views.export_with(options, masked)))
 
     def _on(self, options: argparse.Namespace) -> None:
         self._notebook.noticeable_s = options.seconds

@@ -6,7 +6,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
-from laptime._options.views import add_json
+from laptime._options.views import add_force, add_json
 
 if TYPE_CHECKING:
     from laptime import _core
@@ -41,6 +41,7 @@ def add_gpu_options(parser: argparse.ArgumentParser, *, with_dtype: bool = True)
     parser.add_argument("--core-mhz", type=float, metavar="MHZ", help="default: the boost clock")
     parser.add_argument("--memory-mhz", type=float, metavar="MHZ", help="default: the data sheet's")
     parser.add_argument("--html", metavar="FILE", help="also write the tables and the chart as a page")
+    add_force(parser)
     add_sources(parser)
 
 
@@ -66,5 +67,6 @@ def predict_with(options: argparse.Namespace, setting: Setting, job: _core.Job, 
         from laptime import _core
         from laptime._views import html
 
-        _core.write_file(os.path.expanduser(options.html), html.prediction(prediction._native, page=True).encode())
+        page = html.prediction(prediction._native, page=True)
+        _core.write_file(os.path.expanduser(options.html), page.encode(), force=options.force)
     return prediction

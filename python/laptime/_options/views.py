@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -37,8 +38,18 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace a file that laptime did not write")
+
+
+def add_sharing_options(parser: argparse.ArgumentParser) -> None:
+    add_force(parser)
+    parser.add_argument("--no-source", action="store_true", help="leave all code and the command line out")
+
+
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", type=os.path.expanduser, help="write one self-contained page")
+    add_sharing_options(parser)
     add_machine(parser)
     add_json(parser)
 
@@ -67,6 +78,7 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
         type=os.path.expanduser,
         help="a folder for tables, OTF2 and TensorBoard, else a file",
     )
+    add_sharing_options(parser)
     add_timeline_options(parser)
     add_machine(parser)
 
@@ -78,7 +90,32 @@ def export_with(options: argparse.Namespace, recording: _core.Recording) -> list
         if getattr(options, flag) and flag not in _FORMATS[options.to]:
             fitting = ", ".join(name for name, flags in _FORMATS.items() if flag in flags)
             raise ValueError(f"--{flag} has no effect on {options.to}; it is for {fitting}")
-    return export(recording, options.to, options.output, options.machine, **timeline_options(options))
+    choices = {"force": options.force, "with_source": not options.no_source, **timeline_options(options)}
+    return export(recording, options.to, options.output, options.machine, **choices)
+
+
+def write_page(options: argparse.Namespace, recording: str) -> bool:
+    """Writes the report's page if --html asks for one."""
+    if options.html is None:
+        if options.force or options.no_source:
+            raise ValueError("--force and --no-source are for a page; add --html FILE")
+        return False
+    from laptime._views.export import export, open_for_others
+
+    with_source = not options.no_source
+    masked = open_for_others(recording, with_source)
+    export(masked, "html", options.html, options.machine, force=options.force, with_source=with_source)
+    if not options.json and not is_standard_output(options.html):
+        sys.stdout.write(wrote(options.html).encode(errors="backslashreplace").decode() + "\n")
+    return True
+
+
+def is_standard_output(path: str) -> bool:
+    """Then a message would become part of the export."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(1)) and not os.path.samefile(path, os.devnull)
+    except OSError:
+        return False
 
 
 def wrote(*paths: str) -> str:

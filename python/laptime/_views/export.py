@@ -8,46 +8,75 @@ from typing import Any
 from laptime import _core
 from laptime._otf2 import otf2_library
 from laptime._recording import to_frame
+from laptime._views.secrets import mask
+
+_TABLES_WITH_CODE = ("laps", "lines")
 
 
-def _write_parquet(recording: _core.Recording, table: str, path: str) -> None:
+def open_for_others(recording: str, with_source: bool = True) -> _core.Recording:
+    """Every export is made from this, in which secrets are masked."""
+    return _core.open_redacted(recording, mask, with_source)
+
+
+def _as_parquet(columns: _core._Columns) -> bytes:
     try:
         import pyarrow as pa
         from pyarrow import parquet
     except ImportError:
         raise OSError("Parquet needs the pyarrow package; run `pip install pyarrow`, or export to csv") from None
-    parquet.write_table(pa.Table.from_pandas(to_frame(recording.table(table)), preserve_index=False), path)
+    sink = pa.BufferOutputStream()
+    parquet.write_table(pa.Table.from_pandas(to_frame(columns), preserve_index=False), sink)
+    return bytes(sink.getvalue())
 
 
-def export_trace(recording: _core.Recording, kind: str, path: str, stretch: _core._Stretch) -> str:
+def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bool, with_source: bool) -> list[str]:
+    files = {table: os.path.join(folder, f"{table}.{kind}") for table in recording.table_names()}
+    with _core.Outputs(force) as outputs:
+        outputs.make_folder(folder)
+        for table, file in files.items():
+            holds_code = with_source and table in _TABLES_WITH_CODE
+            if kind == "csv":
+                recording.write_csv(table, outputs, file, holds_code)
+            else:
+                columns = recording.table(table)
+                outputs.write(file, _as_parquet(columns), holds_code=holds_code, columns=",".join(columns))
+    return list(files.values())
+
+
+def export_trace(
+    recording: _core.Recording,
+    kind: str,
+    path: str,
+    stretch: _core._Stretch,
+    force: bool = False,
+    with_source: bool = True,
+) -> str:
     """Returns the file to open."""
-    recording.export_trace(kind, path, stretch, otf2_library())
+    recording.export_trace(kind, path, stretch, otf2_library(), force, with_source)
     return os.path.join(path, "traces.otf2") if kind == "otf2" else path
 
 
-def export(recording: _core.Recording, kind: str, path: str, machine: str | None = None, **timeline: Any) -> list[str]:
-    """Returns the files that it wrote. Tables go into the folder `path`."""
+def export(
+    recording: _core.Recording,
+    kind: str,
+    path: str,
+    machine: str | None = None,
+    *,
+    force: bool = False,
+    with_source: bool = True,
+    **timeline: Any,
+) -> list[str]:
+    """Takes what `open_for_others` gave, and returns the files that it wrote. Tables go into the folder `path`."""
+    if kind in ("csv", "parquet"):
+        return _export_tables(recording, kind, path, force, with_source)
     if kind == "html":
         from laptime._views import html
 
-        _core.write_file(path, html.page(recording, machine).encode())
+        _core.write_file(path, html.page(recording, machine).encode(), force=force, holds_code=with_source)
         return [path]
     if kind in ("png", "svg"):
         from laptime._views import image
 
-        _core.write_file(path, image.render(recording.timeline(**timeline)[0], kind))
+        _core.write_file(path, image.render(recording.timeline(**timeline)[0], kind), force=force)
         return [path]
-    if kind in ("perfetto", "otf2", "speedscope", "tensorboard"):
-        return [export_trace(recording, kind, path, recording.cells_stretch(timeline.get("cells", "")))]
-    try:
-        os.makedirs(path, exist_ok=True)
-    except OSError as error:
-        raise OSError(f"cannot make the folder {path} ({error.strerror}); choose another path") from None
-    tables = recording.table_names()
-    files = [os.path.join(path, f"{table}.{kind}") for table in tables]
-    for table, file in zip(tables, files, strict=True):
-        if kind == "csv":
-            recording.write_csv(table, file)
-        else:
-            _write_parquet(recording, table, file)
-    return files
+    return [export_trace(recording, kind, path, recording.cells_stretch(timeline.get("cells", "")), force, with_source)]

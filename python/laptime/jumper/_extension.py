@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import pickle
-import shutil
-import tempfile
 import time
+import zipfile
 
 from IPython.core.magic import line_magic, magics_class
 
 from laptime import _core
 from laptime._notebook.arguments import MagicParser, short_errors
+from laptime._options.views import add_sharing_options
 from laptime._recording import to_frame
 from laptime.jumper._state import JumperMagics
 
+_HISTORY_FILE = "cell_history.csv"
 _HELP = """\
 %perfmonitor_start [INTERVAL]             %perfmonitor_stop
 %perfmonitor_fast_setup                   %perfmonitor_resources
@@ -32,7 +34,8 @@ _HELP = """\
 %start_write_script [FILE]                %end_write_script
 %list_kernels [FOLDER ...]                %wrap_kernel NAME [--save NEW]
 %perfmonitor_help
-A range is 5, 2:8, :5 or 3:, by the indices of %show_cell_history. The levels are process, user, system and slurm."""
+A range is 5, 2:8, :5 or 3:, by the indices of %show_cell_history. The levels are process, user, system and slurm.
+Magics that write files take --force, and those that export cells --no-source."""
 
 
 def _report_parser(name: str) -> MagicParser:
@@ -47,13 +50,22 @@ def _export_parser(name: str, variable: str) -> MagicParser:
     parser = MagicParser(name)
     parser.add_argument("--file")
     parser.add_argument("--name", default=variable)
+    add_sharing_options(parser)
     return parser
 
 
-def _only_path(name: str, line: str, default: str | None = None) -> str:
+def _only_path(name: str, line: str) -> str:
     parser = MagicParser(name)
-    parser.add_argument("path", nargs=None if default is None else "?", default=default)
+    parser.add_argument("path")
     return os.path.expanduser(str(parser.parse_line(line).path))
+
+
+def _zipped(files: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
 
 
 @magics_class
@@ -145,6 +157,7 @@ class PerfmonitorMagics(JumperMagics):
             parser.add_argument(name, default="")
         parser.add_argument("--save-jpeg")
         parser.add_argument("--pickle")
+        add_sharing_options(parser)
         parser.add_argument("--backend", choices=["matplotlib", "plotly"], default=self._backend)
         parser.add_argument("--live", nargs="*", type=float)
         options = parser.parse_line(line)
@@ -157,24 +170,29 @@ class PerfmonitorMagics(JumperMagics):
         recording = self.state.open()
         if options.backend == "plotly":
             self.state.notebook.show_plot(recording, **request)
-        if options.backend == "matplotlib" or options.save_jpeg or options.pickle:
-            self._draw_with_matplotlib(options, recording.timeline(**request)[0])
+        else:
+            self._show_picture(recording.timeline(**request)[0])
+        if options.save_jpeg or options.pickle:
+            self._save_plot(options, self.state.open_for_others(not options.no_source).timeline(**request)[0])
 
-    def _draw_with_matplotlib(self, options: argparse.Namespace, timeline: str) -> None:
+    def _show_picture(self, timeline: str) -> None:
         import base64
 
         from laptime._views import image
 
-        if options.backend == "matplotlib":
-            png = base64.b64encode(image.render(timeline, "png")).decode()
-            self.state.notebook.show({"image/png": png, "text/plain": "<timeline>"})
+        png = base64.b64encode(image.render(timeline, "png")).decode()
+        self.state.notebook.show({"image/png": png, "text/plain": "<timeline>"})
+
+    def _save_plot(self, options: argparse.Namespace, timeline: str) -> None:
+        from laptime._views import image
+
         if options.save_jpeg:
             path = (
                 options.save_jpeg
                 if options.save_jpeg.lower().endswith((".jpg", ".jpeg"))
                 else options.save_jpeg + ".jpg"
             )
-            _core.write_file(path, image.render(timeline, "jpeg"))
+            _core.write_file(path, image.render(timeline, "jpeg"), force=options.force)
             print("Wrote", path)
         if options.pickle:
             figure, data = image.figure(timeline), json.loads(timeline)
@@ -182,7 +200,7 @@ class PerfmonitorMagics(JumperMagics):
             content |= {"metrics": [metric["key"] for metric in data["metrics"]], "metric_subsets": options.metrics}
             content |= {"cell_range": options.cell or None, "show_idle": False}
             path = options.pickle if options.pickle.endswith(".pkl") else options.pickle + ".pkl"
-            _core.write_file(path, pickle.dumps(content))
+            _core.write_file(path, pickle.dumps(content), force=options.force, holds_code=not options.no_source)
             print("Wrote", path)
 
     @line_magic
@@ -191,16 +209,16 @@ class PerfmonitorMagics(JumperMagics):
         self.state.notebook.show_table(self.state.view().cell_table(""), open_code=True)
 
     def _export(self, options: argparse.Namespace, level: str | None) -> None:
-        view = self.state.view()
         if options.file is None:
-            self._push(options.name, view.table(level))
+            self._push(options.name, self.state.view().table(level))
             return
         path = os.path.expanduser(options.file)
         suffix = os.path.splitext(path)[1].lower()
         if suffix not in ("", ".csv", ".json"):
             raise ValueError(f"{suffix} is no format of this export; end the name in .csv or .json")
         path += "" if suffix else ".csv"
-        view.write(level, path, suffix == ".json")
+        content = self.state.view(self.state.open_for_others(not options.no_source)).encoded(level, suffix == ".json")
+        _core.write_file(path, content, force=options.force, holds_code=level is None and not options.no_source)
         print("Wrote", path)
 
     def _push(self, variable: str, columns: _core._Columns) -> None:
@@ -239,24 +257,27 @@ class PerfmonitorMagics(JumperMagics):
     def perfmonitor_load_cell_history(self, line: str) -> None:
         self._load("cell_history", line)
 
-    def _write_session(self, folder: str) -> None:
-        view = self.state.view()
-        os.makedirs(folder, exist_ok=True)
-        for level in view.levels():
-            view.write(level, os.path.join(folder, f"perf_{level}.csv"), False)
-        view.write(None, os.path.join(folder, "cell_history.csv"), False)
-        _core.write_file(os.path.join(folder, "manifest.json"), view.manifest().encode())
+    def _session_files(self, with_source: bool) -> dict[str, bytes]:
+        view = self.state.view(self.state.open_for_others(with_source))
+        files = {f"perf_{level}.csv": view.encoded(level) for level in view.levels()}
+        return files | {_HISTORY_FILE: view.encoded(None), "manifest.json": view.manifest().encode()}
 
     @line_magic
     @short_errors()
     def export_session(self, line: str) -> None:
-        path = _only_path("%export_session", line, time.strftime("jumper-session-%Y%m%d-%H%M%S"))
-        if path.lower().endswith(".zip"):
-            with tempfile.TemporaryDirectory() as scratch:
-                self._write_session(f"{scratch}/session")
-                shutil.copyfile(shutil.make_archive(f"{scratch}/packed", "zip", f"{scratch}/session"), path)
-        else:
-            self._write_session(path)
+        parser = MagicParser("%export_session")
+        parser.add_argument("path", nargs="?", default=time.strftime("jumper-session-%Y%m%d-%H%M%S"))
+        add_sharing_options(parser)
+        options = parser.parse_line(line)
+        path, with_source = os.path.expanduser(options.path), not options.no_source
+        files = self._session_files(with_source)
+        with _core.Outputs(options.force) as outputs:
+            if path.lower().endswith(".zip"):
+                outputs.write(path, _zipped(files), holds_code=with_source)
+            else:
+                outputs.make_folder(path)
+                for name, content in files.items():
+                    outputs.write(os.path.join(path, name), content, holds_code=with_source and name == _HISTORY_FILE)
         print("Wrote", path)
 
     @line_magic

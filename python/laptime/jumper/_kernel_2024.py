@@ -10,7 +10,7 @@ from IPython.core.magic import line_magic, magics_class
 
 from laptime import _core
 from laptime._notebook.arguments import short_errors
-from laptime.jumper._state import JumperMagics, State
+from laptime.jumper._state import JumperMagics, State, take_flag
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -70,7 +70,11 @@ class Kernel2024Magics(JumperMagics):
     @line_magic
     @short_errors()
     def perfdata_to_json(self, line: str) -> None:
+        line, force = take_flag(line, "--force")
+        line, no_source = take_flag(line, "--no-source")
         stem = _argument(line, "a file's name")
-        for suffix, content in zip(("perfdata", "code"), self.state.view().as_2024(), strict=True):
-            _core.write_file(f"{stem}_{suffix}.json", content.encode())
+        perfdata, code = self.state.view(self.state.open_for_others(not no_source)).as_2024()
+        with _core.Outputs(force) as outputs:
+            outputs.write(f"{stem}_perfdata.json", perfdata.encode())
+            outputs.write(f"{stem}_code.json", code.encode(), holds_code=not no_source)
         print(f"Wrote {stem}_perfdata.json and {stem}_code.json")

@@ -14,7 +14,7 @@ from laptime._notebook.cell_code import as_cell
 from laptime.jumper._holding import CellHolder
 from laptime.jumper._scorep_run import ScorepSettings, execute
 from laptime.jumper._scorep_script import ScorepScript
-from laptime.jumper._state import JumperMagics, State
+from laptime.jumper._state import JumperMagics, State, take_flag
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -121,7 +121,8 @@ class ScorepMagics(JumperMagics):
     def start_writefile(self, line: str, cell: str = "") -> None:
         if self._script is not None or self._marked_cells is not None:
             raise ValueError("cells are being collected already; finish or abort that first")
-        script = ScorepScript(line.strip() or "jupyter_to_script")
+        name, force = take_flag(line, "--force")
+        script = ScorepScript(name or "jupyter_to_script", force)
         self._hold_cells()
         self._script = script
         print(f"Until %%end_writefile, cells go to {script.files[0]} and are not run.")

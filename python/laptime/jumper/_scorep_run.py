@@ -87,12 +87,12 @@ def _result_folder() -> str:
 
 
 def _write_results(trace: CellsTrace, settings: ScorepSettings) -> None:
-    from laptime._views.export import export_trace
+    from laptime._views.export import export_trace, open_for_others
 
     try:
         if (opened := trace.open()) is not None:
             folder = _result_folder()
-            export_trace(opened[0], "otf2", folder, opened[1])
+            export_trace(open_for_others(opened[0].path), "otf2", folder, opened[1])
             _announce(folder, settings)
     except (OSError, ValueError) as error:
         say(str(error))

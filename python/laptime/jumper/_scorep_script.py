@@ -68,7 +68,7 @@ def _is_python(code: str) -> bool:
 
 
 class ScorepScript:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, force: bool) -> None:
         stem = os.path.abspath(os.path.expanduser(name).removesuffix(".py"))
         self.files = (f"{stem}.py", f"{stem}_run.sh")
         self.binding_arguments: list[str] = []
@@ -77,6 +77,9 @@ class ScorepScript:
         self._futures = ""
         if not os.access(os.path.dirname(stem), os.W_OK):
             raise OSError(f"cannot write to {os.path.dirname(stem)}; give a name in another folder")
+        self._outputs = _core.Outputs(force)
+        for file in self.files:
+            self._outputs.check(file, _core.FileKind.SCRIPT)
 
     def _without_magics(self, line: str) -> str:
         indent = line[: len(line) - len(line.lstrip())]
@@ -102,12 +105,14 @@ class ScorepScript:
     def write(self) -> None:
         script, runner = self.files
         head = _PYTHON_HEAD.format(futures=self._futures, runner=re.sub(r'["\\]', "_", os.path.basename(runner)))
-        _core.write_file(script, "\n".join([head, *(f"{cell}\n" for cell in self._cells)]).encode())
+        code = "\n".join([head, *(f"{cell}\n" for cell in self._cells)])
         text = _RUNNER.format(
             exports="".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._environment.items()),
             python=shlex.quote(sys.executable),
             script=shlex.quote(script),
             arguments="".join(f"{shlex.quote(argument)} " for argument in self.binding_arguments),
         )
-        _core.write_file(runner, text.encode())
+        with self._outputs:
+            self._outputs.write(script, code.encode(), _core.FileKind.SCRIPT, holds_code=True)
+            self._outputs.write(runner, text.encode(), _core.FileKind.SCRIPT, holds_code=True)
         os.chmod(runner, os.stat(runner).st_mode | 0o100)

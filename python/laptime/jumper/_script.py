@@ -10,8 +10,9 @@ from IPython.core.magic import line_magic, magics_class
 
 from laptime import _core
 from laptime._notebook.arguments import MagicParser, short_errors
+from laptime._options.views import add_force
 from laptime.jumper._holding import CellHolder
-from laptime.jumper._state import JumperMagics
+from laptime.jumper._state import JumperMagics, take_flag
 
 _SCRIPT = '''\
 """A notebook's cells. It monitors itself, and exports what it measured."""
@@ -41,6 +42,7 @@ def _as_literal(cell: str) -> str:
 @magics_class
 class WriteScriptMagics(JumperMagics):
     _path: str | None = None
+    _force = False
     _cells: list[str]
     _holder: CellHolder
 
@@ -49,12 +51,14 @@ class WriteScriptMagics(JumperMagics):
     def start_write_script(self, line: str) -> None:
         parser = MagicParser("%start_write_script")
         parser.add_argument("path", nargs="?", default=time.strftime("notebook_script_%Y%m%d_%H%M%S.py"))
+        add_force(parser)
         if self.state.notebook.wrap_kernel is not None:
             raise ValueError("a wrapped kernel's cells can't be written as a script")
-        path = os.path.expanduser(parser.parse_line(line).path)
+        options = parser.parse_line(line)
+        path = os.path.expanduser(options.path)
         cells: list[str] = []
         self._holder = CellHolder(self.ipython, "end_write_script", cells.append)
-        self._path, self._cells = path, cells
+        self._path, self._cells, self._force = path, cells, options.force
         print(f"Until %end_write_script, cells go to {self._path} and are not run.")
 
     @line_magic
@@ -62,7 +66,8 @@ class WriteScriptMagics(JumperMagics):
     def end_write_script(self, line: str) -> None:
         if self._path is None:
             raise ValueError("no script is being written; begin one with %start_write_script")
-        path = os.path.expanduser(line.strip()) or self._path
+        line, force = take_flag(line, "--force")
+        path = os.path.expanduser(line) or self._path
         stem = os.path.splitext(os.path.basename(path))[0]
         script = _SCRIPT.format(
             cells="".join(map(_as_literal, self._cells)),
@@ -71,7 +76,7 @@ class WriteScriptMagics(JumperMagics):
             history=shlex.join(["--file", f"{stem}_cell_history.csv"]),
         )
         try:
-            _core.write_file(path, script.encode())
+            _core.write_file(path, script.encode(), _core.FileKind.SCRIPT, force or self._force, holds_code=True)
         except OSError as error:
             raise OSError(f"{error}, as in %end_write_script PATH") from None
         self._path = None

@@ -42,6 +42,12 @@ def metrics_for(keys: str, level: str) -> list[str]:
     return ["disk" if level == "system" and metric.startswith("io") else metric for metric in metrics]
 
 
+def take_flag(line: str, flag: str) -> tuple[str, bool]:
+    """For magics whose whole line is a file's name, spaces and all. Gives the rest, and whether the flag was there."""
+    rest, count = re.subn(rf"(?<!\S){flag}(?!\S)", "", line)
+    return rest.strip(), count > 0
+
+
 class State:
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
@@ -65,10 +71,16 @@ class State:
     def open(self) -> _core.Recording:
         return self.notebook.open() if self.imported is None else _core.Recording(self.imported)
 
-    def view(self) -> _core.JumperView:
+    def open_for_others(self, with_source: bool = True) -> _core.Recording:
+        from laptime._views.export import open_for_others
+
+        return open_for_others(self.open().path, with_source)
+
+    def view(self, recording: _core.Recording | None = None) -> _core.JumperView:
+        recording = recording or self.open()
         if self.imported is not None:
-            return _core.JumperView(self.open(), 0, 0, None, None)
-        return _core.JumperView(self.open(), self._first_cell, self.interval_s, self.started_ns, self.stopped_ns)
+            return _core.JumperView(recording, 0, 0, None, None)
+        return _core.JumperView(recording, self._first_cell, self.interval_s, self.started_ns, self.stopped_ns)
 
     def timeline(self, cells: str = "", metrics: str = "", level: str = "") -> dict[str, Any]:
         count_from = self._first_cell if self.imported is None else 0
