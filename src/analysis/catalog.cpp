@@ -59,28 +59,20 @@ std::int64_t count_shown_laps(const Stream& stream) {
   return count;
 }
 
-CatalogEntry look_inside(const std::string& path) {
+void look_inside(CatalogEntry& entry) {
   try {
-    const Recording recording(path, Recording::Depth::kSkim);
+    const Recording recording(entry.path, Recording::Depth::kSkim);
     const Summary summary = summarize(recording, LapSelection::kWholes);
-    CatalogEntry entry{.path = path,
-                       .title = summary.header.title,
-                       .started_wall = summary.header.started_wall,
-                       .status = std::optional<std::string>(summary.status),
-                       .exit = summary.exit,
-                       .imported = summary.header.imported,
-                       .wall_s = summary.total[Measure::kWall],
-                       .live = recording.is_live()};
-    for (const auto& stream : recording.streams()) {
-      entry.laps += count_shown_laps(*stream);
-      entry.bytes += stream->size();
-      entry.modified_wall = std::max(entry.modified_wall, stream->modified());
-    }
-    return entry;
+    entry.title = summary.header.title;
+    entry.started_wall = summary.header.started_wall;
+    if (summary.status) entry.status = *summary.status;
+    entry.exit = summary.exit;
+    entry.imported = summary.header.imported;
+    entry.wall_s = summary.total[Measure::kWall];
+    for (const auto& stream : recording.streams()) entry.laps += count_shown_laps(*stream);
+    entry.live = recording.is_live();
   } catch (const Error& error) {
-    CatalogEntry entry = look_at_files(path);
     entry.error = error.what();
-    return entry;
   }
 }
 
@@ -90,8 +82,10 @@ std::vector<CatalogEntry> list_recordings(const std::string& folder) {
   constexpr std::size_t kFewRecordings = 32;
   const std::vector<std::string> paths = candidates(folder);
   std::vector<CatalogEntry> entries(paths.size());
-  for_each_in_parallel(paths.size(), threads_for(paths.size() / kFewRecordings),
-                       [&](std::size_t index) { entries[index] = look_inside(paths[index]); });
+  for_each_in_parallel(paths.size(), threads_for(paths.size() / kFewRecordings), [&](std::size_t index) {
+    entries[index] = look_at_files(paths[index]);
+    if (entries[index].modified_wall != 0) look_inside(entries[index]);
+  });
   sort_by_last_write(entries);
   std::ranges::stable_sort(entries, {}, &CatalogEntry::started_wall);
   return entries;
@@ -109,9 +103,9 @@ std::string latest_recording(const std::string& folder) {
 std::vector<CatalogEntry> clean_recordings(const std::string& folder, Nanos age, bool dry_run) {
   std::vector<CatalogEntry> removed;
   const Nanos now = wall_now();
-  for (const CatalogEntry& found : by_last_write(candidates(folder))) {
-    if ((age > 0 && now - found.modified_wall < age) || !is_removable_recording(found.path)) continue;
-    const CatalogEntry entry = look_inside(found.path);
+  for (CatalogEntry& entry : by_last_write(candidates(folder))) {
+    if ((age > 0 && now - entry.modified_wall < age) || !is_removable_recording(entry.path)) continue;
+    look_inside(entry);
     if (entry.live || entry.error) continue;
     if (!dry_run) remove_own_files(entry.path);
     removed.push_back(entry);

@@ -24,13 +24,11 @@ std::optional<std::uint32_t> pack_figure(double value) {
   return std::nullopt;
 }
 
-// Digits past the nanosecond, or past the seventh, say nothing in an estimate, and would keep it from being packed.
+// Fractions of a byte, a nanosecond or a microjoule say nothing in an estimate, and would keep it from being packed.
 double without_noise(const MeasureInfo& info, double value) {
   if (info.is_bytes()) return std::round(value);
-  for (const double units : {kUnitsInOne[0], kUnitsInOne[1]}) {
-    if (value * units < kMostUnits) return std::round(value * units) / units;
-  }
-  return value;
+  const double units = info.measure == Measure::kEnergy ? 1e6 : 1e9;
+  return value * units < kMostUnits ? std::round(value * units) / units : value;
 }
 
 }  // namespace

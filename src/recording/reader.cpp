@@ -43,6 +43,30 @@ Nanos bounded(long double time) {
 
 long double wide(Nanos time) { return static_cast<long double>(time); }
 
+// A sole owner that has closed its file tells all but the other processes' laps, so the rest is not opened then.
+std::vector<std::unique_ptr<Stream>> skim_files(const std::string& folder, const std::vector<std::string>& names) {
+  std::vector<std::unique_ptr<Stream>> streams;
+  Losses lost;
+  for (const std::string& name : names) {
+    if (name.starts_with(role::kOwner)) streams.push_back(Stream::skim(fmt::format("{}/{}", folder, name), lost));
+  }
+  const bool all_closed = std::ranges::all_of(streams, &Stream::closed);
+  const bool is_imported = streams.size() == 1 && streams.front()->writer().process.pid == 0;
+  const bool owner_tells = streams.size() == 1 && all_closed && !is_imported;
+  for (const std::string& name : names) {
+    const bool is_monitors = name.starts_with(role::kMonitor);
+    const bool has_no_laps = is_monitors || name.starts_with(role::kTracer) || name.starts_with(role::kSampler);
+    if (name.starts_with(role::kOwner) || (owner_tells && has_no_laps)) continue;
+    const std::string path = fmt::format("{}/{}", folder, name);
+    lost.clear();
+    streams.push_back(Stream::skim(path, lost));
+    // Only the monitor knows how an owner ended that left its file open, and the skim has passed over a schema.
+    if (is_monitors && !all_closed && lost.contains("unreadable_chunks"))
+      streams.back() = std::make_unique<Stream>(path, lost);
+  }
+  return streams;
+}
+
 }  // namespace
 
 Recording::Recording(const std::string& path, Depth depth) : path_(path) {
@@ -75,24 +99,16 @@ void Recording::open_streams(Depth depth) {
         Error::Kind::kInvalid,
         fmt::format("{} is not a recording: it holds no {} files; give the NAME.lap folder", path_, kDataSuffix));
   }
+  if (depth == Depth::kSkim) {
+    streams_ = skim_files(path_, names);
+    return;
+  }
   streams_.resize(names.size());
   std::vector<Losses> losses(names.size());
-  const std::size_t threads = names.size() > kFewFiles ? threads_for(names.size() / kFewFiles) : 1;
-  for_each_in_parallel(names.size(), threads, [&](std::size_t index) {
-    const std::string file = fmt::format("{}/{}", path_, names[index]);
-    streams_[index] =
-        depth == Depth::kSkim ? Stream::skim(file, losses[index]) : std::make_unique<Stream>(file, losses[index]);
+  for_each_in_parallel(names.size(), threads_for(names.size() / kFewFiles), [&](std::size_t index) {
+    streams_[index] = std::make_unique<Stream>(fmt::format("{}/{}", path_, names[index]), losses[index]);
     if (names.size() > kFewFiles) streams_[index]->release_pages();
   });
-  // Only the monitor knows how an owner ended that left its file open, and the skim may have passed over a schema.
-  const bool needs_monitors = depth == Depth::kSkim && std::ranges::any_of(streams_, [](const auto& stream) {
-                                return stream->writer().role == role::kOwner && !stream->closed();
-                              });
-  for (std::size_t index = 0; needs_monitors && index < names.size(); ++index) {
-    if (streams_[index]->writer().role != role::kMonitor || !losses[index].contains("unreadable_chunks")) continue;
-    losses[index].clear();
-    streams_[index] = std::make_unique<Stream>(fmt::format("{}/{}", path_, names[index]), losses[index]);
-  }
   for (const Losses& of_file : losses) {
     for (const auto& [what, count] : of_file) lost_[what] += count;
   }

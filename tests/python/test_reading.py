@@ -1,9 +1,11 @@
 """Reading recordings that are large, many or overlapping, and removing them."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -24,11 +26,12 @@ def peak_of(*arguments):
     return int(output.splitlines()[-1]) * 1024
 
 
+@pytest.mark.slow
 def test_a_lap_takes_a_report_under_170_bytes():
-    for name, steps in {"few.lap": 10_000, "many.lap": 30_000}.items():
+    for name, steps in {"few.lap": 20_000, "many.lap": 120_000}.items():
         assert cli("run", "-o", name, write_script(STEPS.format(steps))).returncode == 0
-    assert (peak_of("report", "many.lap") - peak_of("report", "few.lap")) / 40_000 < 170
-    assert "part ×30000" in cli("report", "many.lap").stdout
+    assert (peak_of("report", "many.lap") - peak_of("report", "few.lap")) / 200_000 < 170
+    assert "part ×120000" in cli("report", "many.lap").stdout
 
 
 def test_the_json_report_comes_whole_though_in_pieces():
@@ -71,6 +74,15 @@ def test_the_list_agrees_with_the_reports_and_reads_only_the_ends_of_their_files
                 opened.seek(20_000)
                 opened.write(bytes(size - 40_000))
     assert json.loads(cli("list", ".", "--json").stdout) == listed
+
+
+def test_the_list_agrees_with_the_reports_of_stored_recordings():
+    listed = json.loads(cli("list", str(ROOT / "tests/fixtures/format-1"), "--json").stdout)
+    assert len(listed) >= 5
+    for entry in listed:
+        whole = laptime.open(entry["path"]).report
+        expected = {key: whole["recording"][key] for key in ("title", "started", "status")}
+        assert entry == entry | expected | {"laps": len(whole["laps"]), "wall_s": whole["total"]["wall_s"]}
 
 
 def test_clean_follows_no_link_and_removes_only_a_recordings_own_files():
@@ -142,6 +154,18 @@ def test_the_exit_code_is_the_programs_when_the_closing_line_cannot_be_made():
     shutil.rmtree("run.lap")
     process.communicate("\n")
     assert process.returncode == 7
+
+
+def test_the_exit_code_is_the_programs_when_the_maker_of_the_closing_line_is_killed():
+    process = start_run(STEPS.format(5000) + "answer(os.getpid()); input(); sys.exit(7)")
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    process.stdin.write("\n")
+    process.stdin.flush()
+    while process.poll() is None:
+        with contextlib.suppress(OSError):
+            for child in set(children.read_text().split()) - {process.first_line}:
+                os.kill(int(child), signal.SIGKILL)
+    assert (process.returncode, " cores, peak " in process.communicate()[1]) == (7, True)
 
 
 @pytest.mark.slow
