@@ -9,7 +9,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import laptime
@@ -167,13 +169,31 @@ def notebook(jumper, _seconds):
     beside_peer("`%load_ext`", *compared(ours[0], theirs[0], 1e3, "ms"), "100 ms")
     beside_peer("Added to a cell", *compared(ours[1], theirs[1], 1e6, "µs"), "500 µs")
 
+
+def seconds_per_lap(count):
     with laptime.record(new_path()):
         start = time.perf_counter()
-        for _ in range(20_000):
+        for _ in range(count):
             with laptime.lap("empty"):
                 pass
-        each = (time.perf_counter() - start) / 20_000
-    beside_peer("`laptime.lap`", f"{each * 1e6:.1f} µs", target="50 µs")
+        return (time.perf_counter() - start) / count
+
+
+def laps(_jumper, _seconds):
+    beside_peer("`laptime.lap`", f"{seconds_per_lap(20_000) * 1e6:.1f} µs", target="50 µs")
+    with contextlib.ExitStack() as stack:
+
+        def start_children(count):
+            for _ in range(count):
+                stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+
+        start_children(1)
+        with ThreadPoolExecutor(200) as pool:
+            all_started = threading.Barrier(200)
+            list(pool.map(lambda _: all_started.wait(), range(200)))
+            beside_peer("… with 200 idle threads and a child", f"{seconds_per_lap(2000) * 1e6:.0f} µs", target="1 ms")
+        start_children(199)
+        beside_peer("… with 200 idle children", f"{seconds_per_lap(2000) * 1e6:.0f} µs", target="1 ms")
 
 
 ACCURACY = """
@@ -187,6 +207,11 @@ base = resident()
 for size in (10, 100, 1000):
     with laptime.lap(f"one {size}"):
         allocate(size).close(); truths[f"one {size}"] = base + size * MIB
+for index in range(3):
+    with laptime.lap(f"lower {index}"):
+        allocate(256).close(); truths[f"lower {index}"] = base + 256 * MIB
+    with laptime.lap(f"lower huge {index}"), mmap.mmap(-1, 256 * MIB, flags=mmap.MAP_PRIVATE) as huge:
+        huge.madvise(mmap.MADV_HUGEPAGE); touch(huge); truths[f"lower huge {index}"] = base + 256 * MIB
 data = allocate(500)
 tasks = [("idle", lambda: None, 0), ("own", lambda: allocate(100), 400), ("copy", lambda: touch(data), 2000)]
 for name, task, added in tasks:
@@ -200,14 +225,18 @@ def accuracy(_jumper, _seconds):
     path = new_path()
     command = [LAPTIME, "run", "-o", path, sys.executable, "-c", WORK + ACCURACY]
     truths = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    laps = laptime.open(path).laps.set_index("name")
+    table = laptime.open(path).laps.set_index("name")
 
     def errors(prefix, column):
-        return [(abs(laps[column][name] - truth), truth) for name, truth in truths.items() if name.startswith(prefix)]
+        return [(abs(table[column][name] - truth), truth) for name, truth in truths.items() if name.startswith(prefix)]
 
     worst = max(error for error, _ in errors("cpu", "cpu_s"))
     beside_peer("Largest error of a lap's CPU time", f"{worst * 1e3:.2f} ms", target="1% or 1 ms")
-    for prefix, what, target in [("one", "one process", "2%"), ("forks", "with forks", "10%")]:
+    for prefix, what, target in [
+        ("one", "one process", "2%"),
+        ("lower", "below an earlier one", "10%"),
+        ("forks", "with forks", "10%"),
+    ]:
         worst = max(error / truth for error, truth in errors(prefix, "peak_memory_bytes"))
         beside_peer(f"Largest error of a lap's peak, {what}", f"{worst:.1%}", target=target)
 
@@ -289,8 +318,8 @@ def jumpers_plot(jumper, path):
     view = laptime._core.JumperView(laptime._core.Recording(path), 0, 0, None, None)
     session = jumper.folder / "session"
     session.mkdir()
-    view.write("process", session / "perf_process.csv", False)
-    view.write(None, session / "cell_history.csv", False)
+    (session / "perf_process.csv").write_bytes(view.encoded("process"))
+    (session / "cell_history.csv").write_bytes(view.encoded(None))
     (session / "manifest.json").write_text(view.manifest())
     lines = ["load_ext jumper_extension", f"import_session {session}", "perfmonitor_plot --cell 0:"]
     (cpu, _, size), _ = plotted(jumper.python, *lines, **jumper.as_its_user)
@@ -323,7 +352,7 @@ def plots(jumper, seconds):
 
 
 def main():
-    parts = {part.__name__: part for part in (sampling, notebook, accuracy, storage, summary, plots)}
+    parts = {part.__name__: part for part in (sampling, notebook, laps, accuracy, storage, summary, plots)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seconds", type=float, default=8, help="of each measurement of the monitor")

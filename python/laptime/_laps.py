@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 
-from laptime import _core
+from laptime import _core, _jit_names
 from laptime._counters import admit_gpu_tool, checked_counters
 from laptime._profiling import Profile
 from laptime._session import Session, say
@@ -55,6 +55,8 @@ class record:
         if not profile and profile_rate is not None:
             raise ValueError("profile_rate is that of a profile; add profile=True")
         self._profile_rate = _core.profile_rate(profile_rate) if profile else None
+        if profile:
+            _jit_names.collect()
         self._counters = checked_counters(counters) if counters else ""
         if interval is not None:
             _core.check_interval(interval)

@@ -15,7 +15,7 @@ nb::object end_cell(LapId id, std::string_view status) {
   if (!ended) return nb::none();
   EndedCell cell{.succeeded = status == lap_status::kOk};
   cell.measures.set(Measure::kWall, to_seconds(ended->wall));
-  cell.measures.set(Measure::kCpu, to_seconds(ended->cpu));
+  cell.measures.set(Measure::kCpu, to_seconds(ended->cpu), ended->cpu_is_estimate);
   cell.measures.set(Measure::kPeakMemory, ended->peak.bytes, ended->peak.is_estimate);
   return nb::cast(cell);
 }
@@ -23,8 +23,12 @@ nb::object end_cell(LapId id, std::string_view status) {
 nb::object footer_of(CellFooters& footers, const EndedCell& cell, const nb::str& name, const nb::str& id,
                      const nb::str& source, double noticeable_s, const OpenRecording* profiled) {
   const std::string code = from_python_text(source);
-  const auto footer = footers.of(cell, {from_python_text(name), from_python_text(id), code, cell.wall_s()},
-                                 noticeable_s, profiled, [] { return Recorder::instance().trail(); });
+  const auto footer =
+      footers.of(cell, {from_python_text(name), from_python_text(id), code, cell.wall_s()}, noticeable_s, profiled, [] {
+        Trail trail = Recorder::instance().trail();
+        trail.include_own_mapped_files();
+        return trail;
+      });
   return footer ? nb::object(to_bundle(*footer)) : nb::none();
 }
 

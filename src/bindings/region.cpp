@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bindings/bindings.h"
+#include "bindings/task_switches.h"
 #include "laps/recorder.h"
 #include "recording/tables.h"
 
@@ -53,6 +54,7 @@ class Region {
     const LapId id = Recorder::instance().begin({.kind = lap_kind::kRegion, .name = name_, .parent = outer});
     open_.push_back({id, outer});
     if (id != 0) set_innermost(id);
+    if (Recorder::instance().has_overlapping_tasks()) follow_task_switches(innermost_variable());
   }
 
   // One object may be open several times. A generator's lap may also end out of turn, or on another thread.

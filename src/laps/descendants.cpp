@@ -3,8 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/units.h"
-
 namespace laptime {
 namespace {
 
@@ -19,7 +17,7 @@ bool has_children() {
 bool Descendants::refresh() {
   if (!has_children() && (!tree_ || tree_->group().is_settled_with(1))) return true;
   if (!tree_) tree_ = std::make_unique<ProcessTree>(SystemRoot(), getpid(), PolledFile::Keep::kClosed);
-  return tree_->refresh_exactly();
+  return tree_->refresh_at_edge();
 }
 
 Usage Descendants::usage() const {
@@ -27,15 +25,28 @@ Usage Descendants::usage() const {
   return self != nullptr ? tree_->group().usage() - self->usage() : Usage{};
 }
 
-Descendants::Memory Descendants::measure(std::int64_t monitors_bytes, std::int64_t told_spike,
-                                         const std::function<bool(pid_t)>& may_reset) {
+Nanos Descendants::unreaped_cpu() const {
+  if (!tree_) return 0;
+  Nanos cpu = tree_->group().usage().cpu;
+  for (const Process& member : tree_->group().members()) cpu -= member.usage().cpu;
+  return cpu;
+}
+
+MemoryReading Descendants::reading(std::int64_t reaped_faults) const {
+  std::vector<const Process*> living;
+  if (tree_ && !tree_->group().is_settled_with(1)) living = tree_->group().all();
+  std::erase_if(living, [this](const Process* process) { return process->pid() == tree_->top(); });
+  return MemoryReading::of_descendants(living, bytes_, reaped_faults);
+}
+
+Descendants::Memory Descendants::measure(std::int64_t monitors_bytes) {
   if (!tree_) return {};
   Memory memory{.any = any_at_last_edge()};
   std::map<pid_t, Seen> before = std::exchange(seen_, {});
   std::int64_t least = 0;
   std::int64_t most = 0;
   std::int64_t growth = 0;
-  std::int64_t spike = told_spike;
+  std::int64_t spike = 0;
   for (Process& process : tree_->group().members()) {
     const Resident& resident = process.resident();
     if (process.pid() == tree_->top() || resident.total() == 0) continue;
@@ -47,13 +58,10 @@ Descendants::Memory Descendants::measure(std::int64_t monitors_bytes, std::int64
     const Seen earlier = known ? known.mapped() : Seen{forked ? resident : Resident{}, 0};
     growth += resident.anonymous - earlier.resident.anonymous;
     const std::int64_t mark = process.status().high_water;
-    if (mark != earlier.high_water && (known || !forked)) {
+    if (mark > earlier.high_water && (known || !forked)) {
       spike = std::max(spike, mark - std::max(resident.total(), earlier.resident.total()));
     }
-    if (mark > resident.total() + kMebibyte && may_reset(process.pid()) && process.reset_high_water()) {
-      memory.largest_reset = std::max(memory.largest_reset, mark);
-    }
-    seen_[process.pid()] = {resident, process.status().high_water};
+    seen_[process.pid()] = {resident, mark};
   }
   for (const auto& [pid, ended] : before) growth -= ended.resident.total();
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 
+#include "sensors/peak_estimator.h"
 #include "sensors/process_tree.h"
 
 namespace laptime {
@@ -15,17 +15,19 @@ class Descendants {
   bool refresh();
   // Without those that this process has reaped.
   Usage usage() const;
+  // The part of the CPU time that is of processes which nobody here has reaped. It lacks their last moments.
+  Nanos unreaped_cpu() const;
 
   struct Memory {
     bool any = false;  // at either edge
     std::int64_t now = 0;
     std::int64_t throughout = 0;
-    std::int64_t peak = 0;
-    std::int64_t largest_reset = 0;
+    std::int64_t peak = 0;  // as far as sizes and new high-water marks show
   };
-  // Once an edge. `monitors_bytes` may be a sample old, and `told_spike` comes from those that reset their own
-  // high-water marks. The marks of those for which `may_reset` holds are reset here.
-  Memory measure(std::int64_t monitors_bytes, std::int64_t told_spike, const std::function<bool(pid_t)>& may_reset);
+  // Once an edge. `monitors_bytes` may be a sample old.
+  Memory measure(std::int64_t monitors_bytes);
+  // As of that.
+  MemoryReading reading(std::int64_t reaped_faults) const;
   bool any_at_last_edge() const { return !seen_.empty(); }
 
  private:

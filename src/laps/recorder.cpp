@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "base/waiting.h"
 #include "counters/perf_event.h"
 #include "recording/tables.h"
 
@@ -27,26 +28,35 @@ std::string_view lasting_kind(std::string_view kind) {
 
 }  // namespace
 
-// Holds the lock for one call, and settles what the call has read, written and said.
+// Holds the lock for one call, and settles what the call has used and said.
 class Recorder::Turn {
  public:
-  explicit Turn(Recorder& recorder) : recorder_(&recorder), lock_(recorder.mutex_) {}
+  explicit Turn(Recorder& recorder) : recorder_(&recorder), lock_(recorder.mutex_) {
+    recorder.overlap_.pause();
+    if (recorder.meter_) recorder.meter_->begin_overhead();
+  }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  ~Turn() {
-    recorder_->has_messages_ = !recorder_->messages_.empty();
-    if (!recorder_->meter_) return;
-    recorder_->meter_->note_own_traffic();
-    const Usage traffic = recorder_->meter_->take_unshared_traffic();
-    for (const auto& session : recorder_->sessions_) session->share(traffic, {});
-    if (recorder_->sessions_.empty()) recorder_->meter_.reset();
-  }
+  ~Turn() { recorder_->finish_turn(); }
 
  private:
   Recorder* recorder_;
   std::scoped_lock<std::mutex> lock_;
 };
+
+void Recorder::finish_turn() {
+  has_messages_ = !messages_.empty();
+  has_overlapping_tasks_ = overlap_.has_tasks();
+  if (!meter_) return;
+  const bool is_under_mark = count_self_ && !open_.empty() && meter_->peaks().own().needs_readings();
+  const bool only_total = open_.size() == 1 && open_.front().kind == lap_kind::kTotal;
+  for (const auto& session : sessions_) session->want_readings(is_under_mark && !(only_total && session->may_doze()));
+  overlap_.resume();
+  const Usage overhead = meter_->end_overhead();
+  for (const auto& session : sessions_) session->share_overhead(overhead);
+  if (sessions_.empty()) meter_.reset();
+}
 
 Recorder& Recorder::instance() {
   // Never destroyed: other threads may end laps while the process exits.
@@ -66,6 +76,8 @@ Recorder::Recorder() {
 void Recorder::forget_parent() {
   for (const auto& session : sessions_) invitations_.push_back(session->invitation());
   open_.clear();
+  overlap_ = {};
+  has_overlapping_tasks_ = false;
   countings_.clear();
   sessions_.clear();
   meter_.reset();
@@ -88,47 +100,89 @@ void Recorder::accept_invitations() {
     }
   }
   for (std::size_t index = sessions_.size(); index-- > 0;) {
-    if (sessions_[index]->ended()) remove(*sessions_[index], lap_status::kInterrupted);
+    if (sessions_[index]->ended()) remove(*sessions_[index], lap_status::kInterrupted)->close();
   }
 }
 
 Recorder::Started Recorder::start(const SessionOptions& options) {
+  Session::Messages said;
+  auto made = std::make_unique<Session>(options, said);
+  // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
+  if (!options.notebook) made->wait_for_monitor();
+
   const Turn turn(*this);
   if (options.only_reaps) invitations_.clear();
   accept_invitations();
-  Session& session = *sessions_.emplace_back(std::make_unique<Session>(options, messages_));
+  messages_.insert(messages_.end(), said.begin(), said.end());
+  Session& session = *sessions_.emplace_back(std::move(made));
+  session.send_messages_to(messages_);
   count_self_ = !options.only_reaps;
-  // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
-  if (!options.notebook) session.wait_for_monitor();
   if (!options.only_reaps || options.notebook) open_lap({.kind = lap_kind::kTotal, .name = options.title}, {&session});
   return {session.path(), session.invitation_text()};
 }
 
 void Recorder::stop(const std::string& path, std::string_view status) {
-  const Turn turn(*this);
-  const auto found = std::ranges::find(sessions_, path, &Session::path);
-  if (found != sessions_.end() && (*found)->owns()) remove(**found, status);
+  std::unique_ptr<Session> session;
+  {
+    const Turn turn(*this);
+    const auto found =
+        std::ranges::find_if(sessions_, [&](const auto& entry) { return entry->owns() && entry->path() == path; });
+    if (found == sessions_.end()) return;
+    session = remove(**found, status);
+  }
+  close_unlocked(*session);
 }
 
 void Recorder::stop_all() {
-  const Turn turn(*this);
-  invitations_.clear();
-  while (!sessions_.empty()) remove(*sessions_.back(), lap_status::kOk);
+  std::vector<std::unique_ptr<Session>> removed;
+  {
+    const Turn turn(*this);
+    invitations_.clear();
+    while (!sessions_.empty()) removed.push_back(remove(*sessions_.back(), lap_status::kOk));
+  }
+  for (const auto& session : removed) close_unlocked(*session);
 }
 
-void Recorder::remove(Session& session, std::string_view status) {
+void Recorder::close_unlocked(Session& session) {
+  Session::Messages said;
+  session.send_messages_to(said);
+  session.close();
+  const Turn turn(*this);
+  session.send_messages_to(messages_);
+  messages_.insert(messages_.end(), said.begin(), said.end());
+}
+
+// Another thread may end the recording meanwhile, so it is looked up anew each time.
+void Recorder::wait_unlocked(const std::string& path, Nanos patience, const std::function<bool(const Session&)>& done) {
+  poll_until(patience, kMonitorPollPeriod, [&] {
+    const Turn turn(*this);
+    const auto found = std::ranges::find(sessions_, path, &Session::path);
+    if (found == sessions_.end()) return true;
+    (*found)->check_monitor();
+    return done(**found);
+  });
+}
+
+std::unique_ptr<Session> Recorder::remove(Session& session, std::string_view status) {
   write_counts_of(0, &session);
   std::erase_if(countings_, [&](const auto& entry) { return entry.second.session == &session; });
   if (std::ranges::any_of(open_, [&](const OpenLap& lap) { return lap.goes_to(session); })) {
-    const Edge edge = read_edge(Meter::Side::kEnd);
+    const Edge edge = read_edge(Meter::Side::kEnd, 0);
     for (OpenLap& lap : open_) {
       if (std::erase(lap.sessions, &session) == 0) continue;
       write_end(lap, session, edge, lap.kind == lap_kind::kTotal ? status : lap_status::kInterrupted);
     }
+    for (const OpenLap& lap : open_ | std::views::reverse) {
+      if (lap.sessions.empty()) overlap_.close(lap.id);
+    }
     std::erase_if(open_, [](const OpenLap& lap) { return lap.sessions.empty(); });
+    // In case the process ends before another thread has closed the session.
+    session.flush();
   }
-  session.close();
-  std::erase_if(sessions_, [&](const auto& entry) { return entry.get() == &session; });
+  const auto entry = std::ranges::find(sessions_, &session, &std::unique_ptr<Session>::get);
+  std::unique_ptr<Session> removed = std::move(*entry);
+  sessions_.erase(entry);
+  return removed;
 }
 
 bool Recorder::invite(Invitation invitation) {
@@ -145,7 +199,7 @@ void Recorder::withdraw(const std::string& path) {
   const Turn turn(*this);
   std::erase_if(invitations_, [&](const Invitation& invitation) { return invitation.path == path; });
   const auto found = std::ranges::find(sessions_, path, &Session::path);
-  if (found != sessions_.end() && !(*found)->owns()) remove(**found, lap_status::kInterrupted);
+  if (found != sessions_.end() && !(*found)->owns()) remove(**found, lap_status::kInterrupted)->close();
 }
 
 std::optional<std::string> Recorder::joined() {
@@ -166,9 +220,9 @@ std::vector<std::shared_ptr<Channel>> Recorder::channels() {
 }
 
 std::shared_ptr<Channel> Recorder::monitored_channel(const std::string& path) {
+  wait_unlocked(path, kMonitorStartPatience, &Session::is_monitor_ready);
   const Turn turn(*this);
   const auto found = std::ranges::find(sessions_, path, &Session::path);
-  if (found != sessions_.end()) (*found)->wait_for_monitor();
   auto channel = found != sessions_.end() ? (*found)->invitation().channel : nullptr;
   if (channel && process_exists(channel->page().tracing.scribe)) return channel;
   throw Error(Error::Kind::kSystem, "this recording has no monitor, which that needs; run `laptime doctor`");
@@ -204,16 +258,18 @@ LapId Recorder::open_lap(const NewLap& lap, std::vector<Session*> sessions) {
   if (parent == newest_first.end()) parent = std::ranges::find(newest_first, lap_kind::kCell, &OpenLap::kind);
   const Reading parent_id = parent != newest_first.end() ? Reading(parent->id) : std::nullopt;
   const auto source = lap.source ? std::optional(truncate_utf8(*lap.source, kLongestLapSource)) : std::nullopt;
+  const auto thread = static_cast<pid_t>(syscall(SYS_gettid));
   for (Session* session : sessions) {
     begin_recordings_counting(*session);
     const bool main = session->is_main_process() || lap.kind == lap_kind::kCell || in_cell();
     session->writer().add_row(
         tables::lap_begins(), monotonic_now(),
-        {id, parent_id, syscall(SYS_gettid), main, lap.kind, truncate_utf8(lap.name, kLongestLapName), source});
+        {id, parent_id, thread, main, lap.kind, truncate_utf8(lap.name, kLongestLapName), source});
     session->flush();
   }
-  const Edge start = read_edge(Meter::Side::kBegin);
+  const Edge start = read_edge(Meter::Side::kBegin, lap.parent);
   open_.push_back({id, lasting_kind(lap.kind), std::move(sessions), start, {}});
+  if (open_.back().kind == lap_kind::kRegion) overlap_.open(id, lap.parent, thread);
   for (auto& [number, counting] : countings_) {
     if (open_.back().goes_to(*counting.session)) counting.starts[id] = counting.counters.read();
   }
@@ -226,7 +282,7 @@ std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, 
   if (lap == open_.end() || lap->id != id) return std::nullopt;
   write_counts_of(id, nullptr);
   for (auto& [number, counting] : countings_) counting.starts.erase(id);
-  const Edge edge = read_edge(Meter::Side::kEnd);
+  const Edge edge = read_edge(Meter::Side::kEnd, id);
   lap->peak.include(at_least);
   const bool check_monitors = edge.time >= next_monitor_check_;
   if (check_monitors) next_monitor_check_ = edge.time + kMonitorCheckPeriod;
@@ -234,13 +290,22 @@ std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, 
     write_end(*lap, *session, edge, status);
     session->flush();
     session->count_open_lap(-1);
-    if (check_monitors) session->check_monitor();
+    if (!check_monitors) continue;
+    session->check_monitor();
+    session->check_folder();
   }
-  const Ended ended{edge.time - lap->start.time, std::max<Nanos>(edge.usage.cpu - lap->start.usage.cpu, 0), lap->peak};
+  const Used used = used_by(*lap, edge);
+  const Ended ended{edge.time - lap->start.time, used.usage.cpu, lap->peak, used.is_estimate};
   const bool was_cell = lap->kind == lap_kind::kCell;
   open_.erase(lap);
+  overlap_.close(id);
   if (was_cell && !in_cell()) sessions_.front()->announce_cell(0);
   return ended;
+}
+
+void Recorder::switch_to(LapId id) {
+  const std::scoped_lock lock(mutex_);
+  overlap_.switch_to(id);
 }
 
 Recorder::Counting& Recorder::add_counting(Session& session, const std::string& names, Reach reach) {
@@ -309,55 +374,62 @@ void Recorder::sample_at_least_every(Nanos interval) {
 }
 
 void Recorder::sync(const std::string& path) {
-  const Turn turn(*this);
   const auto is_meant = [&](const std::string& ours) {
     std::error_code error;
     return std::filesystem::equivalent(ours, path, error);
   };
-  if (std::ranges::any_of(invitations_, is_meant, &Invitation::path)) accept_invitations();
-  const auto found = std::ranges::find_if(sessions_, is_meant, &Session::path);
-  if (found == sessions_.end()) return;
-  Session& session = **found;
-  write_counts_of(0, &session);
-  const Edge edge = read_edge(Meter::Side::kEnd);
-  for (const OpenLap& lap : open_) {
-    if (lap.goes_to(session)) write_end(lap, session, edge, lap_status::kRunning);
+  std::string own_path;
+  std::int64_t request = 0;
+  {
+    const Turn turn(*this);
+    if (std::ranges::any_of(invitations_, is_meant, &Invitation::path)) accept_invitations();
+    const auto found = std::ranges::find_if(sessions_, is_meant, &Session::path);
+    if (found == sessions_.end()) return;
+    Session& session = **found;
+    write_counts_of(0, &session);
+    const Edge edge = read_edge(Meter::Side::kEnd, 0);
+    for (const OpenLap& lap : open_) {
+      if (lap.goes_to(session)) write_end(lap, session, edge, lap_status::kRunning);
+    }
+    session.flush();
+    own_path = session.path();
+    request = session.request_sample();
   }
-  session.flush();
-  session.sync_monitor();
+  wait_unlocked(own_path, kSyncPatience, [request](const Session& session) { return session.has_sampled(request); });
 }
 
 // The stretch since the last edge lies inside every lap that is open, which is how a peak reaches the outer ones.
-Edge Recorder::read_edge(Meter::Side side) {
+Edge Recorder::read_edge(Meter::Side side, LapId acting) {
   TreeNews news;
   const Nanos now = monotonic_now();
-  for (const auto& session : sessions_) {
-    const TreeNews more = session->take_news(now);
-    news = {std::max(news.peak_bytes, more.peak_bytes), news.had_children || more.had_children,
-            std::max(news.descendants_bytes, more.descendants_bytes),
-            std::max(news.descendants_spike, more.descendants_spike),
-            larger_of_each(news.descendants_traffic, more.descendants_traffic)};
-  }
-  if (!meter_) {
-    meter_.emplace(count_self_, [this](pid_t pid) {
-      return std::ranges::any_of(sessions_, [&](const auto& session) { return session->has_laps(pid); });
-    });
-  }
+  for (const auto& session : sessions_) session->take_news(now, news);
+  if (!meter_) meter_.emplace(count_self_);
   const Edge edge = meter_->read(side, news);
   for (OpenLap& lap : open_) lap.peak.include(edge.peak);
-  for (const auto& session : sessions_) session->share({}, edge);
+  for (const auto& session : sessions_) session->share_edge(meter_->peaks());
+  overlap_.settle(edge, acting);
   return edge;
 }
 
-void Recorder::write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status) {
-  const Usage used = larger_of_each(edge.usage - lap.start.usage, {});
+Recorder::Used Recorder::used_by(const OpenLap& lap, const Edge& edge) const {
+  const auto by_others = overlap_.used_by_others(lap.id);
+  return {larger_of_each(edge.usage - lap.start.usage - larger_of_each(by_others.value_or(Usage{}), {}), {}),
+          by_others || edge.doubts != lap.start.doubts};
+}
+
+void Recorder::write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status) const {
+  const Used result = used_by(lap, edge);
+  const Usage& used = result.usage;
   const auto io = [&](std::int64_t bytes) {
     return edge.io_known && lap.start.io_known ? Reading(bytes) : std::nullopt;
   };
-  session.writer().add_row(
-      tables::lap_ends(), edge.time,
-      {lap.id, status, edge.time - lap.start.time, used.cpu, lap.peak.bytes, lap.peak.is_estimate, io(used.read_bytes),
-       io(used.write_bytes), io(used.storage_read_bytes), io(used.storage_write_bytes)});
+  const auto write = [&](const Schema& schema, const auto&... more) {
+    session.writer().add_row(schema, edge.time,
+                             {lap.id, status, edge.time - lap.start.time, used.cpu, lap.peak.bytes,
+                              lap.peak.is_estimate, io(used.read_bytes), io(used.write_bytes),
+                              io(used.storage_read_bytes), io(used.storage_write_bytes), more...});
+  };
+  result.is_estimate ? write(tables::estimated_lap_ends(), true) : write(tables::lap_ends());
 }
 
 std::vector<std::string> Recorder::take_messages() {

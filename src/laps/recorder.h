@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,11 +11,11 @@
 #include <vector>
 
 #include "laps/lap_counting.h"
+#include "laps/overlap.h"
 #include "laps/session.h"
 
 namespace laptime {
 
-using LapId = std::int64_t;  // 0 is no lap
 using CountingId = std::int64_t;
 
 inline constexpr std::size_t kLongestLapName = 1024;
@@ -30,7 +31,8 @@ struct NewLap {
 };
 
 // This process's laps and the recordings that they go to. Every lap goes to all that are under way. Thread-safe; a
-// forked child starts without open laps, and joins its parent's recordings with its first lap.
+// forked child starts without open laps, and joins its parent's recordings with its first lap. Every lap and every
+// fork takes its lock, so that is never held while waiting for another process.
 class Recorder {
  public:
   static Recorder& instance();
@@ -60,10 +62,16 @@ class Recorder {
     Nanos wall = 0;
     Nanos cpu = 0;
     Peak peak;
+    bool cpu_is_estimate = false;
   };
   LapId begin(const NewLap& lap);
   // `at_least` is a peak that the caller knows of.
   std::optional<Ended> end(LapId id, std::string_view status, const Peak& at_least = {});
+
+  // While laps overlap within a thread, as those of asyncio's tasks do, its CPU time is shared more exactly if each
+  // switch is told. `id` is the innermost lap of the task that goes on.
+  bool has_overlapping_tasks() const { return has_overlapping_tasks_; }
+  void switch_to(LapId id);
 
   struct Counted {
     Counts counts;
@@ -110,22 +118,34 @@ class Recorder {
   Recorder();
   void forget_parent();
   void accept_invitations();
-  void remove(Session& session, std::string_view status);
+  // Ends its laps. The caller closes it.
+  std::unique_ptr<Session> remove(Session& session, std::string_view status);
+  void close_unlocked(Session& session);
+  void wait_unlocked(const std::string& path, Nanos patience, const std::function<bool(const Session&)>& done);
+  void finish_turn();
   LapId open_lap(const NewLap& lap, std::vector<Session*> sessions);
   bool refuse_lap();
   bool in_cell() const;
-  Edge read_edge(Meter::Side side);
+  // `acting` is the innermost lap of the code that has reached the edge.
+  Edge read_edge(Meter::Side side, LapId acting);
   Counting& add_counting(Session& session, const std::string& names, Reach reach);
   void begin_recordings_counting(Session& session);
   // Of one lap, or with 0 of all that are open; in one recording, or with null in all.
   void write_counts_of(LapId lap, const Session* session);
-  static void write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status);
+  struct Used {
+    Usage usage;
+    bool is_estimate = false;
+  };
+  Used used_by(const OpenLap& lap, const Edge& edge) const;
+  void write_end(const OpenLap& lap, Session& session, const Edge& edge, std::string_view status) const;
 
   std::mutex mutex_;
   std::vector<Invitation> invitations_;
   std::vector<std::unique_ptr<Session>> sessions_;
   std::optional<Meter> meter_;
   std::vector<OpenLap> open_;
+  Overlap overlap_;
+  std::atomic<bool> has_overlapping_tasks_ = false;
   std::map<CountingId, Counting> countings_;
   CountingId last_counting_ = 0;
   bool count_self_ = true;

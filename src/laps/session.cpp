@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cmath>
 
 #include "base/text.h"
@@ -16,7 +17,6 @@
 namespace laptime {
 namespace {
 
-constexpr Nanos kSyncPatience = kSecond;
 constexpr Nanos kClosePatience = 5 * kSecond;
 
 std::string create_folder(const SessionOptions& options, Session::Messages& messages) {
@@ -43,6 +43,11 @@ Writer first_writer(const std::string& folder, bool is_shared) {
 
 std::string marker_path(const std::string& recording) { return fmt::format("{}/{}", recording, kUnfinishedMarker); }
 
+void take_newer(std::optional<PeakEstimator>& known, const SharedEstimator& shared) {
+  const auto other = shared.since_edge.load();
+  if (other && (!known || other->last().time > known->last().time)) known = other;
+}
+
 std::vector<pid_t> ancestors_up_to(pid_t last) {
   constexpr std::size_t kMostGenerations = 64;
   std::vector<pid_t> ancestors = own_ancestors(kMostGenerations);
@@ -66,7 +71,10 @@ std::optional<Invitation> Invitation::from_environment() {
   const auto descriptor = parse_integer(take_until(path, ':'));
   if (!owner || !descriptor) return std::nullopt;
   if (!path_exists("/proc/self")) return Invitation{std::string(path), nullptr};
-  const auto channel = Channel::open(fmt::format("/proc/{}/fd/{}", *owner, *descriptor));
+  const std::string link = fmt::format("/proc/{}/fd/{}", *owner, *descriptor);
+  const auto channel = Channel::open(link);
+  // Of another build of laptime. The files have a format that all share.
+  if (!channel && Channel::exists_at(link)) return Invitation{std::string(path), nullptr};
   if (channel && channel->recording() == path) return Invitation{std::string(path), channel};
   // A fork server hands on the variable as it first got it, while its parent has gone on to another recording.
   if (std::ranges::count(ancestors_up_to(static_cast<pid_t>(*owner)), *owner) == 0) return std::nullopt;
@@ -92,7 +100,8 @@ Session::Session(const SessionOptions& options, Messages& messages)
   try {
     start_monitor(options);
   } catch (const Error& error) {
-    report_fault(fmt::format("{}, so laps are recorded without samples", error.what()), "run `laptime doctor`");
+    report_fault(fmt::format("{}, so laps are recorded without samples", error.what()),
+                 error.kind() == Error::Kind::kInvalid ? "restart it" : "run `laptime doctor`");
   }
   flush();
 }
@@ -104,6 +113,8 @@ Session::Session(Invitation invitation, Messages& messages)
       writer_(path(), WriterInfo::of_this_process(role::kProcess)),
       counter_names_(page() != nullptr ? page()->counters.data() : "") {
   take_place();
+  // So that the monitor has a handle on this process before it ends, and learns how.
+  if (page() != nullptr) wake_monitor(*page());
 }
 
 void Session::start_monitor(const SessionOptions& options) {
@@ -156,11 +167,6 @@ void Session::find_ancestors_places() {
   }
 }
 
-bool Session::has_laps(pid_t pid) const {
-  return page() != nullptr &&
-         std::ranges::any_of(page()->lap_processes(), [&](const LapProcess& place) { return place.pid == pid; });
-}
-
 std::string Session::invitation_text() {
   return fmt::format("{}:{}:{}", getpid(), place_.channel ? place_.channel->descriptor() : -1, path());
 }
@@ -198,25 +204,46 @@ void Session::sample_at_least_every(Nanos interval) {
   if (page() != nullptr) page()->interval = std::min<Nanos>(page()->interval, interval);
 }
 
-TreeNews Session::take_news(Nanos now) {
-  if (own_place_ == nullptr) return {};
+void Session::take_news(Nanos now, TreeNews& news) {
+  if (own_place_ == nullptr) return;
   own_place_->last_edge = now;
-  return {own_place_->peak_bytes.exchange(0), own_place_->had_children.exchange(false), own_place_->descendants_bytes,
-          own_place_->descendants_spike.exchange(0), own_place_->descendants_traffic.take()};
+  MemoryNews& memory = news.memory;
+  memory.peak_bytes = std::max(memory.peak_bytes, own_place_->peak_bytes.exchange(0));
+  memory.had_children |= own_place_->had_children.exchange(false);
+  memory.descendants_bytes = std::max(memory.descendants_bytes, own_place_->descendants_bytes.load());
+  take_newer(memory.own, own_place_->own_peak);
+  take_newer(memory.descendants, own_place_->descendants_peak);
+  news.descendants_overhead = larger_of_each(news.descendants_overhead, own_place_->descendants_traffic.take());
+  news.family_usage = larger_of_each(news.family_usage, own_place_->family_usage.load());
+  news.has_strays |= own_place_->has_strays && !page()->monitor_done;
 }
 
-void Session::share(const Usage& own_traffic, const Edge& edge) {
+void Session::share_edge(const PeakMeter& peaks) {
+  if (own_place_ == nullptr) return;
+  own_place_->own_peak.at_edge.store(peaks.own());
+  own_place_->descendants_peak.at_edge.store(peaks.descendants());
+}
+
+void Session::want_readings(bool wanted) {
+  if (own_place_ == nullptr || (!std::exchange(wants_readings_, wanted) && !wanted)) return;
+  own_place_->wants_readings = wanted;
+  if (wanted && page()->peak_watch_asleep.exchange(false)) ring_bell(page()->peak_bell);
+}
+
+void Session::share_overhead(const Usage& overhead) {
   if (page() == nullptr) return;
-  page()->own_traffic.add(own_traffic);
-  if (own_place_ != nullptr) own_place_->own_traffic.add(own_traffic);
-  if (attendee_ != nullptr) raise_to(attendee_->largest_reset_peak, edge.reset_high_water);
+  page()->own_traffic.add(overhead);
+  if (own_place_ != nullptr) own_place_->own_traffic.add(overhead);
   find_ancestors_places();
   for (const auto& [pid, place] : ancestors_) {
-    if (place->pid != pid) continue;
-    place->descendants_traffic.add(own_traffic);
-    if (place->last_edge <= previous_edge_) raise_to(place->descendants_spike, edge.own_spike);
+    if (place->pid == pid) place->descendants_traffic.add(overhead);
   }
-  if (edge.time != 0) previous_edge_ = edge.time;
+}
+
+void Session::check_folder() {
+  if (!owns_ || folder_is_gone_ || path_exists(writer_.path()) || errno != ENOENT) return;
+  folder_is_gone_ = true;
+  if (speaks_) messages_->push_back(fmt::format("{} was deleted or moved while it was being recorded", path()));
 }
 
 void Session::report_fault(const std::string& detail, const std::string& remedy) {
@@ -228,31 +255,46 @@ void Session::check_monitor() {
   if (!monitor_ || monitor_->receive(*messages_)) return;
   monitor_.reset();
   if (page()->write_failure_told) return;
-  report_fault("the monitor has ended, so there are no samples from here on",
+  const bool traced = page()->tracing.current != 0;
+  // Nobody would write its calls.
+  page()->tracing.end();
+  report_fault(traced ? "the monitor has ended, so tracing has stopped and there are no samples from here on"
+                      : "the monitor has ended, so there are no samples from here on",
                "laps are still measured, and a new recording starts a new monitor");
   flush();
 }
 
+bool Session::has_monitor() const {
+  return page() != nullptr && (monitor_ || (!page()->monitor_done && process_exists(page()->monitor)));
+}
+
 void Session::wait_until(Nanos patience, const std::function<bool()>& done) {
-  const auto has_monitor = [this] { return monitor_ || (!page()->monitor_done && process_exists(page()->monitor)); };
-  const auto is_over = [&] { return page() == nullptr || !has_monitor() || done(); };
+  const auto is_over = [&] { return !has_monitor() || done(); };
   if (is_over()) return;
-  poll_until(patience, 500 * kMicrosecond, [&] {
+  poll_until(patience, kMonitorPollPeriod, [&] {
     check_monitor();
     return is_over();
   });
 }
 
+bool Session::is_monitor_ready() const { return !has_monitor() || page()->monitor_ready; }
+
 void Session::wait_for_monitor() {
-  wait_until(kMonitorStartPatience, [this] { return page()->monitor_ready.load(); });
+  wait_until(kMonitorStartPatience, [this] { return is_monitor_ready(); });
   check_monitor();
 }
 
-void Session::sync_monitor() {
-  if (page() == nullptr) return;
+std::int64_t Session::request_sample() {
+  if (page() == nullptr) return 0;
   const std::int64_t request = ++page()->flushes_requested;
   monitor_ ? monitor_->wake() : wake_monitor(*page());
-  wait_until(kSyncPatience, [&] { return page()->flushes_done >= request; });
+  return request;
+}
+
+bool Session::has_sampled(std::int64_t request) const { return !has_monitor() || page()->flushes_done >= request; }
+
+void Session::sync_monitor() {
+  wait_until(kSyncPatience, [this, request = request_sample()] { return has_sampled(request); });
 }
 
 void Session::leave_monitor() {
@@ -281,12 +323,25 @@ void Session::list_files() {
   }
 }
 
+void Session::note_unused_profile() {
+  if (page() == nullptr || page()->profiling.last == 0 || page()->profiling.joined != 0) return;
+  writer_.add_row(
+      tables::notes(), monotonic_now(),
+      {"profile", "a profile was asked for, but no process could start one",
+       "the program must use this Python version, without -E, -I or -S; `laptime doctor` checks the rest", true});
+}
+
 void Session::close() {
   check_monitor();
+  check_folder();
+  want_readings(false);
   closed_ = true;
   if (owns_) {
     leave_monitor();
-    if (!has_company()) list_files();
+    if (!has_company()) {
+      note_unused_profile();
+      list_files();
+    }
     unlink(marker_path(path()).c_str());
   }
   writer_.close();

@@ -11,11 +11,13 @@
 #include "monitor/monitor_link.h"
 #include "recording/folder.h"
 #include "recording/writer.h"
+#include "sensors/orphans.h"
 
 namespace laptime {
 
-// Tells a descendant process which recording to join.
-inline constexpr const char* kInvitationVariable = "LAPTIME_RECORDING";
+// For a sample that is newer than the call.
+inline constexpr Nanos kSyncPatience = kSecond;
+inline constexpr Nanos kMonitorPollPeriod = 500 * kMicrosecond;
 
 struct SessionOptions {
   std::optional<std::string> path;  // else in the default folder
@@ -52,6 +54,8 @@ class Session {
   Session(const SessionOptions& options, Messages& messages);
   Session(Invitation invitation, Messages& messages);
 
+  void send_messages_to(Messages& messages) { messages_ = &messages; }
+
   const std::string& path() const { return place_.path; }
   const Invitation& invitation() const { return place_; }
   std::string invitation_text();
@@ -78,17 +82,28 @@ class Session {
   Trail trail() const;
   void sample_at_least_every(Nanos interval);
 
-  TreeNews take_news(Nanos now);
-  void share(const Usage& own_traffic, const Edge& edge);
-  // Whether that process records laps here too.
-  bool has_laps(pid_t pid) const;
+  // Adds what this recording's monitor knows.
+  void take_news(Nanos now, TreeNews& news);
+  void share_edge(const PeakMeter& peaks);
+  // Asks the monitor for frequent readings of this process's memory, or ends them.
+  void want_readings(bool wanted);
+  void share_overhead(const Usage& overhead);
+  // Between a notebook's cells, the monitor does as little as it can.
+  bool may_doze() const { return page() != nullptr && page()->may_doze; }
 
+  // Says once if the recording's folder has gone.
+  void check_folder();
   void check_monitor();
   int monitor_socket() { return monitor_ ? monitor_->socket() : -1; }
   // Until the monitor has its first sample, so that the first lap is covered.
   void wait_for_monitor();
   // Until the monitor has written a sample that is newer than this call.
   void sync_monitor();
+  // The parts of those two that don't wait. Each is also true once there is no monitor to wait for.
+  bool is_monitor_ready() const;
+  std::int64_t request_sample();
+  bool has_sampled(std::int64_t request) const;
+  // An owner waits for its monitor to end.
   void close();
 
  private:
@@ -97,6 +112,8 @@ class Session {
   void list_files();
   void take_place();
   void find_ancestors_places();
+  bool has_monitor() const;
+  void note_unused_profile();
   void wait_until(Nanos patience, const std::function<bool()>& done);
   void report_fault(const std::string& detail, const std::string& remedy);
   ChannelPage* page() const { return place_.channel ? &place_.channel->page() : nullptr; }
@@ -115,7 +132,8 @@ class Session {
   std::vector<pid_t> ancestor_pids_;
   std::int64_t claims_seen_ = 0;
   Nanos cell_start_ = 0;
-  Nanos previous_edge_ = 0;
+  bool wants_readings_ = false;
+  bool folder_is_gone_ = false;
   bool failure_told_ = false;
   bool closed_ = false;
 };

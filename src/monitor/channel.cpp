@@ -26,6 +26,11 @@ void SharedUsage::add(const Usage& usage) {
   }
 }
 
+void SharedUsage::store(const Usage& usage) {
+  for (std::size_t i = 0; i < counters_.size(); ++i)
+    counters_[i].store(usage.*kUsageCounters[i], std::memory_order_release);
+}
+
 Usage SharedUsage::load() const {
   Usage usage;
   for (std::size_t i = 0; i < counters_.size(); ++i) usage.*kUsageCounters[i] = counters_[i];
@@ -63,7 +68,7 @@ std::shared_ptr<Channel> Channel::create(const std::string& recording) {
   if (page == nullptr) {
     throw Error(Error::Kind::kSystem, "cannot share memory with the monitor (" + describe_errno(errno) + ")");
   }
-  std::string_view(LAPTIME_VERSION).copy(page->version.data(), page->version.size() - 1);
+  std::string_view(LAPTIME_LAYOUT).copy(page->layout.data(), page->layout.size() - 1);
   recording.copy(page->recording.data(), page->recording.size() - 1);
   std::shared_ptr<Channel> channel(new Channel(page));
   channel->file_ = GuardedDescriptor(std::move(file));
@@ -77,7 +82,7 @@ std::shared_ptr<Channel> Channel::attach(FileDescriptor file, bool keep_file) {
   if (page == nullptr) return nullptr;
   std::shared_ptr<Channel> channel(new Channel(page));
   if (keep_file) channel->file_ = GuardedDescriptor(std::move(file));
-  return std::string_view(page->version.data()) == LAPTIME_VERSION ? channel : nullptr;
+  return std::string_view(page->layout.data()) == LAPTIME_LAYOUT ? channel : nullptr;
 }
 
 std::shared_ptr<Channel> Channel::open(const std::string& link, bool keep_file) {
@@ -86,8 +91,10 @@ std::shared_ptr<Channel> Channel::open(const std::string& link, bool keep_file) 
   return channel;
 }
 
+bool Channel::exists_at(const std::string& link) { return static_cast<bool>(open_shared_memory(link, kChannelName)); }
+
 std::unique_ptr<BufferPool> Channel::map_buffers() {
-  constexpr off_t kOffset = 1 << 20;
+  constexpr off_t kOffset = 2 << 20;
   static_assert(sizeof(ChannelPage) <= kOffset);
   if (descriptor() >= 0) return std::make_unique<BufferPool>(page_->tracing, descriptor(), kOffset);
   const auto file = open_shared_memory(link_, kChannelName);

@@ -11,9 +11,12 @@
 #include <string>
 
 #include "base/file.h"
+#include "base/seqlock.h"
+#include "base/waiting.h"
 #include "monitor/attendance.h"
 #include "monitor/trail.h"
 #include "profiler/board.h"
+#include "sensors/peak_estimator.h"
 #include "sensors/usage.h"
 #include "tracer/buffer_pool.h"
 
@@ -30,11 +33,18 @@ inline void raise_to(std::atomic<std::int64_t>& target, std::int64_t value) {
 class SharedUsage {
  public:
   void add(const Usage& usage);
+  void store(const Usage& usage);
   Usage load() const;
   Usage take();
 
  private:
   std::array<std::atomic<std::int64_t>, kUsageCounters.size()> counters_;
+};
+
+// A process hands its estimator over at each edge of a lap, and the monitor goes on with it until the next.
+struct SharedEstimator {
+  Seqlock<PeakEstimator> at_edge;
+  Seqlock<PeakEstimator> since_edge;
 };
 
 // A process that records laps. It can't afford to work out its descendants' memory, so the monitor does.
@@ -45,9 +55,12 @@ struct LapProcess {
   std::atomic<std::int64_t> peak_bytes;
   std::atomic<bool> had_children;
   std::atomic<std::int64_t> descendants_bytes;
-  // From descendants that reset their own high-water marks.
-  std::atomic<std::int64_t> descendants_spike;
-  // What laptime read and wrote inside its descendants.
+  SharedUsage family_usage;
+  std::atomic<bool> has_strays;
+  SharedEstimator own_peak;
+  SharedEstimator descendants_peak;
+  std::atomic<bool> wants_readings;  // from the process, for PeakWatch
+  // laptime's own CPU time, reads and writes: inside the process's descendants, and inside itself.
   SharedUsage descendants_traffic;
   SharedUsage own_traffic;
 };
@@ -60,7 +73,7 @@ enum class Tenure : std::uint8_t {
 };
 
 struct ChannelPage {
-  std::array<char, 32> version;  // of laptime, and so of this layout
+  std::array<char, 32> layout;  // a hash of the headers that define it; first in every layout
   std::array<char, 4096> recording;
 
   // Set by the owner before it starts the monitor.
@@ -83,6 +96,8 @@ struct ChannelPage {
   std::atomic<bool> write_failure_told;
   std::atomic<std::int64_t> flushes_requested;
   std::atomic<std::int64_t> flushes_done;
+  std::atomic<bool> peak_watch_asleep;
+  Bell peak_bell;
   Attendance attendance;
   SharedUsage own_traffic;
   SharedTrail trail;
@@ -102,10 +117,13 @@ class Channel {
  public:
   // Throws if there is no memory for it.
   static std::shared_ptr<Channel> create(const std::string& recording);
-  // Null unless the file is a channel of this version of laptime.
+  // Null unless the file is a channel with this layout.
   static std::shared_ptr<Channel> attach(FileDescriptor file, bool keep_file = false);
   // The same for a link in /proc/PID/fd.
   static std::shared_ptr<Channel> open(const std::string& link, bool keep_file = false);
+
+  // Whether the link leads to a channel of any layout.
+  static bool exists_at(const std::string& link);
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;

@@ -26,18 +26,6 @@ void check_limits(const Limits& limits, Inventory& inventory) {
                   limits.millicpus.source, format_bytes(limits.memory_bytes.value), limits.memory_bytes.source));
 }
 
-void check_exact_peak(Inventory& inventory) {
-  constexpr const char* kTopic = "peak memory per lap";
-  if (environment("LAPTIME_EXACT_PEAK") == "0") {
-    inventory.missing(kTopic, "turned off, so peaks come from samples", "unset LAPTIME_EXACT_PEAK");
-  } else if (write_all(FileDescriptor::open("/proc/self/clear_refs", O_WRONLY).get(), "5") == 0) {
-    inventory.available(kTopic, "exact for one process, by resetting the kernel's high-water mark");
-  } else {
-    inventory.missing(kTopic, "/proc/self/clear_refs can't be written, so peaks come from samples",
-                      "mount /proc writable, on a kernel built with CONFIG_PROC_PAGE_MONITOR");
-  }
-}
-
 void check_profiler(Inventory& inventory) {
   const auto [source, refusal] = choose_alarm_source();
   if (source != AlarmSource::kTimer) {
@@ -82,7 +70,6 @@ std::string diagnose() {
   }
   // Some of a device's calls are made only between readings.
   for (int round = 0; round < 2; ++round) sensors.read(monotonic_now(), /*all=*/true, kSecond);
-  check_exact_peak(inventory);
   check_limits(sensors.limits(), inventory);
   check_profiler(inventory);
   check_counters(inventory);

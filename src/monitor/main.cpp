@@ -34,7 +34,7 @@ int monitor(const std::string& recording) {
   const auto channel = Channel::attach(FileDescriptor(kMonitorChannel), /*keep_file=*/true);
   if (!channel) {
     write_all(STDERR_FILENO, "laptime-monitor is started by laptime itself; see `laptime run --help`\n");
-    return 2;
+    return kMonitorRefuses;
   }
   leave_the_users_job();
   try {

@@ -42,7 +42,9 @@ Monitor::Monitor(const std::string& recording, Channel& channel, int socket)
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
       sensors_(SystemRoot::from_environment(), tree_options(*page_), page_->interval),
       guests_(*page_),
+      exits_(*page_, SystemRoot::from_environment(), writer_),
       lap_processes_(*page_),
+      peak_watch_(*page_),
       ranks_(*page_, SystemRoot::from_environment(), writer_),
       pace_(page_->interval, page_->may_doze, monotonic_now()),
       trail_(*page_, sensors_.limits()),
@@ -67,7 +69,7 @@ void Monitor::run() {
   while (!page_->closing && terminated == 0 && !writer_.failure() && !guests_.all_gone(sensors_.tree())) {
     const bool woken = wait_for_next_look();
     if (page_->closing) break;
-    if (woken || monotonic_now() >= pace_.next_look()) look(woken);
+    woken || monotonic_now() >= pace_.next_look() ? look(woken) : lap_processes_.follow_strays();
   }
   if (page_->tenure != Tenure::kOwner) page_->closing = true;
   look(/*forced=*/true);
@@ -87,10 +89,11 @@ bool Monitor::wait_for_next_look() {
   // The owner counts its lap before it reads the flag, so one of us sees the other.
   if (pace_.dozing() && page_->owner_open_laps > 0) return true;
   // Without the owner's socket, nothing tells of the program's end.
-  const Nanos longest = socket_ >= 0 ? kLongestSleep : kDefaultInterval;
+  const Nanos longest = lap_processes_.patience(socket_ >= 0 ? kLongestSleep : kDefaultInterval);
   const timespec timeout = to_timespec(std::clamp<Nanos>(pace_.next_look() - monotonic_now(), 0, longest));
   std::vector<pollfd> sources{{.fd = socket_, .events = POLLIN}};
   ranks_.add_descriptors(sources);
+  exits_.add_descriptors(sources);
   // The wake signal gets through only here, so that none is missed.
   sigset_t none;
   sigemptyset(&none);
@@ -106,6 +109,7 @@ bool Monitor::wait_for_next_look() {
 }
 
 void Monitor::look(bool forced) {
+  forced |= exits_.update();
   const std::int64_t flushes_requested = page_->flushes_requested;
   forced |= flushes_requested != page_->flushes_done;
   const bool devices_open = page_->monitor_ready || sensors_.wait_for_devices(0);

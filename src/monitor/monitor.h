@@ -4,9 +4,11 @@
 #include <string>
 
 #include "monitor/channel.h"
+#include "monitor/exit_watch.h"
 #include "monitor/guests.h"
 #include "monitor/lap_processes.h"
 #include "monitor/pace.h"
+#include "monitor/peak_watch.h"
 #include "monitor/rank_watch.h"
 #include "monitor/sensor_set.h"
 #include "monitor/trail_keeper.h"
@@ -36,7 +38,9 @@ class Monitor {
   Writer writer_;
   SensorSet sensors_;
   Guests guests_;
+  ExitWatch exits_;
   LapProcesses lap_processes_;
+  PeakWatch peak_watch_;
   RankWatch ranks_;
   Pace pace_;
   TrailKeeper trail_;

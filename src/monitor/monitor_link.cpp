@@ -16,7 +16,7 @@
 namespace laptime {
 namespace {
 
-// Returns 0 or an errno.
+// Returns 0 or an errno. Throws if the program is of another build.
 int spawn(std::string program, std::string recording, int socket, int channel) {
   // Above the numbers that they are moved to, so that no move overwrites the other.
   const FileDescriptor high_socket(fcntl(socket, F_DUPFD_CLOEXEC, kMonitorChannel + 1));
@@ -34,7 +34,11 @@ int spawn(std::string program, std::string recording, int socket, int channel) {
   const int error = posix_spawn(&starter, program.c_str(), &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   // It forks the real monitor and exits at once.
-  while (error == 0 && waitpid(starter, nullptr, 0) < 0 && errno == EINTR) {
+  int status = 0;
+  while (error == 0 && waitpid(starter, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kMonitorRefuses) {
+    throw Error(Error::Kind::kInvalid, "laptime was installed anew while this program ran");
   }
   return error;
 }

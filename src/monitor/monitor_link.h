@@ -11,6 +11,8 @@ namespace laptime {
 // Where the monitor finds what its owner hands it.
 inline constexpr int kMonitorSocket = 3;
 inline constexpr int kMonitorChannel = 4;
+// Its exit code if that is no channel with its own layout.
+inline constexpr int kMonitorRefuses = 2;
 inline constexpr int kWakeSignal = SIGURG;
 inline constexpr std::string_view kSamplingStopped = "sampling has stopped: ";  // and the cause
 // NVML takes seconds where no daemon keeps the driver loaded.

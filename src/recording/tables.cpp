@@ -46,6 +46,14 @@ const Schema& lap_ends() {
   });
 }
 
+const Schema& estimated_lap_ends() {
+  return made_once([] {
+    Schema schema = lap_ends();
+    schema.columns.push_back({"usage_is_estimate"});
+    return schema;
+  });
+}
+
 const Schema& sampled_lap_ends() {
   return made_once([] {
     return Schema{

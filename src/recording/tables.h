@@ -18,6 +18,8 @@ const Schema& exit();
 const Schema& limits();
 const Schema& lap_begins();
 const Schema& lap_ends();
+// With one more column, for the few laps whose CPU time and I/O are estimates.
+const Schema& estimated_lap_ends();
 // For imported laps, whose figures come from samples.
 const Schema& sampled_lap_ends();
 const Schema& lap_counters();

@@ -1,6 +1,5 @@
 #include "sensors/process.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,7 +44,7 @@ Process::Thread Process::make_thread(pid_t id) const {
 Process::Activity Process::poll() {
   recent_high_water_ = 0;
   inherited_before_ = inherited();
-  const auto cpu = clock_ ? read_cpu_clock(*clock_) : std::nullopt;
+  const auto cpu = read_cpu();
   if (!cpu || *cpu < own_cpu_) return Activity::kGone;
   // The clock of a running process moves only at each kernel tick.
   if (std::exchange(own_cpu_, *cpu) == *cpu && stat_.state != 'R') return Activity::kIdle;
@@ -75,7 +74,7 @@ void Process::read_memory(bool faulted) {
   const Resident before = std::exchange(resident_, read_resident().value_or(Resident{}));
   if (!faulted && resident_ == before) return;
   const MemoryStatus previous = std::exchange(status_, read_with(status_file_, parse_status).value_or(MemoryStatus{}));
-  // Laps reset the mark, so a lower one is new as well.
+  // An exec resets the mark, so a lower one is new as well.
   if (status_.high_water != previous.high_water) recent_high_water_ = status_.high_water;
 }
 
@@ -85,18 +84,9 @@ Usage Process::inherited() const {
   return usage;
 }
 
-bool Process::reset_high_water() {
-  if (write_all(FileDescriptor::open(root_->proc(pid_, "clear_refs"), O_WRONLY).get(), "5") != 0) return false;
-  status_.high_water = resident_.total();
-  return true;
-}
+std::optional<Nanos> Process::read_cpu() const { return clock_ ? read_cpu_clock(*clock_) : std::nullopt; }
 
 std::optional<Resident> Process::read_resident() { return read_with(statm_file_, parse_statm); }
-
-std::optional<PageShares> Process::read_page_shares() const {
-  PolledFile file(root_->proc(pid_, "smaps_rollup"));
-  return read_with(file, parse_smaps_rollup);
-}
 
 void Process::list_children(std::vector<pid_t>& children, Threads of) {
   const auto add = [&](Thread& thread) {

@@ -28,10 +28,9 @@ class Process {
   void read_waits();
   void list_threads();
 
+  // Without changing what was last read. Empty if it is gone.
+  std::optional<Nanos> read_cpu() const;
   std::optional<Resident> read_resident();
-  bool reset_high_water();
-  // Slow: the kernel walks all its pages.
-  std::optional<PageShares> read_page_shares() const;
 
   pid_t pid() const { return pid_; }
   const ProcStat& stat() const { return stat_; }

@@ -4,6 +4,7 @@
 
 #include "sensors/new_processes.h"
 #include "sensors/process_group.h"
+#include "sensors/recent_pids.h"
 
 namespace laptime {
 
@@ -19,12 +20,14 @@ class ProcessTree {
   // A further top, with all that descend from it.
   void adopt(pid_t pid);
 
-  // Quick: finds the children of main threads only. Returns as ProcessGroup::refresh does.
+  // Quick: finds the children of main threads only, and orphans. Returns as ProcessGroup::refresh does.
   bool refresh(bool thorough);
   // Finds the children of all threads, and reads their run-queue waits. The next refresh reads the new members.
   void visit_threads();
-  // Complete, for the edge of a lap.
+  // Finds the children of all threads, and reads every member.
   bool refresh_exactly();
+  // The same for the edge of a lap. In a large tree, a member or thread that has not run costs next to nothing.
+  bool refresh_at_edge();
 
   ProcessGroup& group() { return group_; }
   const ProcessGroup& group() const { return group_; }
@@ -32,6 +35,8 @@ class ProcessTree {
 
  private:
   void add_found();
+  void add_recent(const std::vector<pid_t>& pids, bool with_orphans);
+  bool has_lost_a_parent(bool steady);
   void scan_for_children();
   void expel_helpers();
 
@@ -40,6 +45,8 @@ class ProcessTree {
   std::set<pid_t> adopted_;
   bool kernel_lists_children_;
   NewProcesses new_processes_;
+  RecentPids recent_pids_;
+  std::int64_t reaped_faults_ = 0;
   std::vector<pid_t> found_;
 };
 

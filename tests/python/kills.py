@@ -16,6 +16,7 @@ MODES = ("", "--trace", "--profile")
 # Each lap is named after its start, which ties the recording to our clock.
 PROGRAM = """
 import time, laptime
+print(flush=True)
 def step():
     sum(range(50_000))
     time.sleep(0.003)
@@ -25,10 +26,12 @@ while True:
 """
 
 
-def kill_after(seconds, path, mode):
+def kill_after(seconds, path, mode, from_first_lap):
     """The program, `laptime run` and the monitor at once, as a batch system does. Gives the time."""
     command = [LAPTIME, "run", "-o", path, *mode.split(), sys.executable, "-c", PROGRAM]
-    with subprocess.Popen(command, start_new_session=True) as process:
+    with subprocess.Popen(command, start_new_session=True, stdout=subprocess.PIPE) as process:
+        if from_first_lap:
+            process.stdout.readline()
         time.sleep(seconds)
         monitors = [int(file.stem.rpartition("-")[2]) for file in Path(path).glob("monitor-*.lapdata")]
         killed_at = time.monotonic()
@@ -39,10 +42,14 @@ def kill_after(seconds, path, mode):
     return killed_at
 
 
-def seconds_lost(seed, folder):
-    """For each kind of data. Empty if the program had not come to its first lap, and None if nothing was written."""
+def seconds_lost(seed, folder, after_running=None):
+    """For each kind of data. Empty if the program had not come to its first lap, and None if nothing was written.
+
+    With `after_running`, the kill comes within a second after the program has made laps for so many seconds.
+    """
     path, mode = f"{folder}/{seed}.lap", MODES[seed % len(MODES)]
-    killed_at = kill_after(random.Random(seed).uniform(0.05, 3), path, mode)
+    earliest, latest = (0.05, 3) if after_running is None else (after_running, after_running + 1)
+    killed_at = kill_after(random.Random(seed).uniform(earliest, latest), path, mode, after_running is not None)
     if not any(Path(path).glob("*.lapdata")):
         return None
     recording = laptime.open(path)

@@ -240,7 +240,66 @@ def test_a_file_that_is_lost_or_cut_between_chunks_is_counted():
     assert "Part of the recording is lost" in cli("report", "run.lap").stdout
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_job_that_is_killed_at_any_moment_leaves_all_but_its_end(seed):
     # A busy machine holds the writers up. benchmarks/killing.py has the figures.
-    assert max((seconds_lost(seed, ".") or {}).values(), default=0) < 2.5
+    lost = seconds_lost(seed, ".", after_running=3)
+    assert lost.keys() == {"laps", "samples", *[[], ["calls"], ["profile"]][seed % 3]}
+    assert lost["laps"] < 0.5
+    assert max(lost.values()) < 2
+
+
+@pytest.mark.parametrize("wait", ["laptime.open('run.lap')", "inner.__exit__(None, None, None)"], ids=["open", "stop"])
+def test_neither_a_lap_nor_a_fork_waits_with_a_thread_for_a_stopped_monitor(wait):
+    result = python(f"""
+        import glob, signal, threading
+        laptime.open
+        with laptime.record("outer.lap"):
+            inner = laptime.record("run.lap").__enter__()
+            monitor = int(glob.glob("run.lap/monitor-*")[0].rpartition("-")[2].partition(".")[0])
+            os.kill(monitor, signal.SIGSTOP)
+            try:
+                waiter = threading.Thread(target=lambda: {wait})
+                waiter.start()
+                time.sleep(0.2)
+                with laptime.lap("empty"):
+                    os.waitpid(fork(int), 0)
+                time.sleep(0.05)
+                answer(waiter.is_alive())
+            finally:
+                os.kill(monitor, signal.SIGCONT)
+            waiter.join()
+    """)
+    assert (result.stdout, result.stderr) == ("true\n", "")
+
+
+def test_a_monitor_with_another_layout_is_refused_and_laps_go_on():
+    ours = Path(laptime._session.MONITOR).read_bytes()
+    with laptime.record():
+        _, descriptor, _ = os.environ["LAPTIME_RECORDING"].split(":", 2)
+        layout = os.pread(int(descriptor), 32, 0).rstrip(b"\0")
+    Path("monitor").write_bytes(ours.replace(layout, layout[::-1]))
+    Path("monitor").chmod(0o755)
+    result = python("""
+        laptime._session.MONITOR = os.path.abspath("monitor")
+        with laptime.record("run.lap"), laptime.lap("work"):
+            burn(0.05)
+    """)
+    (message,) = result.stderr.splitlines()
+    assert "installed anew while this program ran" in message
+    assert laps_by_name()["work"]["cpu_s"] >= 0.05
+
+
+def test_a_deleted_folder_is_told_once():
+    result = python("""
+        import shutil
+        with laptime.record("run.lap") as recording:
+            shutil.rmtree(recording.path)
+            for _ in range(3):
+                with laptime.lap("lost"):
+                    time.sleep(0.06)
+        print("done")
+    """)
+    (message,) = result.stderr.splitlines()
+    assert "run.lap was deleted or moved" in message
+    assert result.stdout == "done\n"

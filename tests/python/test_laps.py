@@ -56,7 +56,7 @@ def test_orphans_count_for_the_command():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_nestings_have_exact_io_and_peaks(seed):
+def test_random_nestings_have_exact_io_and_exact_new_peaks(seed):
     generator = random.Random(seed)
     lines = [
         "with laptime.lap('first'): pass  # it brings the library's pages into memory",
@@ -66,7 +66,8 @@ def test_random_nestings_have_exact_io_and_peaks(seed):
 
     def add_lap(depth, parent):
         name = f"lap {len(truths)}"
-        truth = truths[name] = {"read": 0, "written": 0, "spike": 0, "parent": parent}
+        highest = max((earlier["spike"] for earlier in truths.values()), default=0)
+        truth = truths[name] = {"read": 0, "written": 0, "spike": 0, "parent": parent, "highest before": highest}
         lines.append("    " * depth + f"with laptime.lap({name!r}):")
         for _ in range(generator.randint(2, 4)):
             if depth < 4 and generator.random() < 0.45:
@@ -89,7 +90,12 @@ def test_random_nestings_have_exact_io_and_peaks(seed):
     for name, truth in truths.items():
         lap = laps[name]
         assert (lap["read_bytes"], lap["write_bytes"]) == (truth["read"], truth["written"])
-        assert lap["peak_memory_bytes"] == pytest.approx(base + truth["spike"] * MIB, abs=1.5 * MIB)
+        if truth["spike"] > truth["highest before"] + 1:
+            assert "peak_memory_bytes" not in lap["estimated"]
+        if "peak_memory_bytes" in lap["estimated"]:
+            assert base - MIB < lap["peak_memory_bytes"] < base + (truth["highest before"] + 2.5) * MIB
+        else:
+            assert lap["peak_memory_bytes"] == pytest.approx(base + truth["spike"] * MIB, abs=1.5 * MIB)
         assert (None if lap["parent"] is None else names[lap["parent"]]) == truth["parent"]
 
 
@@ -143,23 +149,6 @@ def test_a_subprocess_that_no_sample_saw_still_bounds_the_peak():
     """
     laps, _ = record(code, "--interval", "60")
     assert laps["child"]["peak_memory_bytes"] == pytest.approx(215 * MIB, rel=0.1)
-
-
-def test_exact_peaks_can_be_turned_off_to_keep_the_programs_own_maximum(monkeypatch):
-    monkeypatch.setenv("LAPTIME_EXACT_PEAK", "0")
-    laps, maximum = record("""
-        import resource
-        with laptime.lap("high"):
-            allocate(200).close()
-        with laptime.lap("lower"):
-            data = allocate(100)
-            time.sleep(0.5)
-            del data
-        answer(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-    """)
-    assert laps["high"]["peak_memory_bytes"] == pytest.approx(maximum, rel=0.02)
-    assert laps["lower"]["peak_memory_bytes"] == pytest.approx(maximum - 100 * MIB, rel=0.05)
-    assert "peak_memory_bytes" in laps["lower"]["estimated"]
 
 
 def test_decorators_statuses_and_concurrent_laps():
