@@ -60,6 +60,8 @@ def masked_code(code):
         "# the old one: password=§",
         "run_cell_magic('time', '', 'x = \"a\"\\nlogin(token=\\'§\\')\\n')",
         'token <- "§"',
+        'token = """\n§\n"""',
+        '!echo "machine example.org login me password §" > ~/.netrc',
         'api_key = "§',
     ],
 )
@@ -97,6 +99,8 @@ def test_a_token_is_known_by_its_shape(secret):
         'wandb.login(key="§")',
         "!wandb login --relogin §",
         'KEY = "§"',
+        'TOKEN_FOR_LOGGING = "§"',
+        "%env KEY_OF_TEAM=§",
         'h = {"Authorization": "§"}',
         "!curl -H 'A: Bearer §'",
     ],

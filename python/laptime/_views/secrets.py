@@ -16,7 +16,7 @@ from itertools import chain
 Span = tuple[int, int]
 
 # No secret is without one of these. Most recordings have none, and never load the library.
-_HINT = re.compile(r"(?i:key|token|secret|pass|pwd|auth|cred|login|bearer|contrase|_pat\b|cookie|curl|mysql)|://")
+_HINT = re.compile(r"(?i:key|token|secret|pass|pwd|pw\b|auth|cred|login|bearer|contrase|_pat\b|cookie|curl|mysql)|://")
 _LONG_RUN = re.compile(r"[\w+/=-]{20,}", re.ASCII)
 
 # Public addresses are no secrets, and Artifactory's pattern fits any word in capitals that starts with APA.
@@ -29,6 +29,9 @@ _TOKENS = (
     r"eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]*",
     r"""://[^\s/:@'"]*:(?!\d+/)([^\s'"]{1,256})@(?=[\w\[{$/])""",
     r"://([\w-]{20,})@",
+    r"""\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s'"\\]+)""",
+    r"""(?i)\w, *\w*(?:password|pwd|secret|token) *= *(?:"[^"\n]*"|'[^'\n]*'), *['"]([^'"\n]+)['"] *(?![^\n])""",
+    r"""(?i)(?:token|key|secret|password) *= *['"]{3}\s*\n\s*([\w+/=.-]{8,})\s*['"]{3}""",
     r"\b(?:Bearer|Basic|(?<=: )[Tt]oken) +((?![A-Za-z][a-z]*\b)[\w.~+/=-]{8,})",
     r"[?&](?:sig|[\w-]*Signature)=([\w%+/=-]{16,})",
     r"\b(?:wandb +login|(?:add-)?authtoken|aws_secret_access_key|aws_session_token) +(?:-\S+ +)*([\w+/][\w+/=-]{11,})",
@@ -57,7 +60,8 @@ _ALWAYS_SECRET = re.compile(
     r"(?:password|passwd|passphrase|pwd|secret|(?:db|database|user|smtp|mail|proxy)_?pass|_pat|authorization"
     r"|(?:api|access|secret|private|auth|license|account|service|master|subscription|client|app|wandb|openai)_?key)$"
 )
-_MAYBE_SECRET = re.compile(r"(?:key|auth|pass|credentials?|cookie)$")
+_MAYBE_SECRET = re.compile(r"(?:key|auth|pass|pw|creds?|credentials?|cookie)$")
+_SECRET_INSIDE = re.compile(r"(?<![a-z])(?:token|secret|password|key)_")
 _VOCABULARY = re.compile(
     r"(?:pad|eos|bos|unk|sep|cls|mask|special|start|end|stop|next|last|first|oov|image|video|audio|placeholder|per"
     r"|max|min|num|new|blank|delimiter|sos)_?token$"
@@ -137,6 +141,8 @@ def _names_a_secret(name: str, value: str) -> bool:
     if plain.endswith("token") and not _VOCABULARY.search(plain):
         return name.rpartition(".")[2] != "token" or len(value) >= _SHORTEST_REPEATED
     is_unusual = len(value) >= _SHORTEST_REPEATED and " " not in value and not _WORDS.fullmatch(value)
+    if is_unusual and _SECRET_INSIDE.search(plain) and re.fullmatch(r"(?=.*\d)\w[\w+=-]{11,}", value):
+        return True
     return is_unusual and "{" not in value and bool(_MAYBE_SECRET.search(plain))
 
 
