@@ -172,6 +172,7 @@ def seeds(build):
         "operator_inputs": [OPERATORS, *OPERATORS.splitlines()],
         "proc": machines(),
         "ptx": kernels(build),
+        "python_source": [file.read_bytes() for file in sorted((ROOT / "examples/gallery").glob("*.py"))],
         "ray_events": [ray_events()],
         "recording": recordings(),
         "rocprof": [together(ROCPROF), *(together({name: table}) for name, table in ROCPROF.items())],
