@@ -306,6 +306,7 @@ class FileKind(Enum):
     PLAN = 2
     PLAN_PLOT = 3
     SCRIPT = 4
+    JUMPER = 5
 
 class Outputs:
     def __init__(self, force: bool = False) -> None: ...

@@ -61,7 +61,8 @@ void bind_outputs(nb::module_& module) {
       .value("MODEL", FileKind::kModel)
       .value("PLAN", FileKind::kPlan)
       .value("PLAN_PLOT", FileKind::kPlanPlot)
-      .value("SCRIPT", FileKind::kScript);
+      .value("SCRIPT", FileKind::kScript)
+      .value("JUMPER", FileKind::kJumper);
   nb::class_<Outputs>(module, "Outputs")
       .def(nb::init<bool>(), "force"_a = false)
       .def("__enter__", [](nb::handle self) { return nb::borrow(self); })

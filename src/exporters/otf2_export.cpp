@@ -281,6 +281,18 @@ void refuse_others_archive(const fs::path& folder) {
   }
 }
 
+// Replacing an archive removes its folder `traces`, so even --force must find nothing else in there.
+void refuse_others_files(const fs::path& traces) {
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(traces, absent)) {
+    if (!entry.is_regular_file() || !lists(".evt .def .snap", entry.path().extension().string())) {
+      throw Error(Error::Kind::kExists,
+                  fmt::format("{} is no part of an OTF2 archive, and is never replaced; choose another folder",
+                              entry.path().string()));
+    }
+  }
+}
+
 // An archive's parts keep their modes when they are replaced.
 void publish_archive(const fs::path& draft, const fs::path& folder) {
   for (const char* part : {"traces", "traces.def", "traces.otf2"}) {
@@ -296,9 +308,7 @@ void publish_archive(const fs::path& draft, const fs::path& folder) {
 
 void export_otf2(const TraceSource& source, const std::string& folder, const std::string& library) {
   const Library loaded(library);
-  if (!data_files(folder + "/traces").empty())
-    throw Error(Error::Kind::kExists,
-                folder + "/traces is a recording, which is never replaced; choose another folder");
+  refuse_others_files(fs::path(folder) / "traces");
   if (!source.force) refuse_others_archive(folder);
   Drafts drafts;
   const fs::path draft = make_draft_folder(drafts, folder);

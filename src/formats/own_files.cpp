@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <string>
 
 #include "base/text.h"
@@ -26,21 +27,21 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {FileKind::kExport, "<!doctype html>", "<div class=\"laptime tex2jax_ignore"},
     {FileKind::kExport, "\x0a\x04\x68\x01\x50\x01"},  // the first packet of our Perfetto traces
     {FileKind::kExport, R"({"$schema":"https://www.speedscope.app)", R"("exporter":"laptime@)"},
-    // Pictures are known by their width and resolution: 1,300 pixels at 130 dpi, and for plans 1,152 at 144.
-    {FileKind::kExport, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x05\x14"sv, "Matplotlib", "pHYs\0\0\x13\xfe"sv},
-    {FileKind::kExport, "\xff\xd8\xff\xe0\0\x10JFIF\0\1\1\1\0\x82\0\x82"sv, "\x05\x14\x03\x01"},
+    {FileKind::kExport, "\x89PNG", "tEXtSoftware\0laptime timeline"sv},
     {FileKind::kExport, "<?xml", "<svg", kTimeAxisLabel},
-    {FileKind::kPlanPlot, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x04\x80"sv, "Matplotlib", "pHYs\0\0\x16\x25"sv},
-    {FileKind::kPlanPlot, "<?xml", R"(width="576pt" height="302.4pt")", "Matplotlib"},
-    {FileKind::kPlanPlot, "%PDF", "/MediaBox [ 0 0 576 302.4 ]", "Matplotlib"},
-    // JUmPER's layouts: a pickled plot, a session, tables as JSON, and the 2024 kernel's two files.
-    {FileKind::kExport, "\x80", "processed_data", kTimeAxisLabel},
-    {FileKind::kExport, "PK\3\4", "cell_history.csv", "manifest.json"},
-    {FileKind::kExport, R"({"version":"1.0","app":{"name":"laptime")"},
-    {FileKind::kExport, "[\n{\"time\":", R"(,"cpu_util_avg":)"},
-    {FileKind::kExport, "[\n{\"cell_index\":", R"(,"raw_cell":)"},
-    {FileKind::kExport, "[\n]\n"},
-    {FileKind::kExport, "[[[[[", "]]],["},
+    {FileKind::kPlanPlot, "\x89PNG", "tEXtSoftware\0laptime plan"sv},
+    {FileKind::kPlanPlot, "<?xml", "<dc:title>laptime plan<"},
+    {FileKind::kPlanPlot, "%PDF", "/Creator (laptime plan)"},
+    // JUmPER's layouts: a picture of 1,300 pixels at 130 dpi, a pickled plot, a session, tables as JSON, and the 2024
+    // kernel's two files.
+    {FileKind::kJumper, "\xff\xd8\xff\xe0\0\x10JFIF\0\1\1\1\0\x82\0\x82"sv, "\x05\x14\x03\x01"},
+    {FileKind::kJumper, "\x80", "processed_data", kTimeAxisLabel},
+    {FileKind::kJumper, "PK\3\4", "cell_history.csv", "manifest.json"},
+    {FileKind::kJumper, R"({"version":"1.0","app":{"name":"laptime")"},
+    {FileKind::kJumper, "[\n{\"time\":", R"(,"cpu_util_avg":)"},
+    {FileKind::kJumper, "[\n{\"cell_index\":", R"(,"raw_cell":)"},
+    {FileKind::kJumper, "[\n]\n"},
+    {FileKind::kJumper, "[[[[[", "]]],["},
     {FileKind::kModel, "laptime-model\n"},
     {FileKind::kPlan, "{\n \"laptime_precision_plan\":"},
     {FileKind::kScript, R"("""A notebook's cells. )"},
@@ -59,6 +60,8 @@ constexpr auto kTableSignatures = std::to_array<std::string_view>({
     "name,kind,operator,layer,phase,calls",
     "rank,name,start_s,wall_s,data_loading_s",
     "rank,index,name,kernels,kernel_s",
+});
+constexpr auto kJumperTableSignatures = std::to_array<std::string_view>({
     "time,cpu_util_avg,io_read_count,cell_index",
     "cell_index,raw_cell,wallclock_start_time,cell_magics",
 });
@@ -87,16 +90,19 @@ bool is_samples_table(std::string_view columns) {
   return columns == "time_s,host" || (columns.starts_with("time_s,host,") && std::ranges::any_of(kMarks, has));
 }
 
-bool is_own_table(std::string_view content, std::string_view expected) {
-  const std::string columns = columns_in(content);
-  if ((!columns.empty() && columns == expected) || is_samples_table(columns)) return true;
+bool fits_any(const std::string& columns, std::span<const std::string_view> signatures) {
   const std::string enclosed = "," + columns + ",";
-  return std::ranges::any_of(kTableSignatures, [&](std::string_view signature) {
+  return std::ranges::any_of(signatures, [&](std::string_view signature) {
     return columns.starts_with(signature.substr(0, signature.find(',') + 1)) &&
            std::ranges::all_of(split(signature, ','), [&](std::string_view name) {
              return holds_text(enclosed, std::string(",").append(name).append(","));
            });
   });
+}
+
+bool is_own_table(std::string_view content, std::string_view expected) {
+  const std::string columns = columns_in(content);
+  return (!columns.empty() && columns == expected) || is_samples_table(columns) || fits_any(columns, kTableSignatures);
 }
 
 // The 2024 kernel's list of cells, each with the time of its end: [["2024-05-17 10:31:02.123456","code"], …].
@@ -113,8 +119,9 @@ bool is_own_file(std::string_view content, FileKind kind, std::string_view colum
     return signature.kind == kind && content.starts_with(signature.start) && holds_text(content, signature.first) &&
            holds_text(content, signature.second);
   };
-  return std::ranges::any_of(kSignatures, matches) ||
-         (kind == FileKind::kExport && (is_own_table(content, columns) || is_cell_list(content)));
+  return std::ranges::any_of(kSignatures, matches) || (kind == FileKind::kExport && is_own_table(content, columns)) ||
+         (kind == FileKind::kJumper &&
+          (fits_any(columns_in(content), kJumperTableSignatures) || is_cell_list(content)));
 }
 
 }  // namespace laptime

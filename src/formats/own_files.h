@@ -1,4 +1,4 @@
-// Tells the files that laptime wrote, in any version, from all others by their content.
+// Tells the files that laptime wrote from all others by their content.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 namespace laptime {
 
 // A file replaces only one of its own kind, so that no export takes the place of a model that took hours to train.
-enum class FileKind : std::uint8_t { kExport, kModel, kPlan, kPlanPlot, kScript };
+enum class FileKind : std::uint8_t { kExport, kModel, kPlan, kPlanPlot, kScript, kJumper };
 
 // A table also counts if its columns, with commas between them, are `columns`.
 bool is_own_file(std::string_view content, FileKind kind, std::string_view columns = {});

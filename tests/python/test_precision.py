@@ -172,6 +172,10 @@ def test_a_plan_is_saved_shown_applied_trained_with_and_removed():
     laptime.tune_precision(model, x, tolerance=0.05, costs=HALF).save("plan.json")
     plan = laptime.PrecisionPlan.load("plan.json")
     assert plan.layers["blocks.0.self_attn"] == plan.layers["blocks.0.linear1"] == "bf16"
+    for picture in 2 * ["plan.png", "plan.svg", "plan.pdf"]:
+        plan.plot(picture)
+    with pytest.raises(FileExistsError, match="force=True"):
+        plan.save("plan.png")
     assert plan.plot("plan.png")._repr_png_().startswith(b"\x89PNG")
     assert "blocks.0.linear1" in plan._repr_html_()
 

@@ -63,6 +63,13 @@ def masked_code(code):
         'token = """\n§\n"""',
         '!echo "machine example.org login me password §" > ~/.netrc',
         'api_key = "§',
+        "tool --password § --fast",
+        "%%time\n%%bash\napi_key=§",
+        "env API_KEY=§",
+        "!REDIS_PASS=§ make",
+        "!SSHPASS=§ sshpass -e ssh host",
+        'ADMIN_PASS = "§"',
+        'PASSWORD_DB = "§"',
     ],
 )
 def test_a_secret_is_known_by_its_place(code, secret):
@@ -109,6 +116,14 @@ def test_a_key_of_hexadecimal_digits_is_known_by_its_name(code):
     assert masked_code(code.replace("§", made_up(40, HEX))) == code.replace("§", "[secret-1]")
 
 
+@pytest.mark.parametrize(
+    ("code", "secret"),
+    [('password = "§"', "$ecret123"), ("url = 'ftp://me:§@host'", "$ecret123"), ("%env DB_PASSWORD=§", "summer(2024)")],
+)
+def test_a_password_may_look_like_code(code, secret):
+    assert masked_code(code.replace("§", secret)) == code.replace("§", "[secret-1]")
+
+
 def test_a_private_key_goes_and_its_lines_stay():
     body = [made_up(64, seed=seed) for seed in range(5)] + ["Ab3dQw=="]
     lines = ['pem = """-----BEGIN RSA PRIVATE' + " KEY-----", *body, '-----END RSA PRIVATE KEY-----"""', "use(pem)"]
@@ -129,6 +144,7 @@ def test_a_private_key_goes_and_its_lines_stay():
         f"!git checkout {made_up(40, HEX)}",
         "!python train.py --max-tokens 512 --tokenizer bert-base --token $HF_TOKEN --use-auth-token --pad-token x",
         'rows.sort(key="created_at"); s3.get(Key="data/2024/train.csv"); LABEL_KEY = "input_ids"',
+        'env = make(token=hf_token); password_file = "logins.txt"; FORWARD_PASS = "forward"',
         'frame[["username", "password", "email"]]',
         'password = getpass("Password: ")\nif password == other: print("wrong password")',
         'url = f"postgresql://{user}:{password}@db/shop"; home = "http://localhost:8080/@me"',

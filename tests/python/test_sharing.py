@@ -148,11 +148,26 @@ def test_every_table_replaces_that_of_another_recording(kind):
             _core.Outputs().check(file)
 
 
+def test_tables_replace_all_of_an_earlier_export_and_nothing_else():
+    assert "out/operators.csv" in write("csv", "out", STORED / "imported.lap")
+    Path("out/steps.csv").write_text("my,own,steps\n")
+    written = write("csv", "out", STORED / "killed.lap")
+    assert sorted(map(str, Path("out").iterdir())) == sorted([*written, "out/steps.csv"])
+
+
+def test_an_otf2_archive_takes_no_other_files_with_it():
+    shutil.copytree(STORED / "notebook.lap", "out/traces/run.lap")
+    with pytest.raises(FileExistsError, match="no part of an OTF2 archive"):
+        write("otf2", "out", "out/traces/run.lap", force=True)
+    assert report("out/traces/run.lap")["laps"]
+
+
 def test_files_that_resemble_exports_stay():
     from matplotlib.figure import Figure
 
     for name in ("a.png", "a.svg", "a.jpg"):
-        Figure(figsize=(10, 4)).savefig(name)
+        Figure(figsize=(10, 4)).savefig(name, dpi=130)
+    Path("cell_history.csv").write_text("cell_index,raw_cell,wallclock_start_time,cell_magics\n")
     pd.DataFrame({"time_s": [1], "host": ["a"], "loss": [0.5]}).to_parquet("a.parquet")
     Path("a.csv").write_text("time_s,host,loss\n1,a,0.5\n")
     Path("a.html").write_text("<!doctype html><title>laptime: my notes</title>")

@@ -24,6 +24,7 @@ PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
 _FORMAT_KEY = "laptime_precision_plan"
 _FORMAT = 1
 _LARGEST_FILE = 64 << 20
+_MARKED_PICTURES = ("png", "svg", "pdf")
 
 
 def check_precisions(names: Iterable[str]) -> None:
@@ -145,7 +146,10 @@ class PrecisionPlan:
 
         figure = draw(self)
         if path is not None:
-            figure.savefig(image := io.BytesIO(), dpi=144, format=os.path.splitext(path)[1][1:].lower() or "png")
+            kind = os.path.splitext(path)[1][1:].lower() or "png"
+            # By this mark an earlier picture is told from the user's own.
+            mark = {"Software" if kind == "png" else "Creator": "laptime plan"} if kind in _MARKED_PICTURES else None
+            figure.savefig(image := io.BytesIO(), dpi=144, format=kind, metadata=mark)
             _core.write_file(path, image.getvalue(), _core.FileKind.PLAN_PLOT, force)
         return figure
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
@@ -11,6 +12,7 @@ from laptime._recording import to_frame
 from laptime._views.secrets import mask
 
 _TABLES_WITH_CODE = ("laps", "lines")
+_OPTIONAL_TABLES = ("ranks", "functions", "lines", "hotspots", "layers", "operators", "kernels", "steps", "devices")
 
 
 def open_for_others(recording: str, with_source: bool = True) -> _core.Recording:
@@ -29,6 +31,14 @@ def _as_parquet(columns: _core._Columns) -> bytes:
     return bytes(sink.getvalue())
 
 
+def _remove_earlier_table(file: str) -> None:
+    """It would pass for a part of the new export, and may hold code that this one leaves out."""
+    if os.path.isfile(file) and not os.path.islink(file) and os.path.getsize(file) > 0:
+        with contextlib.suppress(OSError):  # it is the user's own
+            _core.Outputs().check(file)
+            os.remove(file)
+
+
 def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bool, with_source: bool) -> list[str]:
     files = {table: os.path.join(folder, f"{table}.{kind}") for table in recording.table_names()}
     with _core.Outputs(force) as outputs:
@@ -40,6 +50,9 @@ def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bo
             else:
                 columns = recording.table(table)
                 outputs.write(file, _as_parquet(columns), holds_code=holds_code, columns=",".join(columns))
+    for table in _OPTIONAL_TABLES:
+        if table not in files:
+            _remove_earlier_table(os.path.join(folder, f"{table}.{kind}"))
     return list(files.values())
 
 

@@ -84,5 +84,7 @@ def render(timeline: str, kind: str) -> bytes:
         matplotlib.rc_context({"svg.fonttype": "none", "text.usetex": False}),
         warnings.catch_warnings(action="ignore"),
     ):
-        figure(timeline).savefig(image, format=kind, dpi=130, facecolor="white")
+        # By this mark an earlier export is told from the user's own figures.
+        mark = {"Software": "laptime timeline"} if kind == "png" else None
+        figure(timeline).savefig(image, format=kind, dpi=130, facecolor="white", metadata=mark)
     return image.getvalue()

@@ -60,6 +60,11 @@ _ALWAYS_SECRET = re.compile(
     r"(?:password|passwd|passphrase|pwd|secret|(?:db|database|user|smtp|mail|proxy)_?pass|_pat|authorization"
     r"|(?:api|access|secret|private|auth|license|account|service|master|subscription|client|app|wandb|openai)_?key)$"
 )
+# Such as REDIS_PASS and PASSWORD_DB, but not BYPASS, FIRST_PASS or password_file.
+_PASSWORD_VARIABLE = re.compile(
+    r"(?:SSHPASS|(?<!FIRST)(?<!SECOND)(?<!LAST)(?<!WARD)(?<!LOW)(?<!HIGH)(?<!BAND)(?<!SINGLE)(?<!NUM)_PASS|_PW)$"
+    r"|(?i:passw(?:or)?d_(?!\w*(?:file|path|name|env|var|field|prompt|len|hash|col|label|stdin|required))\w+)$"
+)
 _MAYBE_SECRET = re.compile(r"(?:key|auth|pass|pw|creds?|credentials?|cookie)$")
 _SECRET_INSIDE = re.compile(r"(?<![a-z])(?:token|secret|password|key)_")
 _VOCABULARY = re.compile(
@@ -70,18 +75,19 @@ _VOCABULARY = re.compile(
 _WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,15}(?![a-z])|[A-Z]{2,12}(?![A-Za-z]))\d{0,2}+|[a-z]?\d{0,4}[_./: -])*+")
 # What stands for a secret that is kept elsewhere, or for none.
 _REFERENCE = re.compile(
-    r"\$\{?[A-Za-z_]\w*\}?|\$[({].*|(?:[A-Za-z]+ )?\{.*\}|<.*>|\[.*\]|%s|None|True|False|true|false|null|\W*"
+    r"\$(?:[A-Z_][A-Z_\d]*|[a-z_]+)|\$[({].*|(?:[A-Za-z]+ )?\{.*\}|<.*>|\[.*\]|%s|None|True|False|true|false|null|\W*"
 )
 _EXPRESSION = re.compile(r"[a-z_.]{3,}[(\[]|--?[a-z]|\$[({]|\{")
 
 # The parts of Python code that are not Python: magics, shell lines, comments and strings.
 _NOT_PYTHON = re.compile(
-    r"""^[ \t]*(?:[\w, ]+=[ ]*)?(?:!|%(?!%?(?:time|prun)))(?:\\\n|.)*|^[ \t]*export\ .*|^[A-Z_\d]+=[^\s'"(\[]+(?!\S)
+    r"""^[ \t]*(?:[\w, ]+=[ ]*)?(?:!|%(?!%?(?:time|prun)))(?:\\\n|.)*|^[ \t]*(?:export|env|set_env)\ +\w.*
+      | ^[A-Z_\d]+=[^\s'"(\[]+(?!\S)
       | \#.*|\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\[\s\S]|[^'\\\n])*'""",
     re.VERBOSE | re.MULTILINE,
 )
-_OTHER_LANGUAGE = re.compile(r"\s*%%(?:bash|sh|script|system|sx|sql|!|(?:write)?file\b(?!.*\.py\b))")
-_SETS_VARIABLE = re.compile(r"""(?:%(?:set_)?env +|env', ['"])$""")
+_OTHER_LANGUAGE = re.compile(r"(?:\s*%%.*\n)*?\s*%%(?:bash|sh|script|system|sx|sql|!|(?:write)?file\b(?!.*\.py\b))")
+_SETS_VARIABLE = re.compile(r"""(?:(?:%|^|\n)(?:set_)?env +|env', ['"])$""")
 _SHELL_APOSTROPHE = "'\"'\"'"
 _LEAST_BITS_A_LETTER = 4.2
 _SHORTEST_REPEATED = 8
@@ -136,7 +142,7 @@ def _random_runs(text: str) -> Iterator[Span]:
 
 def _names_a_secret(name: str, value: str) -> bool:
     plain = _NAME_SUFFIX.sub("", re.sub(r"[.-]", "_", name.lower()))
-    if _ALWAYS_SECRET.search(plain) or name == "--pass":
+    if _ALWAYS_SECRET.search(plain) or _PASSWORD_VARIABLE.search(name) or name == "--pass":
         return True
     if plain.endswith("token") and not _VOCABULARY.search(plain):
         return name.rpartition(".")[2] != "token" or len(value) >= _SHORTEST_REPEATED
@@ -150,14 +156,15 @@ def _bare_value(found: re.Match[str], is_code: bool) -> Span | None:
     """A value without quotes, as a shell, a URL or YAML has it."""
     text, (start, end) = found.string, found.span("bare")
     before = text[max(found.start() - 16, 0) : found.start()]
-    if found["listed"] or _EXPRESSION.match(found["bare"]):
+    is_variable = re.search(r"%(?:set_)?env +$", before)
+    if found["listed"] or (_EXPRESSION.match(found["bare"]) and not (is_variable and found["bare"][0].isalpha())):
         return None
     if found["mapped"] and before.rpartition("\n")[2].strip() and _WORDS.fullmatch(found["bare"]):
         return None
     if before.endswith(("?", "&")):
         return start, start + len(found["bare"].partition("&")[0])
     # A variable's value is the rest of the line, and that of a quoted argument the rest of the quote.
-    if re.search(r"%(?:set_)?env +$", before):
+    if is_variable:
         return start, start + len(text[start:].partition("\n")[0].rstrip())
     if not is_code and found["assigned"] and before.endswith(" '"):
         return start, start + len(re.split(r"""'(?=\s|$)|\n""", text[start:], maxsplit=1)[0])
@@ -177,7 +184,7 @@ def _named_values(text: str, is_python: Callable[[int], bool], is_code: bool) ->
         if found["quote"]:
             span = None if found["listed"] and found["quoted"].startswith("-") else found.span("quoted")
         else:
-            span = None if is_python(found.start()) else _bare_value(found, is_code)
+            span = None if is_python(found.start()) and not name.startswith("--") else _bare_value(found, is_code)
         if span and not _REFERENCE.fullmatch(text, *span) and _names_a_secret(name, text[span[0] : span[1]]):
             yield span
 

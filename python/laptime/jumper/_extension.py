@@ -192,7 +192,7 @@ class PerfmonitorMagics(JumperMagics):
                 if options.save_jpeg.lower().endswith((".jpg", ".jpeg"))
                 else options.save_jpeg + ".jpg"
             )
-            _core.write_file(path, image.render(timeline, "jpeg"), force=options.force)
+            _core.write_file(path, image.render(timeline, "jpeg"), _core.FileKind.JUMPER, force=options.force)
             print("Wrote", path)
         if options.pickle:
             figure, data = image.figure(timeline), json.loads(timeline)
@@ -200,7 +200,13 @@ class PerfmonitorMagics(JumperMagics):
             content |= {"metrics": [metric["key"] for metric in data["metrics"]], "metric_subsets": options.metrics}
             content |= {"cell_range": options.cell or None, "show_idle": False}
             path = options.pickle if options.pickle.endswith(".pkl") else options.pickle + ".pkl"
-            _core.write_file(path, pickle.dumps(content), force=options.force, holds_code=not options.no_source)
+            _core.write_file(
+                path,
+                pickle.dumps(content),
+                _core.FileKind.JUMPER,
+                force=options.force,
+                holds_code=not options.no_source,
+            )
             print("Wrote", path)
 
     @line_magic
@@ -218,7 +224,13 @@ class PerfmonitorMagics(JumperMagics):
             raise ValueError(f"{suffix} is no format of this export; end the name in .csv or .json")
         path += "" if suffix else ".csv"
         content = self.state.view(self.state.open_for_others(not options.no_source)).encoded(level, suffix == ".json")
-        _core.write_file(path, content, force=options.force, holds_code=level is None and not options.no_source)
+        _core.write_file(
+            path,
+            content,
+            _core.FileKind.JUMPER,
+            force=options.force,
+            holds_code=level is None and not options.no_source,
+        )
         print("Wrote", path)
 
     def _push(self, variable: str, columns: _core._Columns) -> None:
@@ -273,11 +285,16 @@ class PerfmonitorMagics(JumperMagics):
         files = self._session_files(with_source)
         with _core.Outputs(options.force) as outputs:
             if path.lower().endswith(".zip"):
-                outputs.write(path, _zipped(files), holds_code=with_source)
+                outputs.write(path, _zipped(files), _core.FileKind.JUMPER, holds_code=with_source)
             else:
                 outputs.make_folder(path)
                 for name, content in files.items():
-                    outputs.write(os.path.join(path, name), content, holds_code=with_source and name == _HISTORY_FILE)
+                    outputs.write(
+                        os.path.join(path, name),
+                        content,
+                        _core.FileKind.JUMPER,
+                        holds_code=with_source and name == _HISTORY_FILE,
+                    )
         print("Wrote", path)
 
     @line_magic

@@ -75,6 +75,6 @@ class Kernel2024Magics(JumperMagics):
         stem = _argument(line, "a file's name")
         perfdata, code = self.state.view(self.state.open_for_others(not no_source)).as_2024()
         with _core.Outputs(force) as outputs:
-            outputs.write(f"{stem}_perfdata.json", perfdata.encode())
-            outputs.write(f"{stem}_code.json", code.encode(), holds_code=not no_source)
+            outputs.write(f"{stem}_perfdata.json", perfdata.encode(), _core.FileKind.JUMPER)
+            outputs.write(f"{stem}_code.json", code.encode(), _core.FileKind.JUMPER, holds_code=not no_source)
         print(f"Wrote {stem}_perfdata.json and {stem}_code.json")
