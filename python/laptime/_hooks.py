@@ -56,19 +56,31 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
     return lambda: actions.remove(action)
 
 
-def before_call(owner: object, name: str, action: Callable[[], None]) -> Undo:
-    import functools
+def _trampoline(*args: Any, _laptime_target: Callable[..., Any], **kwargs: Any) -> Any:
+    return _laptime_target(*args, **kwargs)
 
-    function = getattr(owner, name)
+
+def before_call(owner: object, name: str, action: Callable[[], None]) -> Undo:
+    """A plain function is patched in place, so that those who have imported it by name are caught too."""
+    import functools
+    from types import FunctionType
+
+    function = original = getattr(owner, name)
 
     @functools.wraps(function)
     def act_and_call(*args: Any, **kwargs: Any) -> Any:
         action()
-        return function(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    if type(function) is not FunctionType or function.__closure__ is not None:
+        setattr(owner, name, act_and_call)
+        return lambda: setattr(owner, name, function) if getattr(owner, name) is act_and_call else None
+
+    original = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+    function.__kwdefaults__, function.__code__ = {"_laptime_target": act_and_call}, _trampoline.__code__
 
     def undo() -> None:
-        if getattr(owner, name) is act_and_call:
-            setattr(owner, name, function)
+        function.__code__, function.__kwdefaults__ = original.__code__, original.__kwdefaults__
 
-    setattr(owner, name, act_and_call)
     return undo

@@ -257,7 +257,8 @@ class EvaluationFinder {
     // A GAN runs its generator so in every other step, but not in a loop.
     const std::size_t times = recurrences_.at(prelude.products);
     const bool is_rare = prelude.loops ? 3 * times < 2 * steps_ : 3 * times < steps_;
-    const bool follows_steps = prelude.products == last_.products && prelude.products != preludes_.front().products;
+    const bool follows_steps = prelude.products == last_.products &&
+                               (prelude.runs_trained_layer || prelude.products != preludes_.front().products);
     return is_rare || follows_steps;
   }
 

@@ -189,7 +189,7 @@ void TextTable::leave_out_totals() {
 }
 
 // A kernel may well be called "sum". A row of totals has its label where data has no word, or lacks a word that data
-// has, or else is the last row and adds up.
+// has, or else is the last row and holds the sums or the means.
 bool TextTable::is_total(const Row& row, const Row& of_data) const {
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     if (is_words(cell(row, column)) != is_words(cell(of_data, column))) return true;
@@ -205,7 +205,10 @@ bool TextTable::adds_up(const Row& last) const {
     double sum = 0;
     for (const Row& row : std::span(rows_).first(rows() - 1))
       sum += parse_quantity(bare(cell(row, column)), decimal_mark_).value_or(Quantity()).value;
-    if (std::abs(sum - total->value) > kRounding * (std::abs(sum) + 1)) return false;
+    const auto is_near = [&](double value) {
+      return std::abs(value - total->value) <= kRounding * (std::abs(value) + 1);
+    };
+    if (!is_near(sum) && !is_near(sum / static_cast<double>(rows() - 1))) return false;
   }
   return true;
 }

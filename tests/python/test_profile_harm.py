@@ -5,9 +5,11 @@ import os
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
+from laptime._hooks import before_call
 from support import ROOT, python, report
 from test_profile import cpu_of, line_with, profiled
 
@@ -116,3 +118,14 @@ def test_the_code_of_the_samplers_thread_has_no_guarded_static():
     guarded = re.compile(r"^ +static (?!constexpr|constinit|thread_local|inline)[^(\n]*[={;]", re.MULTILINE)
     files = [file for pattern in patterns for file in (ROOT / "src").glob(pattern)]
     assert files and [file.name for file in files if guarded.search(file.read_text())] == []
+
+
+def test_a_function_that_was_imported_by_name_is_watched_too():
+    def start(folder, depth=1, *, link=False):
+        return folder, depth, link
+
+    library, calls = types.SimpleNamespace(start=start), []
+    undo = before_call(library, "start", lambda: calls.append("ours"))
+    assert (start("a"), library.start("b", 2, link=True)) == (("a", 1, False), ("b", 2, True))
+    undo()
+    assert (start("c"), calls) == (("c", 1, False), ["ours", "ours"])

@@ -56,6 +56,7 @@ class TestRealLoops:
             ("validation", "TTTTeeeee" * 2),
             ("validation_with_gradients", "TTTTeeeee" * 2),
             ("validation_after_each_step", "Te" * 4),
+            ("validation_before_and_after_each_step", "e" + "Te" * 4),
             ("validation_of_a_copy", "TTTTeee" * 2),
             ("distillation", "TTTTeeeee" * 2),
             ("validation_before_every_other_step", "eeeTT" * 3),

@@ -132,6 +132,13 @@ def test_units_and_totals_in_a_catalogue_and_in_measurements():
         assert words in typed.stderr
 
 
+@pytest.mark.parametrize(("label", "time"), [("Total", 6), ("Average", 3)])
+def test_a_last_row_of_sums_or_means_is_no_kernel(label, time):
+    content = f"kernel,time_us\nsum,2\nscan,4\n{label},{time}\n".encode()
+    (note,) = _tables.parse_table("kernels.csv", content, _tables.TableKind(("kernel",), "")).notes()
+    assert "line 4: left out as a row of totals" in note
+
+
 def test_a_price_is_used_or_said_to_be_unused():
     command = ["predict", "ops", write("ops.csv", OPERATIONS), "--gpu", "h100-sxm", "--price", "H100-SXM=2"]
     result = cli(*command, "h100-pcie=3")

@@ -79,9 +79,10 @@ class Frameworks:
                     f"the program has started {name}'s profiler, so ours has ended", "import its trace for the rest"
                 )
 
-        for owner, function in rivals:
-            if hasattr(owner, function):
-                self.at_stop(before_call(owner, function, give_way))
+        # Several modules may offer the same function.
+        places = {getattr(owner, function): (owner, function) for owner, function in rivals if hasattr(owner, function)}
+        for owner, function in places.values():
+            self.at_stop(before_call(owner, function, give_way))
 
     def keep_session(self, name: str, write: Callable[[], str], *, only_devices: bool = False) -> None:
         """For a framework's own profiler, which has started. `write` stops it, and gives its file in `folder`."""

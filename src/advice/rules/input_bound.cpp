@@ -100,7 +100,9 @@ double saved_by_workers(const Scene& scene, const Loading& loading, const Loader
 }
 
 std::optional<Remedy> by_workers(const Scene& scene, const Loading& loading, const LoaderSamples& samples) {
-  const double most = std::min(std::max(std::floor(scene.cpus.value_or(kMostWorkers)), 1.0), kMostWorkers);
+  // Each rank starts workers of its own.
+  const double ranks = std::max(static_cast<double>(scene.model->ranks.size()), 1.0);
+  const double most = scene.cpus ? std::clamp(std::floor(*scene.cpus / ranks), 1.0, kMostWorkers) : kMostWorkers;
   const double rest_s = std::max(loading.waiting.of_s - loading.exposed_s, 1e-9);
   const double workers = std::min(std::max(std::ceil(1.5 * loading.waiting.seconds() / rest_s), 2.0), most);
   const std::string_view condition = scene.cpus ? "" : ", if the job has the cores for them";

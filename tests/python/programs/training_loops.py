@@ -97,6 +97,11 @@ def validation_after_each_step():
         validate(1)
 
 
+def validation_before_and_after_each_step():
+    validate(1)
+    validation_after_each_step()
+
+
 def validation_of_a_copy():
     for _ in range(2):
         for batch in DataLoader(torch.ones(32, 16), 8):
@@ -157,7 +162,7 @@ def marked_steps():
 
 LOOPS = [closure, lbfgs, plain, validation, validation_with_gradients, validation_after_each_step]
 LOOPS += [validation_of_a_copy, distillation, pseudo_labels, clipping, slow_start]
-LOOPS += [validation_before_every_other_step, adversarial]
+LOOPS += [validation_before_every_other_step, validation_before_and_after_each_step, adversarial]
 for loop in LOOPS:
     model = perceptron()
     teacher = copy.deepcopy(model).requires_grad_(False)
