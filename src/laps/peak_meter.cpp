@@ -11,6 +11,13 @@ std::string_view text_of(GuardedDescriptor& file) {
   return read_from_start(file.get(), Delivery::kAtOnce).value_or("");
 }
 
+// No core fills fresh pages faster than 25 GB/s. That keeps this process's huge pages from passing for a short child's.
+std::int64_t most_filled_in(const rusage& usage) {
+  constexpr std::int64_t kBytesPerMicrosecond = 25'000;
+  const std::int64_t seconds = usage.ru_utime.tv_sec + usage.ru_stime.tv_sec;
+  return (seconds * 1'000'000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * kBytesPerMicrosecond;
+}
+
 // Gives the peak of the stretch that ends with this reading.
 std::int64_t end_stretch(PeakEstimator& estimator, const std::optional<PeakEstimator>& monitors,
                          MemoryReading reading) {
@@ -78,18 +85,20 @@ Peak PeakMeter::read(const MemoryNews& news, const rusage& reaped, Descendants& 
     next_vmstat_ = now + kMillisecond;
   }
   const rusage reaped_before = std::exchange(reaped_, reaped);
-  // The largest of all children ever reaped. It is from this stretch if it has grown and none lived at the start.
-  const std::int64_t largest_child = reaped.ru_maxrss * 1024;
-  const bool child_peaked = reaped.ru_maxrss > reaped_before.ru_maxrss && !descendants.any_at_last_edge();
-  const std::int64_t child_peak = child_peaked ? largest_child : 0;
-
   const std::int64_t resident_before = own_.last().resident;
   const Peak own = count_self_ ? read_own(news) : Peak{};
   const std::int64_t resident = own_.last().resident;
+  // The largest of all children ever reaped. It is from this stretch if it has grown and none lived at the start. But a
+  // child that was started by vfork has taken over this process's mark.
+  const std::int64_t largest_child = reaped.ru_maxrss * 1024;
+  const bool child_peaked = reaped.ru_maxrss > reaped_before.ru_maxrss &&
+                            largest_child > high_water_ + high_water_ / 16 && !descendants.any_at_last_edge();
+  const std::int64_t child_peak = child_peaked ? largest_child : 0;
   const Descendants::Memory below = descendants.measure(news.descendants_bytes);
   std::int64_t estimate = estimate_descendants(news, descendants.reading(reaped.ru_minflt));
   // The faults of children that ran one after the other add up, but their memory doesn't.
-  if (!below.any) estimate = std::min(estimate, largest_child);
+  if (!below.any)
+    estimate = std::min({estimate, largest_child, most_filled_in(reaped) - most_filled_in(reaped_before)});
 
   const bool several = below.any || news.had_children;
   if (!count_self_)

@@ -8,8 +8,14 @@
 
 namespace laptime {
 
+void LapProcesses::prepare() {
+  const bool is_needed = std::ranges::any_of(served_, [](const auto& entry) {
+    return entry.second.descendants.since() != 0 && entry.second.family.members().size() > 1;
+  });
+  host_huge_faults_ = is_needed ? std::optional(parse_huge_faults(vmstat_.read())) : std::nullopt;
+}
+
 bool LapProcesses::update(Nanos now, const TreeSensor& tree, Writer& writer) {
-  host_huge_faults_.reset();
   bool any_ended = false;
   for (LapProcess& place : page_->lap_processes()) {
     const pid_t pid = place.pid;

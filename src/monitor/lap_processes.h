@@ -14,6 +14,8 @@ class LapProcesses {
  public:
   explicit LapProcesses(ChannelPage& page) : page_(&page) {}
 
+  // Just before the tree is read, so that the host's count of huge pages is of the same moment as the tree's faults.
+  void prepare();
   // `now` is when the tree's reading began. True if a process has ended.
   bool update(Nanos now, const TreeSensor& tree, Writer& writer);
   // Between two updates, after at most patience().

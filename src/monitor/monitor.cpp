@@ -115,6 +115,7 @@ void Monitor::look(bool forced) {
   const bool devices_open = page_->monitor_ready || sensors_.wait_for_devices(0);
   if (guests_.welcome(sensors_.tree()))
     store_limits(find_limits(SystemRoot::from_environment(), affinity_cpus(), /*of_all_tasks=*/true));
+  lap_processes_.prepare();
   const Nanos now = monotonic_now();
   const Sample& sample = sensors_.read(now, forced || pace_.dozing(),
                                        forced ? kLongestDeviceWait : std::min(page_->interval / 2, kLongestDeviceWait));

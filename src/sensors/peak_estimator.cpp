@@ -14,7 +14,7 @@ constexpr Nanos kEndOfChurn = 25 * kMillisecond;
 constexpr std::int64_t kChurnRatio = 16;
 // The host's count is not read at the same instant as ours.
 constexpr std::int64_t kHugeFaultSlack = 4;
-constexpr Nanos kForeignMemory = kSecond;
+constexpr Nanos kForeignMemory = 250 * kMillisecond;
 
 std::int64_t huge_page_bytes() {
   return made_once(
@@ -33,9 +33,10 @@ std::int64_t tolerated_error(std::int64_t peak) { return std::max(peak / 32, 4 *
 
 MemoryReading MemoryReading::of_descendants(std::span<const Process* const> living, std::int64_t bytes,
                                             std::int64_t reaped_faults) {
-  MemoryReading reading{.resident = bytes, .anonymous = bytes, .ceiling = bytes, .reaped_faults = reaped_faults};
+  MemoryReading reading{.resident = bytes, .ceiling = bytes, .reaped_faults = reaped_faults};
   bool one_is_ending = false;
   for (const Process* process : living) {
+    reading.anonymous += process->resident().anonymous;
     reading.faults += process->stat().faults;
     reading.reaped_faults += process->stat().children_faults;
     reading.ceiling += std::max<std::int64_t>(process->status().high_water - process->resident().total(), 0);
@@ -59,12 +60,14 @@ void PeakEstimator::add(const MemoryReading& reading) {
   const std::int64_t huge = own_huge_faults(reading, faults, span);
   const std::int64_t faulted = (faults - huge) * page_bytes() + huge * huge_page_bytes();
   const std::int64_t bound = last_.resident + faulted;
-  const std::int64_t seen = std::max(last_.resident, reading.resident);
-  confirmed_ = std::max(confirmed_, seen);
+  // The resident size of several processes is itself an estimate, which lags.
+  const std::int64_t growth =
+      std::max<std::int64_t>({reading.resident - last_.resident, reading.anonymous - last_.anonymous, 0});
+  confirmed_ = std::max({confirmed_, last_.resident, reading.resident});
   if (faults > 0) last_fault_ = reading.time;
   if (faults > 0 || reading.time - last_fault_ > kEndOfChurn) {
     const bool has_ceiling = reading.reaped_faults == last_.reaped_faults;
-    weigh(has_ceiling ? std::min(bound, reading.ceiling) : bound, per_millisecond(bound - seen, span));
+    weigh(has_ceiling ? std::min(bound, reading.ceiling) : bound, per_millisecond(faulted - growth, span));
   }
   growth_rate_ = per_millisecond(std::max(faulted, reading.resident - last_.resident), span);
   last_ = reading;
@@ -90,9 +93,10 @@ std::int64_t PeakEstimator::own_huge_faults(const MemoryReading& reading, std::i
   }
   const std::int64_t rate_before = std::exchange(huge_rate_, grew_by_huge_pages ? per_millisecond(growth, span) : 0);
   const std::int64_t count = std::min(on_host, possible);
-  if (bytes_at(foreign_rate_, span) < kHugeFaultSlack * size) return count;
-  // Growth that was under way is taken to have gone on for half of the interval in which it ended.
-  return std::min(count, (grew_by_huge_pages ? growth : bytes_at(rate_before, span) / 2) / size);
+  // Growth by huge pages that was seen under way has gone on until it was freed.
+  const bool is_ours = rate_before > 0 || bytes_at(foreign_rate_, span) < kHugeFaultSlack * size;
+  if (is_ours) return count;
+  return grew_by_huge_pages ? std::min(count, growth / size) : 0;
 }
 
 void PeakEstimator::restart() {

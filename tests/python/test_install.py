@@ -42,7 +42,7 @@ def check_recording(run):
     laps = json.loads(run("laptime", "report", "run.lap", "--json"))["laps"]
     (save,) = [lap for lap in laps if lap["name"] == "save"]
     assert save["write_bytes"] == pytest.approx(2_000_000 * 16 * 8, abs=1000)
-    assert "peak_memory_bytes" not in save["estimated"]
+    assert "write_bytes" not in save["estimated"]
     assert sum(lap["name"] == "spread" for lap in laps) == 8
 
 

@@ -95,3 +95,14 @@ def test_short_children_that_are_smaller_than_an_earlier_one_have_their_own_peak
     for index, size in enumerate([150, 100, 100, 100, 50]):
         assert laps[str(index)]["peak_memory_bytes"] == pytest.approx(base + (size + 4) * MIB, abs=12 * MIB)
         assert is_estimate(laps[str(index)])
+
+
+def test_a_subprocess_does_not_bring_back_its_parents_earlier_peak():
+    laps, base = record("""
+        import subprocess
+        allocate(300).close()
+        answer(resident())
+        with laptime.lap("small child"):
+            subprocess.run(["true"])
+    """)
+    assert laps["small child"]["peak_memory_bytes"] < base + 30 * MIB
