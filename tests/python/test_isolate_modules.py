@@ -15,7 +15,7 @@ CONFIG = """
         depth: int = 1
         made = 0
         @staticmethod
-        def double(x): return 2 * x
+        def double(x, seen=[]): return seen.append(x) or 2 * sum(seen)
         @property
         def scaled(self): return self.depth * rate
     options = Options()
@@ -42,7 +42,7 @@ CASES = {
     "own modules": (
         "import config\nfrom config import table, options\nfrom package.uses import rate_there\n"
         "config.rate = 3; config.Options.made = 5; table['a'] = 1; options.depth = 2; del config.doomed\n"
-        "config.remember(1); config.counter(); config.helper = lambda: 'new'",
+        "config.remember(1); options.double(1); config.counter(); config.helper = lambda: 'new'",
         "out = [rate_there(), config.Options.made, config.table is table, options.scaled, hasattr(config, 'doomed'),\n"
         " config.remember(2), config.counter(), config.call_helper(), config.pool.submit(abs, -1).result(),\n"
         " config.square(3), options.double(2)]\n"
@@ -124,8 +124,8 @@ def test_a_cell_runs_the_code_that_the_notebook_has_loaded(kernel):
 
 
 def test_a_difference_that_cannot_be_carried_refuses_only_the_cells_that_may_use_it(kernel):
-    kernel.run("import sqlite3; config.connection = sqlite3.connect(':memory:')")
-    said = kernel.isolate("open('ran', 'w'); config.query()")
+    kernel.run("import sqlite3; config.connection = sqlite3.connect(':memory:'); from config import query as ask")
+    said = kernel.isolate("open('ran', 'w'); ask()")
     assert "the cell did not run, since config.connection can't be carried to the new interpreter (Connection)" in said
     assert not Path("ran").exists()
     assert kernel.isolate("print(config.square(4))") == "16\n"

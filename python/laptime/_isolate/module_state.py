@@ -67,6 +67,9 @@ def _vars_of(value: object) -> dict[str, Any]:
 
 
 def _function_state(path: Path, function: object) -> Iterator[tuple[Path, Any]]:
+    if isinstance(function, staticmethod | classmethod):
+        yield from _function_state((*path, "__func__"), function.__func__)
+        return
     own = _vars_of(function)
     if isinstance(function, types.FunctionType):
         yield from (((*path, name), getattr(function, name)) for name in _FUNCTION_STATE)
@@ -166,7 +169,9 @@ def delete_at(path: Path) -> None:
 
 
 def describe_path(path: Path) -> str:
-    return ".".join(step for step in path if isinstance(step, str) and step not in ("cell_contents", *_FUNCTION_STATE))
+    return ".".join(
+        step for step in path if isinstance(step, str) and step not in ("cell_contents", "__func__", *_FUNCTION_STATE)
+    )
 
 
 def names_reached(names: set[str], state: dict[Path, Any]) -> set[str]:

@@ -13,6 +13,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -91,7 +92,9 @@ class Errand:
             raise UsageError(f"the cell did not run, since a library's settings can't be carried ({lacks[0]})")
         in_modules = set(map(id, state.values()))
         in_variables = (thing for thing in self._parcel.objects().values() if id(thing) not in in_modules)
-        names = module_state.names_reached(surroundings.names_used(cell.python, in_variables), state)
+        names = surroundings.names_used(cell.python, in_variables)
+        names |= {one.__name__ for name, one in variables.items() if name in names and type(one) is FunctionType}
+        names = module_state.names_reached(names, state)
         afterword = Afterword(
             submodules=surroundings.submodules_used(variables.values(), names),
             lacks=self._parcel.lacks(list(state), first=1 + len(variables)),

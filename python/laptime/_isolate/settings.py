@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import ctypes
 import importlib
 import operator
 import sys
@@ -94,6 +95,9 @@ def _thread_limits(threadpoolctl: Any) -> dict[str, int]:
 
 
 def _set_thread_limits(threadpoolctl: Any, limits: dict[str, int]) -> None:
+    for library in limits:  # the cell may load it only later
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
     for pool in threadpoolctl.ThreadpoolController().lib_controllers:
         if pool.filepath in limits:
             pool.set_num_threads(limits[pool.filepath])
