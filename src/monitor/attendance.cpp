@@ -43,7 +43,6 @@ void Attendance::vacate(Attendee& attendee) {
   attendee.kind = Attendee::Kind::kNone;
   attendee.target = 0;
   attendee.left = false;
-  attendee.largest_reset_peak = 0;
   attendee.pid = 0;
 }
 

@@ -28,8 +28,6 @@ struct Attendee {
   std::atomic<Kind> kind;
   std::atomic<pid_t> target;
   std::atomic<bool> left;
-  // The largest high-water mark that a lap below it has reset, and so hidden from wait4.
-  std::atomic<std::int64_t> largest_reset_peak;
   std::array<char, 96> name;
 };
 
