@@ -36,11 +36,11 @@ void leave_callback() {
 
 // Unless something else has wrapped it in turn.
 void unwrap_run() {
-  if (!nb::steal(PyObject_GetAttrString(handle_class, "_run")).is(PyInstanceMethod_Function(wrapped_run))) return;
+  if (!nb::steal(PyObject_GetAttrString(handle_class, "_run")).is(wrapped_run)) return;
   is_wrapped = PyObject_SetAttrString(handle_class, "_run", plain_run) != 0;
 }
 
-PyObject* run_callback(PyObject* /*module*/, PyObject* handle) {
+PyObject* run_callback(PyObject* handle, PyObject* /*no arguments*/) {
   Recorder::instance().has_overlapping_tasks() ? enter_callback(handle) : unwrap_run();
   PyErr_Clear();
   PyObject* result = PyObject_CallOneArg(plain_run, handle);
@@ -55,11 +55,11 @@ void follow_task_switches(PyObject* innermost) {
   PyObject* events = PyDict_GetItemString(PyImport_GetModuleDict(), "asyncio.events");
   nb::object type = events != nullptr ? attribute_of(events, "Handle") : nb::object();
   nb::object run = type.is_valid() ? attribute_of(type.ptr(), "_run") : nb::object();
-  if (!run.is_valid()) return;
-  static PyMethodDef definition{"_run", run_callback, METH_O, nullptr};
-  if (wrapped_run == nullptr) wrapped_run = PyInstanceMethod_New(PyCFunction_New(&definition, nullptr));
+  if (!run.is_valid() || !type.is_type()) return;
+  static PyMethodDef definition{"_run", run_callback, METH_NOARGS, nullptr};
+  if (wrapped_run == nullptr) wrapped_run = PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &definition);
   // Someone may have put back a wrapper of ours that they had saved.
-  if (wrapped_run != nullptr && !run.is(PyInstanceMethod_Function(wrapped_run))) {
+  if (wrapped_run != nullptr && !run.is(wrapped_run)) {
     lap_variable = innermost;
     handle_class = type.release().ptr();
     plain_run = run.release().ptr();

@@ -3,6 +3,8 @@ laptime_part(counting
           gpu_source.cpp libpfm.cpp unknown_counter.cpp papi_library.cpp papi_source.cpp perf_event.cpp perf_names.cpp
           perf_plan.cpp perf_source.cpp recipes.cpp survey.cpp threads.cpp usage_source.cpp
   USES laptime_base)
+include(LayoutHash)
+laptime_layout_hash(gpu_board.cpp counters/gpu_board.h)
 target_include_directories(laptime_counting PUBLIC include)
 
 add_library(laptime_public_counters OBJECT counters.cpp)

@@ -44,7 +44,7 @@ GpuBoard* GpuBoard::find() {
   if (known != nullptr) return known;
   const std::string link = environment(kBoardVariable).value_or("");
   GpuBoard* board = map_board(open_shared_memory(link, kBoardName));
-  if (board != nullptr && std::string_view(board->version.data()) == LAPTIME_VERSION) known = board;
+  if (board != nullptr && std::string_view(board->layout.data()) == LAPTIME_LAYOUT) known = board;
   return known;
 }
 
@@ -55,7 +55,7 @@ std::vector<std::pair<std::string, std::string>> GpuBoard::prepare(const std::st
   FileDescriptor file = create_shared_memory(kBoardName, sizeof(GpuBoard));
   GpuBoard* board = map_board(file);
   if (board == nullptr) return {};
-  std::string_view(LAPTIME_VERSION).copy(board->version.data(), board->version.size() - 1);
+  std::string_view(LAPTIME_LAYOUT).copy(board->layout.data(), board->layout.size() - 1);
   munmap(board, sizeof(GpuBoard));
   // Of several tools, the runtime loads only those that a colon follows.
   std::string tools = environment(kToolsVariable).value_or("");

@@ -59,7 +59,7 @@ struct GpuBoard {
     bool lies_within(pid_t top) const;
   };
 
-  std::array<char, 32> version;
+  std::array<char, 32> layout;            // a hash of this header
   std::atomic<std::uint32_t> generation;  // of the wishes
   std::atomic<std::uint32_t> names_used;
   std::atomic<std::uint32_t> processes_used;

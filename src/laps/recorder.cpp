@@ -404,10 +404,11 @@ Edge Recorder::read_edge(Meter::Side side, LapId acting) {
   const Nanos now = monotonic_now();
   for (const auto& session : sessions_) session->take_news(now, news);
   if (!meter_) meter_.emplace(count_self_);
-  const Edge edge = meter_->read(side, news);
+  Edge edge = meter_->read(side, news);
   for (OpenLap& lap : open_) lap.peak.include(edge.peak);
   for (const auto& session : sessions_) session->share_edge(meter_->peaks());
   overlap_.settle(edge, acting);
+  if (side == Meter::Side::kBegin) edge.time = monotonic_now();  // settling is no part of the new lap
   return edge;
 }
 

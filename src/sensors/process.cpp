@@ -74,6 +74,9 @@ void Process::read_memory(bool faulted) {
   const Resident before = std::exchange(resident_, read_resident().value_or(Resident{}));
   if (!faulted && resident_ == before) return;
   const MemoryStatus previous = std::exchange(status_, read_with(status_file_, parse_status).value_or(MemoryStatus{}));
+  // Between vfork and exec a child shows its parent's mark, though it has hardly touched a page.
+  constexpr std::int64_t kMostFaultsBeforeExec = 64;
+  if (stat_.forked && stat_.faults < kMostFaultsBeforeExec) return;
   // An exec resets the mark, so a lower one is new as well.
   if (status_.high_water != previous.high_water) recent_high_water_ = status_.high_water;
 }

@@ -67,6 +67,7 @@ def test_laps_in_asyncio_tasks_get_their_own_share_and_asyncio_is_left_as_it_was
                 for _ in range(10):
                     await asyncio.sleep(0.001)
                     burn(seconds / 10)
+                    asyncio.Handle._run = asyncio.Handle._run  # as a library does that takes its own patch back
         async def main():
             with laptime.lap("around"):
                 await asyncio.gather(work("sleeps", 0), work("light", 0.05), work("heavy", 0.2))
