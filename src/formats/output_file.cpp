@@ -67,6 +67,8 @@ std::string_view name_of_kind(FileKind kind) {
       return "plan";
     case FileKind::kPlanPlot:
       return "plot of a plan";
+    case FileKind::kJumper:
+      return "JUmPER export";
     case FileKind::kScript:
       return "script";
     case FileKind::kExport:
