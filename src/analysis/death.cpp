@@ -33,7 +33,7 @@ std::vector<double> memory_curve(HostSamples& samples, MemorySamples& memory, co
     const auto edge = [&](Nanos at) { return from + (last_step - from) * at / steps; };
     if (const Figure peak = memory.highest_unreclaimable(edge(step), edge(step + 1))) curve.push_back(*peak);
   }
-  const Figure last = std::max(memory.unreclaimable_at(last_step), memory.highest_unreclaimable(last_step, to));
+  const Figure last = std::max(memory.unreclaimable_at(last_step), memory.highest_unreclaimable(last_step, lap.end));
   if (last > 0) curve.push_back(last.value_or(0));
   // The kernel's own mark, where a parent got it, is later than any sample. What the samples have seen of it may be
   // old.

@@ -12,6 +12,8 @@ namespace {
 constexpr Nanos kEndOfChurn = 25 * kMillisecond;
 // An interval stands out from churn if it hides memory so many times faster than its neighbours.
 constexpr std::int64_t kChurnRatio = 16;
+// What a child faults in and drops as it starts. That is no churn, and must not hide the spike that follows.
+constexpr std::int64_t kHiddenByExec = 8 * kMebibyte;
 // The host's count is not read at the same instant as ours.
 constexpr std::int64_t kHugeFaultSlack = 4;
 constexpr Nanos kForeignMemory = 250 * kMillisecond;
@@ -67,7 +69,9 @@ void PeakEstimator::add(const MemoryReading& reading) {
   if (faults > 0) last_fault_ = reading.time;
   if (faults > 0 || reading.time - last_fault_ > kEndOfChurn) {
     const bool has_ceiling = reading.reaped_faults == last_.reaped_faults;
-    weigh(has_ceiling ? std::min(bound, reading.ceiling) : bound, per_millisecond(faulted - growth, span));
+    const bool is_start_of_child = reading.reaped_faults > 0 && faulted - growth < kHiddenByExec;
+    weigh(has_ceiling ? std::min(bound, reading.ceiling) : bound,
+          is_start_of_child ? 0 : per_millisecond(faulted - growth, span));
   }
   growth_rate_ = per_millisecond(std::max(faulted, reading.resident - last_.resident), span);
   last_ = reading;

@@ -139,7 +139,7 @@ TEST_F(Analysis, ALapWithoutAnEndDiedAndTakesItsFiguresFromTheSamples) {
   EXPECT_TRUE(died.laps[0].measures.is_estimate(Measure::kCpu));
   EXPECT_EQ(describe_death(died),
             "In[7] (code) died after 2.00 s, probably out of memory. "
-            "Memory went from 100 MiB ▃▄▄▄▄▅▅▅▅▅▆▆▆▆▇▇▇▇███ to 300 MiB, of 300 MiB allowed.");
+            "Memory went from 100 MiB ▃▄▄▄▄▅▅▅▅▅▆▆▆▆▇▇▇▇█ to 300 MiB, of 300 MiB allowed.");
 }
 
 TEST_F(Analysis, ALapWhoseEndIsLostInAClosedFileDidNotDie) {

@@ -27,6 +27,7 @@ class MadeUpMemory {
     reading_.host_huge_faults += count;
     reading_.time += 10 * kMillisecond;
   }
+  void reap_a_child() { ++reading_.reaped_faults; }
   void read() { estimator_.add(reading_); }
   std::int64_t peak() const { return estimator_.peak(); }
 
@@ -68,6 +69,17 @@ TEST(PeakEstimator, ChurnIsNoSpikeButHidesNone) {
   }
   memory.release(100 * kMebibyte);
   churn();
+  EXPECT_EQ(memory.peak(), 100 * kMebibyte);
+}
+
+TEST(PeakEstimator, TheStartOfAChildDoesNotHideItsSpike) {
+  MadeUpMemory memory;
+  for (const std::int64_t size : {2 * kMebibyte, 100 * kMebibyte}) {
+    memory.reap_a_child();
+    memory.fault_in(size);
+    memory.release(size);
+    memory.read();
+  }
   EXPECT_EQ(memory.peak(), 100 * kMebibyte);
 }
 

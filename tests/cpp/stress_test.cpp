@@ -103,6 +103,7 @@ TEST(SamplerStress, ThreadsThatComeAndGoKeepTheirOperatorsAndTheirTime) {
   options.board = std::make_shared<ProfileBoard>();
   options.board->begin(2000, std::int64_t{1} << 30, "");
   options.scripts = std::make_unique<OneLineScript>();
+  options.folders.laptime = "/laptime/";
   Profile profile(std::move(options));
   std::atomic<std::size_t> operators = 0;
   const auto work = [&](int thread) {

@@ -274,11 +274,14 @@ def test_neither_a_lap_nor_a_fork_waits_with_a_thread_for_a_stopped_monitor(wait
 
 
 def test_a_monitor_with_another_layout_is_refused_and_laps_go_on():
-    ours = Path(laptime._session.MONITOR).read_bytes()
-    with laptime.record():
-        _, descriptor, _ = os.environ["LAPTIME_RECORDING"].split(":", 2)
-        layout = os.pread(int(descriptor), 32, 0).rstrip(b"\0")
-    Path("monitor").write_bytes(ours.replace(layout, layout[::-1]))
+    # The hash comes first in the channel, so this makes it that of another build.
+    Path("monitor").write_text(f"""#!{sys.executable} -S
+import os, sys
+for link in os.scandir("/proc/self/fd"):
+    if os.readlink(link).startswith("/memfd:"):
+        os.pwrite(int(link.name), b"other", 0)
+os.execv({laptime._session.MONITOR!r}, sys.argv)
+""")
     Path("monitor").chmod(0o755)
     result = python("""
         laptime._session.MONITOR = os.path.abspath("monitor")
