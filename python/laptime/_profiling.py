@@ -8,7 +8,7 @@ import sys
 from _thread import RLock
 from contextlib import suppress
 
-from laptime import _core, _jit_names, _sample_signal, _sent_code, _task_layout
+from laptime import _core, _jit_names, _namespaces, _sample_signal, _sent_code, _task_layout
 from laptime._frameworks.watch import Frameworks
 from laptime._hooks import when_imported
 from laptime._mode import Mode
@@ -33,7 +33,16 @@ class _Part:
         _jit_names.collect()
         self.frameworks.at_stop(_sample_signal.watch(self.process))
         self.frameworks.at_stop(when_imported("asyncio", _task_layout.learn))
+        self.frameworks.at_stop(_namespaces.watch(self._make_way))
         self.frameworks.watch()
+
+    def _make_way(self) -> None:
+        if self.frameworks.is_running:
+            self.frameworks.tell(
+                "profiling has stopped in this process, since unshare and setns need it to have one thread",
+                "make that call before the profile",
+            )
+            _leave()
 
     def name_cells(self) -> None:
         for cell in () if _is_forked else cells(self.named_cells):

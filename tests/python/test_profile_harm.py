@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from laptime._hooks import before_call
-from support import ROOT, python, report
+from support import ROOT, cli, python, report
 from test_profile import cpu_of, line_with, profiled
 
 
@@ -129,3 +129,12 @@ def test_a_function_that_was_imported_by_name_is_watched_too():
     assert (start("a"), library.start("b", 2, link=True)) == (("a", 1, False), ("b", 2, True))
     undo()
     assert (start("c"), calls) == (("c", 1, False), ["ours", "ours"])
+
+
+def test_a_program_can_enter_a_user_namespace():
+    code = "import ctypes; print(ctypes.CDLL(None).unshare(0x10000000))"
+    if subprocess.check_output([sys.executable, "-c", code], text=True) != "0\n":
+        pytest.skip("cannot make a user namespace here")
+    result = cli("run", "--profile", "-o", "run.lap", sys.executable, "-c", code)
+    assert (result.stdout, result.returncode) == ("0\n", 0)
+    assert "profiling has stopped in this process" in result.stderr

@@ -51,11 +51,10 @@ def _is_dunder(name: str) -> bool:
 def _is_defined_at(path: Path, value: object) -> bool:
     """Whether importing the module puts it there. A decorator hands on the names of what it wraps."""
     if isinstance(value, type | types.FunctionType):
-        names = value.__module__, value.__qualname__
+        own = {"__module__": value.__module__, "__qualname__": value.__qualname__}
     else:
         own = _vars_of(value)
-        names = own.get("__module__"), own.get("__qualname__")
-    return names == (path[0], ".".join(path[1:]))
+    return (own.get("__module__"), own.get("__qualname__")) == (path[0], ".".join(path[1:]))
 
 
 def _vars_of(value: object) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def _set_filters(module: Any, rules: list[tuple[Any, ...]]) -> None:
 
 
 def _pandas_options(pandas: Any, group: Any = None, prefix: str = "") -> dict[str, Any]:
-    options = {}
+    options: dict[str, Any] = {}
     group = pandas.options if group is None else group
     for name in dir(group):
         value = getattr(group, name)

@@ -97,7 +97,7 @@ _SHORTEST_REPEATED = 8
 def _token_patterns() -> list[re.Pattern[str]]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    plugins = get_mapping_from_secret_type_to_class().values()
+    plugins: Iterable[type] = get_mapping_from_secret_type_to_class().values()
     lists = [getattr(plugin, "denylist", ()) for plugin in plugins if plugin.__name__ not in _LEFT_OUT]
     return [*(pattern for patterns in lists for pattern in patterns), *map(re.compile, _TOKENS)]
 
