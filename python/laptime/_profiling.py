@@ -22,7 +22,7 @@ class _Part:
     def __init__(self, recording: str) -> None:
         package = os.path.join(os.path.dirname(__file__), "")
         command = " ".join(sys.orig_argv[:8])
-        is_worker = _is_forked or "from multiprocessing." in command or "popen_loky_posix" in command
+        is_worker = _is_forked or any(mark in command for mark in ("from multiprocessing.", "loky.backend."))
         self.process = _core.ProfiledProcess(
             recording, library_folders(), package, _jit_names.maps(), _is_forked, is_worker, _leave_if_stopped
         )

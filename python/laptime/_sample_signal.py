@@ -34,6 +34,9 @@ def watch(process: _core.ProfiledProcess) -> Callable[[], None]:
     def signal(number: int, handler: object, /) -> object:
         if number != _signal.SIGURG:
             return set_handler(number, handler)
+        # Lightning and others put back every handler that they found, and Python never knew of ours.
+        if handler == _signal.getsignal(number):
+            return handler
         with without_alarm(all_threads=True):
             return set_handler(number, handler)
 

@@ -229,7 +229,8 @@ class Adviser {
   Nanos end_of_outermost(const JudgedStretch& stretch) const {
     if (!summary_->has_cells()) return Window().to;
     double end_s = stretch.to_s;
-    for (const Lap* lap = stretch.lap; lap != nullptr; lap = lap->parent ? &summary_->laps[*lap->parent] : nullptr) {
+    for (const Lap* lap = stretch.lap; lap != nullptr;
+         lap = lap->parent ? &summary_->laps[lap->parent.value_or(0)] : nullptr) {
       end_s = std::max(end_s, lap->end_s());
       if (lap->kind == lap_kind::kCell) break;
     }

@@ -139,9 +139,13 @@ std::vector<Interval> loaded_batches(Actions actions) {
   std::optional<Nanos> start;
   bool has_product = false;
   Nanos model_end = 0;
+  Nanos last_model_end = 0;
   for (Nanos previous_end = 0; const Action& action : actions) {
     if (action.kind == Action::Kind::kLoad) {
-      if (start && has_product) batches.push_back({*start, previous_end});
+      if (start && has_product) {
+        batches.push_back({*start, previous_end});
+        last_model_end = model_end;
+      }
       start = action.time.from;
       has_product = false;
     }
@@ -152,7 +156,12 @@ std::vector<Interval> loaded_batches(Actions actions) {
     has_product |= action.has_product;
     previous_end = action.time.to;
   }
-  if (start && has_product) batches.push_back({*start, model_end});
+  // What follows the last batch, such as a checkpoint, is no part of it.
+  if (start && has_product) {
+    batches.push_back({*start, model_end});
+  } else if (!batches.empty()) {
+    batches.back().to = last_model_end;
+  }
   return batches;
 }
 

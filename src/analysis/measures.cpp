@@ -59,12 +59,13 @@ void Measures::set(Measure measure, Figure value, bool is_estimate) {
   mark(known_, value.has_value());
   mark(estimated_, value && is_estimate);
   const std::span from_slot = std::span(slots_).subspan(slot_of(measure));
+  // NOLINTNEXTLINE(modernize-use-ranges): C++23
   if ((packed_ & bit(measure)) != 0) std::shift_left(from_slot.begin(), from_slot.end(), 1);
   mark(packed_, false);
   const double number = value.value_or(0);
   const bool has_room = !wide_ && std::popcount(packed_) < std::ssize(slots_);
   if (const auto packed = has_room ? pack_figure(number) : std::nullopt) {
-    std::shift_right(from_slot.begin(), from_slot.end(), 1);
+    std::shift_right(from_slot.begin(), from_slot.end(), 1);  // NOLINT(modernize-use-ranges): C++23
     from_slot.front() = *packed;
     mark(packed_, true);
   } else if (wide_ || number != 0) {

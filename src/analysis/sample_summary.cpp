@@ -19,6 +19,8 @@ ThreadGroup group_of(const HostThread& thread, bool is_main_process) {
   return thread.id == thread.pid ? ThreadGroup::kMain : ThreadGroup::kOtherThreads;
 }
 
+Nanos cpu_time_of(const StackSample& sample) { return sample.state == SampleState::kWaiting ? 0 : sample.weight; }
+
 }  // namespace
 
 Nanos sum_of(const StateTimes& times) { return std::accumulate(times.begin(), times.end(), Nanos{0}); }
@@ -63,7 +65,7 @@ void SampleTally::add(const OperatorLog& log, std::span<const SamplePlace> place
     count = {count.samples + 1, count.time + sample.weight};
     ++summary_.samples;
     summary_.times.at(static_cast<std::size_t>(sample.state)) += sample.weight;
-    if (sample.state != SampleState::kWaiting) last_process_cpu_ += sample.weight;
+    last_process_cpu_ += cpu_time_of(sample);
     if (place.is_guess && sample.state != SampleState::kSpin) summary_.guessed += sample.weight;
     threads_.emplace(caller.pid, log.threads[sample.thread].id);
     processes_.insert(caller.pid);

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 #include <mutex>
+#include <ranges>
 #include <vector>
 
 #include "base/file.h"
@@ -33,7 +34,7 @@ std::atomic<DraftsState> drafts_state = DraftsState::kIdle;
 std::atomic<int> deferred_signal = 0;
 
 // Async-signal-safe, which std::filesystem and readdir are not. Another thread may still be adding files.
-void remove_tree(int parent, const char* name) {
+void remove_tree(int parent, const char* name) {  // NOLINT(misc-no-recursion): as deep as our own drafts
   constexpr int kMostPasses = 16;
   if (unlinkat(parent, name, 0) == 0) return;
   const FileDescriptor folder(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -53,12 +54,12 @@ void remove_tree(int parent, const char* name) {
 
 // Without an owner, everyone's. The newest first, since it may lie in an older one.
 void remove_drafts(const Drafts* owner) {
-  for (auto draft = all_drafts.rbegin(); draft != all_drafts.rend(); ++draft) {
-    if (draft->pid != getpid() || (owner != nullptr && draft->owner != owner)) continue;
-    if (draft->with_contents) {
-      remove_tree(AT_FDCWD, draft->path.c_str());
+  for (const Draft& draft : all_drafts | std::views::reverse) {
+    if (draft.pid != getpid() || (owner != nullptr && draft.owner != owner)) continue;
+    if (draft.with_contents) {
+      remove_tree(AT_FDCWD, draft.path.c_str());
     } else {
-      rmdir(draft->path.c_str());
+      rmdir(draft.path.c_str());
     }
   }
 }

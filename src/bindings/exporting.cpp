@@ -73,8 +73,10 @@ void bind_outputs(nb::module_& module) {
            })
       .def(
           "check",
-          [](const Outputs& self, nb::handle path, FileKind kind) { self.check({from_python_path(path), kind}); },
-          "path"_a, "kind"_a = FileKind::kExport)
+          [](const Outputs& self, nb::handle path, FileKind kind, const std::string& columns) {
+            self.check({from_python_path(path), kind, false, columns});
+          },
+          "path"_a, "kind"_a = FileKind::kExport, "columns"_a = "")
       .def("make_folder", [](Outputs& self, nb::handle path) { self.make_folder(from_python_path(path)); })
       .def("write", write_output, "path"_a, "content"_a, "kind"_a = FileKind::kExport, "holds_code"_a = false,
            "columns"_a = "");

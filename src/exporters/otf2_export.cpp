@@ -11,6 +11,7 @@
 #include "analysis/sampled_lanes.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "exporters/profile_lanes.h"
 #include "formats/otf2_library.h"
 #include "formats/output_file.h"

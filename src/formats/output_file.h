@@ -18,7 +18,7 @@ struct OutputTarget {
   // A new file with code is for its owner alone. One that replaces another has that one's mode.
   bool holds_code = false;
   // Of a table, with commas between them.
-  std::string columns = {};
+  std::string columns;
 };
 
 // The files of one export. Each is written as a draft, and they take their places together or not at all.

@@ -18,8 +18,8 @@ constexpr std::size_t kHeadBytes = 1 << 16;
 struct Signature {
   FileKind kind;
   std::string_view start;
-  std::string_view first = {};
-  std::string_view second = {};
+  std::string_view first;
+  std::string_view second;
 };
 
 constexpr std::string_view kTimeAxisLabel = "seconds since the recording began";
@@ -72,7 +72,8 @@ bool holds_text(std::string_view content, std::string_view part) {
 
 // A CSV file's first line, or the same from the notes that pandas leaves in a Parquet file's footer.
 std::string columns_in(std::string_view content) {
-  if (!content.starts_with("PAR1")) return std::string(content.substr(0, std::min(content.find('\n'), kHeadBytes)));
+  if (!content.starts_with("PAR1"))
+    return std::string(content.substr(0, std::min(content.find_first_of("\r\n"), kHeadBytes)));
   constexpr std::string_view kKey = R"("field_name": ")";
   std::string_view notes = content.substr(std::min(content.rfind(R"({"index_columns": [])"), content.size()));
   std::string columns;
@@ -100,9 +101,27 @@ bool fits_any(const std::string& columns, std::span<const std::string_view> sign
   });
 }
 
+// Counters and the machine's metrics vary from one recording to the next.
+bool is_varying_column(std::string_view name, bool of_samples) {
+  constexpr std::array kEndings{"_s"sv,      "_bytes"sv,    "_cores"sv, "_busy"sv, "_w"sv,
+                                "threads"sv, "processes"sv, "_wait"sv,  "_kills"sv};
+  if (!of_samples)
+    return holds_any(name, {"-faults", "-misses", "-clock", "-switches"}) ||
+           lists("cycles instructions ipc flops", name);
+  return name.starts_with("gpu") || name.starts_with("rank") ||
+         std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+// One to which the user has added a column is the user's.
 bool is_own_table(std::string_view content, std::string_view expected) {
   const std::string columns = columns_in(content);
-  return (!columns.empty() && columns == expected) || is_samples_table(columns) || fits_any(columns, kTableSignatures);
+  if (columns.empty() || columns == expected) return !columns.empty();
+  const bool of_samples = is_samples_table(columns);
+  const auto ours = split(expected, ',');
+  return (of_samples || fits_any(columns, kTableSignatures)) &&
+         std::ranges::all_of(split(columns, ','), [&](std::string_view name) {
+           return std::ranges::count(ours, name) > 0 || is_varying_column(name, of_samples);
+         });
 }
 
 // The 2024 kernel's list of cells, each with the time of its end: [["2024-05-17 10:31:02.123456","code"], …].

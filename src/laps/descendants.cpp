@@ -47,7 +47,7 @@ Descendants::Memory Descendants::measure(std::int64_t monitors_bytes) {
   std::int64_t most = 0;
   std::int64_t growth = 0;
   std::int64_t spike = 0;
-  for (Process& process : tree_->group().members()) {
+  for (const Process& process : tree_->group().members()) {
     const Resident& resident = process.resident();
     if (process.pid() == tree_->top() || resident.total() == 0) continue;
     const bool forked = process.stat().forked;

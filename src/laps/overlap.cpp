@@ -122,7 +122,7 @@ void Overlap::close(LapId id) {
   Thread& thread = *lap->thread;
   if (thread.current == id) thread.current = lap->parent != nullptr ? lap->parent->id : 0;
   if (thread.innermost_laps <= 1) thread.tells_switches = false;
-  if (thread.laps == 0) threads_.erase(pid_t{thread.id});
+  if (const pid_t key = thread.id; thread.laps == 0) threads_.erase(key);
   laps_.erase(id);
 }
 

@@ -27,7 +27,10 @@ void PeakWatch::run() {
         page_->peak_watch_asleep = true;
         next = read_all();
       }
-      if (!next) return wait_for_bell(page_->peak_bell, rings, std::nullopt);
+      if (!next) {
+        wait_for_bell(page_->peak_bell, rings, std::nullopt);
+        return;
+      }
       const Nanos now = monotonic_now();
       wait_for_bell(page_->peak_bell, rings, std::max<Nanos>(*next - now, budget.allows(now) ? 0 : kNapOverBudget));
     });

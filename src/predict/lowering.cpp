@@ -57,6 +57,15 @@ Lowered element_wise(const Call& call) {
   return just(stream(widest(call.in), elements, bytes_of_all(call.in) + written, kWork));
 }
 
+// It reads the gradients, and reads and writes the parameters and each list of their state.
+Lowered fused_optimizer(const Call& call) {
+  constexpr std::size_t kMostLists = 5;
+  const Input& parameters = call.in[0];
+  if (!parameters.is_tensor()) return std::nullopt;
+  const double bytes = 2 * bytes_of_all(call.in.first(kMostLists)) - call.in[1].bytes();
+  return just(stream(parameters, parameters.elements(), bytes, kDivision));
+}
+
 // It goes over `tensor` so many times.
 Lowered passes_over(const Input& tensor, double passes, double work = kLight) {
   return tensor.is_tensor() ? just(stream(tensor, tensor.elements(), passes * tensor.bytes(), work)) : std::nullopt;
@@ -235,6 +244,7 @@ constexpr auto kRules = std::to_array<Rule>({
      element_wise<kTranscendental>},
     {"pow", element_wise<kPow>},
     {"copy", copy},
+    {"_fused_adam _fused_adamw _fused_adagrad _fused_sgd", fused_optimizer},
 
     {"fill zero sum mean prod max min amax amin argmax argmin all any norm linalg_vector_norm var std var_mean "
      "std_mean",

@@ -245,6 +245,10 @@ Job recorded_work(const Recording& recording, const Summary& summary, const Wind
   work.title = summary.header.path;
   if (busy > 1)
     work.assumptions.push_back(fmt::format("{} processes ran operators; this is the busiest one, on one GPU", busy));
+  for (const RecordedNote& note : summary.notes) {
+    if (note.detail.starts_with("profiling has stopped"))
+      work.assumptions.push_back(note.detail + "; the rest is left out");
+  }
   if (!ran_on_gpu)
     work.assumptions.emplace_back("the memory is the peak of the processes here, with their libraries and data");
   work.whole.peak_memory_bytes = peak_memory(recording, summary, window, ran_on_gpu);

@@ -28,7 +28,8 @@ constinit std::atomic<bool> asked_for_jit_names = false;
 
 ssize_t keep_jit_lines(void* /*cookie*/, const char* text, std::size_t size) {
   try {
-    if ((jit_name_bytes += size + sizeof(JitLines)) <= kMostJitNameBytes) {
+    const std::size_t total = jit_name_bytes += size + sizeof(JitLines);
+    if (total <= kMostJitNameBytes) {
       auto* lines = new JitLines{{text, size}, newest_jit_lines};
       while (!newest_jit_lines.compare_exchange_weak(lines->older, lines)) {
       }
@@ -48,7 +49,7 @@ const char* getenv_for_onednn(const char* name) {
 }
 
 std::FILE* fopen_for_onednn(const char* path, const char* mode) {
-  const std::string_view name = asked_for_jit_names && path != nullptr ? path : "";
+  const std::string_view name = asked_for_jit_names ? path : "";
   if (!name.starts_with("/tmp/perf-") || !name.ends_with(".map") || *mode != 'w') return std::fopen(path, mode);
   return fopencookie(nullptr, "w", {.read = nullptr, .write = keep_jit_lines, .seek = nullptr, .close = nullptr});
 }

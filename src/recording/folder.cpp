@@ -73,7 +73,7 @@ std::string fill_new_recording(const std::optional<std::string>& path, std::stri
                                const std::function<void(const std::string& folder)>& fill) {
   Drafts drafts;
   // If the folders above it can't be made, creating the recording says why.
-  if (path) drafts.make_folders((fs::path(*path) / "").parent_path().parent_path());
+  if (path) std::ignore = drafts.make_folders((fs::path(*path) / "").parent_path().parent_path());
   std::string folder =
       drafts.add([&] { return path ? create_recording(*path, IfTaken::kRefuse) : create_default_recording(title); });
   fill(folder);

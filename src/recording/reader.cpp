@@ -69,7 +69,7 @@ std::vector<std::unique_ptr<Stream>> skim_files(const std::string& folder, const
 
 }  // namespace
 
-Recording::Recording(const std::string& path, Depth depth) : path_(path) {
+Recording::Recording(const std::string& path, Depth depth) : path_(path) {  // NOLINT(modernize-pass-by-value)
   open_streams(depth);
   forget_outer_ranks();
   clocks_ = Clocks(streams_);

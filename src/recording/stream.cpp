@@ -51,6 +51,27 @@ std::string_view take_payload(std::string_view& run) {
   return payload;
 }
 
+void check_version(const std::string& path, std::string_view start, Losses& lost) {
+  const auto version = file_version(start);
+  if (version > kFormatVersion) {
+    throw Error(
+        Error::Kind::kInvalid,
+        fmt::format("{} has recording format version {}, but laptime {} reads up to version {}; upgrade laptime", path,
+                    version.value_or(0), LAPTIME_VERSION, kFormatVersion));
+  }
+  count(lost, "damaged_headers", version ? 0 : 1);
+}
+
+void sort_blocks(std::vector<Block>& blocks) {
+  if (!std::ranges::is_sorted(blocks, {}, &Block::data)) std::ranges::sort(blocks, {}, &Block::data);
+}
+
+void count_damage(const Scan& part, Losses& lost) {
+  count(lost, "unreadable_chunks", part.unreadable);
+  count(lost, "damaged_chunks", part.damage.places);
+  count(lost, "damaged_bytes", part.damage.bytes);
+}
+
 }  // namespace
 
 Stream::Stream(const std::string& path) : name_(path.substr(path.rfind('/') + 1)) {}
@@ -64,25 +85,16 @@ Stream::Stream(const std::string& path, Losses& lost) : Stream(path) {
 }
 
 void Stream::take_in(const std::string& path, std::string_view start, std::span<Scan> scans, Losses& lost) {
-  const auto version = file_version(start);
-  if (version > kFormatVersion) {
-    throw Error(
-        Error::Kind::kInvalid,
-        fmt::format("{} has recording format version {}, but laptime {} reads up to version {}; upgrade laptime", path,
-                    version.value_or(0), LAPTIME_VERSION, kFormatVersion));
-  }
-  count(lost, "damaged_headers", version ? 0 : 1);
+  check_version(path, start, lost);
 
   std::string_view last_defined;
   for (const Scan& part : scans) {
     for (const std::string_view payload : part.definitions) {
       const bool is_readable = payload == last_defined || define(payload);
       if (is_readable) last_defined = payload;
-      count(lost, "unreadable_chunks", is_readable ? 0 : 1);
+      count(lost, "unreadable_chunks", static_cast<int>(!is_readable));
     }
-    count(lost, "unreadable_chunks", part.unreadable);
-    count(lost, "damaged_chunks", part.damage.places);
-    count(lost, "damaged_bytes", part.damage.bytes);
+    count_damage(part, lost);
     cut_bytes_ += part.damage.cut_bytes;
     has_gaps_ |= part.damage.places > 0;
     intact_.insert(intact_.end(), part.intact.begin(), part.intact.end());
@@ -100,11 +112,11 @@ void Stream::take_in(const std::string& path, std::string_view start, std::span<
   }
   // A table with several schemas was gathered schema by schema.
   for (auto& [table, blocks] : tables_) {
-    if (!std::ranges::is_sorted(blocks, {}, &Block::data)) std::ranges::sort(blocks, {}, &Block::data);
+    sort_blocks(blocks);
   }
   // Nothing is written after a failure, so a skim need not ask about a file that was closed.
   const bool has_failed = (file_ || !closed()) && path_exists(path + std::string(kFailureSuffix));
-  count(lost, "write_failures", has_failed ? 1 : 0);
+  count(lost, "write_failures", static_cast<int>(has_failed));
   has_gaps_ |= has_failed;
 }
 

@@ -73,8 +73,9 @@ void Writer::add_checkpoint() {
     checkpoints_ = tables_.size();
     add_table({std::string(journal::kCheckpoints), {{"begun"}}});
   }
-  tables_[*checkpoints_].rows.add_row(latest_, {Value(laps_begun_)});
-  end_block(*checkpoints_);
+  const std::size_t table = checkpoints_.value_or(0);
+  tables_[table].rows.add_row(latest_, {Value(laps_begun_)});
+  end_block(table);
   next_checkpoint_ = bytes_written_ + std::ssize(buffer_) + journal::kBytesBetweenCheckpoints;
 }
 

@@ -21,6 +21,7 @@ int main(int count, char** values) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands the path over as a number
   const auto* self = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   const std::filesystem::path script = std::filesystem::canonical(self, error).replace_filename("_laptime");
+  // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the arguments are the user's own
   if (!error) execv(script.c_str(), values);
   std::fprintf(stderr, "laptime: cannot start %s (%s); reinstall laptime\n", script.c_str(),
                std::strerror(error ? error.value() : errno));

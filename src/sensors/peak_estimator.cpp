@@ -63,7 +63,7 @@ void PeakEstimator::add(const MemoryReading& reading) {
   const std::int64_t faulted = (faults - huge) * page_bytes() + huge * huge_page_bytes();
   const std::int64_t bound = last_.resident + faulted;
   // The resident size of several processes is itself an estimate, which lags.
-  const std::int64_t growth =
+  const auto growth =
       std::max<std::int64_t>({reading.resident - last_.resident, reading.anonymous - last_.anonymous, 0});
   confirmed_ = std::max({confirmed_, last_.resident, reading.resident});
   if (faults > 0) last_fault_ = reading.time;

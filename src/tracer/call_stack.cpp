@@ -23,7 +23,7 @@ bool CallStack::switch_to(const void* origin, const void* target) {
   while (!calls_.empty()) pop();
   // A new greenlet runs for whoever started it.
   hidden_ = hidden;
-  auto resumed = suspended_.extract(target);
+  const auto resumed = suspended_.extract(target);
   if (!resumed) return false;
   calls_ = std::move(resumed.mapped().calls);
   hidden_ = resumed.mapped().hidden;

@@ -9,7 +9,7 @@ namespace {
 
 void take_share(Measures& measures, std::initializer_list<Measure> which, double share) {
   for (const Measure measure : which) {
-    if (const Figure value = measures[measure]; value > 0) measures.set(measure, *value * share, true);
+    if (const double value = measures[measure].value_or(0); value > 0) measures.set(measure, value * share, true);
   }
 }
 

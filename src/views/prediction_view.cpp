@@ -168,6 +168,10 @@ ReportText unmodelled_operators(const predict::Workload& work) {
   return text;
 }
 
+std::string title_of_whole(const Job& job) {
+  return job.has_other_steps ? "whole run" : fmt::format("all {} steps", job.steps);
+}
+
 }  // namespace
 
 std::optional<CostScale> CostScale::of(const Prediction& prediction) {
@@ -197,9 +201,7 @@ ReportText prediction_text(const Prediction& prediction) {
   if (costs) text.columns.push_back(costs->title);
   // Fewer and larger steps may take as long each.
   const bool has_whole = prediction.job.steps > 1 || prediction.job.has_other_steps;
-  if (has_whole)
-    text.columns.push_back(prediction.job.has_other_steps ? "whole run"
-                                                          : fmt::format("all {} steps", prediction.job.steps));
+  if (has_whole) text.columns.push_back(title_of_whole(prediction.job));
   if (has_whole && costs) text.columns.emplace_back(prediction.job.has_other_steps ? "its cost" : "their cost");
   text.columns.emplace_back("rests on");
   for (std::size_t gpu = 0; const Forecast& forecast : prediction.shown()) {

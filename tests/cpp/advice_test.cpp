@@ -10,7 +10,6 @@ namespace laptime::advice {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
 using enum Signal;
 

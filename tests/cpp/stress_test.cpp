@@ -134,7 +134,7 @@ TEST(SamplerStress, ThreadsThatComeAndGoKeepTheirOperatorsAndTheirTime) {
   }
   EXPECT_EQ(spans, operators);
   // A thread is found only after it has begun.
-  EXPECT_GT(sampled, kGenerations * kStressThreads * kWorkOfEach / 3);
+  EXPECT_GT(sampled, kWorkOfEach * kGenerations * kStressThreads / 3);
   EXPECT_LT(sampled, read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0));
 }
 

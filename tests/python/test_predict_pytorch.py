@@ -206,3 +206,16 @@ def test_a_profiled_cell_is_shown_as_a_table_and_a_chart(start_kernel):
     found = json.loads(cli("predict", "run", str(recordings()[0]), "--gpu", "l4", "--json").stdout)
     assert product_flops(found["rows"]) == 2 * 100**3 + 8 * STEP_FLOPS
     assert not [assumption for assumption in found["assumptions"] if "processes ran" in assumption]
+
+
+def test_a_fused_optimizer_moves_its_parameters_and_their_state():
+    weight = torch.nn.Parameter(torch.ones(2048, 2048))
+    optimizer = torch.optim.AdamW([weight], fused=True)
+    with laptime.record("run.lap", profile=True):
+        for _ in range(3):
+            weight.sum().backward()
+            optimizer.step()
+    rows = json.loads(cli("predict", "run", "run.lap", "--gpu", "t4", "--json").stdout)["rows"]
+    (update,) = [row for row in rows if row["op"] == "aten::_fused_adamw_"]
+    # Four reads and three writes at the T4's 320 GB/s, of which a kernel reaches most.
+    assert 1 < update["time_s"] / (3 * 7 * weight.nbytes / 320e9) < 1.8

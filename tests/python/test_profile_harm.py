@@ -138,3 +138,15 @@ def test_a_program_can_enter_a_user_namespace():
     result = cli("run", "--profile", "-o", "run.lap", sys.executable, "-c", code)
     assert (result.stdout, result.returncode) == ("0\n", 0)
     assert "profiling has stopped in this process" in result.stderr
+
+
+def test_putting_back_all_handlers_does_not_end_the_profile():
+    result, _ = profiled("""
+        import signal
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.getsignal(number))
+        time.sleep(0.1)
+        burn(0.3)
+    """)
+    assert result["profile"]["python_s"] + result["profile"]["native_s"] + result["profile"]["system_s"] > 0.25
+    assert not [note for note in result["notes"] if "stopped" in note["detail"]]

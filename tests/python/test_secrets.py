@@ -106,6 +106,7 @@ def test_a_token_is_known_by_its_shape(secret):
         'wandb.login(key="§")',
         "!wandb login --relogin §",
         'KEY = "§"',
+        'get("https://example.org/weather?lat=3&appid=§")',
         'TOKEN_FOR_LOGGING = "§"',
         "%env KEY_OF_TEAM=§",
         'h = {"Authorization": "§"}',

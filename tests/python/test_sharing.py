@@ -144,8 +144,7 @@ def test_only_an_earlier_export_is_replaced_and_it_keeps_its_mode(kind):
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_every_table_replaces_that_of_another_recording(kind):
     for recording in 2 * sorted(STORED.glob("*.lap")):
-        for file in write(kind, "out", recording):
-            _core.Outputs().check(file)
+        assert sorted(write(kind, "out", recording)) == sorted(map(str, Path("out").iterdir()))
 
 
 def test_tables_replace_all_of_an_earlier_export_and_nothing_else():
@@ -153,6 +152,14 @@ def test_tables_replace_all_of_an_earlier_export_and_nothing_else():
     Path("out/steps.csv").write_text("my,own,steps\n")
     written = write("csv", "out", STORED / "killed.lap")
     assert sorted(map(str, Path("out").iterdir())) == sorted([*written, "out/steps.csv"])
+
+
+@pytest.mark.parametrize("table", ["laps", "samples"])
+def test_a_table_to_which_the_user_has_added_a_column_stays(table):
+    write("csv", "out")
+    pd.read_csv(f"out/{table}.csv").assign(remark="mine").to_csv(f"out/{table}.csv", index=False)
+    with pytest.raises(FileExistsError, match=f"{table}.csv"):
+        write("csv", "out")
 
 
 def test_an_otf2_archive_takes_no_other_files_with_it():

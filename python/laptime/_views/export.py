@@ -9,6 +9,7 @@ from typing import Any
 from laptime import _core
 from laptime._otf2 import otf2_library
 from laptime._recording import to_frame
+from laptime._session import say
 from laptime._views.secrets import mask
 
 _TABLES_WITH_CODE = ("laps", "lines")
@@ -31,12 +32,13 @@ def _as_parquet(columns: _core._Columns) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _remove_earlier_table(file: str) -> None:
+def _remove_earlier_table(file: str, columns: str) -> None:
     """It would pass for a part of the new export, and may hold code that this one leaves out."""
     if os.path.isfile(file) and not os.path.islink(file) and os.path.getsize(file) > 0:
         with contextlib.suppress(OSError):  # it is the user's own
-            _core.Outputs().check(file)
+            _core.Outputs().check(file, columns=columns)
             os.remove(file)
+            say(f"removed {file}, which was of an earlier export")
 
 
 def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bool, with_source: bool) -> list[str]:
@@ -52,7 +54,7 @@ def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bo
                 outputs.write(file, _as_parquet(columns), holds_code=holds_code, columns=",".join(columns))
     for table in _OPTIONAL_TABLES:
         if table not in files:
-            _remove_earlier_table(os.path.join(folder, f"{table}.{kind}"))
+            _remove_earlier_table(os.path.join(folder, f"{table}.{kind}"), ",".join(recording.table(table)))
     return list(files.values())
 
 

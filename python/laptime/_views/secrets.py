@@ -29,6 +29,7 @@ _TOKENS = (
     r"eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]*",
     r"""://[^\s/:@'"]*:(?!\d+/)([^\s'"]{1,256})@(?=[\w\[{$/])""",
     r"://([\w-]{20,})@",
+    r"[?&](?!(?:rev|revision|commit|ref|hash|sha\w*|md5)=)[\w-]+=([\da-fA-F]{32,})\b",
     r"""\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s'"\\]+)""",
     r"""(?i)\w, *\w*(?:password|pwd|secret|token) *= *(?:"[^"\n]*"|'[^'\n]*'), *['"]([^'"\n]+)['"] *(?![^\n])""",
     r"""(?i)(?:token|key|secret|password) *= *['"]{3}\s*\n\s*([\w+/=.-]{8,})\s*['"]{3}""",
