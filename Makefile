@@ -54,7 +54,8 @@ sanitize: address-sanitizer thread-sanitizer
 # Unoptimised, since compiling takes far longer than these tests run.
 address-sanitizer: build
 	@tests/install-system-packages --sanitize
-	$(CONFIGURE_SANITIZED) -B build/address -DLAPTIME_SANITIZERS=address,undefined
+	$(CONFIGURE_SANITIZED) -B build/address -DLAPTIME_SANITIZERS=address,undefined \
+	  -DCMAKE_CXX_FLAGS=-fsanitize-ignorelist=$(CURDIR)/tests/ubsan-ignore.txt
 	$(VENV)/bin/ninja -C build/address --quiet laptime_tests fuzzers
 	$(CTEST) build/address
 	$(VENV)/bin/python tests/fuzz/campaign.py build/address

@@ -155,7 +155,7 @@ class ThreadRecorder {
                       target_.sink->add_text(spell(inputs, with_settings)),
                       scope == Scope::kUser ? other : SpanKind::kOperator,
                       is_backward ? Pass::kBackward : Pass::kUnsaid,
-                      has("conv") || has("attention") || name == "aten::cat"};
+                      has("conv") || has("attention") || has("::_fused_") || has("::_foreach_") || name == "aten::cat"};
   }
 
   std::uint64_t fingerprint(std::uint64_t seed, std::span<const Value> inputs, bool with_settings) const {

@@ -122,7 +122,7 @@ def jumper_exports():
         for suffix in ("csv", "json"):
             names = {f"perf_process.{suffix}": "process", f"cell_history.{suffix}": None}
             for name, level in names.items():
-                view.write(level, Path(folder, name), suffix == "json")
+                Path(folder, name).write_bytes(view.encoded(level, suffix == "json"))
             files = {name: Path(folder, name).read_text() for name in names}
             if suffix == "csv":
                 # The targets' cells have no quotes.
