@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <thread>
+#include <tuple>
 
 #include "profiler/alarm.h"
 
@@ -140,6 +141,8 @@ SampleRing* SampleSignal::add_thread(pid_t thread, Nanos cpu, Nanos user_time_co
 void SampleSignal::remove_thread(pid_t thread) {
   const auto place = place_of(thread);
   threads_.at(place) = 0;
+  // Only the kernel has said that the thread is gone. This load orders its last handler before the ring is freed.
+  std::ignore = handlers_running.load();
   rings_[place].reset();
 }
 
