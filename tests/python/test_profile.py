@@ -172,6 +172,8 @@ def test_record_leaves_the_process_as_it_was():
             return [sorted(os.listdir("/proc/self/fd")), caught, dict(os.environ)]
         urgent = []
         signal.signal(signal.SIGURG, lambda *_: urgent.append(1))
+        import threading  # the C library takes a signal of its own with the first thread
+        (first := threading.Thread()).start(); first.join()
         with laptime.record("warm.lap"), laptime.lap("warm"): pass
         before = state()
         with laptime.record("run.lap", profile=True):
