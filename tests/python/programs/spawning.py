@@ -17,7 +17,7 @@ STEPS = 20
 
 def step(rank):
     Path(f"pid-{rank}").write_text(str(os.getpid()))
-    time.sleep(0.12 * rank)
+    time.sleep(0.25 * rank)  # long enough to stand out beside the imports
 
 
 def work(rank):
