@@ -15,6 +15,8 @@ constexpr std::size_t kMostNodes = 1'000'000;
 constexpr auto kHarnessPackages = std::to_array<std::string_view>(
     {"IPython", "ipykernel", "ipykernel_launcher.py", "laptime", "debugpy", "jupyter_client"});
 
+bool is_cython(std::string_view file) { return file.ends_with(".pyx") || file.ends_with(".pxd"); }
+
 }  // namespace
 
 StackTable::Role StackTable::role_of(const SourceLine& line) const {
@@ -31,7 +33,7 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
   if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
     return Role::kScaffolding;
   // Cython's functions have no frames. Such code has only taken the address of code that was freed since the sample.
-  if (file.ends_with(".pyx") || file.ends_with(".pxd")) return Role::kScaffolding;
+  if (is_cython(file)) return Role::kScaffolding;
   bool installed = file.starts_with('<') && !file.starts_with("<ipython") && file != "<stdin>" &&
                    file != kErasedFileName && (file != "<string>" || line.function != "<module>" || folders_.is_worker);
   for (const std::string& folder : folders_.libraries) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -111,9 +112,7 @@ void Stream::take_in(const std::string& path, std::string_view start, std::span<
     }
   }
   // A table with several schemas was gathered schema by schema.
-  for (auto& [table, blocks] : tables_) {
-    sort_blocks(blocks);
-  }
+  std::ranges::for_each(tables_ | std::views::values, sort_blocks);
   // Nothing is written after a failure, so a skim need not ask about a file that was closed.
   const bool has_failed = (file_ || !closed()) && path_exists(path + std::string(kFailureSuffix));
   count(lost, "write_failures", static_cast<int>(has_failed));
