@@ -102,7 +102,7 @@ class _Visit:
             if name.rpartition(".")[2] in reached:
                 _refuse(f"the module {name}", why)
         state = {path: arrived for path, arrived in state.items() if path[0] not in failures}
-        for path in module_state.read_state(()).keys() - state.keys():
+        for path in module_state.own_state().keys() - state.keys():
             if path[0] in self._request["own_modules"] and "__code__" not in path:
                 module_state.delete_at(path)
         for path, why in apply_state(state, afterword["lacks"], self.namespace).items():
@@ -113,8 +113,7 @@ class _Visit:
                 module_state.set_at(path, Absent(why))
 
     def _read_state(self) -> dict[module_state.Path, Any]:
-        code = [self._request["python"], *("".join(lines) for _, lines in self._request["sources"].values())]
-        return module_state.read_state(module_state.assigned_paths(code, self.namespace))
+        return module_state.read_state(self._request["python"], self._request["sources"], self.namespace)
 
     def _digests(self, settings: Settings) -> dict[str, object]:
         return {key: self._watcher.digest(value) for key, value in settings.items()}

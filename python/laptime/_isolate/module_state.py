@@ -122,7 +122,7 @@ def _assigned_chains(source: str) -> list[list[str]]:
     return [chain for chain in chains if chain]
 
 
-def assigned_paths(sources: Iterable[str], namespace: dict[str, Any]) -> set[Path]:
+def _assigned_paths(sources: Iterable[str], namespace: dict[str, Any]) -> set[Path]:
     """The attributes of libraries and their classes that this code assigns to, such as `Image.MAX_IMAGE_PIXELS`."""
     paths = set()
     own = own_modules()
@@ -146,8 +146,14 @@ def value_at(path: Path) -> Any:
     return functools.reduce(_step, path[1:], importlib.import_module(path[0]))
 
 
-def read_state(assigned: Iterable[Path]) -> dict[Path, Any]:
-    state = {path: value for name, module in own_modules().items() for path, value in _state_in((name,), module)}
+def own_state() -> dict[Path, Any]:
+    return {path: value for name, module in own_modules().items() for path, value in _state_in((name,), module)}
+
+
+def read_state(python: str, sources: dict[str, tuple[str, list[str]]], namespace: dict[str, Any]) -> dict[Path, Any]:
+    """That of the user's modules, and what this cell or the earlier ones in `sources` assign to in libraries."""
+    state = own_state()
+    assigned = _assigned_paths([python, *("".join(lines) for _, lines in sources.values())], namespace)
     for path in assigned:
         with contextlib.suppress(Exception):  # the assignment never ran, and a library's __getattr__ may raise anything
             state[path] = value_at(path)

@@ -67,10 +67,9 @@ class Errand:
         self._namespace = namespace = shell.user_ns
         variables = variables_of(namespace, shell.user_ns_hidden)
         sources = {file: (f"In[{number}]", linecache.getlines(file)) for file, number in cell_numbers(shell).items()}
-        code = [cell.python, *("".join(lines) for _, lines in sources.values())]
         settings = read_settings()
         with warnings.catch_warnings(action="ignore"):  # the user may have made errors of them
-            state = module_state.read_state(module_state.assigned_paths(code, namespace))
+            state = module_state.read_state(cell.python, sources, namespace)
         self._request = Request(
             python=cell.python,
             file=cell.file,

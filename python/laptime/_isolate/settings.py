@@ -41,7 +41,7 @@ def _attribute(module: str, path: str) -> _Setting:
     owner, _, name = path.rpartition(".")
 
     def set_(loaded: Any, value: Any) -> None:
-        setattr(operator.attrgetter(owner)(loaded) if owner else loaded, name, value)
+        setattr(operator.attrgetter(owner)(loaded), name, value)
 
     return _Setting(module, operator.attrgetter(path), set_)
 

@@ -32,9 +32,10 @@ def _as_parquet(columns: _core._Columns) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _remove_earlier_table(file: str, columns: str) -> None:
+def _remove_earlier_table(recording: _core.Recording, table: str, file: str) -> None:
     """It would pass for a part of the new export, and may hold code that this one leaves out."""
     if os.path.isfile(file) and not os.path.islink(file) and os.path.getsize(file) > 0:
+        columns = ",".join(recording.table(table))
         with contextlib.suppress(OSError):  # it is the user's own
             _core.Outputs().check(file, columns=columns)
             os.remove(file)
@@ -54,7 +55,7 @@ def _export_tables(recording: _core.Recording, kind: str, folder: str, force: bo
                 outputs.write(file, _as_parquet(columns), holds_code=holds_code, columns=",".join(columns))
     for table in _OPTIONAL_TABLES:
         if table not in files:
-            _remove_earlier_table(os.path.join(folder, f"{table}.{kind}"), ",".join(recording.table(table)))
+            _remove_earlier_table(recording, table, os.path.join(folder, f"{table}.{kind}"))
     return list(files.values())
 
 
