@@ -272,6 +272,8 @@ def test_jumper_reads_what_we_export(kernel, monkeypatch):
     try:
         kernel.run(f"%export_session {jumper.folder}/s.zip\n%perfmonitor_export_perfdata --file {jumper.folder}/p.json")
         kernel.run(f"%perfmonitor_export_cell_history --file {jumper.folder}/c.csv")
+        for private in ("s.zip", "c.csv"):  # files that hold code are for their owner alone
+            os.chown(jumper.folder / private, jumper.as_its_user["user"], -1)
         magics = [
             "load_ext jumper_extension",
             "perfmonitor_load_perfdata ../p.json",
