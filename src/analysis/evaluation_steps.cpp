@@ -23,6 +23,7 @@ struct Action {
   bool has_product = false;  // the work of a layer with weights
   bool is_differentiated = false;
   bool is_of_model = false;
+  bool draws_seed = false;  // as a DataLoader does when it starts
 };
 using Actions = std::span<const Action>;
 
@@ -80,6 +81,7 @@ class ActionLister {
     } else if (is_outermost) {
       const TextId layer = layers_.empty() ? span.scope : layers_.back()->name;
       own_.push_back({{span.start, span.end()}, span.name, kind == Action::Kind::kOperator ? layer : 0, *kind});
+      own_.back().draws_seed = log_->texts[span.name] == "aten::random_";
     }
     if (kind != Action::Kind::kOperator) return;
     if (own_.back().kind == Action::Kind::kOperator && is_product_(span.name)) own_.back().has_product = true;
@@ -133,6 +135,18 @@ std::size_t period_of(const std::vector<const Action*>& calls) {
   return calls.size() % period == 0 ? period : calls.size();
 }
 
+// A loader that prefetches, as Accelerate's does, begins with several loads in a row. The call that found the previous
+// loader exhausted is no part of them: a new seed follows it, or with persistent workers a pause longer than itself.
+std::size_t first_load_in_a_row(Actions actions, std::size_t load) {
+  for (std::size_t index = load; index-- > 0 && !actions[index].is_of_model && !actions[index].draws_seed;) {
+    if (actions[index].kind != Action::Kind::kLoad) continue;
+    const Interval earlier = actions[index].time;
+    if (earlier.to - earlier.from <= actions[load].time.from - earlier.to) break;
+    load = index;
+  }
+  return load;
+}
+
 // One for each batch that was loaded.
 std::vector<Interval> loaded_batches(Actions actions) {
   std::vector<Interval> batches;
@@ -140,21 +154,24 @@ std::vector<Interval> loaded_batches(Actions actions) {
   bool has_product = false;
   Nanos model_end = 0;
   Nanos last_model_end = 0;
-  for (Nanos previous_end = 0; const Action& action : actions) {
+  std::optional<std::size_t> unused_load;
+  for (std::size_t index = 0; index < actions.size(); ++index) {
+    const Action& action = actions[index];
     if (action.kind == Action::Kind::kLoad) {
       if (start && has_product) {
-        batches.push_back({*start, previous_end});
+        batches.push_back({*start, actions[index - 1].time.to});
         last_model_end = model_end;
       }
-      start = action.time.from;
+      unused_load = index;
       has_product = false;
     }
     if (action.is_of_model) {
+      if (unused_load) start = actions[first_load_in_a_row(actions, *unused_load)].time.from;
+      unused_load.reset();
       start = start.value_or(action.time.from);
       model_end = action.time.to;
     }
     has_product |= action.has_product;
-    previous_end = action.time.to;
   }
   // What follows the last batch, such as a checkpoint, is no part of it.
   if (start && has_product) {
@@ -165,17 +182,23 @@ std::vector<Interval> loaded_batches(Actions actions) {
   return batches;
 }
 
-// Without a DataLoader, one for each repetition of the model's operators.
-std::vector<Interval> batches_of(Actions actions) {
-  std::vector<Interval> batches = loaded_batches(actions);
-  if (batches.size() != 1) return batches;
-  const Interval whole = batches.front();
+std::vector<const Action*> calls_of_layers(Actions actions, Interval time) {
   std::vector<const Action*> calls;
   for (const Action& action : actions) {
-    if (action.layer != 0 && action.time.from >= whole.from && action.time.to <= whole.to) calls.push_back(&action);
+    if (action.layer != 0 && action.time.from >= time.from && action.time.to <= time.to) calls.push_back(&action);
   }
+  return calls;
+}
+
+// Without a DataLoader, or once it has prefetched all that is left, one for each repetition of the model's operators.
+std::vector<Interval> batches_of(Actions actions) {
+  std::vector<Interval> batches = loaded_batches(actions);
+  if (batches.empty()) return batches;
+  const Interval whole = batches.back();
+  const std::vector<const Action*> calls = calls_of_layers(actions, whole);
   if (calls.empty()) return batches;
   const std::size_t period = period_of(calls);
+  if (batches.size() > 1 && calls_of_layers(actions, batches[batches.size() - 2]).size() != period) return batches;
   for (std::size_t index = period; index < calls.size(); index += period) {
     batches.back().to = calls[index]->time.from;
     batches.push_back({calls[index]->time.from, whole.to});
@@ -292,7 +315,8 @@ class EvaluationFinder {
       if (action.is_of_model && left.model_actions-- == 0) break;
       if (action.is_of_model || (action.kind == Action::Kind::kLoad && left.loads-- > 0)) cut = index;
     }
-    return cut;
+    const bool begins_with_load = cut < actions.size() && actions[cut].kind == Action::Kind::kLoad;
+    return begins_with_load ? first_load_in_a_row(actions, cut) : cut;
   }
 
   std::vector<Action> actions_;

@@ -136,6 +136,53 @@ def test_random_runs_of_training_and_evaluation_with_a_thread_for_backward(seed)
         assert figures == [1000, 50, 10, 300, 500 if seed % 2 else 400]
 
 
+@pytest.mark.parametrize("ahead", [0, 1, 3])
+@pytest.mark.parametrize("accumulated", [1, 2])
+@pytest.mark.parametrize("persistent", [False, True])
+def test_batches_that_are_loaded_ahead_are_in_a_step_but_the_end_of_a_loader_is_not(ahead, accumulated, persistent):
+    events, now, links = [], 0, itertools.count(1)
+
+    def add(category, name, length, **arguments):
+        nonlocal now
+        events.append(event(category, name, now, length, **arguments))
+        now += length + 10
+
+    def forward(**arguments):
+        events.append(event("python_function", "nn.Module: Linear_0", now - 1, 102))
+        add("cpu_op", "aten::mm", 100, **arguments)
+
+    def loader(batches):
+        if not persistent:
+            add("cpu_op", "aten::random_", 5)
+        # The last call finds the loader exhausted, and waits for workers to end.
+        lengths = iter([500] * batches + [5 if persistent or ahead else 200_000])
+        for loads in [1 + ahead] + [1] * batches:
+            for length in itertools.islice(lengths, loads):
+                add("user_annotation", "enumerate(DataLoader)#next", length)
+                add("cpu_op", "aten::to", 5)
+            yield
+
+    for _ in range(3):
+        training = loader(10 * accumulated)
+        for _ in range(10):
+            for _ in list(itertools.islice(training, accumulated)):
+                forward(Sequence_number=(link := next(links)))
+                add("cpu_op", "MmBackward0", 200, Sequence_number=link)
+            add("user_annotation", "Optimizer.step#SGD.step", 50)
+        next(training)
+        now += 100_000
+        for _ in itertools.islice(validation := loader(5), 5):
+            forward()
+        next(validation)
+        now += 100_000  # a checkpoint
+    result = laptime.open(import_files([write_trace(events)], "run.lap")).report
+    assert kinds_of(result) == ("T" * 10 + "e" * 5) * 3
+    for kinds, batches in [({"eval"}, 5), ({"train", "warm-up"}, 10 * accumulated)]:
+        loading_s = sum(step["data_loading_s"] for step in result["steps"] if step["kind"] in kinds)
+        assert round(loading_s / 500e-6) == 3 * batches
+    assert max(step["wall_s"] for step in result["steps"]) < 0.01
+
+
 def test_warm_up_is_in_no_finding_and_not_under_the_roofline():
     events = [event("user_annotation", "ProfilerStep#0", 0, 900_000)]
     for index in range(100):

@@ -34,8 +34,9 @@ def run(program):
 def test_hugging_faces_trainer_with_accumulation_and_evaluation():
     result, theirs = run("trainer_job")
     assert kinds_of(result) == "TTTeee" * 2
-    # Each of an epoch's samples takes at least 2 ms to load.
-    assert sum(step["data_loading_s"] for step in training_steps(result)) >= 2 * 48 * 0.002
+    # A batch takes at least 8 × 2 ms to load, and Accelerate loads one batch ahead.
+    for step, batches in zip(result["steps"], [3, 2, 1, 2, 1, 0] * 2, strict=True):
+        assert step["data_loading_s"] >= batches * 8 * 0.002, step["name"]
     layers = by_name(layer for layer in result["layers"] if layer["model"] == "BertForSequenceClassification")
     assert {name: layer["type"] for name, layer in layers.items()}.items() <= theirs["modules"].items()
     linear = [name for name, kind in theirs["modules"].items() if kind == "Linear"]
