@@ -51,7 +51,8 @@ Curve Curve::part(double from, double to) const {
 std::vector<Curve> Curve::pieces(double least_s) const {
   std::vector<Curve> all;
   for (std::size_t first = 0, last = 1; last < size(); ++last) {
-    if (moments_[last].time_s - moments_[first].time_s < least_s) continue;
+    const double rest_s = moments_.back().time_s - moments_[last].time_s;
+    if (moments_[last].time_s - moments_[first].time_s < least_s || (rest_s < least_s && last + 1 < size())) continue;
     all.emplace_back(moments_.subspan(first, last - first + 1));
     first = last;
   }

@@ -31,7 +31,8 @@ class Curve {
   Figure first(Signal signal) const { return moments_.empty() ? std::nullopt : moments_.front().signals[signal]; }
   // The part between two shares of its moments.
   Curve part(double from, double to) const;
-  // Neighbours share a moment. Each takes at least that long, so that slowly read totals show in it.
+  // Neighbours share a moment. Each takes at least that long, so that slowly read totals show in it. The last one
+  // takes in what is left over.
   std::vector<Curve> pieces(double least_s) const;
 
  private:

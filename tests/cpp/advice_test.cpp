@@ -28,6 +28,20 @@ TEST(Advice, AReportJudgesTheSamplesThatAFootersTrailKeeps) {
   }
 }
 
+TEST(Advice, ThePiecesOfACurveCoverAllOfIt) {
+  std::vector<Moment> moments(2);
+  moments[1].time_s = 0.1;
+  for (int count = 2; count < 40; ++count) {
+    moments.push_back({.time_s = 0.1 * count});
+    double covered_s = 0;
+    for (const Curve& piece : Curve(moments).pieces(0.15)) {
+      EXPECT_THAT(piece.seconds(), testing::AllOf(testing::Ge(0.15), testing::Le(0.31)));
+      covered_s += piece.seconds();
+    }
+    EXPECT_NEAR(covered_s, 0.1 * count, 1e-9);
+  }
+}
+
 TEST(Advice, SoundProgramsAndShortOnesGetNothing) {
   EXPECT_THAT(verdicts(steady({{kCpu, 3.9}, {kQueued, 0.3}})), IsEmpty());
   EXPECT_THAT(verdicts(steady({{kCpu, 0.01}, {kWriteCalls, 50}, {kWritten, 500}})), IsEmpty());
