@@ -68,7 +68,7 @@ class PeakEstimator {
   Nanos last_fault_ = 0;
   std::int64_t confirmed_ = 0;
   std::int64_t unconfirmed_ = 0;  // the last interval's bound, unless the next one shows churn
-  std::int64_t faults_dipped_ = 0;
+  std::int64_t missing_faults_ = 0;
   // In bytes per millisecond, over the last interval.
   std::int64_t hidden_rate_ = 0;
   std::int64_t growth_rate_ = 0;

@@ -9,7 +9,8 @@
 namespace laptime {
 namespace {
 
-constexpr std::int64_t kMostAllocatedPerNanosecond = 8;  // bytes
+// In bytes. fallocate() does not clear its pages, so it is quicker than any copy.
+constexpr std::int64_t kMostAllocatedPerNanosecond = 32;
 constexpr std::int64_t kStepsToLimit = 40;
 constexpr std::int64_t kSteadyMapping = 16 * kMebibyte;
 
@@ -41,12 +42,14 @@ void UnreclaimableSensor::read_shared(Nanos now, const Activity& activity, Sampl
   cgroup_.read(now, sample);
   const std::int64_t credit = std::max<std::int64_t>(activity.written - before.written, 0) +
                               std::max<std::int64_t>(activity.mapped - before.mapped, 0);
+  const std::int64_t share_before = share_.bytes();
   // In a cgroup few others are at work, so a weaker sign will do. It is the only one that fallocate() gives.
   if (const Reading of_cgroup = cgroup_.shared_bytes()) {
     share_.update(now, *of_cgroup, std::max(credit, activity.in_kernel - before.in_kernel));
   } else if (const Reading of_host = keyed_kibibytes(meminfo_.read().value_or(""), "Shmem:")) {
     share_.update(now, *of_host, credit);
   }
+  was_rising_ = share_.bytes() > share_before;
 }
 
 void UnreclaimableSensor::read(Nanos now, bool thorough, Sample& sample) {
@@ -55,7 +58,7 @@ void UnreclaimableSensor::read(Nanos now, bool thorough, Sample& sample) {
                                   active.in_kernel - when_read_.in_kernel}) > limit_bytes_ / kStepsToLimit;
   if (thorough || now >= due_ || cgroup_.is_outdated()) {
     read_shared(now, active, sample);
-  } else if (has_news && budget_.allows(now)) {
+  } else if ((has_news || was_rising_) && budget_.allows(now)) {
     budget_.spend_on([&] { read_shared(now, active, sample); });
   }
   if (!tree_->is_visible()) return;

@@ -36,6 +36,7 @@ class UnreclaimableSensor {
   CpuBudget budget_;
   Activity when_read_;
   Nanos due_ = 0;
+  bool was_rising_ = false;  // the end of a rise may be too short for the kernel's time to show it
   std::int64_t files_before_ = 0;
   std::int64_t tmpfs_before_ = 0;
   Sample::Slot peak_;

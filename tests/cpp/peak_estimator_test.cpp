@@ -29,6 +29,12 @@ class MadeUpMemory {
   }
   void reap_a_child() { ++reading_.reaped_faults; }
   void read() { estimator_.add(reading_); }
+  void read_without_a_child(std::int64_t its_bytes) {
+    MemoryReading partial = reading_;
+    partial.faults -= its_bytes / page_bytes();
+    estimator_.add(partial);
+  }
+  void restart() { estimator_.restart(); }
   std::int64_t peak() const { return estimator_.peak(); }
 
  private:
@@ -80,6 +86,19 @@ TEST(PeakEstimator, TheStartOfAChildDoesNotHideItsSpike) {
     memory.release(size);
     memory.read();
   }
+  EXPECT_EQ(memory.peak(), 100 * kMebibyte);
+}
+
+TEST(PeakEstimator, AChildThatWasMissingFromOneReadingNeitherCountsAgainNorHidesTheNext) {
+  MadeUpMemory memory;
+  memory.fault_in(150 * kMebibyte);
+  memory.read();
+  memory.release(150 * kMebibyte);
+  memory.read_without_a_child(150 * kMebibyte);
+  memory.restart();
+  memory.fault_in(100 * kMebibyte);
+  memory.release(100 * kMebibyte);
+  memory.read();
   EXPECT_EQ(memory.peak(), 100 * kMebibyte);
 }
 

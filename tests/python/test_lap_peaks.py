@@ -51,7 +51,8 @@ def test_a_new_peak_is_exact_and_a_lower_one_a_close_estimate(advice):
         spike(400, {advice})
         with laptime.lap("after"):
             spike(20)
-    for name in ("first", "second", "third"):
+    for name in "abcde":
+        time.sleep(0.3)
         with laptime.lap(name):
             spike(256, {advice})
     with laptime.lap("idle"):
@@ -59,11 +60,11 @@ def test_a_new_peak_is_exact_and_a_lower_one_a_close_estimate(advice):
     """)
     assert laps["new"]["peak_memory_bytes"] == pytest.approx(base + 400 * MIB, rel=0.02)
     assert not is_estimate(laps["new"])
-    lower = [laps[name] for name in ("first", "second", "third")]
+    lower = [laps[name] for name in "abcde"]
     assert all(map(is_estimate, lower))
-    # The kernel counts huge pages for the whole machine, so another test's may disturb one lap.
+    # The kernel counts huge pages for the whole machine, so another test's may disturb some laps.
     errors = sorted(abs(lap["peak_memory_bytes"] / (base + 256 * MIB) - 1) for lap in lower)
-    assert errors[-1 if advice == mmap.MADV_NOHUGEPAGE else 1] < 0.1
+    assert errors[-1 if advice == mmap.MADV_NOHUGEPAGE else 2] < 0.1
     assert laps["idle"]["peak_memory_bytes"] < base + 10 * MIB
 
 
