@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/memory_use.h"
+#include "analysis/process_end.h"
 #include "base/text.h"
 #include "recording/tables.h"
 
@@ -12,8 +13,6 @@ namespace {
 constexpr Nanos kMostSteps = 24;
 constexpr Nanos kShortestStep = 100 * kMillisecond;
 constexpr Nanos kLongestCurve = 600 * kSecond;
-// The count of kills is read once a second.
-constexpr Nanos kKillWindow = 1500 * kMillisecond;
 constexpr double kNearLimit = 0.9;
 constexpr double kBytesFreedPerSecond = 2e9;
 constexpr double kBeyondSamples = 1.05;
@@ -46,11 +45,7 @@ std::vector<double> memory_curve(HostSamples& samples, MemorySamples& memory, co
 }
 
 Death::Cause find_cause(HostSamples& samples, MemorySamples& memory, const Lap& lap, Figure limit) {
-  Series& kills = samples.series("oom_kills");
-  const auto before = kills.at_or_before(lap.end - kKillWindow);
-  if (kills.highest(lap.end - kKillWindow, lap.end + kKillWindow) > (before ? before->value : 0)) {
-    return Death::Cause::kOutOfMemory;
-  }
+  if (has_oom_kill_near(samples.series("oom_kills"), lap.end)) return Death::Cause::kOutOfMemory;
   // The monitor was killed too, or Slurm did the killing.
   const Figure last = std::max(memory.highest_unreclaimable(lap.end - kKillWindow, lap.end),
                                samples.series("cgroup_memory_bytes").highest(lap.end - kKillWindow, lap.end));

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "analysis/series.h"
 #include "recording/process_tables.h"
 #include "recording/rows.h"
 
@@ -44,14 +43,12 @@ ProcessPart part_of(const Stream& stream) {
   return part;
 }
 
-bool has_oom_kill_near(const Stream& monitor, Nanos time) {
-  constexpr Nanos kWindow = 1500 * kMillisecond;
-  Series kills(monitor, "oom_kills");
-  return kills.highest(time - kWindow, time + kWindow) >
-         kills.at_or_before(time - kWindow).value_or(Series::Point{}).value;
-}
-
 }  // namespace
+
+bool has_oom_kill_near(Series kills, Nanos time) {
+  return kills.highest(time - kKillWindow, time + kKillWindow) >
+         kills.at_or_before(time - kKillWindow).value_or(Series::Point{}).value;
+}
 
 Exit exit_in(const Stream& owner) {
   Exit exit;
@@ -81,7 +78,7 @@ std::string_view status_of_open_laps(const Recording& recording, const Stream& s
   if (part == ProcessPart::kProgram) return of_command.value_or(lap_status::kDied);
   // A worker that no one misses was most likely ended by its pool.
   const bool is_harmless = seen && part == ProcessPart::kWorker && !lap_status::is_failure(of_command) &&
-                           !has_oom_kill_near(*monitor, seen->time);
+                           !has_oom_kill_near(Series(*monitor, "oom_kills"), seen->time);
   return is_harmless ? lap_status::kInterrupted : lap_status::kDied;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "analysis/series.h"
 #include "recording/reader.h"
 
 namespace laptime {
@@ -17,6 +18,10 @@ struct Exit {
 Exit exit_in(const Stream& owner);
 // Empty if neither is known.
 std::optional<std::string_view> status_of(const Exit& exit);
+
+// The count of kills is read once a second.
+inline constexpr Nanos kKillWindow = 1500 * kMillisecond;
+bool has_oom_kill_near(Series kills, Nanos time);
 
 // The status of the laps that were still open in it. It reads whole tables, so ask once for a stream.
 std::string_view status_of_open_laps(const Recording& recording, const Stream& stream);

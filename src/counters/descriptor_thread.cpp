@@ -1,8 +1,6 @@
 #include "counters/descriptor_thread.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -16,20 +14,6 @@
 #include "base/threads.h"
 
 namespace laptime {
-namespace {
-
-// Containers may forbid unshare(), and kernels before 5.9 lack close_range().
-bool take_empty_descriptor_table() {
-#ifdef SYS_close_range
-  constexpr unsigned kUnshare = 1U << 1;
-  if (syscall(SYS_close_range, 0, UINT_MAX, kUnshare) == 0) return true;
-#endif
-  if (unshare(CLONE_FILES) != 0) return false;
-  close_descriptors_from(0);
-  return true;
-}
-
-}  // namespace
 
 struct DescriptorThread::State {
   void serve() {

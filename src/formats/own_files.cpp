@@ -66,10 +66,6 @@ constexpr auto kJumperTableSignatures = std::to_array<std::string_view>({
     "cell_index,raw_cell,wallclock_start_time,cell_magics",
 });
 
-bool holds_text(std::string_view content, std::string_view part) {
-  return content.find(part) != std::string_view::npos;
-}
-
 // A CSV file's first line, or the same from the notes that pandas leaves in a Parquet file's footer.
 std::string columns_in(std::string_view content) {
   if (!content.starts_with("PAR1"))
@@ -87,7 +83,7 @@ std::string columns_in(std::string_view content) {
 // The samples have no column but these two for certain. The others end in a unit, or belong to an imported rank.
 bool is_samples_table(std::string_view columns) {
   constexpr std::array kMarks{"cpu_cores"sv, "memory_bytes"sv, "_bytes_per_s"sv, ",rank0_"sv};
-  const auto has = [&](std::string_view mark) { return holds_text(columns, mark); };
+  const auto has = [&](std::string_view mark) { return holds_any(columns, {mark}); };
   return columns == "time_s,host" || (columns.starts_with("time_s,host,") && std::ranges::any_of(kMarks, has));
 }
 
@@ -96,7 +92,7 @@ bool fits_any(const std::string& columns, std::span<const std::string_view> sign
   return std::ranges::any_of(signatures, [&](std::string_view signature) {
     return columns.starts_with(signature.substr(0, signature.find(',') + 1)) &&
            std::ranges::all_of(split(signature, ','), [&](std::string_view name) {
-             return holds_text(enclosed, std::string(",").append(name).append(","));
+             return holds_any(enclosed, {std::string(",").append(name).append(",")});
            });
   });
 }
@@ -135,8 +131,8 @@ bool is_cell_list(std::string_view content) {
 
 bool is_own_file(std::string_view content, FileKind kind, std::string_view columns) {
   const auto matches = [&](const Signature& signature) {
-    return signature.kind == kind && content.starts_with(signature.start) && holds_text(content, signature.first) &&
-           holds_text(content, signature.second);
+    return signature.kind == kind && content.starts_with(signature.start) && holds_any(content, {signature.first}) &&
+           holds_any(content, {signature.second});
   };
   return std::ranges::any_of(kSignatures, matches) || (kind == FileKind::kExport && is_own_table(content, columns)) ||
          (kind == FileKind::kJumper &&

@@ -27,15 +27,6 @@ constexpr Nanos kShortestFlushInterval = 50 * kMillisecond;
 constexpr Nanos kLongestFlushInterval = 800 * kMillisecond;
 constexpr int kTimePerFlushCost = 300;
 
-// Then the program can't close our descriptors, run out of its own, or hand ours to a child.
-void take_descriptors_of_our_own() {
-#ifdef SYS_close_range
-  constexpr unsigned kUnshare = 1U << 1;
-  if (syscall(SYS_close_range, 0, UINT_MAX, kUnshare) == 0) return;
-#endif
-  if (unshare(CLONE_FILES) == 0) close_descriptors_from(0);
-}
-
 // A child that a thread has forked ends when that thread does, without exit(). Ours must not keep it alive.
 bool is_last_thread() {
   const std::string status = read_text("/proc/self/status").value_or("");
@@ -163,7 +154,7 @@ bool Profile::goes_on() const { return is_current() && !(options_.is_forked && i
 
 void Profile::run(const WriterInfo& identity) {
   pthread_setname_np(pthread_self(), "laptime");
-  take_descriptors_of_our_own();
+  take_empty_descriptor_table();
   ProfileBoard& board = *options_.board;
   board.enlist();
   bool has_file = false;
