@@ -1,6 +1,7 @@
 #include "analysis/memory_use.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/units.h"
 #include "monitor/trail.h"
@@ -17,6 +18,12 @@ void include_resident_peak(MemoryUse& use, Figure peak, double last_mapped, doub
 }
 
 }  // namespace
+
+// Every program maps its libraries, which is no news.
+bool is_worth_showing_apart(Figure part_bytes, Figure peak_bytes, Figure limit_bytes) {
+  return part_bytes >= std::max({0.1 * peak_bytes.value_or(0), 64.0 * kMebibyte,
+                                 std::min(0.05 * limit_bytes.value_or(INFINITY), 512.0 * kMebibyte)});
+}
 
 MemoryUse memory_use_in(const Trail& trail, Figure peak) {
   MemoryUse use;

@@ -14,6 +14,9 @@ struct MemoryUse {
   Figure tmpfs;  // the program's files in /dev/shm and its like, as far as they are not mapped
 };
 
+// Whether mapped files or files in tmpfs make the resident peak a poor guide to how near the limit was.
+bool is_worth_showing_apart(Figure part_bytes, Figure peak_bytes, Figure limit_bytes);
+
 // `peak` is the stretch's resident peak, which may know of a spike that the samples missed.
 MemoryUse memory_use_in(const Trail& trail, Figure peak);
 

@@ -67,6 +67,17 @@ TimeAxis axis_for(const Stream& monitor, const std::vector<const Lap*>& laps, co
   return {busy, request.fold_idle};
 }
 
+// Resident memory may pass the limit by mapped files, and misses files in tmpfs.
+void add_memory_against_limit(const Summary& summary, const Stream& monitor, std::vector<Metric>& metrics) {
+  const Figure peak = summary.total[Measure::kPeakMemory];
+  const Figure difference = std::max(summary.memory.mapped_files, summary.memory.tmpfs);
+  if (!is_worth_showing_apart(difference, peak, summary.memory_limit_bytes)) return;
+  const std::vector<Column> columns = monitor.columns(tables::kSamples);
+  const auto column = std::ranges::find(columns, "peak_unreclaimable_bytes", &Column::name);
+  const auto memory = std::ranges::find(metrics, "memory", &Metric::key);
+  if (column != columns.end() && memory != metrics.end()) memory->traces.push_back({"against the limit", *column});
+}
+
 // Unasked for, a chart of nothing or of a trickle only takes room.
 bool says_something(const Metric& metric, std::span<const std::vector<double>> curves) {
   double least = metric.key == "cpu" || metric.key == "gpu" ? -1 : 0;
@@ -120,6 +131,7 @@ Timeline make_timeline(const Recording& recording, const Summary& summary, const
   timeline.laps = std::move(laps);
   timeline.moved_laps = std::move(moved_laps);
   timeline.metrics = choose_metrics(summary, monitor, timeline.level, request.metrics);
+  if (timeline.level == "process") add_memory_against_limit(summary, monitor, timeline.metrics);
 
   std::vector<Column> columns;
   for (const Metric& metric : timeline.metrics) {

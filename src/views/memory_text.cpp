@@ -2,18 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/units.h"
 
 namespace laptime {
-
-// Every program maps its libraries, which is no news.
-bool is_worth_showing_apart(Figure part_bytes, Figure peak_bytes, Figure limit_bytes) {
-  return part_bytes >= std::max({0.1 * peak_bytes.value_or(0), 64.0 * kMebibyte,
-                                 std::min(0.05 * limit_bytes.value_or(INFINITY), 512.0 * kMebibyte)});
-}
 
 std::optional<std::string> describe_memory_use(const MemoryUse& use, Figure peak_bytes, Figure limit_bytes) {
   const bool has_mapped = is_worth_showing_apart(use.mapped_files, peak_bytes, limit_bytes);

@@ -7,10 +7,7 @@
 
 namespace laptime {
 
-// Whether mapped files or files in tmpfs make the resident peak a poor guide to how near the limit was.
-bool is_worth_showing_apart(Figure part_bytes, Figure peak_bytes, Figure limit_bytes);
-
-// Empty unless one of the two is.
+// Empty unless mapped files or files in tmpfs are worth showing apart.
 std::optional<std::string> describe_memory_use(const MemoryUse& use, Figure peak_bytes, Figure limit_bytes);
 
 }  // namespace laptime

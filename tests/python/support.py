@@ -16,7 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 LAPTIME = str(Path(sys.executable).with_name("laptime"))
 FAKES = ROOT / "build/dev/fakes"
 # Jupyter picks a kernel's ports some time before it binds them, so such tests never run side by side.
-USES_TCP_PORTS = pytest.mark.xdist_group("tcp")
+USES_TCP_PORTS = pytest.mark.xdist_group("host")
+# Without a cgroup, only the host's total is known. The group is the same, since Chromium has shared memory too.
+USES_SHARED_MEMORY = USES_TCP_PORTS
 
 
 def cli(*arguments, launcher=(), **options):

@@ -1,12 +1,14 @@
 """Memory against the limit is what the kernel can't reclaim."""
 
 import itertools
+import json
 import re
 
 import laptime
 import pytest
 from cgroups import memory_limit
-from support import MIB, cli, record, report, with_mounts, write_script
+from laptime import _core
+from support import MIB, USES_SHARED_MEMORY, cli, record, report, with_mounts, write_script
 
 # The file has no blocks, so its pages are clean cache that the kernel can drop at once.
 SCAN = """
@@ -27,6 +29,12 @@ STAGINGS = {
 
 def laps_near_the_limit():
     return [finding["lap"] for finding in report()["findings"] if finding["id"] == "memory-limit"]
+
+
+def drawn_memory():
+    """Gives the highest point of each curve as a share of the limit."""
+    (chart,) = json.loads(_core.Recording("run.lap").timeline(metrics=["memory"])[0])["metrics"]
+    return {trace["name"]: max(filter(None, trace["y"])) / chart["limit"] for trace in chart["traces"]}
 
 
 def own_tmpfs():
@@ -53,6 +61,8 @@ def test_mapped_files_are_shown_apart_and_are_no_risk(enter_cgroup):
     memory = report()["memory"]
     assert memory["unreclaimable_bytes"] < 40 * MIB < 150 * MIB < memory["mapped_file_bytes"]
     assert "of mapped files" in cli("report", "run.lap").stdout
+    drawn = drawn_memory()
+    assert drawn["against the limit"] < 40 / 300 < 150 / 300 < drawn["resident"]
 
 
 def test_a_kill_amid_mapped_files_is_not_put_down_to_memory(enter_cgroup):
@@ -63,13 +73,17 @@ def test_a_kill_amid_mapped_files_is_not_put_down_to_memory(enter_cgroup):
     assert max(death["memory_bytes"]) < 40 * MIB
 
 
+@USES_SHARED_MEMORY
 @pytest.mark.parametrize("staging", STAGINGS)
 def test_files_in_tmpfs_count_in_the_lap_that_made_them(enter_cgroup, staging):
     record(stage(staging), launcher=[*enter_cgroup(memory_limit(320)), *own_tmpfs()])
     assert laps_near_the_limit() == ["stage"]
     assert report()["memory"]["tmpfs_bytes"] == pytest.approx(270 * MIB, rel=0.05)
+    drawn = drawn_memory()
+    assert drawn["resident"] < 0.5 < 250 / 320 < drawn["against the limit"]
 
 
+@USES_SHARED_MEMORY
 def test_files_in_tmpfs_count_without_a_cgroup():
     hidden = with_mounts("mount -t tmpfs none /sys/fs/cgroup")
     record(stage("write"), launcher=[*hidden, *own_tmpfs(), "env", "SLURM_MEM_PER_NODE=290"])
