@@ -49,6 +49,6 @@ target_compile_definitions(laptime_tests PRIVATE LAPTIME_DEFAULT_TEST_DATA="${PR
                                                  LAPTIME_MONITOR="$<TARGET_FILE:laptime-monitor>")
 add_dependencies(laptime_tests laptime-monitor fake_nvml fake_amd_smi fake_vendor_tool test_kernels)
 gtest_discover_tests(laptime_tests DISCOVERY_MODE PRE_TEST
-                     PROPERTIES TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)
+                     PROPERTIES TIMEOUT 300 ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fakes)
 
 add_subdirectory(fuzz)

@@ -2,7 +2,7 @@ import random
 
 import laptime
 import pytest
-from support import MIB, laps_by_name, python, record, report
+from support import MIB, USES_SHARED_MEMORY, laps_by_name, python, record, report
 
 
 def test_cpu_time_of_short_laps_and_threads():
@@ -111,6 +111,7 @@ def test_a_workers_laps_add_nothing_to_the_io_around_them():
     assert (laps["outer"]["read_bytes"], laps["outer"]["write_bytes"]) == (0, 0)
 
 
+@USES_SHARED_MEMORY
 @pytest.mark.parametrize(
     ("task", "added_mib"),
     [("lambda: allocate(100)", 300), ("lambda: touch(data)", 600), ("lambda: touch(shared)", 150)],

@@ -6,7 +6,7 @@ from pathlib import Path
 import laptime
 import pytest
 from cgroups import cpu_quota
-from support import FAKES, MIB, cli, complaints, record, report, with_mounts, write_script
+from support import FAKES, MIB, USES_SHARED_MEMORY, cli, complaints, record, report, with_mounts, write_script
 
 
 @pytest.fixture
@@ -27,6 +27,7 @@ def fake_gpu(monkeypatch):
     return install
 
 
+@USES_SHARED_MEMORY
 def test_every_level_is_sampled(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "4711")
     record("""
