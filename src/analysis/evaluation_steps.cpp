@@ -23,7 +23,7 @@ struct Action {
   bool has_product = false;  // the work of a layer with weights
   bool is_differentiated = false;
   bool is_of_model = false;
-  bool draws_seed = false;  // as a DataLoader does when it starts
+  bool starts_loader = false;
 };
 using Actions = std::span<const Action>;
 
@@ -33,6 +33,9 @@ bool names_product(std::string_view name) {
           holds_any(name, {"::linear", "matmul", "convolution", "::conv1d", "::conv2d", "::conv3d", "attention",
                            "::embedding", "::lstm", "::gru", "::rnn"}));
 }
+
+// A DataLoader draws a seed before its first batch. One whose workers persist may only shuffle.
+bool names_start_of_loader(std::string_view name) { return name == "aten::random_" || name == "aten::randperm"; }
 
 // Lists the actions of one thread after the other, and keeps those of the thread that trains most.
 class ActionLister {
@@ -81,7 +84,7 @@ class ActionLister {
     } else if (is_outermost) {
       const TextId layer = layers_.empty() ? span.scope : layers_.back()->name;
       own_.push_back({{span.start, span.end()}, span.name, kind == Action::Kind::kOperator ? layer : 0, *kind});
-      own_.back().draws_seed = log_->texts[span.name] == "aten::random_";
+      own_.back().starts_loader = names_start_of_loader(log_->texts[span.name]);
     }
     if (kind != Action::Kind::kOperator) return;
     if (own_.back().kind == Action::Kind::kOperator && is_product_(span.name)) own_.back().has_product = true;
@@ -135,10 +138,22 @@ std::size_t period_of(const std::vector<const Action*>& calls) {
   return calls.size() % period == 0 ? period : calls.size();
 }
 
-// A loader that prefetches, as Accelerate's does, begins with several loads in a row. The call that found the previous
-// loader exhausted is no part of them: a new seed follows it, or with persistent workers a pause longer than itself.
-std::size_t first_load_in_a_row(Actions actions, std::size_t load) {
-  for (std::size_t index = load; index-- > 0 && !actions[index].is_of_model && !actions[index].draws_seed;) {
+// A loader that prefetches, as Accelerate's does, begins with several loads. Empty if the model has run since it began.
+std::optional<std::size_t> first_load_of_new_loader(Actions actions, std::size_t load) {
+  for (std::size_t index = load; index-- > 0;) {
+    if (actions[index].is_of_model) break;
+    if (actions[index].starts_loader) return load;
+    if (actions[index].kind == Action::Kind::kLoad) load = index;
+  }
+  return std::nullopt;
+}
+
+// A validation loader whose workers persist leaves no sign of its start. Its loads follow each other closely, while the
+// call that found the training loader exhausted is shorter than the pause after it.
+std::size_t first_load_of_evaluation(Actions actions, std::size_t load) {
+  if (const std::optional<std::size_t> first = first_load_of_new_loader(actions, load)) return *first;
+  for (std::size_t index = load; index-- > 0;) {
+    if (actions[index].is_of_model) break;
     if (actions[index].kind != Action::Kind::kLoad) continue;
     const Interval earlier = actions[index].time;
     if (earlier.to - earlier.from <= actions[load].time.from - earlier.to) break;
@@ -166,7 +181,7 @@ std::vector<Interval> loaded_batches(Actions actions) {
       has_product = false;
     }
     if (action.is_of_model) {
-      if (unused_load) start = actions[first_load_in_a_row(actions, *unused_load)].time.from;
+      if (unused_load) start = actions[first_load_of_evaluation(actions, *unused_load)].time.from;
       unused_load.reset();
       start = start.value_or(action.time.from);
       model_end = action.time.to;
@@ -182,23 +197,17 @@ std::vector<Interval> loaded_batches(Actions actions) {
   return batches;
 }
 
-std::vector<const Action*> calls_of_layers(Actions actions, Interval time) {
-  std::vector<const Action*> calls;
-  for (const Action& action : actions) {
-    if (action.layer != 0 && action.time.from >= time.from && action.time.to <= time.to) calls.push_back(&action);
-  }
-  return calls;
-}
-
-// Without a DataLoader, or once it has prefetched all that is left, one for each repetition of the model's operators.
+// Without a DataLoader, one for each repetition of the model's operators.
 std::vector<Interval> batches_of(Actions actions) {
   std::vector<Interval> batches = loaded_batches(actions);
-  if (batches.empty()) return batches;
-  const Interval whole = batches.back();
-  const std::vector<const Action*> calls = calls_of_layers(actions, whole);
+  if (batches.size() != 1) return batches;
+  const Interval whole = batches.front();
+  std::vector<const Action*> calls;
+  for (const Action& action : actions) {
+    if (action.layer != 0 && action.time.from >= whole.from && action.time.to <= whole.to) calls.push_back(&action);
+  }
   if (calls.empty()) return batches;
   const std::size_t period = period_of(calls);
-  if (batches.size() > 1 && calls_of_layers(actions, batches[batches.size() - 2]).size() != period) return batches;
   for (std::size_t index = period; index < calls.size(); index += period) {
     batches.back().to = calls[index]->time.from;
     batches.push_back({calls[index]->time.from, whole.to});
@@ -316,7 +325,7 @@ class EvaluationFinder {
       if (action.is_of_model || (action.kind == Action::Kind::kLoad && left.loads-- > 0)) cut = index;
     }
     const bool begins_with_load = cut < actions.size() && actions[cut].kind == Action::Kind::kLoad;
-    return begins_with_load ? first_load_in_a_row(actions, cut) : cut;
+    return begins_with_load ? first_load_of_new_loader(actions, cut).value_or(cut) : cut;
   }
 
   std::vector<Action> actions_;

@@ -75,7 +75,7 @@ void add_memory_against_limit(const Summary& summary, const Stream& monitor, std
   const std::vector<Column> columns = monitor.columns(tables::kSamples);
   const auto column = std::ranges::find(columns, "peak_unreclaimable_bytes", &Column::name);
   const auto memory = std::ranges::find(metrics, "memory", &Metric::key);
-  if (column != columns.end() && memory != metrics.end()) memory->traces.push_back({"against the limit", *column});
+  if (column != columns.end() && memory != metrics.end()) memory->traces.push_back({"against limit", *column});
 }
 
 // Unasked for, a chart of nothing or of a trickle only takes room.

@@ -57,9 +57,9 @@ void PeakEstimator::add(const MemoryReading& reading) {
   if (last_.time == 0) last_ = reading;
   const Nanos span = reading.time - last_.time;
   // A child that is reaped between two reads is missing from one sum, and comes back whole in the next.
-  const std::int64_t returning =
-      std::exchange(missing_faults_, std::max<std::int64_t>(last_.faults - reading.faults, 0));
-  const std::int64_t faults = std::max<std::int64_t>(reading.faults - last_.faults - returning, 0);
+  const std::int64_t change = reading.faults - last_.faults;
+  const std::int64_t faults = std::max<std::int64_t>(change - missing_faults_, 0);
+  missing_faults_ = change < 0 ? missing_faults_ - change : 0;
   const std::int64_t huge = own_huge_faults(reading, faults, span);
   const std::int64_t faulted = (faults - huge) * page_bytes() + huge * huge_page_bytes();
   const std::int64_t bound = last_.resident + faulted;

@@ -62,7 +62,7 @@ def test_mapped_files_are_shown_apart_and_are_no_risk(enter_cgroup):
     assert memory["unreclaimable_bytes"] < 40 * MIB < 150 * MIB < memory["mapped_file_bytes"]
     assert "of mapped files" in cli("report", "run.lap").stdout
     drawn = drawn_memory()
-    assert drawn["against the limit"] < 40 / 300 < 150 / 300 < drawn["resident"]
+    assert drawn["against limit"] < 40 / 300 < 150 / 300 < drawn["resident"]
 
 
 def test_a_kill_amid_mapped_files_is_not_put_down_to_memory(enter_cgroup):
@@ -80,7 +80,7 @@ def test_files_in_tmpfs_count_in_the_lap_that_made_them(enter_cgroup, staging):
     assert laps_near_the_limit() == ["stage"]
     assert report()["memory"]["tmpfs_bytes"] == pytest.approx(270 * MIB, rel=0.05)
     drawn = drawn_memory()
-    assert drawn["resident"] < 0.5 < 250 / 320 < drawn["against the limit"]
+    assert drawn["resident"] < 0.5 < 250 / 320 < drawn["against limit"]
 
 
 @USES_SHARED_MEMORY

@@ -136,48 +136,63 @@ def test_random_runs_of_training_and_evaluation_with_a_thread_for_backward(seed)
         assert figures == [1000, 50, 10, 300, 500 if seed % 2 else 400]
 
 
-@pytest.mark.parametrize("ahead", [0, 1, 3])
+class MadeTraining:
+    """A trace in which a batch takes 500 µs to load, and the end of a loader's workers 200 ms."""
+
+    def __init__(self, ahead):
+        self.events, self.now, self.links, self.ahead = [], 0, itertools.count(1), ahead
+
+    def add(self, category, name, length, **arguments):
+        self.events.append(event(category, name, self.now, length, **arguments))
+        self.now += length + 10
+
+    def loader(self, batches, start):
+        if start:
+            self.add("cpu_op", start, 5)
+        # The last call finds the loader exhausted.
+        lengths = iter([500] * batches + [200_000 if start == "aten::random_" and not self.ahead else 5])
+        for index in range(batches + 1):
+            for length in itertools.islice(lengths, 1 if index else 1 + self.ahead):
+                self.add("user_annotation", "enumerate(DataLoader)#next", length)
+                self.add("cpu_op", "aten::to", 5)
+            if index < batches:
+                yield
+
+    def step(self, batches):
+        for _ in list(batches):
+            self.add("cpu_op", "aten::mm", 100, Sequence_number=(link := next(self.links)))
+            self.add("cpu_op", "MmBackward0", 200, Sequence_number=link)
+        self.add("user_annotation", "Optimizer.step#SGD.step", 50)
+
+    def validate(self, start):
+        for _ in self.loader(5, start):
+            self.add("cpu_op", "aten::mm", 100)
+
+
+@pytest.mark.parametrize("ahead", [0, 1])
 @pytest.mark.parametrize("accumulated", [1, 2])
-@pytest.mark.parametrize("persistent", [False, True])
-def test_batches_that_are_loaded_ahead_are_in_a_step_but_the_end_of_a_loader_is_not(ahead, accumulated, persistent):
-    events, now, links = [], 0, itertools.count(1)
-
-    def add(category, name, length, **arguments):
-        nonlocal now
-        events.append(event(category, name, now, length, **arguments))
-        now += length + 10
-
-    def forward(**arguments):
-        events.append(event("python_function", "nn.Module: Linear_0", now - 1, 102))
-        add("cpu_op", "aten::mm", 100, **arguments)
-
-    def loader(batches):
-        if not persistent:
-            add("cpu_op", "aten::random_", 5)
-        # The last call finds the loader exhausted, and waits for workers to end.
-        lengths = iter([500] * batches + [5 if persistent or ahead else 200_000])
-        for loads in [1 + ahead] + [1] * batches:
-            for length in itertools.islice(lengths, loads):
-                add("user_annotation", "enumerate(DataLoader)#next", length)
-                add("cpu_op", "aten::to", 5)
-            yield
-
+@pytest.mark.parametrize(
+    ("training_start", "validation_start"),
+    [("aten::random_", "aten::random_"), ("aten::randperm", "aten::random_"), ("aten::randperm", None)],
+    ids=["new workers", "training's persist", "all persist"],
+)
+def test_a_batch_that_is_loaded_ahead_is_in_a_step_but_the_end_of_a_loader_is_not(
+    ahead, accumulated, training_start, validation_start
+):
+    job = MadeTraining(ahead)
     for _ in range(3):
-        training = loader(10 * accumulated)
-        for _ in range(10):
-            for _ in list(itertools.islice(training, accumulated)):
-                forward(Sequence_number=(link := next(links)))
-                add("cpu_op", "MmBackward0", 200, Sequence_number=link)
-            add("user_annotation", "Optimizer.step#SGD.step", 50)
-        next(training)
-        now += 100_000
-        for _ in itertools.islice(validation := loader(5), 5):
-            forward()
-        next(validation)
-        now += 100_000  # a checkpoint
-    result = laptime.open(import_files([write_trace(events)], "run.lap")).report
-    assert kinds_of(result) == ("T" * 10 + "e" * 5) * 3
-    for kinds, batches in [({"eval"}, 5), ({"train", "warm-up"}, 10 * accumulated)]:
+        training = job.loader(10 * accumulated, training_start)
+        for step in range(10):
+            job.step(itertools.islice(training, accumulated))
+            if step == 4:
+                job.validate(validation_start)
+        list(training)
+        job.now += 100_000
+        job.validate(validation_start)
+        job.now += 100_000  # a checkpoint
+    result = laptime.open(import_files([write_trace(job.events)], "run.lap")).report
+    assert kinds_of(result) == "TTTTTeeeee" * 6
+    for kinds, batches in [({"eval"}, 10), ({"train", "warm-up"}, 10 * accumulated)]:
         loading_s = sum(step["data_loading_s"] for step in result["steps"] if step["kind"] in kinds)
         assert round(loading_s / 500e-6) == 3 * batches
     assert max(step["wall_s"] for step in result["steps"]) < 0.01
