@@ -103,13 +103,19 @@ std::vector<pid_t> scan_descendants(const SystemRoot& root, pid_t top) {
   return found;
 }
 
-std::vector<pid_t> own_ancestors(std::size_t generations) {
-  std::vector<pid_t> ancestors{getppid()};
+std::vector<pid_t> ancestors_of(const SystemRoot& root, pid_t pid, std::size_t generations) {
+  std::vector<pid_t> ancestors;
   while (ancestors.size() < generations) {
-    const auto stat = read_stat(SystemRoot(), ancestors.back());
+    const auto stat = read_stat(root, pid);
     if (!stat || stat->parent == 0) break;
-    ancestors.push_back(stat->parent);
+    pid = ancestors.emplace_back(stat->parent);
   }
+  return ancestors;
+}
+
+std::vector<pid_t> own_ancestors(std::size_t generations) {
+  std::vector<pid_t> ancestors = ancestors_of(SystemRoot(), getppid(), generations - 1);
+  ancestors.insert(ancestors.begin(), getppid());
   return ancestors;
 }
 

@@ -43,7 +43,8 @@ std::optional<ProcStat> read_stat(const SystemRoot& root, pid_t pid);
 std::vector<pid_t> list_processes(const SystemRoot& root);
 // Parents before their children. It reads every process of the machine.
 std::vector<pid_t> scan_descendants(const SystemRoot& root, pid_t top);
-// This process's parent first, and at most `generations`.
+// The parent first, and at most `generations`.
+std::vector<pid_t> ancestors_of(const SystemRoot& root, pid_t pid, std::size_t generations);
 std::vector<pid_t> own_ancestors(std::size_t generations);
 
 }  // namespace laptime

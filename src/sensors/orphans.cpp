@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/text.h"
@@ -26,6 +27,13 @@ bool shares_job_or_folder(const SystemRoot& root, pid_t top, pid_t pid) {
          std::filesystem::equivalent(root.proc(pid, "cwd"), root.proc(top, "cwd"), error);
 }
 
+// An orphan goes to init or to a subreaper among its ancestors. Any other parent has started the process itself, as
+// slurmstepd does with the variables and the folder of srun.
+bool can_adopt(const SystemRoot& root, pid_t parent, pid_t top) {
+  constexpr std::size_t kMostGenerations = 256;
+  return parent <= 1 || std::ranges::count(ancestors_of(root, top, kMostGenerations), parent) > 0;
+}
+
 bool was_invited_by(const ProcessGroup& group, pid_t pid) {
   const std::string variables = '\0' + read_text(group.root().proc(pid, "environ")).value_or("");
   const std::string key = fmt::format("{}{}=", '\0', kInvitationVariable);
@@ -45,7 +53,7 @@ bool is_orphan_of(const ProcessGroup& group, pid_t top, pid_t pid, const ProcSta
       stack != 0 && stack == stack_address(root, top)) {
     return stack != stack_address(root, stat.parent);
   }
-  return shares_job_or_folder(root, top, pid) && was_invited_by(group, pid);
+  return shares_job_or_folder(root, top, pid) && can_adopt(root, stat.parent, top) && was_invited_by(group, pid);
 }
 
 }  // namespace laptime

@@ -1,6 +1,9 @@
 """Whose CPU time and I/O a lap gets: with strays, with laps beside it, and with laptime's own work."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from support import laps_by_name, python, record, report
@@ -33,6 +36,28 @@ def test_a_child_that_nobody_reaps_counts_as_an_estimate(stray, own_recording):
     assert "cpu_s" in laps["stray"]["estimated"]
     assert laps["later"]["cpu_s"] == pytest.approx(0.05, abs=0.01)
     assert 0.38 < report()["total"]["cpu_s"] < 0.8
+
+
+def test_what_a_daemon_starts_with_the_programs_variables_is_no_orphan():
+    """As slurmstepd does for srun."""
+    for name in ("request", "reply"):
+        os.mkfifo(name)
+    serve = f"""if True:
+        import json, subprocess, sys
+        task = subprocess.Popen({BURNER}, env=json.load(open("request")))
+        open("reply", "w").close()
+        task.wait()
+    """
+    with subprocess.Popen([sys.executable, "-c", serve]):
+        python("""
+            import subprocess
+            with laptime.record("run.lap"), laptime.lap("submit"):
+                with open("request", "w") as request:
+                    json.dump(dict(os.environ), request)
+                subprocess.run(["cat", "reply"])
+                time.sleep(1)
+        """)
+    assert laps_by_name()["submit"]["cpu_s"] < 0.1
 
 
 def test_laps_in_threads_get_their_own_share_and_the_lap_around_them_all():
