@@ -197,7 +197,7 @@ class Adviser {
     if (is_blank(*scene.model)) scene.model = nullptr;
     // A footer without a profile knows nothing of ranks, and the job may have run in another cell.
     if (stretch.is_cell()) scene.has_ranks = scene.model != nullptr && scene.model->ranks.size() > 1;
-    if (scene.model != nullptr) scene.worker_processes = workers_in(stretch);
+    if (scene.model != nullptr) count_workers(stretch, scene);
     scene.builds_unused_graphs = [&] {
       // A region may hold the forward pass alone.
       return advice::builds_unused_graphs(*evidence_.recording, stretch.window(), end_of_outermost(stretch));
@@ -215,15 +215,21 @@ class Adviser {
   }
 
   // A worker's profile has a file of its own, however short its life.
-  double workers_in(const JudgedStretch& stretch) const {
-    double processes = 0;
+  void count_workers(const JudgedStretch& stretch, advice::Scene& scene) const {
+    std::vector<std::pair<double, int>> changes;
     for (const auto& stream : evidence_.recording->streams()) {
       const WriterInfo& writer = stream->writer();
       const double start_s = to_seconds(evidence_.recording->since_start(*stream, writer.monotonic_anchor));
       const double end_s = to_seconds(evidence_.recording->since_start(*stream, stream->latest()));
-      if (writer.role == role::kSampler && start_s <= stretch.to_s && end_s >= stretch.from_s) ++processes;
+      if (writer.role == role::kSampler && start_s <= stretch.to_s && end_s >= stretch.from_s)
+        changes.insert(changes.end(), {{start_s, 1}, {end_s, -1}});
     }
-    return std::max(processes - 1, 0.0);
+    std::ranges::sort(changes);
+    for (double workers = -1; const auto& [time_s, change] : changes) {
+      workers += change;
+      scene.workers_at_once = std::max(scene.workers_at_once, workers);
+    }
+    scene.worker_processes = std::max(static_cast<double>(changes.size()) / 2 - 1, 0.0);
   }
 
   Nanos end_of_outermost(const JudgedStretch& stretch) const {

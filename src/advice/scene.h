@@ -61,6 +61,7 @@ struct Scene {
   const bench::Roof* roof = nullptr;
   // How many processes took part in the profile during the lap, beside the main one.
   double worker_processes = 0;
+  double workers_at_once = 0;
   // It reads the profile anew, so ask it last.
   std::function<bool()> builds_unused_graphs = [] { return false; };
 

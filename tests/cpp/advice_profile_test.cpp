@@ -138,10 +138,12 @@ TEST(InputBound, WorkersThatStartAnewAreNotTooFew) {
   MadeProfile profile = starved_loop();
   profile.model.texts.add("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__");
   Scene scene = profile.scene({{kCpu, 0.4}});
-  scene.worker_processes = 2;
+  scene.worker_processes = scene.workers_at_once = 2;
   EXPECT_THAT(apply_rules(scene).at(0).advice, HasSubstr("twice as many"));
   scene.cpus = 2;
   EXPECT_THAT(verdicts(scene), IsEmpty());
+  scene.workers_at_once = 1;
+  EXPECT_THAT(apply_rules(scene).at(0).advice, HasSubstr("twice as many")) << "one worker in each of two epochs";
   scene.cpus = 128;
   scene.worker_processes = 50;
   EXPECT_THAT(verdicts(scene), IsEmpty());

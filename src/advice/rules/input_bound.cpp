@@ -120,7 +120,7 @@ std::optional<Remedy> by_workers(const Scene& scene, const Loading& loading, con
   }
   // A profile counts the workers that were started. A trace doesn't, so there the typical step must wait.
   const double started = scene.worker_processes;
-  const bool can_double = scene.cpus ? !scene.has_ranks && started > 0 && 2 * started <= *scene.cpus &&
+  const bool can_double = scene.cpus ? !scene.has_ranks && started > 0 && 2 * scene.workers_at_once <= *scene.cpus &&
                                            loading.steps >= kFewestBatchesOfWorker * started
                                      : loading.typical_share >= kLeastLoadingShare;
   if (!can_double) return std::nullopt;
