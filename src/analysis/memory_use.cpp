@@ -45,6 +45,7 @@ MemorySamples::MemorySamples(const Stream& monitor)
       peak_resident_(monitor, "peak_memory_bytes"),
       peak_(monitor, "peak_unreclaimable_bytes"),
       mapped_files_(monitor, "mapped_file_bytes"),
+      peak_mapped_files_(monitor, "peak_mapped_file_bytes"),
       tmpfs_(monitor, "tmpfs_bytes") {}
 
 MemorySamples::MemorySamples(HostSamples& samples)
@@ -52,6 +53,7 @@ MemorySamples::MemorySamples(HostSamples& samples)
       peak_resident_(samples.series("peak_memory_bytes")),
       peak_(samples.series("peak_unreclaimable_bytes")),
       mapped_files_(samples.series("mapped_file_bytes")),
+      peak_mapped_files_(samples.series("peak_mapped_file_bytes")),
       tmpfs_(samples.series("tmpfs_bytes")) {}
 
 Figure MemorySamples::unreclaimable_at(Nanos time) {
@@ -78,7 +80,8 @@ MemoryUse MemorySamples::between(Nanos from, Nanos to, Figure peak) {
     use.unreclaimable = std::max(use.unreclaimable, Figure(unreclaimable_at(to).value_or(0) + more));
     use.tmpfs = std::max(use.tmpfs, Figure(last_tmpfs + more));
   }
-  use.mapped_files = std::max(use.mapped_files, Figure(level_at(mapped_files_, next)));
+  use.mapped_files = std::max(
+      {use.mapped_files, Figure(level_at(mapped_files_, next)), peak_mapped_files_.highest(first->time, next)});
   // Once the program has ended, all its files are unmapped.
   const double last_mapped = level_at(mapped_files_, level_at(resident_, next) > 0 ? next : to);
   include_resident_peak(use, peak, last_mapped, std::min(first->value, last_tmpfs));

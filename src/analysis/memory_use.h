@@ -35,6 +35,7 @@ class MemorySamples {
   Series peak_resident_;
   Series peak_;
   Series mapped_files_;
+  Series peak_mapped_files_;
   Series tmpfs_;
 };
 

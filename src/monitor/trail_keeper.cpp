@@ -24,6 +24,7 @@ void TrailKeeper::find_columns(const Sample& sample) {
     add_to(memory_, name == "memory_bytes");
     add_to(peak_, name == "peak_memory_bytes");
     add_to(peak_unreclaimable_, name == "peak_unreclaimable_bytes");
+    add_to(peak_mapped_files_, name == "peak_mapped_file_bytes");
     add_to(limited_memory_, name == (memory_is_the_hosts_ ? "system_memory_bytes" : "cgroup_memory_bytes"));
     add_to(cpu_energy_, name == "cpu_power_w");
     add_to(gpu_energy_, of_gpu == "power_w");
@@ -79,7 +80,7 @@ void TrailKeeper::add(Nanos now, const Sample& sample) {
               .peak_bytes = trail_.count == 0 ? memory : sum(peak_, sample, 1),
               .gpu_memory_bytes = sum(gpu_memory_, sample, 1),
               .unreclaimable_bytes = trail_.count == 0 ? unreclaimable : sum(peak_unreclaimable_, sample, 1),
-              .mapped_file_bytes = bytes(Signal::kMappedFiles),
+              .mapped_file_bytes = trail_.count == 0 ? bytes(Signal::kMappedFiles) : sum(peak_mapped_files_, sample, 1),
               .tmpfs_bytes = bytes(Signal::kTmpfs),
               .charged_bytes = std::max(unreclaimable, sum(limited_memory_, sample, 1)),
               .signals = signals});

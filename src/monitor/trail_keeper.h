@@ -38,6 +38,7 @@ class TrailKeeper {
   Sources memory_;
   Sources peak_;
   Sources peak_unreclaimable_;
+  Sources peak_mapped_files_;
   Sources limited_memory_;
   Sources cpu_energy_;
   Sources gpu_energy_;

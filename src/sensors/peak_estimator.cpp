@@ -18,11 +18,6 @@ constexpr std::int64_t kHiddenByExec = 8 * kMebibyte;
 constexpr std::int64_t kHugeFaultSlack = 4;
 constexpr Nanos kForeignMemory = 250 * kMillisecond;
 
-std::int64_t huge_page_bytes() {
-  return made_once(
-      [] { return read_integer("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").value_or(2 * kMebibyte); });
-}
-
 std::int64_t per_millisecond(std::int64_t bytes, Nanos span) {
   return std::max<std::int64_t>(bytes, 0) / std::max<Nanos>(span / (100 * kMicrosecond), 10) * 10;
 }
@@ -47,6 +42,11 @@ MemoryReading MemoryReading::of_descendants(std::span<const Process* const> livi
   reading.faults += reading.reaped_faults;
   if (one_is_ending) reading.ceiling = kNoCeiling;
   return reading;
+}
+
+std::int64_t huge_page_bytes() {
+  return made_once(
+      [] { return read_integer("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").value_or(2 * kMebibyte); });
 }
 
 std::int64_t parse_huge_faults(std::optional<std::string_view> vmstat) {

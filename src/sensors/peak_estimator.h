@@ -39,6 +39,7 @@ struct MemoryReading {
                                       std::int64_t reaped_faults);
 };
 
+std::int64_t huge_page_bytes();
 // From the text of /proc/vmstat. 0 on a kernel without transparent huge pages.
 std::int64_t parse_huge_faults(std::optional<std::string_view> vmstat);
 

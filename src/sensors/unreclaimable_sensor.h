@@ -1,7 +1,9 @@
 #pragma once
 
 #include "base/cpu_budget.h"
+#include "sensors/anonymous_ceiling.h"
 #include "sensors/cgroup_sensor.h"
+#include "sensors/shm_files.h"
 #include "sensors/tmpfs_share.h"
 #include "sensors/tree_sensor.h"
 
@@ -26,15 +28,20 @@ class UnreclaimableSensor {
   };
 
   Activity activity() const;
+  AnonymousCeiling::Counts count_faults();
   void read_shared(Nanos now, const Activity& activity, Sample& sample);
 
   const TreeSensor* tree_;
   std::int64_t limit_bytes_;
   MemoryCgroupSensor cgroup_;
   PolledFile meminfo_;
+  PolledFile vmstat_;
+  ShmFiles shm_files_;
   TmpfsShare share_;
+  AnonymousCeiling ceiling_;
   CpuBudget budget_;
   Activity when_read_;
+  std::int64_t in_kernel_earlier_ = 0;  // at the read before that
   Nanos due_ = 0;
   bool was_rising_ = false;  // the end of a rise may be too short for the kernel's time to show it
   std::int64_t files_before_ = 0;
@@ -42,6 +49,7 @@ class UnreclaimableSensor {
   Sample::Slot peak_;
   Sample::Slot mapped_files_;
   Sample::Slot tmpfs_;
+  Sample::Slot peak_mapped_files_;
 };
 
 }  // namespace laptime

@@ -1,6 +1,9 @@
 #include <random>
 
 #include "recording/signals.h"
+#include "sensors/anonymous_ceiling.h"
+#include "sensors/peak_estimator.h"
+#include "sensors/proc_files.h"
 #include "sensors/tmpfs_share.h"
 #include "support.h"
 
@@ -43,6 +46,24 @@ TEST(TmpfsShare, IsNeverMoreThanThereIsOrThanWasWritten) {
     ASSERT_GE(share.bytes(), 0);
     ASSERT_LE(share.bytes(), std::min(shared, written));
   }
+}
+
+TEST(AnonymousCeiling, IsWhatTheFaultsSinceTheMarkBeforeLastCanHaveBrought) {
+  AnonymousCeiling ceiling;
+  ceiling.mark(kSecond, {100, 7}, 5000);
+  ceiling.mark(2 * kSecond, {200, 7}, 6000);
+  EXPECT_EQ(ceiling.bytes({300, 7}), 5000 + 200 * page_bytes());
+  ceiling.mark(3 * kSecond, {300, 7}, 7000);
+  EXPECT_EQ(ceiling.bytes({300, 10}), 6000 + 97 * page_bytes() + 3 * huge_page_bytes());
+  EXPECT_EQ(ceiling.bytes({300, 9999}), 6000 + 100 * huge_page_bytes());
+}
+
+TEST(AnonymousCeiling, IsUnknownWithoutAFullCountOfFaults) {
+  AnonymousCeiling ceiling;
+  ceiling.mark(kSecond, {}, 5000);
+  EXPECT_EQ(ceiling.bytes({}), INT64_MAX);
+  ceiling.mark(2 * kSecond, {200}, 5000);
+  EXPECT_EQ(ceiling.bytes({150}), INT64_MAX);
 }
 
 TEST(Signals, UnreclaimableMemoryIsAllThatIsResidentUnlessMoreIsKnown) {

@@ -24,6 +24,8 @@ time.sleep(0.5)
 STAGINGS = {
     "write": "for _ in range(27): os.write(file, bytes(10 * MIB)); time.sleep(0.01)",
     "fallocate": "os.posix_fallocate(file, 0, 270 * MIB)",
+    "brief mappings": "[(os.ftruncate(file, start + 10 * MIB), touch(mmap.mmap(file, 10 * MIB, offset=start)), "
+    "time.sleep(0.03)) for start in range(0, 270 * MIB, 10 * MIB)]",
 }
 
 
@@ -37,16 +39,16 @@ def drawn_memory():
     return {trace["name"]: max(filter(None, trace["y"])) / chart["limit"] for trace in chart["traces"]}
 
 
-def own_tmpfs():
-    return with_mounts("mkdir -p ram && mount -t tmpfs none ram")
+def own_tmpfs(place="ram"):
+    return with_mounts(f"mkdir -p {place} && mount -t tmpfs none {place}")
 
 
-def stage(staging):
+def stage(staging, place="ram"):
     return f"""
         with laptime.lap("before"):
             time.sleep(0.4)
         with laptime.lap("stage"):
-            file = os.open("ram/data", os.O_WRONLY | os.O_CREAT)
+            file = os.open("{place}/data", os.O_RDWR | os.O_CREAT)
             time.sleep(0.2)
             {STAGINGS[staging]}
             time.sleep(0.4)
@@ -84,10 +86,35 @@ def test_files_in_tmpfs_count_in_the_lap_that_made_them(enter_cgroup, staging):
 
 
 @USES_SHARED_MEMORY
-def test_files_in_tmpfs_count_without_a_cgroup():
+@pytest.mark.parametrize(
+    ("staging", "place"), [("write", "ram"), ("fallocate", "/dev/shm"), ("brief mappings", "/dev/shm")]
+)
+def test_files_in_tmpfs_count_without_a_cgroup(staging, place):
     hidden = with_mounts("mount -t tmpfs none /sys/fs/cgroup")
-    record(stage("write"), launcher=[*hidden, *own_tmpfs(), "env", "SLURM_MEM_PER_NODE=290"])
+    record(stage(staging, place), launcher=[*hidden, *own_tmpfs(place), "env", "SLURM_MEM_PER_NODE=290"])
     assert laps_near_the_limit() == ["stage"]
+
+
+@pytest.mark.parametrize("of_file", [True, False], ids=["a file", "anonymous memory"])
+def test_a_spike_between_two_samples_counts_unless_it_was_a_file(of_file):
+    with open("data", "wb") as file:
+        file.writelines([bytes(10 * MIB)] * 40)
+    # Huge pages are counted for the whole host, and another test's would account for any spike.
+    alone = with_mounts("cat /proc/vmstat >vmstat && mount --bind vmstat /proc/vmstat") if of_file else []
+    record(
+        f"""
+        file = open("data", "rb")
+        time.sleep(1.1)
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if {of_file} else allocate(400) as memory:
+            memory[::4096]
+        time.sleep(1.5)
+        """,
+        "--interval=1",
+        launcher=[*alone, "env", "SLURM_MEM_PER_NODE=450"],
+    )
+    memory = report()["memory"]
+    assert memory["mapped_file_bytes" if of_file else "unreclaimable_bytes"] == pytest.approx(400 * MIB, rel=0.5)
+    assert len(laps_near_the_limit()) == (0 if of_file else 1)
 
 
 def test_a_footer_neither_counts_mapped_files_nor_warns_of_them(enter_cgroup, start_kernel):
