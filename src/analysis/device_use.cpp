@@ -258,7 +258,7 @@ std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& pl
 std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
                                std::span<const Step> found) {
   std::vector<StepUse> steps;
-  for (const auto& [time, name, kind] : found)
+  for (const auto& [time, name, kind, resumes] : found)
     steps.push_back(
         {.name = std::string(log.texts[name]), .kind = kind, .start = time.from, .wall = time.to - time.from});
   constexpr auto kOther = static_cast<std::size_t>(Phase::kOther);
@@ -273,6 +273,28 @@ std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places
     }
   }
   add_launched_kernels(log, places, steps);
+  return steps;
+}
+
+std::vector<StepUse> join_resumed(std::vector<StepUse> parts, std::span<const Step> found) {
+  const auto add = [](std::optional<Nanos>& sum, std::optional<Nanos> part) {
+    if (part) sum = sum.value_or(0) + *part;
+  };
+  std::vector<StepUse> steps;
+  std::size_t interrupted = 0;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    StepUse& part = parts[index];
+    if (!found[index].resumes) {
+      if (part.kind != StepKind::kEval) interrupted = steps.size();
+      steps.push_back(std::move(part));
+      continue;
+    }
+    StepUse& step = steps[interrupted];
+    step.wall += part.wall;
+    std::ranges::transform(step.phases, part.phases, step.phases.begin(), std::plus());
+    add(step.kernel, part.kernel);
+    add(step.communication, part.communication);
+  }
   return steps;
 }
 

@@ -78,4 +78,7 @@ std::vector<DeviceUse> device_uses(const OperatorLog& log, const Attribution& pl
 std::vector<StepUse> step_uses(const OperatorLog& log, const Attribution& places, const PhaseTimes& phases,
                                std::span<const Step> found);
 
+// Adds up the parts of each step that an evaluation has interrupted. `parts` are the uses of `found`.
+std::vector<StepUse> join_resumed(std::vector<StepUse> parts, std::span<const Step> found);
+
 }  // namespace laptime

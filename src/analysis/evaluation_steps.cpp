@@ -249,7 +249,11 @@ class EvaluationFinder {
       const std::size_t cut = start_of_training(prelude.actions, usual.at(prelude.begins_step ? 1 : 0));
       add(prelude.actions.first(cut), cut < prelude.actions.size() ? prelude.actions[cut].time.from : prelude.end);
     }
+    for (const Prelude& prelude : before_updates_) {
+      if (evaluates(prelude)) add(prelude.actions, prelude.end);
+    }
     add(last_.actions, INT64_MAX);
+    std::ranges::sort(found, {}, &Evaluation::until);
     return found;
   }
 
@@ -272,6 +276,13 @@ class EvaluationFinder {
     return prelude;
   }
 
+  void list_before_update(Actions actions, Nanos end) {
+    const Prelude prelude = describe(actions, end, false);
+    if (prelude.products == 0) return;
+    before_updates_.push_back(prelude);
+    ++recurrences_[prelude.products];
+  }
+
   void list_preludes(const Intervals& backward) {
     std::size_t first = 0;
     bool begins_step = true;
@@ -282,8 +293,11 @@ class EvaluationFinder {
       const bool follows_backward =
           index > 0 && backward.length_within({actions_[index - 1].time.from, action.time.from}) > 0;
       if (follows_backward && is_in_pass) std::tie(first, begins_step, is_in_pass) = std::tuple(index, false, false);
-      if (action.kind == Action::Kind::kUpdate)
+      if (action.kind == Action::Kind::kUpdate) {
+        if (!begins_step && !is_in_pass)
+          list_before_update(Actions(actions_).subspan(first, index - first), action.time.from);
         std::tie(first, begins_step, is_in_pass) = std::tuple(index + 1, true, false);
+      }
       if (!action.is_differentiated || is_in_pass) continue;
       is_in_pass = true;
       preludes_.push_back(describe(Actions(actions_).subspan(first, index - first), action.time.from, begins_step));
@@ -331,6 +345,7 @@ class EvaluationFinder {
   std::vector<Action> actions_;
   std::set<TextId> trained_;  // layers
   std::vector<Prelude> preludes_;
+  std::vector<Prelude> before_updates_;  // what lies between a backward pass and its update
   std::size_t steps_ = 0;
   std::map<std::uint64_t, std::size_t> recurrences_;  // by their products
   Prelude last_;                                      // what follows all training

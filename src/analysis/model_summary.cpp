@@ -59,7 +59,7 @@ class ModelTally {
     std::vector<StepUse> steps = step_uses(log, places, phases, found);
     if (const auto rank = stream.writer().rank) add_rank(*rank, log, steps, recording.since_start(stream, 0));
     stream.release_pages();
-    for (StepUse& step : steps) {
+    for (StepUse& step : join_resumed(std::move(steps), found)) {
       step.rank = stream.writer().rank;
       step.start = recording.since_start(stream, step.start);
       summary_.steps.push_back(std::move(step));

@@ -12,6 +12,8 @@
 namespace laptime {
 namespace {
 
+constexpr std::string_view kEvaluationPrefix = "eval#";
+
 // The first begins with the first data or layer, and so without the making of the model.
 std::vector<Interval> steps_by_optimizer(const OperatorLog& log, const Intervals& backward) {
   std::vector<Interval> updates;
@@ -65,6 +67,15 @@ std::vector<Interval> training_parts(Interval step, std::span<const Evaluation> 
   return parts;
 }
 
+void number_steps(OperatorLog& log) {
+  std::multimap<Nanos, HostSpan*> nameless;
+  for (HostSpan& span : log.spans) {
+    if (span.kind == SpanKind::kStep && span.name == 0) nameless.emplace(span.start, &span);
+  }
+  for (int number = 0; const auto& [start, span] : nameless)
+    span->name = log.texts.add("step#" + std::to_string(++number));
+}
+
 void cut_out_evaluations(OperatorLog& log, const Intervals& backward, std::uint16_t thread) {
   const std::vector<Evaluation> evaluations = find_evaluations(log, backward);
   if (evaluations.empty()) return;
@@ -83,7 +94,7 @@ void cut_out_evaluations(OperatorLog& log, const Intervals& backward, std::uint1
       if (taken.length_within(batch) > 0) continue;
       log.spans.push_back({.start = batch.from,
                            .length = batch.to - batch.from,
-                           .name = log.texts.add("eval#" + std::to_string(++number)),
+                           .name = log.texts.add(std::string(kEvaluationPrefix) + std::to_string(++number)),
                            .thread = thread,
                            .kind = SpanKind::kStep});
     }
@@ -117,23 +128,38 @@ void tell_kinds(const OperatorLog& log, std::vector<Step>& steps) {
   }
 }
 
+// The parts of a step have its name, and only evaluation between them.
+void tell_resumed(const OperatorLog& log, std::vector<Step>& steps) {
+  std::optional<std::size_t> last;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    if (log.texts[steps[index].name].starts_with(kEvaluationPrefix)) continue;
+    steps[index].resumes = last && *last + 1 < index && steps[*last].name == steps[index].name;
+    last = index;
+  }
+}
+
 // Compilation, cuDNN's trials and the first use of memory. The upper quartile allows for steps of two sizes in turn.
 void tell_warm_up(std::vector<Step>& steps) {
   constexpr double kLonger = 2;
   const StepKind main = main_kind_of(steps);
-  std::vector<Step*> alike;
+  std::vector<std::vector<Step*>> alike;
   std::vector<double> walls;
   for (Step& step : steps) {
     if (step.kind != main) continue;
-    alike.push_back(&step);
-    walls.push_back(static_cast<double>(step.time.to - step.time.from));
+    if (!step.resumes || alike.empty()) {
+      alike.emplace_back();
+      walls.push_back(0);
+    }
+    alike.back().push_back(&step);
+    walls.back() += static_cast<double>(step.time.to - step.time.from);
   }
   const std::size_t most = walls.size() / 2;
   if (most == 0) return;
   const double usual = quantile({walls.begin() + static_cast<std::ptrdiff_t>(most), walls.end()}, 0.75);
   constexpr std::size_t kMostWarmUpSteps = 3;
-  for (std::size_t index = 0; index < std::min(most, kMostWarmUpSteps) && walls[index] > kLonger * usual; ++index)
-    alike[index]->kind = StepKind::kWarmUp;
+  for (std::size_t index = 0; index < std::min(most, kMostWarmUpSteps) && walls[index] > kLonger * usual; ++index) {
+    for (Step* part : alike[index]) part->kind = StepKind::kWarmUp;
+  }
 }
 
 }  // namespace
@@ -147,15 +173,12 @@ void complete_steps(OperatorLog& log) {
     const auto thread = static_cast<std::uint16_t>(log.threads.size());
     for (const auto& [from, to] : found)
       log.spans.push_back({.start = from, .length = to - from, .thread = thread, .kind = SpanKind::kStep});
+    number_steps(log);
     cut_out_evaluations(log, backward, thread);
     if (log.spans.back().thread == thread) log.threads.push_back({log.threads.front().pid, 0, log.texts.add("steps")});
+  } else {
+    number_steps(log);
   }
-  std::multimap<Nanos, HostSpan*> nameless;
-  for (HostSpan& span : log.spans) {
-    if (span.kind == SpanKind::kStep && span.name == 0) nameless.emplace(span.start, &span);
-  }
-  for (int number = 0; const auto& [start, span] : nameless)
-    span->name = log.texts.add("step#" + std::to_string(++number));
 }
 
 std::vector<Step> steps_of(const OperatorLog& log) {
@@ -166,6 +189,7 @@ std::vector<Step> steps_of(const OperatorLog& log) {
   if (steps.empty()) return steps;
   std::ranges::stable_sort(steps, {}, [](const Step& step) { return step.time.from; });
   tell_kinds(log, steps);
+  tell_resumed(log, steps);
   tell_warm_up(steps);
   return steps;
 }

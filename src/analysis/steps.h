@@ -17,6 +17,7 @@ struct Step {
   Interval time;
   TextId name = 0;
   StepKind kind = StepKind::kTrain;
+  bool resumes = false;  // it is the rest of a step that an evaluation has interrupted
 };
 
 // If the log has no steps, it adds them: a step then ends with the optimizers' updates that follow a backward pass. It

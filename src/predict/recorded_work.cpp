@@ -180,7 +180,9 @@ Job job_of_profiles(const std::vector<ProfiledWork>& profiles) {
     sum.in_steps.add(work.in_steps);
     sum.loading_in_steps += work.loading_in_steps;
   }
-  const auto count = [&](StepKind kind) { return std::ranges::count(sum.steps, kind, &Step::kind); };
+  const auto count = [&](StepKind kind) {
+    return std::ranges::count_if(sum.steps, [&](const Step& step) { return step.kind == kind && !step.resumes; });
+  };
   const std::string_view shares =
       profiles.front().ran_on_gpu ? "the recorded kernels' time" : "the operators' time here";
   Job job{Job::Source::kRecording};

@@ -62,6 +62,7 @@ class TestRealLoops:
             ("validation_before_every_other_step", "eeeTT" * 3),
             ("adversarial", "T" * 8),
             ("pseudo_labels", "T" * 6),
+            ("accuracy_before_each_update", "T" * 6),
         ],
     )
     def test_evaluation_is_told_from_training_without_gradients(self, loops, loop, kinds):
@@ -76,6 +77,17 @@ class TestRealLoops:
         for step in result["steps"]:
             assert step["forward_s"] >= 0.02 * calls and step["backward_s"] >= 0.04 * calls
             assert step["optimizer_s"] >= (0.01 if loop == "closure" else 1e-5)
+
+    def test_a_step_that_validation_interrupts_stays_one_step(self, loops):
+        result = report_of(loops, "validation_amid_accumulation")
+        assert kinds_of(result) == "TTTeeeTTeeeT"
+        for step in training_steps(result):
+            assert step["forward_s"] >= 3 * 0.02 and step["backward_s"] >= 3 * 0.04 and step["optimizer_s"] > 0
+        trained = sum(step["kind"] == "train" for step in result["steps"])
+        assert prediction(loops / "validation_amid_accumulation.lap")["steps"] == trained
+        result = report_of(loops, "validation_before_the_update")
+        assert kinds_of(result) == "TTTeeeTTTeeeTT"
+        assert all(step["backward_s"] > 0 and step["optimizer_s"] > 0 for step in training_steps(result))
 
     def test_clipping_is_the_optimizers(self, loops):
         assert report_of(loops, "clipping")["steps"][0]["optimizer_s"] >= 0.01

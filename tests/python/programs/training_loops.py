@@ -127,6 +127,30 @@ def validation_before_every_other_step():
         train(2)
 
 
+def validation_amid_accumulation():
+    for batch in range(18):
+        Wait.apply(model(BATCH)).sum().backward()
+        if batch % 3 == 2:
+            descent.step()
+        if batch in (6, 13):
+            validate(3)
+
+
+def validation_before_the_update():
+    for step in range(8):
+        model(BATCH).sum().backward()
+        if step in (2, 5):
+            validate(3)
+        descent.step()
+
+
+def accuracy_before_each_update():
+    for _ in range(6):
+        model(BATCH).sum().backward()
+        validate(1)
+        descent.step()
+
+
 def adversarial():
     critic = nn.Linear(4, 1)
     critics = torch.optim.SGD(critic.parameters())
@@ -163,6 +187,7 @@ def marked_steps():
 LOOPS = [closure, lbfgs, plain, validation, validation_with_gradients, validation_after_each_step]
 LOOPS += [validation_of_a_copy, distillation, pseudo_labels, clipping, slow_start]
 LOOPS += [validation_before_every_other_step, validation_before_and_after_each_step, adversarial]
+LOOPS += [validation_amid_accumulation, validation_before_the_update, accuracy_before_each_update]
 for loop in LOOPS:
     model = perceptron()
     teacher = copy.deepcopy(model).requires_grad_(False)
