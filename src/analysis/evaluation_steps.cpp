@@ -249,8 +249,10 @@ class EvaluationFinder {
       const std::size_t cut = start_of_training(prelude.actions, usual.at(prelude.begins_step ? 1 : 0));
       add(prelude.actions.first(cut), cut < prelude.actions.size() ? prelude.actions[cut].time.from : prelude.end);
     }
+    // A line search, or a look at the batch's accuracy, runs the model there in most steps.
+    const bool is_rare = 3 * before_updates_.size() < steps_;
     for (const Prelude& prelude : before_updates_) {
-      if (evaluates(prelude)) add(prelude.actions, prelude.end);
+      if (prelude.runs_trained_layer && (is_rare || prelude.loads_after_product)) add(prelude.actions, prelude.end);
     }
     add(last_.actions, INT64_MAX);
     std::ranges::sort(found, {}, &Evaluation::until);
@@ -278,9 +280,7 @@ class EvaluationFinder {
 
   void list_before_update(Actions actions, Nanos end) {
     const Prelude prelude = describe(actions, end, false);
-    if (prelude.products == 0) return;
-    before_updates_.push_back(prelude);
-    ++recurrences_[prelude.products];
+    if (prelude.products != 0) before_updates_.push_back(prelude);
   }
 
   void list_preludes(const Intervals& backward) {

@@ -62,7 +62,8 @@ class TestRealLoops:
             ("validation_before_every_other_step", "eeeTT" * 3),
             ("adversarial", "T" * 8),
             ("pseudo_labels", "T" * 6),
-            ("accuracy_before_each_update", "T" * 6),
+            ("accuracy_before_each_update", "T" * 6 + "e"),
+            ("line_search", "T" * 6),
         ],
     )
     def test_evaluation_is_told_from_training_without_gradients(self, loops, loop, kinds):

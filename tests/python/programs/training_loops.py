@@ -149,6 +149,14 @@ def accuracy_before_each_update():
         model(BATCH).sum().backward()
         validate(1)
         descent.step()
+    validate(1)
+
+
+def line_search():
+    for trials in (1, 3, 2, 5, 4, 1):
+        model(BATCH).sum().backward()
+        validate(trials)
+        descent.step()
 
 
 def adversarial():
@@ -187,7 +195,7 @@ def marked_steps():
 LOOPS = [closure, lbfgs, plain, validation, validation_with_gradients, validation_after_each_step]
 LOOPS += [validation_of_a_copy, distillation, pseudo_labels, clipping, slow_start]
 LOOPS += [validation_before_every_other_step, validation_before_and_after_each_step, adversarial]
-LOOPS += [validation_amid_accumulation, validation_before_the_update, accuracy_before_each_update]
+LOOPS += [validation_amid_accumulation, validation_before_the_update, accuracy_before_each_update, line_search]
 for loop in LOOPS:
     model = perceptron()
     teacher = copy.deepcopy(model).requires_grad_(False)
