@@ -80,8 +80,10 @@ MemoryUse MemorySamples::between(Nanos from, Nanos to, Figure peak) {
     use.unreclaimable = std::max(use.unreclaimable, Figure(unreclaimable_at(to).value_or(0) + more));
     use.tmpfs = std::max(use.tmpfs, Figure(last_tmpfs + more));
   }
+  // Files that came and went around the next sample are this stretch's only if its own peak has room for them.
+  const Nanos seen_until = level_at(peak_mapped_files_, next) <= peak ? next : to;
   use.mapped_files = std::max(
-      {use.mapped_files, Figure(level_at(mapped_files_, next)), peak_mapped_files_.highest(first->time, next)});
+      {use.mapped_files, Figure(level_at(mapped_files_, next)), peak_mapped_files_.highest(first->time, seen_until)});
   // Once the program has ended, all its files are unmapped.
   const double last_mapped = level_at(mapped_files_, level_at(resident_, next) > 0 ? next : to);
   include_resident_peak(use, peak, last_mapped, std::min(first->value, last_tmpfs));

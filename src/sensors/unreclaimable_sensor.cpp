@@ -6,6 +6,7 @@
 #include "base/kernel_count.h"
 #include "base/units.h"
 #include "sensors/peak_estimator.h"
+#include "sensors/proc_files.h"
 
 namespace laptime {
 namespace {
@@ -27,7 +28,8 @@ UnreclaimableSensor::UnreclaimableSensor(const SystemRoot& root, const Limits& l
       cgroup_(root, limits, tree.footprint(), sample, inventory),
       meminfo_(root.proc("meminfo")),
       vmstat_(root.proc("vmstat"), PolledFile::Keep::kOpen, Delivery::kByRecord),
-      shm_files_(root.dev("shm")),
+      shm_files_(root),
+      ceiling_(root),
       budget_(0.0005, 50 * kMillisecond),
       peak_(sample.gauge("peak_unreclaimable_bytes", kMebibyte)),
       mapped_files_(sample.gauge("mapped_file_bytes", kMebibyte)),
@@ -40,11 +42,27 @@ UnreclaimableSensor::Activity UnreclaimableSensor::activity() const {
           tree_->kernel_cpu() * kMostAllocatedPerNanosecond};
 }
 
-AnonymousCeiling::Counts UnreclaimableSensor::count_faults() {
-  std::int64_t faults = 0;
-  for (const Process& process : tree_->group().members())
-    faults += process.stat().faults + process.stat().children_faults;
-  return {faults, parse_huge_faults(vmstat_.read())};
+// Process by process, so that one that leaves takes nothing off the total. It errs upwards.
+std::int64_t UnreclaimableSensor::count_faults() {
+  auto before = std::exchange(faults_by_process_, {});
+  for (const Process& process : tree_->group().members()) {
+    const std::int64_t faults = faults_by_process_[process.pid()] =
+        process.stat().faults + process.stat().children_faults;
+    faults_ += std::max<std::int64_t>(faults - before[process.pid()], 0);
+  }
+  return faults_;
+}
+
+AnonymousCeiling::Counts UnreclaimableSensor::count_all_faults() {
+  return {count_faults(), parse_huge_faults(vmstat_.read())};
+}
+
+// The user's other programs may fill /dev/shm too. Ours takes a fault for each page, or has the file open.
+std::int64_t UnreclaimableSensor::own_growth_of_files(std::int64_t host_shared_bytes) {
+  const std::int64_t earlier = std::exchange(faults_earlier_, std::exchange(faults_when_read_, count_faults()));
+  const std::int64_t faulted = (faults_when_read_ - earlier) * page_bytes();
+  const std::int64_t growth = shm_files_.growth(host_shared_bytes);
+  return growth <= faulted ? growth : std::min(growth, faulted + shm_files_.bytes_open_in(tree_->counted()));
 }
 
 void UnreclaimableSensor::read_shared(Nanos now, const Activity& activity, Sample& sample) {
@@ -54,15 +72,12 @@ void UnreclaimableSensor::read_shared(Nanos now, const Activity& activity, Sampl
   const std::int64_t credit = std::max<std::int64_t>(activity.written - before.written, 0) +
                               std::max<std::int64_t>(activity.mapped - before.mapped, 0);
   const std::int64_t share_before = share_.bytes();
-  // Time in the kernel is a weak sign. It will do in a cgroup, where few others are at work, or if the user's files
-  // grow.
+  // In a cgroup few others are at work, so a weaker sign will do.
   if (const Reading of_cgroup = cgroup_.shared_bytes()) {
     share_.update(now, *of_cgroup, std::max(credit, activity.in_kernel - before.in_kernel));
   } else if (const Reading of_host = keyed_kibibytes(meminfo_.read().value_or(""), "Shmem:")) {
-    const std::int64_t in_files = std::min(shm_files_.growth(*of_host), activity.in_kernel - in_kernel_earlier_);
-    share_.update(now, *of_host, std::max(credit, in_files));
+    share_.update(now, *of_host, std::max(credit, own_growth_of_files(*of_host)));
   }
-  in_kernel_earlier_ = before.in_kernel;
   was_rising_ = share_.bytes() > share_before;
 }
 
@@ -80,16 +95,18 @@ void UnreclaimableSensor::read(Nanos now, bool thorough, Sample& sample) {
   const Footprint& footprint = tree_->footprint();
   // What is mapped is resident, and counted there.
   const std::int64_t tmpfs = std::max<std::int64_t>(share_.bytes() - footprint.shm_bytes, 0);
-  const std::int64_t level = footprint.bytes - footprint.file_bytes + tmpfs;
+  const std::int64_t anonymous = footprint.bytes - footprint.file_bytes;
   // A high-water mark doesn't say what it was made of. It may have been files if some came or went meanwhile, and it
   // was if the limit has allowed what it otherwise forbids, or if there were too few page faults.
-  const std::int64_t spike = footprint.peak_bytes - footprint.file_bytes + std::min(tmpfs, tmpfs_before_);
-  const std::int64_t beyond_faults =
-      spike > level + kSteadyMapping ? spike - std::max(ceiling_.bytes(count_faults()), level) : 0;
-  const std::int64_t unseen_files = beyond_faults > kSteadyMapping ? beyond_faults : 0;
-  const bool is_credible = std::abs(footprint.file_bytes - files_before_) < kSteadyMapping && spike <= limit_bytes_;
-  const std::int64_t peak = is_credible ? std::max(level, spike - unseen_files) : level;
-  if (ceiling_.needs_mark(now)) ceiling_.mark(now, count_faults(), level);
+  const std::int64_t highest = footprint.peak_bytes - footprint.file_bytes;
+  const std::int64_t possible =
+      highest > anonymous + kSteadyMapping ? std::max(ceiling_.bytes(count_all_faults()), anonymous) : highest;
+  const std::int64_t unseen_files = highest - possible > kSteadyMapping ? highest - possible : 0;
+  const std::int64_t spike = highest - unseen_files + std::min(tmpfs, tmpfs_before_);
+  std::int64_t peak = anonymous + tmpfs;
+  if (std::abs(footprint.file_bytes - files_before_) < kSteadyMapping && spike <= limit_bytes_)
+    peak = std::max(peak, spike);
+  if (ceiling_.needs_mark(now)) ceiling_.mark(now, count_all_faults(), anonymous);
   files_before_ = footprint.file_bytes;
   tmpfs_before_ = tmpfs;
   sample.set(peak_, nearest_mebibytes(peak));

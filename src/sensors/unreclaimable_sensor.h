@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "base/cpu_budget.h"
 #include "sensors/anonymous_ceiling.h"
 #include "sensors/cgroup_sensor.h"
@@ -28,7 +30,9 @@ class UnreclaimableSensor {
   };
 
   Activity activity() const;
-  AnonymousCeiling::Counts count_faults();
+  std::int64_t count_faults();
+  AnonymousCeiling::Counts count_all_faults();
+  std::int64_t own_growth_of_files(std::int64_t host_shared_bytes);
   void read_shared(Nanos now, const Activity& activity, Sample& sample);
 
   const TreeSensor* tree_;
@@ -41,7 +45,10 @@ class UnreclaimableSensor {
   AnonymousCeiling ceiling_;
   CpuBudget budget_;
   Activity when_read_;
-  std::int64_t in_kernel_earlier_ = 0;  // at the read before that
+  std::unordered_map<pid_t, std::int64_t> faults_by_process_;
+  std::int64_t faults_ = 0;
+  std::int64_t faults_when_read_ = 0;
+  std::int64_t faults_earlier_ = 0;  // at the read before that
   Nanos due_ = 0;
   bool was_rising_ = false;  // the end of a rise may be too short for the kernel's time to show it
   std::int64_t files_before_ = 0;

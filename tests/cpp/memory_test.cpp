@@ -49,7 +49,7 @@ TEST(TmpfsShare, IsNeverMoreThanThereIsOrThanWasWritten) {
 }
 
 TEST(AnonymousCeiling, IsWhatTheFaultsSinceTheMarkBeforeLastCanHaveBrought) {
-  AnonymousCeiling ceiling;
+  AnonymousCeiling ceiling(SystemRoot("/nowhere"));
   ceiling.mark(kSecond, {100, 7}, 5000);
   ceiling.mark(2 * kSecond, {200, 7}, 6000);
   EXPECT_EQ(ceiling.bytes({300, 7}), 5000 + 200 * page_bytes());
@@ -58,12 +58,17 @@ TEST(AnonymousCeiling, IsWhatTheFaultsSinceTheMarkBeforeLastCanHaveBrought) {
   EXPECT_EQ(ceiling.bytes({300, 9999}), 6000 + 100 * huge_page_bytes());
 }
 
-TEST(AnonymousCeiling, IsUnknownWithoutAFullCountOfFaults) {
-  AnonymousCeiling ceiling;
-  ceiling.mark(kSecond, {}, 5000);
-  EXPECT_EQ(ceiling.bytes({}), INT64_MAX);
-  ceiling.mark(2 * kSecond, {200}, 5000);
-  EXPECT_EQ(ceiling.bytes({150}), INT64_MAX);
+TEST(AnonymousCeiling, IsUnknownWithoutFaultsOrWithPagesOfOtherSizes) {
+  const Scratch machine;
+  const auto is_known = [&](const char* choice, std::int64_t faults) {
+    machine.write("sys/kernel/mm/transparent_hugepage/hugepages-128kB/enabled", choice);
+    AnonymousCeiling ceiling{SystemRoot(machine.path())};
+    ceiling.mark(kSecond, {}, 5000);
+    return ceiling.bytes({faults}) != INT64_MAX;
+  };
+  EXPECT_TRUE(is_known("always inherit madvise [never]", 10));
+  EXPECT_FALSE(is_known("always inherit madvise [never]", 0));
+  EXPECT_FALSE(is_known("always inherit [madvise] never", 10));
 }
 
 TEST(Signals, UnreclaimableMemoryIsAllThatIsResidentUnlessMoreIsKnown) {

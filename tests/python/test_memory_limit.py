@@ -117,6 +117,51 @@ def test_a_spike_between_two_samples_counts_unless_it_was_a_file(of_file):
     assert len(laps_near_the_limit()) == (0 if of_file else 1)
 
 
+BEFORE_SPIKES = {
+    "staging": "os.write(os.open('ram/data', os.O_WRONLY | os.O_CREAT), mmap.mmap(-1, 200 * MIB, flags=mmap.MAP_PRIVATE)); time.sleep(0.5)",
+    "the end of an unreaped child": "os.write(tell, b'.'); time.sleep(0.1)",
+}
+
+
+@USES_SHARED_MEMORY
+@pytest.mark.parametrize("before", BEFORE_SPIKES)
+def test_a_spike_is_not_taken_for_files_after(before):
+    record(
+        f"""
+        import signal
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        told, tell = os.pipe()
+        fork(lambda: (os.close(tell), [allocate(10).close() for _ in range(30)], os.read(told, 1)))
+        time.sleep(2.5)
+        {BEFORE_SPIKES[before]}
+        allocate(400).close()
+        time.sleep(1)
+        """,
+        "--interval=0.4",
+        launcher=own_tmpfs(),
+    )
+    memory = report()["memory"]
+    assert memory["mapped_file_bytes"] < 100 * MIB < 380 * MIB < memory["unreclaimable_bytes"]
+
+
+@USES_SHARED_MEMORY
+def test_the_files_of_the_users_other_programs_do_not_count():
+    write_script(
+        """
+        zeros, buffer, end = open("/dev/zero", "rb", 0), bytearray(MIB), time.monotonic() + 2.5
+        open("started", "w").close()
+        while time.monotonic() < end:
+            zeros.readinto(buffer)
+    """,
+        "busy.py",
+    )
+    other = "until [ -e started ]; do sleep 0.1; done; sleep 1.2; head -c 300M /dev/zero >/dev/shm/other"
+    hidden = with_mounts("mount -t tmpfs none /sys/fs/cgroup && mount -t tmpfs none /dev/shm")
+    beside = ["sh", "-c", f'({other}) & "$@"; touch started; wait $! && du -m /dev/shm', "sh"]
+    assert cli("run", "-o", "run.lap", "busy.py", launcher=[*hidden, *beside]).stdout.split()[0] == "300"
+    assert report()["memory"]["tmpfs_bytes"] < 50 * MIB
+
+
 def test_a_footer_neither_counts_mapped_files_nor_warns_of_them(enter_cgroup, start_kernel):
     kernel = start_kernel(launcher=enter_cgroup(memory_limit(300)))
     kernel.run("%load_ext laptime\nimport time")
