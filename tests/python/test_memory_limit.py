@@ -118,7 +118,7 @@ def test_a_spike_between_two_samples_counts_unless_it_was_a_file(of_file):
 
 
 BEFORE_SPIKES = {
-    "staging": "os.write(os.open('ram/data', os.O_WRONLY | os.O_CREAT), bytes(200 * MIB)); time.sleep(0.5)",
+    "staging": "open('ram/data', 'wb', 0).writelines([bytes(MIB)] * 200); time.sleep(0.5)",
     "the end of an unreaped child": "os.write(tell, b'.'); time.sleep(0.1)",
 }
 
