@@ -97,19 +97,27 @@ class Adviser {
     const Recording& recording = *evidence.recording;
     monitor_ = recording.owner() != nullptr ? recording.monitor_of(*recording.owner()) : nullptr;
     if (monitor_ == nullptr) return;
-    memory_.emplace(*monitor_);
+    memory_.emplace(*monitor_, &times_);
     for (const Column& column : monitor_->columns(tables::kSamples)) {
-      if (const auto signal = signal_of(column.name)) series_.emplace_back(*signal, Series(*monitor_, column.name));
+      if (const auto signal = signal_of(column.name))
+        series_.emplace_back(*signal, Series(*monitor_, column.name, tables::kSamples, &times_));
     }
   }
 
   std::vector<Finding> judge(std::vector<JudgedStretch> stretches) {
     const std::size_t most_profiled = summary_->job.ranks.size() > 8 ? kMostForLargeJobs : kMostProfiledStretches;
     std::size_t profiled = 0;
+    std::vector<JudgedStretch*> cells;
     for (JudgedStretch& stretch : stretches | std::views::reverse) {
-      const bool has_read = apply_rules(stretch, stretch.is_cell() || profiled < most_profiled);
-      profiled += has_read && !stretch.is_cell() ? 1 : 0;
+      if (stretch.is_cell()) {
+        cells.push_back(&stretch);
+      } else if (apply_rules(stretch, profiled < most_profiled)) {
+        ++profiled;
+      }
     }
+    // In the order of time, so that each block of samples is decoded once.
+    std::ranges::sort(cells, {}, &JudgedStretch::from_s);
+    for (JudgedStretch* cell : cells) apply_rules(*cell, /*may_read_profile=*/true);
     std::vector<Finding> findings;
     for (std::size_t index = 0; index < stretches.size(); ++index) {
       JudgedStretch& stretch = stretches[index];
@@ -253,6 +261,7 @@ class Adviser {
   Evidence evidence_;
   const Summary* summary_;
   const Stream* monitor_ = nullptr;
+  BlockTimes times_;
   std::optional<MemorySamples> memory_;
   std::vector<std::pair<Signal, Series>> series_;
 };

@@ -40,13 +40,13 @@ MemoryUse memory_use_in(const Trail& trail, Figure peak) {
   return use;
 }
 
-MemorySamples::MemorySamples(const Stream& monitor)
-    : resident_(monitor, "memory_bytes"),
-      peak_resident_(monitor, "peak_memory_bytes"),
-      peak_(monitor, "peak_unreclaimable_bytes"),
-      mapped_files_(monitor, "mapped_file_bytes"),
-      peak_mapped_files_(monitor, "peak_mapped_file_bytes"),
-      tmpfs_(monitor, "tmpfs_bytes") {}
+MemorySamples::MemorySamples(const Stream& monitor, BlockTimes* shared_times)
+    : resident_(monitor, "memory_bytes", tables::kSamples, shared_times),
+      peak_resident_(monitor, "peak_memory_bytes", tables::kSamples, shared_times),
+      peak_(monitor, "peak_unreclaimable_bytes", tables::kSamples, shared_times),
+      mapped_files_(monitor, "mapped_file_bytes", tables::kSamples, shared_times),
+      peak_mapped_files_(monitor, "peak_mapped_file_bytes", tables::kSamples, shared_times),
+      tmpfs_(monitor, "tmpfs_bytes", tables::kSamples, shared_times) {}
 
 MemorySamples::MemorySamples(HostSamples& samples)
     : resident_(samples.series("memory_bytes")),

@@ -22,7 +22,7 @@ MemoryUse memory_use_in(const Trail& trail, Figure peak);
 
 class MemorySamples {
  public:
-  explicit MemorySamples(const Stream& monitor);
+  explicit MemorySamples(const Stream& monitor, BlockTimes* shared_times = nullptr);
   explicit MemorySamples(HostSamples& samples);
 
   MemoryUse between(Nanos from, Nanos to, Figure peak);

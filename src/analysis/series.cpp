@@ -13,7 +13,13 @@ constexpr double kLeastCoverage = 0.8;
 
 }  // namespace
 
-Series::Series(const Stream& monitor, std::string column, std::string_view table) : name_(std::move(column)) {
+std::span<const Nanos> BlockTimes::of(const Block& block) {
+  if (std::exchange(block_, &block) != &block) block.read_times(times_);
+  return times_;
+}
+
+Series::Series(const Stream& monitor, std::string column, std::string_view table, BlockTimes* shared_times)
+    : name_(std::move(column)), shared_times_(shared_times) {
   if (monitor.has_column(table, name_)) blocks_ = monitor.blocks(table);
 }
 
@@ -28,29 +34,30 @@ bool Series::load_values(std::size_t block) {
     column_ = schema_->find(name_);
     if (column_) scale_ = schema_->columns[*column_].scale;
   }
-  if (column_ && std::exchange(loaded_, &wanted) != &wanted) {
-    wanted.read_integers(*column_, values_);
-    times_.clear();
-  }
+  if (column_ && std::exchange(loaded_, &wanted) != &wanted) wanted.read_integers(*column_, values_);
   return column_.has_value();
 }
 
-void Series::load_times() {
-  if (times_.empty()) loaded_->read_times(times_);
+std::span<const Nanos> Series::loaded_times() {
+  return (shared_times_ != nullptr ? *shared_times_ : own_times_).of(*loaded_);
 }
 
 std::pair<std::optional<Series::Point>, std::optional<Series::Point>> Series::neighbours_in(std::size_t block,
                                                                                             Nanos time) {
-  std::optional<Point> before;
-  if (!load_values(block)) return {};
-  load_times();
-  const auto point = [this](std::size_t row) { return Point{times_[row], static_cast<double>(values_[row]) * scale_}; };
-  for (std::size_t row = 0; row < values_.size(); ++row) {
-    if (values_[row] == kNull) continue;
-    if (times_[row] > time) return {before, point(row)};
-    before = point(row);
-  }
-  return {before, std::nullopt};
+  const auto is_known = [](std::int64_t value) { return value != kNull; };
+  is_blank_.resize(blocks_.size());
+  if (is_blank_[block]) return {};
+  is_blank_[block] = !load_values(block) || std::ranges::none_of(values_, is_known);
+  if (is_blank_[block]) return {};
+  const std::span<const Nanos> times = loaded_times();
+  const auto point = [&](auto value) {
+    return Point{times[static_cast<std::size_t>(value - values_.begin())], static_cast<double>(*value) * scale_};
+  };
+  const auto later = values_.begin() + (std::ranges::upper_bound(times, time) - times.begin());
+  const auto before = std::find_if(std::reverse_iterator(later), values_.rend(), is_known);
+  const auto after = std::find_if(later, values_.end(), is_known);
+  return {before != values_.rend() ? std::optional(point(std::prev(before.base()))) : std::nullopt,
+          after != values_.end() ? std::optional(point(after)) : std::nullopt};
 }
 
 const Series::Bracket& Series::bracket(Nanos time) {
@@ -98,9 +105,9 @@ Figure Series::highest_in(std::size_t block, Nanos from, Nanos to) {
   if (!load_values(block)) return std::nullopt;
   std::span<const std::int64_t> inside = values_;
   if (!is_whole) {
-    load_times();
-    const auto first = std::ranges::upper_bound(times_, from) - times_.begin();
-    const auto last = std::max(first, std::ranges::upper_bound(times_, to) - times_.begin());
+    const std::span<const Nanos> times = loaded_times();
+    const auto first = std::ranges::upper_bound(times, from) - times.begin();
+    const auto last = std::max(first, std::ranges::upper_bound(times, to) - times.begin());
     inside = {values_.begin() + first, values_.begin() + last};
   }
   // Null is the smallest integer.
@@ -123,10 +130,10 @@ void Series::for_each(Nanos from, Nanos to, const std::function<void(const Point
   for (std::size_t block = first_block_ending_after(from); block < blocks_.size() && blocks_[block].earliest <= to;
        ++block) {
     if (!load_values(block)) continue;
-    load_times();
-    for (std::size_t row = 0; row < values_.size(); ++row) {
-      if (values_[row] == kNull || times_[row] <= from || times_[row] > to) continue;
-      visit({times_[row], static_cast<double>(values_[row]) * scale_});
+    const std::span<const Nanos> times = loaded_times();
+    auto row = static_cast<std::size_t>(std::ranges::upper_bound(times, from) - times.begin());
+    for (; row < times.size() && times[row] <= to; ++row) {
+      if (values_[row] != kNull) visit({times[row], static_cast<double>(values_[row]) * scale_});
     }
   }
 }

@@ -11,6 +11,16 @@
 
 namespace laptime {
 
+// The times of the last block that was asked for. Series that are read side by side share one, to decode them once.
+class BlockTimes {
+ public:
+  std::span<const Nanos> of(const Block& block);
+
+ private:
+  const Block* block_ = nullptr;
+  std::vector<Nanos> times_;
+};
+
 // One column of a monitor's samples. It decodes only the blocks that a question touches.
 class Series {
  public:
@@ -19,7 +29,8 @@ class Series {
     double value = 0;
   };
 
-  Series(const Stream& monitor, std::string column, std::string_view table = tables::kSamples);
+  Series(const Stream& monitor, std::string column, std::string_view table = tables::kSamples,
+         BlockTimes* shared_times = nullptr);
 
   // The nearest known values, if there is one close by.
   std::optional<Point> at_or_before(Nanos time);
@@ -29,7 +40,7 @@ class Series {
   Figure growth(Nanos from, Nanos to);
   // For a gauge: its largest value in (from, to].
   Figure highest(Nanos from, Nanos to);
-  // The known values in (from, to].
+  // The known values in (from, to]. `visit` must not ask a series that shares its times.
   void for_each(Nanos from, Nanos to, const std::function<void(const Point&)>& visit);
 
  private:
@@ -42,7 +53,7 @@ class Series {
 
   std::size_t first_block_ending_after(Nanos time) const;
   bool load_values(std::size_t block);
-  void load_times();
+  std::span<const Nanos> loaded_times();
   std::pair<std::optional<Point>, std::optional<Point>> neighbours_in(std::size_t block, Nanos time);
   const Bracket& bracket(Nanos time);
   Figure highest_in(std::size_t block, Nanos from, Nanos to);
@@ -55,11 +66,13 @@ class Series {
   std::optional<std::size_t> column_;
   double scale_ = 1;
   const Block* loaded_ = nullptr;
-  std::vector<Nanos> times_;
+  BlockTimes own_times_;
+  BlockTimes* shared_times_;
   std::vector<std::int64_t> values_;
   Bracket bracket_;
   // Each block's, once it is known: the laps of many ranks ask about the same ones.
   std::vector<double> highest_;
+  std::vector<bool> is_blank_;
 };
 
 }  // namespace laptime
