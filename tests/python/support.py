@@ -96,6 +96,17 @@ def wait_for(condition, seconds=30):
     return result
 
 
+def without_huge_pages():
+    """A launcher. The kernel counts huge pages for the whole host, so another test's would blur an estimated peak."""
+    disable = "import ctypes, os, sys; ctypes.CDLL(None).prctl(41, 1, 0, 0, 0); os.execvp(sys.argv[1], sys.argv[1:])"
+    return [
+        *with_mounts("cat /proc/vmstat >vmstat && mount --bind vmstat /proc/vmstat"),
+        sys.executable,
+        "-Sc",
+        disable,
+    ]
+
+
 def with_mounts(setup):
     """A launcher that runs `setup` in a mount namespace of its own first."""
     launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{setup} && exec "$@"', "sh"]

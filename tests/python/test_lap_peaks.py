@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support import LAPTIME, MIB, laps_by_name, python, record, write_script
+from support import LAPTIME, MIB, laps_by_name, python, record, without_huge_pages, write_script
 
 SPIKE = """
     import mmap
@@ -43,7 +43,8 @@ def test_the_program_its_child_and_its_parent_keep_their_maximum(launcher):
 
 @pytest.mark.parametrize("advice", [mmap.MADV_NOHUGEPAGE, mmap.MADV_HUGEPAGE], ids=["small pages", "huge pages"])
 def test_a_new_peak_is_exact_and_a_lower_one_a_close_estimate(advice):
-    laps, base = record(f"""{SPIKE}
+    laps, base = record(
+        f"""{SPIKE}
     answer(resident())
     with laptime.lap("new"):
         with laptime.lap("before"):
@@ -57,7 +58,9 @@ def test_a_new_peak_is_exact_and_a_lower_one_a_close_estimate(advice):
             spike(256, {advice})
     with laptime.lap("idle"):
         time.sleep(0.15)
-    """)
+    """,
+        launcher=without_huge_pages() if advice == mmap.MADV_NOHUGEPAGE else (),
+    )
     assert laps["new"]["peak_memory_bytes"] == pytest.approx(base + 400 * MIB, rel=0.02)
     assert not is_estimate(laps["new"])
     lower = [laps[name] for name in "abcde"]
@@ -69,7 +72,8 @@ def test_a_new_peak_is_exact_and_a_lower_one_a_close_estimate(advice):
 
 
 def test_memory_that_is_used_again_and_again_counts_once():
-    laps, base = record(f"""{SPIKE}
+    laps, base = record(
+        f"""{SPIKE}
     answer(resident())
     allocate(500).close()
     with laptime.lap("spikes"):
@@ -78,20 +82,25 @@ def test_memory_that_is_used_again_and_again_counts_once():
     with laptime.lap("churn"):
         for _ in range(400):
             spike(2)
-    """)
+    """,
+        launcher=without_huge_pages(),
+    )
     assert laps["spikes"]["peak_memory_bytes"] == pytest.approx(base + 200 * MIB, rel=0.2)
     assert laps["churn"]["peak_memory_bytes"] < base + 60 * MIB
 
 
 def test_short_children_that_are_smaller_than_an_earlier_one_have_their_own_peak():
-    result = python("""
+    result = python(
+        """
         import subprocess
         with laptime.record("run.lap"):
             answer(resident())
             for index, size in enumerate([150, 100, 100, 100, 50]):
                 with laptime.lap(str(index)):
                     subprocess.run([sys.executable, "-S", "-c", f"b'x' * ({size} << 20)"])
-    """)
+    """,
+        launcher=without_huge_pages(),
+    )
     laps, base = laps_by_name(), int(result.stdout)
     for index, size in enumerate([150, 100, 100, 100, 50]):
         assert laps[str(index)]["peak_memory_bytes"] == pytest.approx(base + (size + 4) * MIB, abs=12 * MIB)
@@ -99,11 +108,14 @@ def test_short_children_that_are_smaller_than_an_earlier_one_have_their_own_peak
 
 
 def test_a_subprocess_does_not_bring_back_its_parents_earlier_peak():
-    laps, base = record("""
+    laps, base = record(
+        """
         import subprocess
         allocate(300).close()
         answer(resident())
         with laptime.lap("small child"):
             subprocess.run(["true"])
-    """)
+    """,
+        launcher=without_huge_pages(),
+    )
     assert laps["small child"]["peak_memory_bytes"] < base + 30 * MIB

@@ -2,7 +2,7 @@ import random
 
 import laptime
 import pytest
-from support import MIB, USES_SHARED_MEMORY, laps_by_name, python, record, report
+from support import MIB, USES_SHARED_MEMORY, laps_by_name, python, record, report, without_huge_pages
 
 
 def test_cpu_time_of_short_laps_and_threads():
@@ -85,7 +85,7 @@ def test_random_nestings_have_exact_io_and_exact_new_peaks(seed):
 
     for _ in range(3):
         add_lap(0, None)
-    laps, base = record("\n".join(lines))
+    laps, base = record("\n".join(lines), launcher=without_huge_pages())
     names = list(laps)
     for name, truth in truths.items():
         lap = laps[name]
@@ -118,7 +118,8 @@ def test_a_workers_laps_add_nothing_to_the_io_around_them():
     ids=["own pages", "copied pages", "shared memory"],
 )
 def test_the_peak_of_forks(task, added_mib):
-    laps, before = record(f"""
+    laps, before = record(
+        f"""
         import mmap
         data, shared = allocate(200), mmap.mmap(-1, 150 * MIB)
         answer(resident())
@@ -126,7 +127,9 @@ def test_the_peak_of_forks(task, added_mib):
             hold_forks(3, {task})
         with laptime.lap("after"):
             time.sleep(0.3)
-    """)
+    """,
+        launcher=without_huge_pages(),
+    )
     assert laps["forks"]["peak_memory_bytes"] == pytest.approx(before + added_mib * MIB, rel=0.1)
     assert laps["after"]["peak_memory_bytes"] == pytest.approx(before, rel=0.02)
 
@@ -313,7 +316,7 @@ def test_each_spike_of_a_living_worker_counts_without_any_sample(decorator):
                 with laptime.lap(str(index)):
                     pool.apply(spike, [size])
     """
-    laps, base = record(code, "--interval", "60")
+    laps, base = record(code, "--interval", "60", launcher=without_huge_pages())
     for index, size in enumerate([120, 120, 60]):
         assert laps[str(index)]["peak_memory_bytes"] == pytest.approx(base + size * MIB, rel=0.1)
 

@@ -8,7 +8,7 @@ import laptime
 import pytest
 from cgroups import memory_limit
 from laptime import _core
-from support import MIB, USES_SHARED_MEMORY, cli, record, report, with_mounts, write_script
+from support import MIB, USES_SHARED_MEMORY, cli, record, report, with_mounts, without_huge_pages, write_script
 
 # The file has no blocks, so its pages are clean cache that the kernel can drop at once.
 SCAN = """
@@ -99,8 +99,6 @@ def test_files_in_tmpfs_count_without_a_cgroup(staging, place):
 def test_a_spike_between_two_samples_counts_unless_it_was_a_file(of_file):
     with open("data", "wb") as file:
         file.writelines([bytes(10 * MIB)] * 40)
-    # Huge pages are counted for the whole host, and another test's would account for any spike.
-    alone = with_mounts("cat /proc/vmstat >vmstat && mount --bind vmstat /proc/vmstat") if of_file else []
     record(
         f"""
         file = open("data", "rb")
@@ -110,7 +108,7 @@ def test_a_spike_between_two_samples_counts_unless_it_was_a_file(of_file):
         time.sleep(1.5)
         """,
         "--interval=1",
-        launcher=[*alone, "env", "SLURM_MEM_PER_NODE=450"],
+        launcher=[*without_huge_pages(), "env", "SLURM_MEM_PER_NODE=450"],
     )
     memory = report()["memory"]
     assert memory["mapped_file_bytes" if of_file else "unreclaimable_bytes"] == pytest.approx(400 * MIB, rel=0.5)
