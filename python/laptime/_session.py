@@ -8,9 +8,11 @@ import sys
 from contextlib import suppress
 
 from laptime import _core, _gpu_allocators
+from laptime._children import admit_new_interpreters
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Protocol
 
     class Attached(Protocol):
@@ -83,6 +85,7 @@ class Session:
         counters: str = "",
     ) -> None:
         self.path: str | None = None
+        self._dismiss_children: Callable[[], None] = lambda: None
         _gpu_allocators.watch()
         try:
             self.path, self._session_handle = _core.start(
@@ -93,11 +96,15 @@ class Session:
         else:
             _session_handles.append(self._session_handle)
             _invite_to_newest()
+            # Only a notebook has a thread that can lend its children's memory. Elsewhere they lend their own.
+            if notebook is None and _core.needs_memory_loans():
+                self._dismiss_children = admit_new_interpreters()
 
     def stop(self, status: str = "ok") -> None:
         if self.path is None:
             return
         detach_all(self.path)
+        self._dismiss_children()
         _core.stop(self.path, status)
         _session_handles.remove(self._session_handle)
         _invite_to_newest()

@@ -81,6 +81,11 @@ const JobFacts& OpenRecording::job() const {
   return job_;
 }
 
+const MonitoredLines& OpenRecording::monitored() const {
+  std::call_once(stacks_summed_, [this] { monitored_ = summarize_monitored(recording); });
+  return monitored_;
+}
+
 TraceStore OpenRecording::store() const {
   return {&recording, summary.header.title, summary.laps, &summary.job, summary.gpus, &call_log()};
 }

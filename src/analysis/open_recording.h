@@ -7,6 +7,7 @@
 
 #include "analysis/advice/job_facts.h"
 #include "analysis/profile/call_summary.h"
+#include "analysis/stacks/lines.h"
 #include "store/trace_store.h"
 
 namespace laptime::inline analysis {
@@ -30,6 +31,7 @@ class OpenRecording {
   const CallSummary& all_calls() const;
   const ProfileSummary& model() const;
   const JobFacts& job() const;
+  const MonitoredLines& monitored() const;
 
   // As `summarize_profile`.
   ProfileSummary model_in(const Window& window) const;
@@ -51,6 +53,8 @@ class OpenRecording {
   mutable std::once_flag calls_summed_;
   mutable std::once_flag model_summed_;
   mutable std::once_flag job_examined_;
+  mutable std::once_flag stacks_summed_;
+  mutable MonitoredLines monitored_;
   mutable ProfileSummary model_;
   mutable JobFacts job_;
   mutable std::optional<CallLog> log_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 namespace laptime {
@@ -53,6 +54,11 @@ std::string_view take_word(std::string_view& text) {
   return word;
 }
 
+std::string_view line_in(std::string_view text, std::int64_t number) {
+  for (; number > 1 && !text.empty(); --number) take_line(text);
+  return number == 1 ? trim(take_line(text)) : "";
+}
+
 void skip_words(std::string_view& text, int count) {
   for (int i = 0; i < count; ++i) take_word(text);
 }
@@ -74,6 +80,19 @@ std::string_view truncate_utf8(std::string_view text, std::size_t bytes) {
   if (text.size() <= bytes) return text;
   while (bytes > 0 && (static_cast<unsigned char>(text[bytes]) & 0xC0) == 0x80) --bytes;
   return text.substr(0, bytes);
+}
+
+std::string utf8_of_code_points(std::string_view units, std::size_t width) {
+  std::string text;
+  for (; units.size() >= width; units.remove_prefix(width)) {
+    std::uint32_t point = 0;
+    std::memcpy(&point, units.data(), width);
+    if ((point >= 0xD800 && point < 0xE000) || point > 0x10'FFFF) point = 0xFFFD;
+    const int tail = (point >= 0x80 ? 1 : 0) + (point >= 0x800 ? 1 : 0) + (point >= 0x10000 ? 1 : 0);
+    text += static_cast<char>(tail == 0 ? point : 0xFF80 >> tail | point >> 6 * tail);
+    for (int shift = 6 * (tail - 1); shift >= 0; shift -= 6) text += static_cast<char>(0x80 | (point >> shift & 0x3F));
+  }
+  return text;
 }
 
 std::string printable(std::string_view text) {

@@ -24,6 +24,8 @@ std::string_view take_until(std::string_view& text, char separator);
 std::string_view take_word(std::string_view& text);
 inline std::string_view take_line(std::string_view& text) { return take_until(text, '\n'); }
 inline std::optional<std::int64_t> take_integer(std::string_view& text) { return parse_integer(take_word(text)); }
+// Counted from 1, and without the space around it. Empty if there is no such line.
+std::string_view line_in(std::string_view text, std::int64_t number);
 void skip_words(std::string_view& text, int count);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -34,6 +36,8 @@ bool holds_any(std::string_view text, std::initializer_list<std::string_view> pa
 
 // At most `bytes` long, without half a UTF-8 character at the end.
 std::string_view truncate_utf8(std::string_view text, std::size_t bytes);
+// Of code points that take `width` bytes each, as in Python's strings. What is no character becomes U+FFFD.
+std::string utf8_of_code_points(std::string_view units, std::size_t width);
 // With control characters replaced, so that it can't steer a terminal or break a line.
 std::string printable(std::string_view text);
 // Printable, and with an ellipsis for all past `bytes`.

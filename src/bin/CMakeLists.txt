@@ -1,4 +1,4 @@
-add_executable(laptime-run run.cpp signal_relay.cpp supervisor.cpp closing_line.cpp)
+add_executable(laptime-run run.cpp attach.cpp signal_relay.cpp supervisor.cpp closing_line.cpp)
 target_link_libraries(laptime-run PRIVATE laptime_session laptime_report)
 
 add_executable(laptime-monitor monitor.cpp)

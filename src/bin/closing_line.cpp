@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "analysis/stacks/hang.h"
 #include "base/text.h"
 #include "report/job_text.h"
 #include "report/laps_view.h"
@@ -32,6 +33,8 @@ void say_summary(const std::string& path) {
     // A fault has had its one message.
     if (summary.lost.contains("write_failures")) return;
     if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
+    if (const std::vector<Hang> hangs = find_hangs(recording, summary); !hangs.empty())
+      say(hangs.front().finding.evidence);
     for (const std::string& alert : job_alerts(summary)) say(alert);
     const std::string job = describe_job(summary);
     say(fmt::format("{}{}{}; see `laptime report {}`", job, job.empty() ? "" : ", ", describe_cost(summary.total),

@@ -41,7 +41,7 @@ int run_monitor(const std::string& recording, std::string_view cpus) {
   // It has inherited the affinity of one thread, which OpenMP may have pinned.
   set_affinity(parse_cpu_list(cpus));
   try {
-    Monitor(recording, *segment, kMonitorSocket).run();
+    Monitor(recording, segment, kMonitorSocket).run();
   } catch (const std::exception& error) {
     if (!segment->page().write_failure_told.exchange(true)) {
       tell_owner(kMonitorSocket, std::string(kSamplingStopped) + error.what());

@@ -19,6 +19,7 @@
 #include "bin/signal_relay.h"
 #include "bin/write_signals.h"
 #include "collect/counters/gpu_control.h"
+#include "collect/ipc/memory_loans.h"
 #include "collect/session/recorder.h"
 #include "format/tables.h"
 
@@ -42,12 +43,6 @@ IgnoredSignals ignore_write_signals() {
     std::signal(number, SIG_IGN);
   }
   return before;
-}
-
-// Else a file of laptime's would get the number of a closed stream, and its messages. The command finds it closed.
-void fill_closed_streams() {
-  FileDescriptor filler = FileDescriptor::open("/dev/null", O_RDWR);
-  for (; filler && filler.get() <= STDERR_FILENO; filler = FileDescriptor::open("/dev/null", O_RDWR)) filler.release();
 }
 
 [[noreturn]] void become(std::vector<std::string>& command, const IgnoredSignals& ignored) {
@@ -88,7 +83,8 @@ Exit wait_for(pid_t target, SignalRelay& relay, Session& session) {
   while (true) {
     std::array<pollfd, 2> sources{
         {{.fd = relay.descriptor(), .events = POLLIN}, {.fd = session.monitor_socket(), .events = POLLIN}}};
-    poll(sources.data(), sources.size(), relay.descriptor() >= 0 ? -1 : 100);
+    poll(sources.data(), sources.size(), relay.descriptor() >= 0 && !needs_memory_loans() ? -1 : 100);
+    if (const auto& segment = session.session_handle().segment) lend_wanted_memory(segment->page());
     relay.relay_to(target);
     if (const auto ending = reap(target, reaped_orphans)) return *ending;
     session.check_monitor();
@@ -96,20 +92,10 @@ Exit wait_for(pid_t target, SignalRelay& relay, Session& session) {
   }
 }
 
-std::string_view lap_status_of(int status) {
-  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGPIPE) return lap_status::kInterrupted;
-  if (signal != 0) return lap_status::kDied;
-  if (WEXITSTATUS(status) == 128 + SIGINT) return lap_status::kInterrupted;
-  return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
-}
-
 std::optional<Recorder::Ended> finish_recording(Session& session, LapId lap, const Exit& ending) {
   const int status = ending.status;
   const Peak peak{ending.peak_bytes, ending.had_children};
-  session.writer().add_row(tables::exit(), monotonic_now(),
-                           {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
-                            WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
+  write_exit(session.writer(), status);
   const auto ended = Recorder::instance().end(lap, lap_status_of(status), peak);
   const std::string path = session.path();
   Recorder::instance().stop(path, lap_status::kOk);
@@ -152,6 +138,25 @@ void say_if_unused(const ModeControl& mode, std::string_view what) {
 }
 
 }  // namespace
+
+void fill_closed_streams() {
+  FileDescriptor filler = FileDescriptor::open("/dev/null", O_RDWR);
+  for (; filler && filler.get() <= STDERR_FILENO; filler = FileDescriptor::open("/dev/null", O_RDWR)) filler.release();
+}
+
+std::string_view lap_status_of(int status) {
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGPIPE) return lap_status::kInterrupted;
+  if (signal != 0) return lap_status::kDied;
+  if (WEXITSTATUS(status) == 128 + SIGINT) return lap_status::kInterrupted;
+  return WEXITSTATUS(status) == 0 ? lap_status::kOk : lap_status::kError;
+}
+
+void write_exit(Writer& writer, int status) {
+  writer.add_row(tables::exit(), monotonic_now(),
+                 {WIFEXITED(status) ? Reading(WEXITSTATUS(status)) : std::nullopt,
+                  WIFSIGNALED(status) ? Reading(WTERMSIG(status)) : std::nullopt});
+}
 
 void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
                const EncodedModes& modes) {

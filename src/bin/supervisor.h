@@ -16,4 +16,11 @@ using EncodedModes = std::map<ModeKind, std::string>;
 [[noreturn]] void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
                             const EncodedModes& modes);
 
+// Else a file of laptime's would get the number of a closed stream, and its messages. The command finds it closed.
+void fill_closed_streams();
+
+// `status` is as from wait().
+std::string_view lap_status_of(int status);
+void write_exit(Writer& writer, int status);
+
 }  // namespace laptime::inline bin

@@ -1,7 +1,7 @@
 find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE laptime_python laptime_cluster laptime_bench laptime_tools laptime_isolate laptime_precision laptime_public_counters)
+target_link_libraries(_core PRIVATE laptime_python laptime_stacks laptime_cluster laptime_bench laptime_tools laptime_isolate laptime_precision laptime_public_counters)
 laptime_unite(_core)
 laptime_export_only(_core PyInit__core)
 install(TARGETS _core LIBRARY DESTINATION laptime)

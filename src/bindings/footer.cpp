@@ -32,6 +32,7 @@ nb::object end_cell(LapId id, std::string_view status) {
   ClosedCell closed{.cell = {.succeeded = status == lap_status::kOk},
                     .gpu = ended->gpu,
                     .has_allocated_on_gpu = ended->has_allocated_on_gpu};
+  closed.cell.lines = Recorder::instance().cell_lines();
   Measures& measures = closed.cell.measures;
   measures.set(Measure::kWall, to_seconds(ended->wall));
   measures.set(Measure::kCpu, to_seconds(ended->cpu), ended->cpu_is_estimate);
@@ -97,6 +98,7 @@ void bind_footer(nb::module_& module) {
       .def("take_gpu_figures", take_gpu_figures);
   module.def("end_cell", end_cell);
   module.def("memory_warning", warning);
+  module.def("cell_still_s", [] { return to_seconds(Recorder::instance().cell_lines().still); });
   nb::class_<CellFooters>(module, "Footers")
       .def(nb::init<>())
       .def("of", footer_of, "cell"_a, "name"_a, "id"_a, "source"_a, "noticeable_s"_a, "profiled"_a.none());

@@ -3,6 +3,7 @@
 
 #include "bindings/convert.h"
 #include "bindings/gpu_allocators.h"
+#include "collect/ipc/memory_loans.h"
 #include "collect/session/recorder.h"
 #include "format/tables.h"
 
@@ -65,6 +66,11 @@ void bind_laps(nb::module_& module) {
     return path ? nb::object(to_python_path(*path)) : nb::none();
   });
   module.def("begin_cell", begin_cell);
+  module.def("needs_memory_loans", needs_memory_loans);
+  module.def("lend_memory", [] {
+    if (!needs_memory_loans()) return;
+    for (const auto& segment : Recorder::instance().segments()) lend_wanted_memory(segment->page());
+  });
   module.def("sample_at_least_every",
              [](double seconds) { Recorder::instance().sample_at_least_every(checked_interval(seconds)); });
   module.def("sync", [](nb::handle path) {

@@ -52,7 +52,7 @@ void ask_main_thread(const nb::callable& work, nb::handle set_hook) {
 class ProfiledProcess {
  public:
   ProfiledProcess(const std::shared_ptr<SharedSegment>& segment, CodeFolders folders, std::vector<std::string> jit_maps,
-                  bool is_forked)
+                  bool is_forked, bool is_worker)
       : recording_(segment->recording()), reads_frames_(frames_are_as_expected()) {
     const auto at_end = [](bool was_asked) {
       torch::stop_recording_operators();
@@ -65,6 +65,7 @@ class ProfiledProcess {
                                                std::move(folders),
                                                std::move(jit_maps),
                                                is_forked,
+                                               is_worker,
                                                at_end});
     garbage_.emplace(profile_->file()->add_track());
     if (!reads_frames_) {
@@ -245,8 +246,8 @@ void bind_process(nb::module_& module) {
              const auto segment = segment_of(recording);
              if (!segment) throw Error(Error::Kind::kSystem, "the recording has ended; begin a new one");
              when_stopped = stopped.inc_ref().ptr();
-             new (self) ProfiledProcess(segment, {to_paths(libraries), from_python_path(package), is_worker},
-                                        to_paths(jit_maps), is_forked);
+             new (self) ProfiledProcess(segment, {to_paths(libraries), {from_python_path(package)}}, to_paths(jit_maps),
+                                        is_forked, is_worker);
            })
       .def_prop_ro("recording", [](const ProfiledProcess& self) { return to_python_path(self.recording()); })
       .def_prop_ro("is_sampling", &ProfiledProcess::is_sampling)

@@ -1,8 +1,7 @@
 #include "format/process_trace_reader.h"
 
 #include <algorithm>
-#include <array>
-#include <tuple>
+
 #include <utility>
 
 #include "format/rows.h"
@@ -13,25 +12,6 @@ namespace {
 
 constexpr Nanos kLongestSpan = Nanos{1} << 56;
 constexpr Nanos kHeaviestSample = Nanos{1} << 46;
-
-// Decodes whole columns, since these tables are long. A column that is missing is null.
-template <std::size_t Columns>
-void for_each_long_row(const Stream& stream, const Schema& table, Nanos from, Nanos to, const auto& visit) {
-  std::vector<Nanos> times;
-  std::array<std::vector<std::int64_t>, Columns> columns;
-  for (const Block& block : stream.blocks(table.table)) {
-    if (block.latest < from || block.earliest > to) continue;
-    block.read_times(times);
-    for (std::size_t column = 0; column < Columns; ++column) {
-      const auto stored = block.schema->find(table.columns.at(column).name);
-      stored ? block.read_integers(*stored, columns[column]) : columns[column].assign(block.rows, kNull);
-    }
-    for (std::size_t row = 0; row < block.rows; ++row) {
-      if (times[row] < from || times[row] > to) continue;
-      visit(times[row], std::apply([&](const auto&... column) { return std::array{column[row]...}; }, columns));
-    }
-  }
-}
 
 template <typename Kind>
 bool is_known(std::int64_t kind, Kind last) {
@@ -58,6 +38,11 @@ TextId ProcessTraceReader::text(std::int64_t stored) const {
   if (stored >= 0 && stored < std::ssize(ids_)) return ids_[static_cast<std::size_t>(stored)];
   const auto found = sparse_ids_.find(stored);
   return found != sparse_ids_.end() ? found->second : 0;
+}
+
+StackId ProcessTraceReader::stack(std::int64_t stored) const {
+  const auto found = stacks_.find(stored);
+  return found != stacks_.end() ? found->second : 0;
 }
 
 std::uint16_t ProcessTraceReader::thread_at(std::int64_t stored) {
@@ -101,17 +86,15 @@ void ProcessTraceReader::read_work() {
 
 // A frame whose parent is lost becomes a root.
 void ProcessTraceReader::read_samples() {
-  std::unordered_map<std::int64_t, StackId> stacks;
   for_each_long_row<6>(*stream_, tables::stack_frames(), INT64_MIN, INT64_MAX, [&](Nanos, const auto& values) {
     const auto [id, parent, function, file, line, is_users] = values;
-    log_->frames.push_back(
-        {stacks[parent], text(function), text(file), std::max<std::int64_t>(line, 0), is_users == 1});
-    if (id != 0) stacks[id] = static_cast<StackId>(log_->frames.size() - 1);
+    log_->frames.push_back({stack(parent), text(function), text(file), std::max<std::int64_t>(line, 0), is_users == 1});
+    if (id != 0) stacks_[id] = static_cast<StackId>(log_->frames.size() - 1);
   });
   for_each_long_row<7>(*stream_, tables::stack_samples(), from_, to_, [&](Nanos time, const auto& values) {
     const auto [weight, thread, state, stack, symbol, library, scope] = values;
     if (!is_known(state, SampleState::kWaiting)) return;
-    log_->samples.push_back({time, std::clamp<Nanos>(weight, 0, kHeaviestSample), stacks[stack], text(symbol),
+    log_->samples.push_back({time, std::clamp<Nanos>(weight, 0, kHeaviestSample), this->stack(stack), text(symbol),
                              text(library), text(scope), thread_at(thread), static_cast<SampleState>(state)});
   });
 }

@@ -30,6 +30,9 @@ class ProcessTraceReader {
   // A time by which about so many spans have begun since `from`, by the blocks' index. At most the range's end.
   Nanos time_after(Nanos from, std::size_t spans) const;
 
+  // The log's number for a stored one.
+  StackId stack(std::int64_t stored) const;
+
  private:
   TextId text(std::int64_t stored) const;
   std::uint16_t thread_at(std::int64_t stored);
@@ -45,6 +48,7 @@ class ProcessTraceReader {
   // The log's ids by the stored ones. Writers count up from 1, so the map is for damaged files only.
   std::vector<TextId> ids_{0};
   std::unordered_map<std::int64_t, TextId> sparse_ids_;
+  std::unordered_map<std::int64_t, StackId> stacks_;
 };
 
 }  // namespace laptime::inline format

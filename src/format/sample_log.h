@@ -11,9 +11,9 @@ namespace laptime::inline format {
 
 using StackId = std::uint32_t;  // 0 is no Python code
 
-// These numbers are stored.
-enum class SampleState : std::uint8_t { kPython = 0, kNative = 1, kSystem = 2, kSpin = 3, kWaiting = 4 };
-inline constexpr std::size_t kSampleStates = 5;
+// These numbers are stored. Running is all that can be seen from outside of a thread that has a core.
+enum class SampleState : std::uint8_t { kPython = 0, kNative = 1, kSystem = 2, kSpin = 3, kWaiting = 4, kRunning = 5 };
+inline constexpr std::size_t kSampleStates = 6;
 
 // A node in the tree of Python stacks. Its parent has a lower number.
 struct StackFrame {

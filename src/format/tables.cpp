@@ -70,6 +70,10 @@ const Schema& sampled_lap_ends() {
   });
 }
 
+const Schema& monitored_lap_ends() {
+  return made_once([] { return Schema{"lap_ends", {{"id"}, text("status"), {"wall_ns"}, {"only_monitored"}}}; });
+}
+
 const Schema& lap_counters() {
   return made_once([] {
     return Schema{"lap_counters",

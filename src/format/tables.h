@@ -24,6 +24,8 @@ const Schema& lap_ends();
 const Schema& estimated_lap_ends();
 // For imported laps, whose figures come from samples.
 const Schema& sampled_lap_ends();
+// For the lap of a process that was running already. The reader takes its figures from the samples.
+const Schema& monitored_lap_ends();
 const Schema& lap_counters();
 const Schema& lap_cores();
 const Schema& lap_gpu_work();

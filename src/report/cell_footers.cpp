@@ -4,6 +4,7 @@
 
 #include "analysis/advice/rules.h"
 #include "report/findings_view.h"
+#include "report/lines_view.h"
 #include "store/pauses.h"
 
 namespace laptime::inline report {
@@ -49,6 +50,10 @@ std::optional<MimeBundle> CellFooters::of(const EndedCell& ended, const advice::
   const auto gain = cell.succeeded ? reruns_.note(run, top) : std::nullopt;
   if (!is_noticeable && !gain) return std::nullopt;
   MimeBundle footer = cell_footer(cell.measures, is_noticeable ? series : read_series());
+  // A profile has shown its lines already.
+  const bool has_line =
+      is_noticeable && profiled == nullptr && add_slowest_line(cell.lines, run.name, run.source, cell.wall_s(), footer);
+  if (is_noticeable) add_growing_line(cell.lines, run.name, footer);
   if (gain) add_gain(*gain, footer);
   if (top != nullptr) add_finding(*top, footer);
   if (top == nullptr && !gain && cell.wall_s() >= kLongCellSeconds) {
@@ -56,7 +61,7 @@ std::optional<MimeBundle> CellFooters::of(const EndedCell& ended, const advice::
       add_remark("No known cause of delay",
                  ". That is not to say that there is none: the profile shows which lines take the time.", kGrey,
                  footer);
-    } else if (!has_tried_profile && !std::exchange(has_named_profiles_, true)) {
+    } else if (!has_line && !has_tried_profile && !std::exchange(has_named_profiles_, true)) {
       add_remark("%%laptime profile", " at the top of a cell shows where its time goes.", kGrey, footer);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "analysis/advice/reruns.h"
 #include "analysis/open_recording.h"
+#include "format/cell_lines.h"
 #include "report/footer.h"
 
 namespace laptime::inline report {
@@ -12,6 +13,7 @@ namespace laptime::inline report {
 struct EndedCell {
   Measures measures;
   bool succeeded = false;
+  CellLines lines;
 
   double wall_s() const { return measures[Measure::kWall].value_or(0); }
 };

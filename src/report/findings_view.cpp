@@ -48,7 +48,7 @@ Document findings_sections(std::span<const Finding> findings, bool in_notebook) 
     section.notes.push_back(
         {.kind = Note::Kind::kFinding,
          .text = fmt::format("{}{}. {}.", initial, finding.evidence.substr(1), advice_of(finding, in_notebook)),
-         .title = fmt::format("{}: {}", title_of(finding, true), describe_gain(finding))});
+         .title = title_of(finding, true) + (finding.id == "hang" ? "" : ": " + describe_gain(finding))});
   }
   if (findings.size() > kMostShown)
     section.notes.push_back(

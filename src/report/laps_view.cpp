@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/stacks/waits.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "format/tables.h"
@@ -231,6 +232,7 @@ std::string describe_death(const Summary& summary) {
   }
   if (death.cause == Death::Cause::kOutOfMemory) line += ": it ran out of memory";
   if (death.cause == Death::Cause::kProbablyOutOfMemory) line += ", probably out of memory";
+  if (!death.stack.empty()) line += ". It was last seen at " + describe_place(death.stack);
   if (death.memory_bytes.empty()) return line + ".";
   const double top = std::ranges::max(death.memory_bytes);
   // Against the limit only where that is the story; else the curve would be flat.

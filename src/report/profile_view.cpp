@@ -18,7 +18,8 @@ constexpr std::size_t kLongestSymbol = 90;
 constexpr std::int64_t kFewSamples = 50;
 // Of all time. Less is not worth a footnote.
 constexpr double kNoticeable = 0.03;
-constexpr std::array<const char*, kSampleStates> kStateNames{"Python", "native", "system", "spin", "waiting"};
+constexpr std::array<const char*, kSampleStates> kStateNames{"Python", "native",  "system",
+                                                             "spin",   "waiting", "running"};
 
 std::string name_text(std::string_view name) { return clipped(name, kLongestSymbol); }
 std::string_view base_name(std::string_view file) { return file.substr(file.rfind('/') + 1); }
@@ -69,12 +70,17 @@ Section summary_section(const ProfileSummary& model) {
   };
   if (is_large(SampleState::kSpin)) text.footnote("Spin is a pool's threads, busy waiting for work or for each other.");
   if (is_large(SampleState::kWaiting)) text.footnote("Waiting is asleep, or without a lock, the GIL or a core.");
+  if (profile.times[static_cast<std::size_t>(SampleState::kRunning)] > 0) {
+    text.footnote(
+        "Running is the time of processes that could not join the profile, such as older workers. The monitor has "
+        "sampled their Python stacks from outside, so they have no native code and no operators.");
+  }
   if (profile.samples < kFewSamples)
     text.footnote("So few samples say little; let the code run longer, or raise the profile's rate.");
   if (misses_much) {
     text.footnote(
-        "Unsampled CPU time is on no line. It is used by workers that are older than the profile, by programs other "
-        "than Python, by short-lived threads and workers, and by Python as it starts and ends.");
+        "Unsampled CPU time is on no line. It is used by programs other than Python, by short-lived threads and "
+        "workers, and by Python as it starts and ends.");
   }
   if (share_of(profile.guessed, all) > kNoticeable) {
     text.footnote(fmt::format("For {} of helper threads' time the operator is a guess, as several ran at once.",
@@ -107,6 +113,7 @@ Tab lines_tab(const ProfileSummary& model) {
       row.push_back(share_of(time, self) < 0.005 ? Cell::absent() : share_of(time, self));
     text.table.add_row(row);
   }
+  if (model.samples.times[static_cast<std::size_t>(SampleState::kRunning)] == 0) text.table.erase("running");
   return text;
 }
 
@@ -168,6 +175,8 @@ CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
   return frame;
 }
 
+}  // namespace
+
 Tree sample_tree(const ProfileSummary& model) {
   const CallTree& stacks = model.samples.stacks;
   CallTree tree(kThreadGroups);
@@ -185,7 +194,7 @@ Tree sample_tree(const ProfileSummary& model) {
     if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
     if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
     // The interpreter's own functions would only hide the line.
-    if (hotspot.state != SampleState::kPython || tree.is_root(node)) {
+    if ((hotspot.state != SampleState::kPython && hotspot.state != SampleState::kRunning) || tree.is_root(node)) {
       const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
       node = tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
     }
@@ -193,8 +202,6 @@ Tree sample_tree(const ProfileSummary& model) {
   }
   return tree_of(summarize_tree(std::move(tree)), CallsOf::kSamples);
 }
-
-}  // namespace
 
 Section profile_section(const ProfileSummary& model) {
   Section section = summary_section(model);

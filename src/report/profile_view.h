@@ -10,6 +10,7 @@
 namespace laptime::inline report {
 
 // How the time splits, a tree from line to layer, operator and native symbol, and the tables of lines and hotspots.
+Tree sample_tree(const ProfileSummary& model);
 Section profile_section(const ProfileSummary& model);
 // Only the rows that took a noticeable time.
 Section garbage_section(std::span<const GarbageUse> uses);

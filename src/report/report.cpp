@@ -5,10 +5,12 @@
 #include "analysis/laps/profiles.h"
 
 #include "base/text.h"
+#include "format/stack_tables.h"
 #include "report/calls_view.h"
 #include "report/counts_view.h"
 #include "report/findings_view.h"
 #include "report/laps_view.h"
+#include "report/lines_view.h"
 #include "report/model_view.h"
 #include "report/profile_view.h"
 #include "report/ranks_view.h"
@@ -74,6 +76,21 @@ Section opening_of(Section& laps) {
   return opening;
 }
 
+Section monitored_section(const OpenRecording& opened, ReportFor medium) {
+  constexpr std::size_t kLinesShown = 8;
+  Section section = lines_section(opened.monitored(), kLinesShown);
+  for (const RecordedNote& note : opened.summary.notes) {
+    if (note.topic == kStacksTopic && !note.fault)
+      section.footnote(printable(fmt::format("Lines are missing: {}; {}.", note.detail, note.remedy)));
+  }
+  if (section.table.rows() == 0) return {.notes = std::move(section.notes)};
+  if (medium == ReportFor::kPage) {
+    section.tree = sample_tree(opened.monitored().outside_profiles);
+    section.tabs.push_back({"Lines", std::exchange(section.table, {})});
+  }
+  return section;
+}
+
 Document findings_of(const OpenRecording& opened) {
   return findings_sections(opened.job().findings, opened.summary.has_cells());
 }
@@ -92,6 +109,7 @@ Document build_report(const OpenRecording& opened, const MeasuredRoofs& roofs, R
     append(document, {laps});
     append(document, findings_of(opened));
   }
+  append(document, {monitored_section(opened, medium)}, "Lines");
   append(document, job_sections(summary, opened.model(), opened.job()), "Ranks");
   append(document, lap_count_sections(summary), "Counters");
   append(document, calls_sections(opened, std::nullopt));

@@ -5,6 +5,7 @@
 #include "analysis/result_tables.h"
 #include "base/units.h"
 #include "report/roofline_view.h"
+#include "report/stacks_view.h"
 #include "table/table_json.h"
 
 namespace laptime::inline report {
@@ -19,7 +20,11 @@ Json death_json(const std::optional<Death>& death) {
   Json cause;
   if (death->cause == Death::Cause::kOutOfMemory) cause = "out-of-memory";
   if (death->cause == Death::Cause::kProbablyOutOfMemory) cause = "near-memory-limit";
-  return {{"lap", or_null(death->lap)}, {"rank", or_null(death->rank)}, {"cause", cause}, {"memory_bytes", memory}};
+  return {{"lap", or_null(death->lap)},
+          {"rank", or_null(death->rank)},
+          {"cause", cause},
+          {"memory_bytes", memory},
+          {"stack", death->stack.empty() ? Json() : rows_json(frames_table(death->stack))}};
 }
 
 Json tracing_json(const CallSummary& calls) {
@@ -42,6 +47,15 @@ Json profile_json(const SampleSummary& profile) {
   object["unsampled_s"] = or_null(to_seconds(profile.unsampled));
   object["overhead_s"] = or_null(to_seconds(profile.overhead));
   return object;
+}
+
+Json stack_sampling_json(const MonitoredLines& lines) {
+  const SampleSummary& samples = lines.outside_profiles.samples;
+  if (samples.samples == 0) return nullptr;
+  return {{"samples", samples.samples},
+          {"torn", lines.torn},
+          {"threads", samples.threads},
+          {"processes", samples.processes}};
 }
 
 Json job_json(const ParallelJob& job) {
@@ -67,6 +81,7 @@ Json all_but_tables(const OpenRecording& opened, const MeasuredRoofs& roofs) {
           {"total", row_json(total_table(summary), 0)},
           {"job", job_json(summary.job)},
           {"profile", profile_json(opened.model().samples)},
+          {"stack_sampling", stack_sampling_json(opened.monitored())},
           {"tracing", tracing_json(opened.all_calls())},
           {"memory",
            {{"unreclaimable_bytes", whole_or_null(summary.memory.unreclaimable)},

@@ -170,6 +170,7 @@ class StreamLaps {
     lap.measures.set(Measure::kWrite, row.number("write_bytes"), sampled || shared);
     lap.measures.set(Measure::kStorageRead, row.number("storage_read_bytes"), shared);
     lap.measures.set(Measure::kStorageWrite, row.number("storage_write_bytes"), shared);
+    if (samples_ != nullptr && row.flag("only_monitored")) samples_->add_stand_ins(lap.start, lap.end, lap.measures);
   }
 
   // A later row takes the place of one that was written while the lap ran.

@@ -33,6 +33,18 @@ Interval on_clock_of(const Recording& recording, const Stream& stream, const Win
           window.to < INT64_MAX / 2 ? window.to - offset : INT64_MAX};
 }
 
+std::map<std::int64_t, Window> profile_windows(const Recording& recording) {
+  std::map<std::int64_t, Window> by_number;
+  for (const auto& stream : recording.streams()) {
+    for_each_row(*stream, tables::profiles(), [&](const Row& row) {
+      const Window own{recording.since_start(*stream, row.time()), recording.since_start(*stream, stream->latest())};
+      Window& all = by_number.try_emplace(row.integer("profile").value_or(0), own).first->second;
+      all = {std::min(all.from, own.from), std::max(all.to, own.to)};
+    });
+  }
+  return by_number;
+}
+
 std::vector<const Stream*> profiled_streams(const Recording& recording, const Window& window) {
   const auto began = [&](const Stream* stream) {
     const WriterInfo& writer = stream->writer();

@@ -14,6 +14,8 @@ namespace laptime::inline store {
 // Imported ones go by rank, and then by time.
 std::vector<const Stream*> profiled_streams(const Recording& recording, const Window& window = {});
 
+// When each profile ran, by its number.
+std::map<std::int64_t, Window> profile_windows(const Recording& recording);
 Interval on_clock_of(const Recording& recording, const Stream& stream, const Window& window);
 
 // It takes what begins in the window. Its times are on the stream's clock.

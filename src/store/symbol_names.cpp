@@ -70,6 +70,7 @@ std::string sample_label(SampleState state, std::string_view symbol, std::string
   if (state == SampleState::kWaiting) return "(waiting)";
   if (state == SampleState::kSystem) return "(system)";
   if (state == SampleState::kSpin) return "(spin)";
+  if (state == SampleState::kRunning) return "(running)";
   if (!symbol.empty()) return short_symbol(symbol);
   return !library.empty() ? fmt::format("(in {})", library) : "(unloaded code)";
 }

@@ -103,7 +103,7 @@ TEST(SamplerStress, ThreadsThatComeAndGoKeepTheirOperatorsAndTheirTime) {
   Profile profile({.buffers = segment->map_buffers(),
                    .control = {segment, &segment->page().modes.profile},
                    .scripts = std::make_unique<OneLineScript>(),
-                   .folders = {.laptime = "/laptime/"}});
+                   .folders = {.laptime = {"/laptime/"}}});
   std::atomic<std::size_t> operators = 0;
   const auto work = [&](int thread) {
     const std::shared_ptr<EventTrack> track = profile.file()->add_track();

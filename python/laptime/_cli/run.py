@@ -11,6 +11,7 @@ import sys
 from laptime import _core
 from laptime._children import admit_new_interpreters
 from laptime._cli import parser
+from laptime._cli.live import checked_pid
 from laptime._cli.parser import CommandError
 from laptime._options.modes import (
     add_counters,
@@ -21,7 +22,7 @@ from laptime._options.modes import (
     mode_options_of,
 )
 from laptime._options.parser import add_command
-from laptime._session import MONITOR, SUPERVISOR
+from laptime._session import MONITOR, SUPERVISOR, say
 
 
 def add_commands(commands: parser.Commands) -> None:
@@ -31,14 +32,16 @@ def add_commands(commands: parser.Commands) -> None:
         _run,
         "record a script, module, notebook or any command, and exit as it does",
         usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--profile] [--counters A,B]\n"
-        "                   [--] TARGET [ARG ...]",
+        "                   [--] TARGET [ARG ...]\n"
+        "       laptime run [-o REC] [--interval SECONDS] --pid PID [--duration SECONDS]",
         example="laptime run -o train.lap train.py --epochs 3\n"
         "laptime run -m pytest -q\n"
         "laptime run analysis.ipynb\n"
         "laptime run --trace --exclude numpy,pandas train.py\n"
         "laptime run --profile train.py\n"
         "laptime run --counters ipc,flops,page-faults train.py\n"
-        "laptime run --interval 0.01 -- make -j8",
+        "laptime run --interval 0.01 -- make -j8\n"
+        "laptime run --pid 12345 --duration 60",
     )
     command.add_argument("-o", "--output", metavar="REC", help="the folder to make (default: one in LAPTIME_DIR)")
     command.add_argument(
@@ -51,6 +54,8 @@ def add_commands(commands: parser.Commands) -> None:
     )
     add_profile_rate(command, "--profile-rate")
     add_counters(command, "each lap, and each operator of a profile")
+    command.add_argument("--pid", type=int, help="record this running process and its children, in place of a target")
+    command.add_argument("--duration", metavar="SECONDS", type=float, help="with --pid (default: until it ends)")
     command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     command.add_argument(
         "target", metavar="TARGET", nargs=argparse.REMAINDER, help="script.py, notebook.ipynb or a command"
@@ -101,12 +106,36 @@ def _environment_as_given() -> dict[bytes, bytes]:
     return given
 
 
+def _names_of(target: list[str]) -> dict[str, object]:
+    title = target[1] if target[0] == "-m" else os.path.basename(target[0])
+    # The kernel refuses a single argument over 128 KiB.
+    return {"title": title, "command_line": shlex.join(target)[:30_000]}
+
+
+def _attachment(pid: int, duration_s: float | None) -> dict[str, object]:
+    if duration_s is not None and not 0 < duration_s < 1e9:
+        raise CommandError(f"--duration is {duration_s}, but must be a positive number of seconds")
+    if (pid := checked_pid(pid)) == os.getpid():
+        raise CommandError(f"process {pid} is this command itself")
+    with open(f"/proc/{pid}/cmdline", "rb") as file:
+        words = os.fsdecode(file.read().rstrip(b"\0")).split("\0")
+    try:
+        _core.check_stacks(pid)
+    except OSError as error:
+        say(f"recording without stacks, since {error}")
+    script = next((word for word in words[1:3] if word.endswith(".py")), words[0])
+    duration_ns = None if duration_s is None else round(duration_s * 1e9)
+    return _names_of(words) | {"title": os.path.basename(script), "pid": pid, "duration_ns": duration_ns}
+
+
 def _run(options: argparse.Namespace) -> None:
     if options.module is not None:
         target = ["-m", *options.module, *options.target]
     else:
         target = options.target[1:] if options.target[:1] == ["--"] else options.target
-    if not target:
+    if options.pid is None and options.duration is not None:
+        raise CommandError("--duration is for a process that is running already; add --pid")
+    if options.pid is None and not target:
         raise CommandError("nothing to run; give a script, -m and a module, a notebook or a command")
     if options.output == "":
         raise CommandError("-o is empty; give a name such as run.lap")
@@ -121,19 +150,14 @@ def _run(options: argparse.Namespace) -> None:
             kind: mode_options_of(kind, options).encoded for kind in ("trace", "profile") if getattr(options, kind)
         }
         counters = counters_of(options)
-        command = _command_for(target)
+        if options.pid is not None and (target or modes or counters):
+            raise ValueError("--pid only monitors a running process, so it takes no target, trace, profile or counters")
+        command = _command_for(target) if target else []
     except ValueError as error:
         raise CommandError(str(error)) from None
 
-    title = target[1] if target[0] == "-m" else os.path.basename(target[0])
-    settings = {
-        "monitor": MONITOR,
-        "output": options.output,
-        "interval": options.interval,
-        "title": title,
-        "command_line": shlex.join(target)[:30_000],  # the kernel refuses a single argument over 128 KiB
-        "counters": counters,
-    }
+    settings = {"monitor": MONITOR, "output": options.output, "interval": options.interval, "counters": counters}
+    settings |= _names_of(target) if target else _attachment(options.pid, options.duration)
     arguments = [f"{name}={value}" for name, value in (settings | modes).items() if value is not None]
     before = dict(os.environb)
     # Only a process itself can tell what its tensors hold.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import threading
 import time
@@ -20,6 +21,7 @@ Bundle: TypeAlias = dict[str, Any]
 Publish: TypeAlias = Callable[[Bundle, str | None, bool], None]
 
 NOTICEABLE_S = 0.5
+_STILL_BEFORE_WARNING_S = 12
 
 
 @dataclass(eq=False)
@@ -30,6 +32,7 @@ class OpenCell:
     id: str
     began_ns: int
     warned: bool = False
+    hang_due_s: float = _STILL_BEFORE_WARNING_S
     thread: int = field(default_factory=threading.get_ident)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
 
@@ -198,14 +201,26 @@ class Notebook:
 
     def look(self) -> None:
         """Called a few times a second, from any thread."""
+        _core.lend_memory()
         self._finish_queued_footers()
         if not (cells := self._cells[:1]):
             return
+        self._warn_of_hang(cells[0])
         if not cells[0].warned and (warning := _core.memory_warning()) is not None:
             cells[0].warned = True
             self.show(warning)
         if self._live is not None and self._live.due <= time.monotonic():
             self._update_live()
+
+    def _warn_of_hang(self, cell: OpenCell) -> None:
+        """A cell that hangs can't be asked for a report. Most long waits are none, so it looks ever more seldom."""
+        if math.isinf(self.noticeable_s) or (still_s := _core.cell_still_s()) < cell.hang_due_s:
+            return
+        cell.hang_due_s = 1.5 * still_s
+        with contextlib.suppress(OSError, ValueError):
+            if warning := _core.hang_warning(self.open(ask_cluster=False)):
+                cell.hang_due_s = math.inf
+                self.show(warning)
 
     def open(self, other: str | None = None, *, ask_cluster: bool = True) -> _core.Recording:
         """Its own recording, unless the path of another is given."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -85,6 +86,21 @@ def _print(console: Console, document: _core._Document, width: int) -> None:
 def show(document: _core._Document, *, whole_labels: bool = False) -> None:
     console = _console()
     _print(console, document, sys.maxsize if whole_labels else console.width)
+
+
+def show_live(screens: Iterable[_core._Document]) -> None:
+    """Each takes the place of the one before, and the last stays. Ctrl-C ends it."""
+    import signal
+
+    from rich.live import Live
+
+    console = _console()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # so that the cursor comes back
+    with contextlib.suppress(KeyboardInterrupt), Live(console=console, auto_refresh=False) as live:
+        for document in screens:
+            with console.capture() as capture:
+                _print(console, document, console.width)
+            live.update(Text.from_ansi(capture.get().rstrip("\n")), refresh=True)
 
 
 def as_text(document: _core._Document) -> str:

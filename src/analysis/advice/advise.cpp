@@ -8,6 +8,7 @@
 
 #include "analysis/advice/graphs.h"
 #include "analysis/advice/rules.h"
+#include "analysis/stacks/hang.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "format/tables.h"
@@ -379,6 +380,8 @@ std::vector<Finding> advise(const Evidence& evidence) {
     for (Finding& finding : findings) finding.wants_profile = false;
   }
   rank_by_gain(findings);
+  for (Hang& hang : find_hangs(*evidence.recording, *evidence.summary))
+    findings.insert(findings.begin(), std::move(hang.finding));
   return findings;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/laps/memory_use.h"
+#include "analysis/stacks/last_stacks.h"
 #include "base/text.h"
 #include "format/tables.h"
 #include "store/process_end.h"
@@ -80,7 +81,8 @@ std::string first_line_of(std::string_view source) {
   return clipped(line, kLongest);
 }
 
-std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, OptionalDouble memory_limit) {
+std::optional<Death> find_death(const Recording& recording, const std::vector<Lap>& laps, Hosts& hosts,
+                                OptionalDouble memory_limit) {
   const Lap* died = innermost_lap(laps, [](const Lap& lap) { return lap.status == lap_status::kDied; });
   // earlyoom and batch systems send SIGTERM to a program that takes too much.
   const bool was_asked = died == nullptr;
@@ -103,6 +105,7 @@ std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, Opti
   // Some pools kill their workers.
   const bool is_harmless = was_asked || (died->kind != lap_kind::kCell && has_program_survived(laps));
   if (is_harmless && death.cause == Death::Cause::kUnknown) return std::nullopt;
+  death.stack = stack_at_death(recording, *died);
   return death;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "format/stack_snapshot.h"
 #include "store/laps.h"
 
 namespace laptime::inline analysis::inline laps {
@@ -20,12 +21,14 @@ struct Death {
   Cause cause = Cause::kUnknown;
   // The peaks of the tree's unreclaimable memory, in steps up to the end.
   std::vector<double> memory_bytes;
+  std::vector<SnapshotFrame> stack;  // its last sample, innermost first; empty if it has none
 
   // A kill between cells is how kernels are often stopped, and a shell tells of a command's signal itself.
   bool worth_telling() const { return cause != Cause::kUnknown || (lap && !is_command); }
 };
 
-std::optional<Death> find_death(const std::vector<Lap>& laps, Hosts& hosts, OptionalDouble memory_limit);
+std::optional<Death> find_death(const Recording& recording, const std::vector<Lap>& laps, Hosts& hosts,
+                                OptionalDouble memory_limit);
 
 // The first line that says something, shortened.
 std::string first_line_of(std::string_view source);

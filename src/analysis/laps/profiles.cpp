@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "format/rows.h"
 #include "format/tables.h"
+#include "store/profile_reader.h"
 
 namespace laptime::inline analysis::inline laps {
 namespace {
@@ -26,16 +27,8 @@ std::string name_cells_in(const Window& window, const Summary& summary) {
 }  // namespace
 
 std::vector<ProfiledRange> profiled_ranges(const Recording& recording, const Summary& summary) {
-  std::map<std::int64_t, Window> by_number;
-  for (const auto& stream : recording.streams()) {
-    for_each_row(*stream, tables::profiles(), [&](const Row& row) {
-      const Window own{recording.since_start(*stream, row.time()), recording.since_start(*stream, stream->latest())};
-      Window& all = by_number.try_emplace(row.integer("profile").value_or(0), own).first->second;
-      all = {std::min(all.from, own.from), std::max(all.to, own.to)};
-    });
-  }
   std::vector<ProfiledRange> ranges;
-  for (const auto& [number, window] : by_number) {
+  for (const auto& [number, window] : profile_windows(recording)) {
     if (std::string cells = name_cells_in(window, summary); !cells.empty())
       ranges.push_back({std::move(cells), window});
   }

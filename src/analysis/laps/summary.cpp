@@ -130,7 +130,7 @@ Summary summarize(const Recording& recording, LapSelection selection) {
   count_losses(summary.job, summary.header.imported, summary.lost);
   excuse_orderly_ends(recording, summary.lost);
   if (has_memory_use) read_memory_use(*monitor, summary);
-  summary.death = find_death(summary.laps, hosts, summary.memory_limit_bytes);
+  summary.death = find_death(recording, summary.laps, hosts, summary.memory_limit_bytes);
   summary.paused_s = to_seconds(paused_within(recording, {}));
   note_unknown_counters(summary);
   remove_total_laps(summary.laps);

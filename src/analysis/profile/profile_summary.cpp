@@ -289,6 +289,7 @@ void ProfileTally::add_process(const Recording& recording, const Stream& stream)
 }
 
 ProfileSummary ProfileTally::finish(const Recording& recording) && {
+  samples_.add_outsiders(recording, window_, summary_.texts);
   summary_.samples = std::move(samples_).finish(recording, summary_.texts, window_);
   for (auto layer = static_cast<LayerId>(summary_.layers.size()); layer-- > 1;) {
     LayerUse& outer = summary_.layers[summary_.tree.parent(layer)];

@@ -182,21 +182,6 @@ Table hotspots_table(const ProfileSummary& model) {
       .build();
 }
 
-Table lines_table(const ProfileSummary& model) {
-  using Row = const LineUse&;
-  const auto& files = model.samples.files;
-  TableBuilder table(model.samples.lines);
-  table.add("file", [&](Row row) { return files.at(row.code.file).name; })
-      .add("line", [](Row row) { return row.code.line; })
-      .add("function", [&](Row row) { return row.code.name; })
-      .add("code", [&](Row row) { return unless_empty(files.at(row.code.file).line(row.code.line)); })
-      .add("self_s", [](Row row) { return to_seconds(sum_of(row.self)); })
-      .add("total_s", seconds(&LineUse::total));
-  for (std::size_t state = 0; state < kSampleStates; ++state)
-    table.add(kStateKeys[state], [&](Row row) { return to_seconds(row.self[state]); });
-  return table.build();
-}
-
 std::vector<RecordedNote> profiler_caveats(const ProfileSummary& model) {
   std::vector<RecordedNote> caveats;
   if (model.trace_end && !model.devices.empty()) {

@@ -9,8 +9,8 @@ namespace laptime::inline analysis::inline profile {
 
 inline constexpr auto kPhaseKeys =
     std::to_array<std::string_view>({"data_loading", "optimizer", "backward", "communication", "forward", "other"});
-inline constexpr std::array<std::string_view, kSampleStates> kStateKeys{"python_s", "native_s", "system_s", "spin_s",
-                                                                        "waiting_s"};
+inline constexpr std::array<std::string_view, kSampleStates> kStateKeys{"python_s", "native_s",  "system_s",
+                                                                        "spin_s",   "waiting_s", "running_s"};
 
 Table functions_table(const CallSummary& calls);
 Table layers_table(const ProfileSummary& model);
@@ -19,7 +19,6 @@ Table kernels_table(const ProfileSummary& model);
 Table devices_table(const ProfileSummary& model);
 Table steps_table(const ProfileSummary& model);
 Table hotspots_table(const ProfileSummary& model);
-Table lines_table(const ProfileSummary& model);
 
 // What the figures from a framework's profiler lack.
 std::vector<RecordedNote> profiler_caveats(const ProfileSummary& model);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/text.h"
 #include "format/rows.h"
+#include "store/profile_reader.h"
 #include "store/sources.h"
 #include "store/symbol_names.h"
 
@@ -23,6 +25,33 @@ ThreadGroup group_of(const HostThread& thread, bool is_main_process) {
 
 Nanos cpu_time_of(const StackSample& sample) { return sample.state == SampleState::kWaiting ? 0 : sample.weight; }
 
+// Finds the nodes of a log's stacks in a tree over threads.
+class StackNodes {
+ public:
+  StackNodes(const ProcessTrace& log, CallTree& tree) : log_(&log), tree_(&tree) {}
+
+  NodeId operator()(ThreadGroup group, StackId stack) {
+    std::vector<NodeId>& known = nodes_.at(static_cast<std::size_t>(group));
+    known.resize(log_->frames.size());
+    for (; stack != 0 && known[stack] == 0; stack = log_->frames[stack].parent) unknown_.push_back(stack);
+    NodeId node = stack != 0 ? known[stack] : static_cast<NodeId>(group);
+    for (; !unknown_.empty(); unknown_.pop_back()) {
+      const StackFrame& frame = log_->frames[unknown_.back()];
+      CallFrame code{.name = log_->texts[frame.function], .file = log_->texts[frame.file], .is_users = frame.is_users};
+      if (frame.is_users && frame.line > 0) code.line = frame.line;
+      if (!only_calls_module(code.name, log_->texts[frame.file])) node = tree_->child(node, code);
+      known[unknown_.back()] = node;
+    }
+    return node;
+  }
+
+ private:
+  const ProcessTrace* log_;
+  CallTree* tree_;
+  std::array<std::vector<NodeId>, kThreadGroups> nodes_;  // by stack; 0 is not yet known
+  std::vector<StackId> unknown_;
+};
+
 }  // namespace
 
 Nanos sum_of(const StateTimes& times) { return std::accumulate(times.begin(), times.end(), Nanos{0}); }
@@ -32,39 +61,20 @@ std::string label_of(const Hotspot& hotspot, const TextPool& texts) {
 }
 
 std::string_view SourceFile::line(std::optional<std::int64_t> wanted) const {
-  std::int64_t number = wanted.value_or(0);
-  std::string_view rest = code;
-  for (; number > 1 && !rest.empty(); --number) take_line(rest);
-  return number == 1 ? trim(take_line(rest)) : "";
+  return line_in(code, wanted.value_or(0));
 }
 
 void SampleTally::add(const ProcessTrace& log, std::span<const SampleContext> contexts, std::span<const TextId> ids,
                       bool is_main_process) {
-  // By thread group and stack. 0 is not yet known.
-  std::array<std::vector<std::uint32_t>, kThreadGroups> nodes;
-  std::vector<StackId> unknown;
-  const auto node_of = [&](std::uint32_t group, StackId stack) {
-    std::vector<std::uint32_t>& known = nodes.at(group);
-    known.resize(log.frames.size());
-    for (; stack != 0 && known[stack] == 0; stack = log.frames[stack].parent) unknown.push_back(stack);
-    std::uint32_t node = stack != 0 ? known[stack] : group;
-    for (; !unknown.empty(); unknown.pop_back()) {
-      const StackFrame& frame = log.frames[unknown.back()];
-      CallFrame code{.name = log.texts[frame.function], .file = log.texts[frame.file], .is_users = frame.is_users};
-      if (frame.is_users && frame.line > 0) code.line = frame.line;
-      if (!only_calls_module(code.name, log.texts[frame.file])) node = summary_.stacks.child(node, code);
-      known[unknown.back()] = node;
-    }
-    return node;
-  };
-
+  StackNodes node_of(log, summary_.stacks);
   for (std::size_t index = 0; const StackSample& sample : log.samples) {
     const SampleContext& context = contexts[index++];
     const HostThread& caller = log.threads[context.caller];
     const ThreadGroup group = group_of(caller, is_main_process);
     const OperatorContext where{context.phase, context.layer, ids[context.operator_name]};
-    SampleCount& count = summary_.leaves[{node_of(static_cast<std::uint32_t>(group), context.stack),
-                                          {where, context.state, ids[sample.symbol], ids[sample.library]}}];
+    SampleCount& count =
+        summary_
+            .leaves[{node_of(group, context.stack), {where, context.state, ids[sample.symbol], ids[sample.library]}}];
     count = {count.samples + 1, count.time + sample.weight};
     ++summary_.samples;
     summary_.times.at(static_cast<std::size_t>(context.state)) += sample.weight;
@@ -72,6 +82,51 @@ void SampleTally::add(const ProcessTrace& log, std::span<const SampleContext> co
     if (context.is_guess && context.state != SampleState::kSpin) summary_.guessed += sample.weight;
     threads_.emplace(caller.pid, log.threads[sample.thread].id);
     processes_.insert(caller.pid);
+  }
+}
+
+void SampleTally::add(const WatchedSamples& watched, TextPool& texts, bool has_main_process) {
+  const ProcessTrace& code = watched.stacks().code();
+  StackNodes node_of(code, summary_.stacks);
+  for (const StackFrame& frame : code.frames) {
+    if (frame.is_users && !watched.processes().empty()) texts.add(code.texts[frame.file]);
+  }
+  for (const auto& [process, sums] : watched.processes() | std::views::values) {
+    const bool is_main = sums.has_users_lines && std::exchange(has_main_process, false);
+    for (const auto* counts : {&sums.main_thread, &sums.other_threads}) {
+      const ThreadGroup group = group_of({.pid = 0, .id = counts == &sums.main_thread ? 0 : 1}, is_main);
+      for (const auto& [key, added] : *counts) {
+        SampleCount& count = summary_.leaves[{node_of(group, key.first), {.state = key.second}}];
+        count = {count.samples + added.samples, count.time + added.time};
+        summary_.samples += added.samples;
+        summary_.times.at(static_cast<std::size_t>(key.second)) += added.time;
+      }
+    }
+    watched_cpu_ += sums.running;
+    for (const std::int64_t thread : sums.threads) threads_.emplace(process->facts.pid, thread);
+    processes_.insert(process->facts.pid);
+  }
+}
+
+void SampleTally::add_outsiders(const Recording& recording, const Window& window, TextPool& texts) {
+  // Less is the start of a helper, such as multiprocessing's resource tracker.
+  constexpr Nanos kLeastWork = 250 * kMillisecond;
+  if (summary_.sources.empty()) return;
+  const AllMonitoredStacks hosts = read_monitored_stacks(recording);
+  for (const Window& profile : profile_windows(recording) | std::views::values) {
+    if (!window.overlaps(profile.from, profile.to)) continue;
+    std::set<std::pair<std::string_view, std::int64_t>> joined;
+    for (const Stream* stream : profiled_streams(recording, profile))
+      joined.emplace(stream->writer().process.host, stream->writer().process.pid);
+    for (const auto& stacks : hosts) {
+      WatchedSamples watched(*stacks);
+      watched.add({window.clamp(profile.from), window.clamp(profile.to)});
+      watched.keep_only([&](const WatchedSamples::Process& process, const WatchedSamples::OfProcess& sums) {
+        const bool has_worked = sums.running >= (process.first_seen < profile.from ? 1 : kLeastWork);
+        return (has_worked || sums.has_users_lines) && !joined.contains({process.facts.host, process.facts.pid});
+      });
+      add(watched, texts, /*has_main_process=*/false);
+    }
   }
 }
 
@@ -129,7 +184,7 @@ void SampleTally::find_sources(const Recording& recording, const Window& window)
 SampleSummary SampleTally::finish(const Recording& recording, const TextPool& texts, const Window& window) && {
   std::map<Hotspot, SampleCount> hotspots;
   for (const auto& [key, count] : summary_.leaves) {
-    if (key.second.state == SampleState::kSystem || key.second.state == SampleState::kWaiting) continue;
+    if (key.second.state == SampleState::kSystem || key.second.state >= SampleState::kWaiting) continue;
     SampleCount& sum = hotspots[key.second];
     sum = {sum.samples + count.samples, sum.time + count.time};
   }
@@ -138,6 +193,7 @@ SampleSummary SampleTally::finish(const Recording& recording, const TextPool& te
   sum_up_lines(texts);
   find_sources(recording, window);
   summary_.unsampled = shortfall_.total(recording, window);
+  if (summary_.unsampled) summary_.unsampled = std::max<Nanos>(*summary_.unsampled - watched_cpu_, 0);
   summary_.threads = std::ssize(threads_);
   summary_.processes = std::ssize(processes_);
   return std::move(summary_);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/profile/sample_shortfall.h"
+#include "analysis/profile/watched_samples.h"
 #include "store/sample_attribution.h"
 #include "store/window.h"
 
@@ -17,11 +18,6 @@ namespace laptime::inline analysis::inline profile {
 
 using StateTimes = std::array<Nanos, kSampleStates>;
 Nanos sum_of(const StateTimes& times);
-
-struct SampleCount {
-  std::int64_t samples = 0;
-  Nanos time = 0;
-};
 
 // Machine code in one place. The kernel's and waiting have no symbol and no library.
 struct Hotspot {
@@ -77,6 +73,10 @@ class SampleTally {
   // `ids` gives the summary's number for each of the log's texts.
   void add(const ProcessTrace& log, std::span<const SampleContext> contexts, std::span<const TextId> ids,
            bool is_main_process);
+  // With `has_main_process`, the oldest that has run the user's code is that.
+  void add(const WatchedSamples& watched, TextPool& texts, bool has_main_process);
+  // Adds the monitor's samples of the processes that have worked during a profile without joining it.
+  void add_outsiders(const Recording& recording, const Window& window, TextPool& texts);
   // After `add` for the same process.
   void add_facts(const Stream& stream, Nanos from, Nanos to);
   SampleSummary finish(const Recording& recording, const TextPool& texts, const Window& window) &&;
@@ -88,6 +88,7 @@ class SampleTally {
   SampleSummary summary_;
   SampleShortfall shortfall_;
   Nanos last_process_cpu_ = 0;
+  Nanos watched_cpu_ = 0;
   std::set<std::pair<std::int64_t, std::int64_t>> threads_;
   std::set<std::int64_t> processes_;
 };

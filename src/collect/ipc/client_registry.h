@@ -21,7 +21,8 @@ struct Client {
     kDaskWorker,
     kRaylet,  // starts Ray's workers
     kSlurmTask,
-    kAgent,  // of laptime's, which is not measured
+    kAttached,  // ran before the recording, and knows nothing of it
+    kAgent,     // of laptime's, which is not measured
   };
 
   std::atomic<pid_t> pid;

@@ -1,5 +1,5 @@
 // A process in another user namespace may not open /proc/PID/fd, so the monitor also hands out the shared segment's
-// descriptor over a Unix socket (SCM_RIGHTS). The socket's name is abstract, so it leaves no file behind.
+// descriptor over a socket.
 #pragma once
 
 #include <sys/types.h>

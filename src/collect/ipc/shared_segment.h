@@ -19,6 +19,7 @@
 #include "collect/sensors/gpu_users.h"
 #include "collect/sensors/peak_estimator.h"
 #include "collect/sensors/usage.h"
+#include "format/cell_lines.h"
 #include "format/downsampled_series.h"
 
 namespace laptime::inline collect::inline ipc {
@@ -103,6 +104,9 @@ struct SegmentHeader {
   ClientRegistry client_registry;
   SharedUsage own_traffic;
   Seqlock<DownsampledSeries> series;
+  Seqlock<CellLines> cell_lines;
+  std::atomic<bool> takes_memory_loans;
+  std::array<std::atomic<pid_t>, 64> memory_wanted;
   GpuUsers gpu_users;
   ModeControls modes;
   PoolControl buffers;

@@ -17,7 +17,10 @@
 #include "collect/sampler/sampling_timer.h"
 #include "collect/sensors/resident_error.h"
 #include "collect/sensors/thread_state.h"
+#include "collect/stacks/denial.h"
+#include "collect/stacks/python_process.h"
 #include "format/folder.h"
+#include "format/stack_tables.h"
 
 namespace laptime::inline collect::inline monitor {
 namespace {
@@ -54,6 +57,24 @@ void check_profiler(Inventory& inventory) {
     inventory.available("profiler", fmt::format("samples by perf's {} event", name_of(source)));
   } else {
     inventory.missing("profiler", describe_timer(refusal), std::string(kPerfRemedy));
+  }
+}
+
+// It tries its parent, which is the Python of `laptime doctor`.
+void check_stacks(Inventory& inventory) {
+  const std::string topic(kStacksTopic);
+  const PythonProcess::Access access = PythonProcess(getppid()).open();
+  if (environment("LAPTIME_STACKS") == "0") {
+    inventory.missing(topic, "they are switched off", "unset LAPTIME_STACKS");
+  } else if (access == PythonProcess::Access::kReadable) {
+    inventory.available(topic, "of Python 3.11 to 3.15, read from outside");
+  } else if (access != PythonProcess::Access::kDenied) {
+    inventory.missing(topic, "this Python's interpreter can't be read", "use a release of CPython 3.11 to 3.15");
+  } else if (const Denial denial = explain_denial(getppid()); denial.spares_ancestors) {
+    inventory.available(topic, "of the programs that laptime starts, and of kernels that load it");
+    inventory.missing("stacks of other processes", denial.cause, denial.remedy);
+  } else {
+    inventory.missing(topic, denial.cause, denial.remedy);
   }
 }
 
@@ -95,6 +116,7 @@ std::string diagnose() {
   check_limits(sensors.limits(), inventory);
   check_peaks(inventory);
   check_sleeps(inventory);
+  check_stacks(inventory);
   check_profiler(inventory);
   check_counters(inventory);
   check_folder(inventory);

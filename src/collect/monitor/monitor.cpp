@@ -45,11 +45,11 @@ void tell_owner(int socket, const std::string& message) {
   send(socket, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-Monitor::Monitor(const std::string& recording, SharedSegment& segment, int socket)
+Monitor::Monitor(const std::string& recording, const std::shared_ptr<SharedSegment>& segment, int socket)
     : recording_(recording),
-      page_(&segment.page()),
+      page_(&segment->page()),
       socket_(socket),
-      server_(recording, segment.descriptor()),
+      server_(recording, segment->descriptor()),
       writer_(recording, WriterInfo::of_this_process(role::kMonitor)),
       sensors_(SystemRoot::from_environment(), tree_options(*page_), page_->interval, &page_->gpu_users),
       clients_(*page_),
@@ -60,8 +60,9 @@ Monitor::Monitor(const std::string& recording, SharedSegment& segment, int socke
       backoff_(page_->interval, page_->may_back_off, monotonic_now()),
       series_(*page_, sensors_.limits()),
       drain_(
-          recording, page_->buffers, page_->modes, [&segment] { return segment.map_buffers(); },
-          [socket](const std::string& message) { tell_owner(socket, message); }) {
+          recording, page_->buffers, page_->modes, [segment] { return segment->map_buffers(); },
+          [socket](const std::string& message) { tell_owner(socket, message); }),
+      stacks_(segment) {
   page_->monitor = getpid();
   store_limits(sensors_.limits());
 }
@@ -160,11 +161,14 @@ void Monitor::poll(bool forced) {
   series_.add(now, sample);
   backoff_.set_interval(page_->interval);
   const IdleBackoff::Poll poll{now, page_->owner_open_laps > 0, tree.cpu(), tree.footprint().bytes};
-  if (backoff_.polled(poll) || forced) {
+  const bool is_kept = backoff_.polled(poll);
+  stacks_.follow(stack_targets(), backoff_.is_idle());
+  if (is_kept || forced) {
     store(sample, now);
     if (forced || backoff_.flush_due(poll) || samples_->full() || devices_open != page_->monitor_ready) {
       const std::int64_t before = writer_.bytes_written();
       store_findings(now);
+      stacks_.write(writer_, /*whole=*/forced || backoff_.is_idle());
       writer_.flush();
       backoff_.flushed(poll, writer_.bytes_written() - before);
     }
@@ -172,6 +176,17 @@ void Monitor::poll(bool forced) {
   page_->monitor_ready = devices_open;
   if (flushes_requested != page_->flushes_done) drain_.catch_up();
   page_->flushes_done = flushes_requested;
+}
+
+std::vector<StackTarget> Monitor::stack_targets() const {
+  std::vector<StackTarget> targets;
+  for (const Process* process : sensors_.tree().counted()) {
+    const ProcStat& stat = process->stat();
+    if (stat.ended()) continue;
+    targets.push_back({process->pid(), stat.start_ticks, stat.parent, ranks_.first_process_of(process->pid()),
+                       stat.threads, stat.forked, stat.name});
+  }
+  return targets;
 }
 
 void Monitor::store(const Sample& sample, Nanos now) {

@@ -14,6 +14,7 @@
 #include "collect/monitor/peak_watch.h"
 #include "collect/monitor/rank_watch.h"
 #include "collect/monitor/sensor_set.h"
+#include "collect/stacks/stack_watch.h"
 #include "format/writer.h"
 
 namespace laptime::inline collect::inline monitor {
@@ -22,7 +23,7 @@ namespace laptime::inline collect::inline monitor {
 // gone.
 class Monitor {
  public:
-  Monitor(const std::string& recording, SharedSegment& segment, int socket);
+  Monitor(const std::string& recording, const std::shared_ptr<SharedSegment>& segment, int socket);
 
   void run();
 
@@ -32,6 +33,7 @@ class Monitor {
   void store_allotment(const Limits& limits);
   bool follow_bound_threads();
   void poll(bool forced);
+  std::vector<StackTarget> stack_targets() const;
   void store(const Sample& sample, Nanos now);
   void store_findings(Nanos now);
 
@@ -49,6 +51,7 @@ class Monitor {
   IdleBackoff backoff_;
   Downsampler series_;
   EventDrain drain_;
+  StackWatch stacks_;
   BlockBuilder* samples_ = nullptr;
   Nanos next_progress_ = 0;
   std::int64_t owners_threads_ = 0;

@@ -37,6 +37,12 @@ RankWatch::Life* RankWatch::life_with(std::int64_t id) {
   return found != lives_.end() ? &found->second : nullptr;
 }
 
+pid_t RankWatch::first_process_of(pid_t member) const {
+  const auto known = known_.find(member);
+  const auto life = known != known_.end() ? lives_.find(known->second.life) : lives_.end();
+  return life != lives_.end() ? life->second.pid : 0;
+}
+
 void RankWatch::find_members(Nanos now, const TreeSensor& tree) {
   ++round_;
   for (auto& [id, life] : lives_) life.members.clear();

@@ -33,6 +33,9 @@ class RankWatch {
   // Each becomes readable when a rank ends, which is the time to ask how.
   void add_descriptors(std::vector<pollfd>& to) const;
 
+  // The pid at which the rank of that process begins, or 0.
+  pid_t first_process_of(pid_t member) const;
+
  private:
   struct Life {
     std::int64_t id = 0;

@@ -22,17 +22,6 @@ constexpr std::size_t kMostCodes = 20'000;
 // A function is trusted for so long to be the object that was at its address. Other code is freed once it has run.
 constexpr Nanos kFunctionsLast = 250 * kMillisecond;
 
-void append_utf8(std::string& text, std::uint32_t point) {
-  if (point >= 0xD800 && point < 0xE000) point = 0xFFFD;
-  if (point < 0x80) {
-    text += static_cast<char>(point);
-    return;
-  }
-  const int tail = 1 + (point >= 0x800 ? 1 : 0) + (point >= 0x10000 ? 1 : 0);
-  text += static_cast<char>(0xFF80 >> tail | point >> 6 * tail);
-  for (int shift = 6 * (tail - 1); shift >= 0; shift -= 6) text += static_cast<char>(0x80 | (point >> shift & 0x3F));
-}
-
 std::optional<std::string> read_string(const PyObject* object) {
   const auto head = read_own<PyASCIIObject>(address_of(object));
   if (!head || head->ob_base.ob_type != &PyUnicode_Type || head->state.compact == 0) return std::nullopt;
@@ -40,14 +29,9 @@ std::optional<std::string> read_string(const PyObject* object) {
   const std::size_t length = std::min(static_cast<std::size_t>(head->length), kLongestName);
   std::string units(length * width, '\0');
   const std::size_t start = head->state.ascii != 0 ? sizeof(PyASCIIObject) : sizeof(PyCompactUnicodeObject);
-  if (width > 4 || !read_own_memory(address_of(object) + start, units.data(), units.size())) return std::nullopt;
-  std::string text;
-  for (std::size_t offset = 0; offset < units.size(); offset += width) {
-    std::uint32_t point = 0;
-    std::memcpy(&point, &units[offset], width);
-    append_utf8(text, point);
-  }
-  return text;
+  if (width == 0 || width > 4 || !read_own_memory(address_of(object) + start, units.data(), units.size()))
+    return std::nullopt;
+  return utf8_of_code_points(units, width);
 }
 
 std::optional<std::string> read_bytes(const PyObject* object) {

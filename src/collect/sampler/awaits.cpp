@@ -5,7 +5,7 @@
 namespace laptime::inline collect::inline sampler {
 
 AwaitShares share_among_tasks(std::span<const SuspendedTask> tasks, std::span<const CodeAddress> loop,
-                              StackTable& stacks, Nanos now) {
+                              ProfileStacks& stacks, Nanos now) {
   AwaitShares shares;
   std::vector<StackId> joiners;
   std::size_t library_tasks = 0;

@@ -168,7 +168,7 @@ void Profile::sample() {
   const auto [source, refusal] = choose_timer_source();
   if (source == TimerSource::kTimer) file_->add_note(describe_timer(refusal), kPerfRemedy);
   const std::int64_t rate = std::llround(options_.rate);
-  StackTable stacks(*setup_.scripts, *file_, setup_.folders);
+  ProfileStacks stacks(*setup_.scripts, *file_, setup_.folders, setup_.is_worker);
   const auto sampler = std::make_unique<Sampler>(source, rate, *setup_.scripts, stacks, !setup_.is_forked);
   const Nanos cpu_before = process_cpu_now() - thread_cpu_now();
   file_->add_row(tables::profiles(), monotonic_now(), {number_, name_of(source), rate});
@@ -190,7 +190,7 @@ void Profile::sample() {
       break;
     }
     sampler->poll();
-    writer.write(*sampler, stacks, /*names_all=*/wanted > flushes_done_);
+    writer.write(*sampler, stacks.table(), /*names_all=*/wanted > flushes_done_);
     file_->collect_tracks();
     if (wanted > flushes_done_) note_flush(wanted);
     hand_over_own_traffic();
@@ -201,7 +201,7 @@ void Profile::sample() {
   const Nanos ended = monotonic_now();
   const Nanos own_cpu = thread_cpu_now();
   const Nanos others_cpu = process_cpu_now() - own_cpu - cpu_before - sampler->harness_time();
-  writer.write(*sampler, stacks, /*names_all=*/true);
+  writer.write(*sampler, stacks.table(), /*names_all=*/true);
   file_->add_row(
       tables::profile_ends(), ended,
       {std::max<Nanos>(others_cpu - writer.sampled_cpu(), 0), thread_cpu_now() + sampler->time_in_handlers()});

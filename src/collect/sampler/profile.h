@@ -28,6 +28,7 @@ struct ProfileSetup {
   std::vector<std::string> jit_maps;
   // Its stack then begins with its parent's line, which is not waiting when the child is.
   bool is_forked = false;
+  bool is_worker = false;  // its main program is a pool's, and not the user's
   // Called on the profile's thread as sampling ends: because it was asked to, or else by another process or a fault.
   std::function<void(bool was_asked)> at_end;
 };

@@ -21,7 +21,8 @@ bool is_blocked(pid_t thread) {
 
 }  // namespace
 
-Sampler::Sampler(TimerSource source, std::int64_t rate, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting)
+Sampler::Sampler(TimerSource source, std::int64_t rate, ScriptStacks& scripts, ProfileStacks& stacks,
+                 bool counts_waiting)
     : source_(source),
       rate_(rate),
       scripts_(&scripts),

@@ -18,9 +18,9 @@
 #include <vector>
 
 #include "collect/sampler/awaits.h"
+#include "collect/sampler/profile_stacks.h"
 #include "collect/sampler/sample_signal.h"
 #include "collect/sampler/sampling_timer.h"
-#include "collect/sampler/stack_table.h"
 
 namespace laptime::inline collect::inline sampler {
 
@@ -40,7 +40,7 @@ struct TakenSample {
 // For one thread of its own, which it leaves out.
 class Sampler {
  public:
-  Sampler(TimerSource source, std::int64_t rate, ScriptStacks& scripts, StackTable& stacks, bool counts_waiting);
+  Sampler(TimerSource source, std::int64_t rate, ScriptStacks& scripts, ProfileStacks& stacks, bool counts_waiting);
 
   // Every few milliseconds. It also finds new threads.
   void poll();
@@ -91,7 +91,7 @@ class Sampler {
   TimerSource source_;
   std::int64_t rate_;
   ScriptStacks* scripts_;
-  StackTable* stacks_;
+  ProfileStacks* stacks_;
   bool counts_waiting_;
   pid_t pid_ = getpid();
   SampleSignal signal_;

@@ -19,9 +19,9 @@ bool is_cython(std::string_view file) { return file.ends_with(".pyx") || file.en
 
 }  // namespace
 
-StackTable::Role StackTable::role_of(const SourceLine& line) const {
+StackTable::Role StackTable::role_of(const SourceLine& line, bool in_worker) const {
   const std::string_view file = line.file;
-  if (file.starts_with(folders_.laptime)) {
+  if (std::ranges::any_of(folders_.laptime, [&](const std::string& folder) { return file.starts_with(folder); })) {
     const bool wraps =
         file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
     if (wraps) return Role::kScaffolding;
@@ -35,11 +35,11 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
   // Cython's functions have no frames. Such code has only taken the address of code that was freed since the sample.
   if (is_cython(file)) return Role::kScaffolding;
   bool installed = file.starts_with('<') && !file.starts_with("<ipython") && file != "<stdin>" &&
-                   file != kErasedFileName && (file != "<string>" || line.function != "<module>" || folders_.is_worker);
+                   file != kErasedFileName && (file != "<string>" || line.function != "<module>" || in_worker);
   for (const std::string& folder : folders_.libraries) {
-    if (!file.starts_with(folder)) continue;
+    if (!file.starts_with(folder) || (!folder.ends_with('/') && file != folder && file[folder.size()] != '/')) continue;
     installed = true;
-    std::string_view rest = file.substr(folder.size());
+    std::string_view rest = file.substr(folder.rfind('/') + 1);
     if (rest == "threading.py" && (line.function.starts_with("Thread._boot") || line.function == "Thread.run"))
       return Role::kScaffolding;
     if (line.function == "InteractiveShell.run_cell_magic") return Role::kCellMagic;
@@ -48,30 +48,23 @@ StackTable::Role StackTable::role_of(const SourceLine& line) const {
   return installed ? Role::kLibrary : Role::kUsers;
 }
 
-std::uint32_t StackTable::number_of(const SourceLine& line) {
-  const TextId function = texts_->add_text(line.function);
-  const TextId file = texts_->add_text(line.file);
+std::uint32_t StackTable::number_of(SourceLine& line, bool in_worker) {
+  if (line.memo != 0) return line.memo;
+  const TextId function = add_text_(line.function);
+  const TextId file = add_text_(line.file);
+  const Role role = role_of(line, in_worker);
   const auto [entry, is_new] =
-      line_numbers_.try_emplace({function, file, line.line}, static_cast<std::uint32_t>(lines_.size()));
+      line_numbers_.try_emplace({function, file, line.line, role}, static_cast<std::uint32_t>(lines_.size()));
   if (is_new) {
-    const Role role = role_of(line);
     lines_.push_back({role, {0, function, file, line.line, role == Role::kUsers}});
     if (role == Role::kUsers && users_files_.insert(file).second) new_files_.push_back(line.file);
   }
-  return entry->second;
+  return line.memo = entry->second;
 }
 
-std::uint32_t StackTable::number_at(const CodeAddress& address, Nanos now) {
-  SourceLine* source = scripts_->locate(address, now);
-  if (source == nullptr) return 0;
-  if (source->memo == 0) source->memo = number_of(*source);
-  return source->memo;
-}
-
-StackTable::Author StackTable::author_of(std::span<const CodeAddress> addresses, Nanos now) {
+StackTable::Author StackTable::author_of(std::span<const std::uint32_t> lines) const {
   Author author = Author::kLibrary;
-  for (const CodeAddress& address : addresses) {
-    const std::uint32_t number = number_at(address, now);
+  for (const std::uint32_t number : lines) {
     if (number == 0) continue;
     if (lines_[number].role == Role::kUsers) return Author::kUser;
     if (lines_[number].role == Role::kHarness) author = Author::kHarness;
@@ -79,14 +72,13 @@ StackTable::Author StackTable::author_of(std::span<const CodeAddress> addresses,
   return author;
 }
 
-StackTable::Found StackTable::add(std::span<const CodeAddress> addresses, bool is_main_thread, Nanos now) {
+StackTable::Found StackTable::add(std::span<const std::uint32_t> lines, bool is_programs_main_thread) {
   Found found;
   // The libraries that the harness calls are hidden with it, until the user's code is met.
   bool hidden = false;
   bool runs_users_code = false;
   bool in_cell_magic = false;
-  for (const CodeAddress& address : addresses | std::views::reverse) {
-    const std::uint32_t number = number_at(address, now);
+  for (const std::uint32_t number : lines | std::views::reverse) {
     if (number == 0) continue;
     const Line& line = lines_[number];
     if (line.role == Role::kProfiler) return {.is_harness = true};
@@ -101,9 +93,10 @@ StackTable::Found StackTable::add(std::span<const CodeAddress> addresses, bool i
     const auto [node, is_new] = nodes_.try_emplace(key, static_cast<StackId>(nodes_.size() + 1));
     if (is_new) new_frames_.emplace_back(node->second, line.frame).second.parent = found.stack;
     found.stack = node->second;
+    if (line.role == Role::kUsers) found.users_stack = found.stack;
   }
   found.is_harness = hidden && !runs_users_code;
-  found.is_awaited = runs_users_code || (is_main_thread && found.stack != 0 && !folders_.is_worker);
+  found.is_awaited = runs_users_code || (is_programs_main_thread && found.stack != 0);
   return found;
 }
 

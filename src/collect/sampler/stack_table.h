@@ -2,6 +2,7 @@
 // stack. The frames of IPython and laptime are left out.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <span>
@@ -11,36 +12,42 @@
 #include <utility>
 #include <vector>
 
-#include "collect/events/event_file.h"
 #include "collect/sampler/script_stacks.h"
 #include "format/sample_log.h"
 
 namespace laptime::inline collect::inline sampler {
 
 struct CodeFolders {
-  std::vector<std::string> libraries;  // the standard library and installed packages
-  std::string laptime;
-  // Its main program is a pool's, and not the user's.
-  bool is_worker = false;
+  // The standard library and installed packages. One without a slash at its end is a single package or module.
+  std::vector<std::string> libraries;
+  std::set<std::string> laptime;
 };
 
 class StackTable {
  public:
   struct Found {
     StackId stack = 0;
+    StackId users_stack = 0;  // its part up to the innermost of the user's lines
     bool is_harness = false;  // the thread works for IPython or laptime alone
     bool is_awaited = false;  // it runs the user's code, or is the program's main thread
   };
 
   enum class Author : std::uint8_t { kUser, kLibrary, kHarness };
 
-  StackTable(ScriptStacks& scripts, EventFile& texts, CodeFolders folders)
-      : scripts_(&scripts), texts_(&texts), folders_(std::move(folders)) {}
+  using AddText = std::function<TextId(std::string_view)>;
 
-  // `addresses` has the innermost first.
-  Found add(std::span<const CodeAddress> addresses, bool is_main_thread, Nanos now);
+  StackTable(AddText add_text, CodeFolders folders) : add_text_(std::move(add_text)), folders_(std::move(folders)) {}
+
+  // They count for the lines that are numbered from now on.
+  CodeFolders& folders() { return folders_; }
+
+  // Never 0. It is kept in the line's memo. A worker's main program is a pool's, and not the user's.
+  std::uint32_t number_of(SourceLine& line, bool in_worker);
+  // `lines` are numbers, the innermost first. 0 stands for code that is gone.
+  Found add(std::span<const std::uint32_t> lines, bool is_programs_main_thread);
   // The user's if any frame is.
-  Author author_of(std::span<const CodeAddress> addresses, Nanos now);
+  Author author_of(std::span<const std::uint32_t> lines) const;
+
   // Those that were added since the last call.
   std::vector<std::pair<StackId, StackFrame>> take_frames() { return std::exchange(new_frames_, {}); }
   std::vector<std::string> take_users_files() { return std::exchange(new_files_, {}); }
@@ -52,16 +59,12 @@ class StackTable {
     StackFrame frame;
   };
 
-  Role role_of(const SourceLine& line) const;
-  std::uint32_t number_of(const SourceLine& line);
-  // 0 if the code is gone.
-  std::uint32_t number_at(const CodeAddress& address, Nanos now);
+  Role role_of(const SourceLine& line, bool in_worker) const;
 
-  ScriptStacks* scripts_;
-  EventFile* texts_;
+  AddText add_text_;
   CodeFolders folders_;
   std::vector<Line> lines_{{}};
-  std::map<std::tuple<TextId, TextId, std::int64_t>, std::uint32_t> line_numbers_;
+  std::map<std::tuple<TextId, TextId, std::int64_t, Role>, std::uint32_t> line_numbers_;
   std::unordered_map<std::uint64_t, StackId> nodes_;  // by parent and line
   std::vector<std::pair<StackId, StackFrame>> new_frames_;
   std::set<TextId> users_files_;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/waiting.h"
 #include "collect/counters/perf_event.h"
+#include "collect/ipc/memory_loans.h"
 #include "format/tables.h"
 
 namespace laptime::inline collect::inline session {
@@ -24,6 +25,12 @@ std::string_view lasting_kind(std::string_view kind) {
     if (kind == known) return known;
   }
   return lap_kind::kRegion;
+}
+
+void lend_own_memory_to(std::span<const SessionHandle> recordings) {
+  for (const SessionHandle& recording : recordings) {
+    if (recording.segment) lend_own_memory(recording.segment->page());
+  }
 }
 
 }  // namespace
@@ -68,6 +75,7 @@ Recorder& Recorder::instance() {
 
 Recorder::Recorder() {
   if (auto session_handle = SessionHandle::from_environment()) session_handles_.push_back(std::move(*session_handle));
+  lend_own_memory_to(session_handles_);
   GpuUse::instance();  // before ours, so that a fork takes its lock after ours
   pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                  [] {
@@ -78,6 +86,7 @@ Recorder::Recorder() {
 
 void Recorder::forget_parent() {
   for (const auto& session : sessions_) session_handles_.push_back(session->session_handle());
+  lend_own_memory_to(session_handles_);
   open_.clear();
   queued_.clear();
   // Its thread did not come along, so it can't be destroyed.
@@ -116,6 +125,7 @@ Recorder::Started Recorder::start(const SessionOptions& options) {
   auto made = std::make_unique<Session>(options, said);
   // A notebook's user is waiting for the prompt, and its first cell is still to be typed.
   if (!options.notebook) made->wait_for_monitor();
+  if (!options.only_reaps) lend_own_memory_to({&made->session_handle(), 1});
 
   const Guard guard(*this);
   if (options.only_reaps) session_handles_.clear();
@@ -474,6 +484,11 @@ bool Recorder::in_cell() const { return std::ranges::count(open_, lap_kind::kCel
 DownsampledSeries Recorder::series() {
   const Guard guard(*this);
   return sessions_.empty() ? DownsampledSeries{} : sessions_.front()->series();
+}
+
+CellLines Recorder::cell_lines() {
+  const Guard guard(*this);
+  return sessions_.empty() ? CellLines{} : sessions_.front()->cell_lines();
 }
 
 void Recorder::sample_at_least_every(Nanos interval) {

@@ -117,6 +117,7 @@ void Session::start_monitor(const SessionOptions& options) {
   }
   handle_.segment = SharedSegment::create(path());
   client_ = page()->client_registry.admit(getpid(), kind);
+  if (options.attached != 0) page()->client_registry.admit(options.attached, Client::Kind::kAttached);
   page()->lifetime = options.identity ? Lifetime::kRanks : Lifetime::kOwner;
   page()->owner = getpid();
   page()->owner_only_reaps = options.only_reaps;
@@ -187,6 +188,11 @@ DownsampledSeries Session::series() const {
       page() != nullptr ? page()->series.load().value_or(DownsampledSeries{}) : DownsampledSeries{};
   if (series.since != cell_start_) series.restart(cell_start_);
   return series;
+}
+
+CellLines Session::cell_lines() const {
+  const std::optional<CellLines> lines = page() != nullptr ? page()->cell_lines.load() : std::nullopt;
+  return lines && lines->since == cell_start_ ? *lines : CellLines{};
 }
 
 void Session::sample_at_least_every(Nanos interval) {

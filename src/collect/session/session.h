@@ -31,6 +31,8 @@ struct SessionOptions {
   std::optional<std::string> notebook;
   // The process only starts and reaps the program, and is not measured itself.
   bool only_reaps = false;
+  // A running process that is recorded in place of this one's children.
+  pid_t attached = 0;
   // The process is one of several that record a job together.
   std::optional<RankIdentity> identity;
 };
@@ -74,6 +76,7 @@ class Session {
   void announce_cell(Nanos start);
   // Of the running or the last cell.
   DownsampledSeries series() const;
+  CellLines cell_lines() const;
   void sample_at_least_every(Nanos interval);
 
   // Adds what this recording's monitor knows.

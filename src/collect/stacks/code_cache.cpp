@@ -1,0 +1,103 @@
+#include "collect/stacks/code_cache.h"
+
+#include <ranges>
+
+#include "collect/sampler/line_table.h"
+
+namespace laptime::inline collect::inline stacks {
+namespace {
+
+// A job may have hundreds of processes, each with a cache. Past this it is emptied.
+constexpr std::size_t kUsualCacheBytes = std::size_t{1} << 19;
+// Past this, no more line tables are read for one stack.
+constexpr std::size_t kMostCacheBytes = std::size_t{16} << 20;
+constexpr std::size_t kLongestLineTable = std::size_t{1} << 20;
+
+}  // namespace
+
+void CodeCache::clear() {
+  codes_.clear();
+  bytes_ = 0;
+}
+
+void CodeCache::update(const PythonObjects& objects, std::string_view head, Code& code) {
+  const PythonLayout& layout = objects.layout();
+  const Identity identity{field_in<Address>(head, layout.code.name), field_in<Address>(head, layout.code.file),
+                          field_in<Address>(head, layout.code.line_table),
+                          field_in<std::int32_t>(head, layout.code.first_line),
+                          field_in<std::int64_t>(head, layout.length())};
+  const bool is_code = field_in<Address>(head, layout.object.type) == objects.types().code;
+  if (is_code && layout.code.bytecode_copies != 0)
+    code.bytecode_copies = field_in<Address>(head, layout.code.bytecode_copies);
+  const bool looks_known = is_code && identity == code.identity;
+  // A cell's statements come and go at the same addresses, and differ only in their lines.
+  if (looks_known && !code.name.starts_with('<')) return;
+  auto line_table =
+      is_code && bytes_ < kMostCacheBytes ? objects.bytes(identity.line_table, kLongestLineTable) : std::nullopt;
+  auto file = line_table ? objects.text(identity.file) : std::nullopt;
+  if (looks_known && line_table == code.line_table && file == code.file) return;
+  auto name = file ? objects.text(identity.name) : std::nullopt;
+  code = name && file && line_table
+             ? Code{identity, *std::move(name), *std::move(file), *std::move(line_table), code.bytecode_copies}
+             : Code();
+  bytes_ += sizeof code + code.name.size() + code.file.size() + code.line_table.size();
+}
+
+void CodeCache::check(const PythonObjects& objects, const FrameChain& chain) {
+  std::vector<Address> addresses;
+  addresses.reserve(chain.frames.size());
+  for (const RawFrame& frame : chain.frames) addresses.push_back(frame.code);
+  std::ranges::sort(addresses);
+  addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
+
+  const std::size_t size = objects.layout().code.bytecode;
+  std::string heads(addresses.size() * size, '\0');
+  std::vector<RemoteMemory::Extent> extents;
+  extents.reserve(addresses.size());
+  for (const Address address : addresses)
+    extents.push_back({address, std::span(heads).subspan(extents.size() * size, size)});
+  for (std::size_t done = 0; done < extents.size(); ++done) {
+    done += objects.memory().read_all(std::span(extents).subspan(done));
+    if (done < extents.size()) std::ranges::fill(extents[done].into, 0);
+  }
+  for (const auto& [address, head] : extents) update(objects, {head.data(), head.size()}, codes_[address]);
+}
+
+SourceLine* CodeCache::line_of(const PythonObjects& objects, const RawFrame& frame, Code& code) {
+  // The copies are an array behind its length.
+  const Address start =
+      frame.bytecode_copy == 0
+          ? frame.code + objects.layout().code.bytecode
+          : objects.memory().pointer(code.bytecode_copies + ((Address{frame.bytecode_copy} + 1) * sizeof(Address)));
+  const std::int64_t unit = static_cast<std::int64_t>(frame.instruction - start) / 2;
+  if (code.identity.units <= 0 || unit < -1 || unit >= code.identity.units) return nullptr;
+  const auto [entry, is_new] = code.lines.try_emplace(unit);
+  if (is_new) {
+    const bool is_whole = code.line_table.size() < kLongestLineTable;
+    entry->second = {code.name, code.file, is_whole ? line_at(code.line_table, code.identity.first_line, unit) : 0};
+    bytes_ += sizeof(*entry) + code.name.size() + code.file.size();
+  }
+  return &entry->second;
+}
+
+std::vector<LocatedFrame> CodeCache::locate(const PythonObjects& objects, FrameChain& chain) {
+  if (bytes_ > kUsualCacheBytes) clear();
+  check(objects, chain);
+  std::vector<LocatedFrame> located;
+  located.reserve(chain.frames.size());
+  for (const RawFrame& frame : chain.frames | std::views::reverse) {
+    Code& code = codes_[frame.code];
+    // From 3.13 on, the interpreter puts a frame of its own around an inlined `__init__`.
+    if (code.name == "__init__" && (code.file == "__init__" || code.file == "<shim>")) continue;
+    SourceLine* source = line_of(objects, frame, code);
+    if (source == nullptr) {
+      chain.is_torn = true;
+      break;
+    }
+    located.push_back({frame.frame, source, code.identity.first_line});
+  }
+  std::ranges::reverse(located);
+  return located;
+}
+
+}  // namespace laptime::inline collect::inline stacks
