@@ -18,6 +18,7 @@ struct NamedLine {
 
 struct CellLines {
   Nanos since = 0;    // the cell's start
+  Nanos sampled = 0;  // from there to the last sample
   Nanos still = 0;    // for how long its thread has waited with the same stack
   NamedLine slowest;  // of the cell's own statements, with all that it calls
   NamedLine inner;    // the slowest of the user's lines below that one, by itself

@@ -51,8 +51,9 @@ std::optional<MimeBundle> CellFooters::of(const EndedCell& ended, const advice::
   if (!is_noticeable && !gain) return std::nullopt;
   MimeBundle footer = cell_footer(cell.measures, is_noticeable ? series : read_series());
   // A profile has shown its lines already.
-  const bool has_line =
-      is_noticeable && profiled == nullptr && add_slowest_line(cell.lines, run.name, run.source, cell.wall_s(), footer);
+  const bool has_line = is_noticeable && profiled == nullptr &&
+                        add_slowest_line(cell.lines, run.name, run.source,
+                                         cell.wall_s() - cell.measures[Measure::kGpuQueued].value_or(0), footer);
   if (is_noticeable) add_growing_line(cell.lines, run.name, footer);
   if (gain) add_gain(*gain, footer);
   if (top != nullptr) add_finding(*top, footer);

@@ -72,8 +72,12 @@ bool add_slowest_line(const CellLines& lines, std::string_view cell, std::string
   constexpr double kLeastShare = 0.1;
   constexpr double kLeastInnerShare = 0.25;
   const NamedLine& slowest = lines.slowest;
-  const double seconds = std::min(to_seconds(slowest.time), wall_s);
-  const bool has_inner = lines.inner.number != 0 && to_seconds(lines.inner.time) >= kLeastInnerShare * seconds;
+  // The cell's last moments are taken to be like the rest.
+  const auto seconds_of = [&](const NamedLine& line) {
+    return wall_s * std::min(to_seconds(line.time) / to_seconds(std::max<Nanos>(lines.sampled, 1)), 1.0);
+  };
+  const double seconds = seconds_of(slowest);
+  const bool has_inner = lines.inner.number != 0 && seconds_of(lines.inner) >= kLeastInnerShare * seconds;
   // Another subshell's cell may have run meanwhile.
   const bool is_of_cell = cell == slowest.file.data() || !cell.starts_with("In[");
   if (slowest.number == 0 || !is_of_cell || seconds < kLeastShare * wall_s) return false;
@@ -81,7 +85,7 @@ bool add_slowest_line(const CellLines& lines, std::string_view cell, std::string
   std::string rest =
       fmt::format(" took ~{} ({}){}", format_seconds(seconds), format_percent(seconds / wall_s), quoted_code(slowest));
   if (has_inner) {
-    rest += fmt::format(" · ~{} of that in l{}{}", format_seconds(std::min(to_seconds(lines.inner.time), seconds)),
+    rest += fmt::format(" · ~{} of that in l{}{}", format_seconds(seconds_of(lines.inner)),
                         name_line(lines.inner, slowest.file.data()), quoted_code(lines.inner));
   }
   add_remark(fmt::format("Line {}", slowest.number), rest, kGrey, footer);

@@ -61,14 +61,18 @@ Section group_section(const StackGroup& group, bool has_hosts) {
   const std::vector<SnapshotFrame>& frames = group.first().frames;
   if (group.first().is_torn) section.heading.emplace_back("  (its inner calls changed while they were read)");
   if (frames.empty()) section.heading.emplace_back("  (no Python code)");
-  for (auto frame = frames.begin(); frame != frames.end();) {
-    const auto next = std::find_if(frame, frames.end(), [&](const SnapshotFrame& other) { return other != *frame; });
+  const auto harness = std::ranges::find(frames, "InteractiveShell.run_code", &SnapshotFrame::function);
+  const auto end = std::any_of(harness, frames.end(), std::mem_fn(&SnapshotFrame::is_users)) ? frames.end() : harness;
+  for (auto frame = frames.begin(); frame != end;) {
+    const auto next = std::find_if(frame, end, [&](const SnapshotFrame& other) { return other != *frame; });
     section.heading.push_back(
         printable(fmt::format("  {}  {}:{}{}", frame->function, short_path(*frame), frame->line,
                               next - frame > 1 ? fmt::format("  ({} times)", next - frame) : "")));
     if (!frame->code.empty()) section.heading.push_back("      " + clipped(frame->code, 200));
     frame = next;
   }
+  if (end != frames.end())
+    section.heading.push_back(fmt::format("  ({} of IPython)", count_of(frames.end() - end, "call")));
   return section;
 }
 

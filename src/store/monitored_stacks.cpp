@@ -101,15 +101,13 @@ Nanos MonitoredStacks::last_sample(Nanos until) const {
   return last;
 }
 
-std::vector<MonitoredStacks::Run> MonitoredStacks::runs_at(Nanos time) const {
-  // A thread's end is noticed a sample or two after it was last seen.
-  constexpr Nanos kSlack = 250 * kMillisecond;
+std::vector<MonitoredStacks::Run> MonitoredStacks::runs_at(Nanos time, Nanos slack) const {
   std::map<std::pair<std::int64_t, std::int64_t>, Run> last;
   for_each_run({last_sample(time) - (2 * kLongestStackRun), time},
                [&](const Run& run) { last[{run.thread->process->id, run.thread->id}] = run; });
   std::vector<Run> runs;
   for (const Run& run : last | std::views::values) {
-    if (!run.is_last || run.end + kSlack >= time) runs.push_back(run);
+    if (!run.is_last || run.end + slack >= time) runs.push_back(run);
   }
   return runs;
 }
@@ -150,9 +148,9 @@ AllMonitoredStacks read_monitored_stacks(const Recording& recording, const Paral
   return all;
 }
 
-StackSnapshot snapshot_at(const AllMonitoredStacks& stacks, const Sources& sources, Nanos time) {
+StackSnapshot snapshot_at(const AllMonitoredStacks& stacks, const Sources& sources, Nanos time, Nanos slack) {
   StackSnapshot snapshot;
-  for (const auto& host : stacks) host->add_to(snapshot, host->runs_at(time), sources, time);
+  for (const auto& host : stacks) host->add_to(snapshot, host->runs_at(time, slack), sources, time);
   return snapshot;
 }
 

@@ -11,6 +11,9 @@
 
 namespace laptime::inline store {
 
+// Threads that end together have had their last samples up to so long apart.
+inline constexpr Nanos kLastSampleSlack = 800 * kMillisecond;
+
 class MonitoredStacks {
  public:
   struct Process {
@@ -57,8 +60,8 @@ class MonitoredStacks {
   void for_each_run(const Window& window, const std::function<void(const Run&)>& visit) const;
   void for_each_memory_change(const Window& window,
                               const std::function<void(const Process&, StackId line, std::int64_t bytes)>& visit) const;
-  // Of each thread that was alive then.
-  std::vector<Run> runs_at(Nanos time) const;
+  // Of each thread that was alive then, or had ended less than `slack` before.
+  std::vector<Run> runs_at(Nanos time, Nanos slack = 0) const;
   // The time of the last sample up to then, roughly.
   Nanos last_sample(Nanos until = INT64_MAX / 4) const;
 
@@ -80,6 +83,6 @@ using AllMonitoredStacks = std::vector<std::unique_ptr<MonitoredStacks>>;
 // Of the monitors that have any.
 AllMonitoredStacks read_monitored_stacks(const Recording& recording, const ParallelJob* job = nullptr);
 
-StackSnapshot snapshot_at(const AllMonitoredStacks& stacks, const Sources& sources, Nanos time);
+StackSnapshot snapshot_at(const AllMonitoredStacks& stacks, const Sources& sources, Nanos time, Nanos slack = 0);
 
 }  // namespace laptime::inline store

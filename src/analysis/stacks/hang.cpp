@@ -225,12 +225,12 @@ std::vector<Hang> find_hangs(const Recording& recording, const Summary& summary)
   const AllMonitoredStacks stacks = read_monitored_stacks(recording, &summary.job);
   if (stacks.empty()) return hangs;
   const Sources sources(recording);
-  const auto look_at = [&](Nanos time, const Lap* lap) {
+  const auto look_at = [&](Nanos time, Nanos slack, const Lap* lap) {
     const bool is_known =
         std::ranges::any_of(hangs, [&](const Hang& hang) { return std::abs(hang.time - time) < kShortestHang; });
-    auto finding = is_known
-                       ? std::nullopt
-                       : judge_hang(snapshot_at(stacks, sources, time), stillness_at(recording, summary, stacks, time));
+    auto finding = is_known ? std::nullopt
+                            : judge_hang(snapshot_at(stacks, sources, time, slack),
+                                         stillness_at(recording, summary, stacks, time));
     if (finding && lap != nullptr) finding->lap = lap->name;
     if (finding) hangs.push_back({time, /*lasts=*/false, *std::move(finding)});
     return is_known || finding;
@@ -241,7 +241,7 @@ std::vector<Hang> find_hangs(const Recording& recording, const Summary& summary)
   Nanos now = 0;
   for (const auto& host : stacks) now = std::max(now, recording.since_start(host->monitor(), host->monitor().latest()));
   const auto last = std::ranges::find_if(latest_first, is_judged);
-  if (look_at(now, last != latest_first.end() && last->end_s() >= to_seconds(now - kSecond) ? &*last : nullptr))
+  if (look_at(now, 0, last != latest_first.end() && last->end_s() >= to_seconds(now - kSecond) ? &*last : nullptr))
     hangs.front().lasts = summary.header.live;
 
   // The total of `record()` is in no list.
@@ -255,7 +255,7 @@ std::vector<Hang> find_hangs(const Recording& recording, const Summary& summary)
   if (last == latest_first.end() && summary.status != lap_status::kOk && !summary.header.live) failed.push_back(&whole);
   for (const Lap* lap : failed) {
     for (const Nanos time : ends_of_waits(stacks, *lap)) {
-      if (look_at(time, lap)) break;
+      if (look_at(time, kLastSampleSlack, lap)) break;
     }
   }
   return hangs;

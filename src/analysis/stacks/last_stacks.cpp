@@ -20,7 +20,7 @@ std::map<const MonitoredStacks::Process*, Nanos> last_sightings(const MonitoredS
 }
 
 std::vector<Run> runs_of(const MonitoredStacks& stacks, const MonitoredStacks::Process* process, Nanos time) {
-  std::vector<Run> runs = stacks.runs_at(time);
+  std::vector<Run> runs = stacks.runs_at(time, kLastSampleSlack);
   std::erase_if(runs, [&](const Run& run) { return run.thread->process != process; });
   return runs;
 }
@@ -41,7 +41,8 @@ LastStacks last_stacks(const Recording& recording, const Summary& summary) {
       last.time = std::max(last.time, now);
     }
   } else if (const std::vector<Hang> hangs = find_hangs(recording, summary); !hangs.empty()) {
-    last = {LastStacks::Moment::kHang, hangs.front().time, snapshot_at(stacks, sources, hangs.front().time)};
+    last = {LastStacks::Moment::kHang, hangs.front().time,
+            snapshot_at(stacks, sources, hangs.front().time, kLastSampleSlack)};
   } else {
     for (const auto& host : stacks) {
       const Nanos end = host->last_sample();

@@ -94,11 +94,12 @@ Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored)
     // From outside, all time on a core looks alike.
     const bool is_seen_from_outside = state >= static_cast<std::size_t>(SampleState::kWaiting);
     table.add(kStateKeys[state], [&](Row row) {
-      return Cell::estimate(known_if(row.is_profiled || is_seen_from_outside, to_seconds(row.self[state])));
+      return row.is_profiled || is_seen_from_outside ? Cell::estimate(to_seconds(row.self[state])) : Cell();
     });
   }
   return table.add("share", [](Row row) { return Cell::estimate(row.share); })
-      .add("memory_growth_bytes", [](Row row) { return Cell::estimate(OptionalDouble(row.growth_bytes)); })
+      .add("memory_growth_bytes",
+           [](Row row) { return Cell::estimate(OptionalDouble(row.growth_bytes), row.growth_bytes.has_value()); })
       .list_estimates()
       .build();
 }

@@ -34,9 +34,9 @@ NamedLine CellTally::named(const Line& line) const {
   return named;
 }
 
-CellLines CellTally::lines() const {
+CellLines CellTally::lines(Nanos now) const {
   const auto amount = [](const auto& entry) { return entry.second; };
-  CellLines lines{since_, still_};
+  CellLines lines{since_, now - since_, still_};
   if (!statements_.empty()) {
     const auto& [line, statement] =
         *std::ranges::max_element(statements_, {}, [](const auto& entry) { return entry.second.total; });

@@ -15,7 +15,7 @@ class CellTally {
   // `line` is a stack that ends in a line of the user's. Time is that of the cell's own thread.
   void add_time(StackId line, Nanos now, Nanos weight, Nanos still);
   void add_growth(std::int64_t process, StackId line, std::int64_t bytes);
-  CellLines lines() const;
+  CellLines lines(Nanos now) const;
 
  private:
   using Line = std::pair<TextId, std::int64_t>;

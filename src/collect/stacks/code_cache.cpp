@@ -15,32 +15,28 @@ constexpr std::size_t kLongestLineTable = std::size_t{1} << 20;
 
 }  // namespace
 
-void CodeCache::clear() {
-  codes_.clear();
-  bytes_ = 0;
-}
-
-void CodeCache::update(const PythonObjects& objects, std::string_view head, Code& code) {
+void CodeCache::update(const PythonObjects& objects, std::string_view copy, Code& code) {
   const PythonLayout& layout = objects.layout();
+  const std::string_view head = copy.substr(0, layout.code.bytecode);
+  if (field_in<Address>(head, layout.object.type) != objects.types().code) {
+    code = {};
+    return;
+  }
   const Identity identity{field_in<Address>(head, layout.code.name), field_in<Address>(head, layout.code.file),
                           field_in<Address>(head, layout.code.line_table),
                           field_in<std::int32_t>(head, layout.code.first_line),
                           field_in<std::int64_t>(head, layout.length())};
-  const bool is_code = field_in<Address>(head, layout.object.type) == objects.types().code;
-  if (is_code && layout.code.bytecode_copies != 0)
-    code.bytecode_copies = field_in<Address>(head, layout.code.bytecode_copies);
-  const bool looks_known = is_code && identity == code.identity;
-  // A cell's statements come and go at the same addresses, and differ only in their lines.
-  if (looks_known && !code.name.starts_with('<')) return;
-  auto line_table =
-      is_code && bytes_ < kMostCacheBytes ? objects.bytes(identity.line_table, kLongestLineTable) : std::nullopt;
+  code.bytecode_copies = field_in<Address>(head, layout.code.bytecode_copies);
+  const bool has_contents = !code.is_short_lived() || copy.substr(head.size()) == code.line_table + code.stored_file;
+  if (identity == code.identity && has_contents) return;
+  auto line_table = bytes_ < kMostCacheBytes ? objects.bytes(identity.line_table, kLongestLineTable) : std::nullopt;
   auto file = line_table ? objects.text(identity.file) : std::nullopt;
-  if (looks_known && line_table == code.line_table && file == code.file) return;
   auto name = file ? objects.text(identity.name) : std::nullopt;
   code = name && file && line_table
-             ? Code{identity, *std::move(name), *std::move(file), *std::move(line_table), code.bytecode_copies}
+             ? Code{identity, *std::move(name), *file, *file, *std::move(line_table), code.bytecode_copies}
              : Code();
-  bytes_ += sizeof code + code.name.size() + code.file.size() + code.line_table.size();
+  if (!objects.memory().read(identity.file + layout.text.ascii_size, code.stored_file)) code.stored_file.clear();
+  bytes_ += sizeof code + code.name.size() + (2 * code.file.size()) + code.line_table.size();
 }
 
 void CodeCache::check(const PythonObjects& objects, const FrameChain& chain) {
@@ -50,17 +46,26 @@ void CodeCache::check(const PythonObjects& objects, const FrameChain& chain) {
   std::ranges::sort(addresses);
   addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
 
-  const std::size_t size = objects.layout().code.bytecode;
-  std::string heads(addresses.size() * size, '\0');
+  const PythonLayout& layout = objects.layout();
+  std::vector<std::string> copies(addresses.size());
   std::vector<RemoteMemory::Extent> extents;
-  extents.reserve(addresses.size());
-  for (const Address address : addresses)
-    extents.push_back({address, std::span(heads).subspan(extents.size() * size, size)});
+  for (std::size_t index = 0; index < addresses.size(); ++index) {
+    const Code& known = codes_[addresses[index]];
+    const std::size_t table_size = known.is_short_lived() ? known.line_table.size() : 0;
+    copies[index].resize(layout.code.bytecode + (known.is_short_lived() ? table_size + known.stored_file.size() : 0));
+    const std::span<char> copy(copies[index]);
+    extents.push_back({addresses[index], copy.first(layout.code.bytecode)});
+    if (!known.is_short_lived()) continue;
+    extents.push_back(
+        {known.identity.line_table + layout.bytes_content(), copy.subspan(layout.code.bytecode, table_size)});
+    extents.push_back({known.identity.file + layout.text.ascii_size, copy.subspan(layout.code.bytecode + table_size)});
+  }
   for (std::size_t done = 0; done < extents.size(); ++done) {
     done += objects.memory().read_all(std::span(extents).subspan(done));
     if (done < extents.size()) std::ranges::fill(extents[done].into, 0);
   }
-  for (const auto& [address, head] : extents) update(objects, {head.data(), head.size()}, codes_[address]);
+  for (std::size_t index = 0; index < addresses.size(); ++index)
+    update(objects, copies[index], codes_[addresses[index]]);
 }
 
 SourceLine* CodeCache::line_of(const PythonObjects& objects, const RawFrame& frame, Code& code) {
@@ -81,7 +86,7 @@ SourceLine* CodeCache::line_of(const PythonObjects& objects, const RawFrame& fra
 }
 
 std::vector<LocatedFrame> CodeCache::locate(const PythonObjects& objects, FrameChain& chain) {
-  if (bytes_ > kUsualCacheBytes) clear();
+  if (bytes_ > kUsualCacheBytes) *this = {};
   check(objects, chain);
   std::vector<LocatedFrame> located;
   located.reserve(chain.frames.size());

@@ -20,7 +20,6 @@ class CodeCache {
  public:
   // Innermost first, and valid until the next call. Where a frame's code is gone, the chain becomes torn there.
   std::vector<LocatedFrame> locate(const PythonObjects& objects, FrameChain& chain);
-  void clear();
 
  private:
   struct Identity {
@@ -36,13 +35,17 @@ class CodeCache {
     Identity identity;  // without units if it could not be read
     std::string name;
     std::string file;
+    std::string stored_file;  // the bytes behind its string's head
     std::string line_table;
     Address bytecode_copies = 0;
     std::unordered_map<std::int64_t, SourceLine> lines;  // by code unit
+
+    // A cell's statements come and go at the same addresses, and differ only in their contents.
+    bool is_short_lived() const { return name == "<module>"; }
   };
 
   void check(const PythonObjects& objects, const FrameChain& chain);
-  void update(const PythonObjects& objects, std::string_view head, Code& code);
+  void update(const PythonObjects& objects, std::string_view copy, Code& code);
   SourceLine* line_of(const PythonObjects& objects, const RawFrame& frame, Code& code);
 
   std::unordered_map<Address, Code> codes_;

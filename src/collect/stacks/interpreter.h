@@ -38,8 +38,6 @@ class Interpreter {
     bool is_torn = false;
   };
   Stack read_stack(PythonThread& thread);
-  // So that each line's memo starts anew.
-  void forget_code() { codes_.clear(); }
 
   // That of its threading.Thread, if it has one.
   std::optional<std::string> thread_name(const Stack& stack) const;

@@ -54,6 +54,8 @@ struct PythonLayout {
 
   // Of an object with a variable size.
   Offset length() const { return object.header_size; }
+  // Behind its length and its hash.
+  Offset bytes_content() const { return length() + 16; }
 };
 
 // From 3.13 on, the runtime begins with its own offsets. Empty if those make no sense, or the version isn't supported.

@@ -33,8 +33,7 @@ std::optional<std::string> PythonObjects::bytes(Address object, std::size_t most
   std::string head(layout_.length() + kWord, '\0');
   if (!memory_->read(object, head) || field_in<Address>(head, layout_.object.type) != types_.bytes) return std::nullopt;
   std::string bytes(std::min(field_in<std::size_t>(head, layout_.length()), most), '\0');
-  // Its hash lies in between.
-  return memory_->read(object + head.size() + kWord, bytes) ? std::optional(bytes) : std::nullopt;
+  return memory_->read(object + layout_.bytes_content(), bytes) ? std::optional(bytes) : std::nullopt;
 }
 
 std::optional<std::int64_t> PythonObjects::small_integer(Address object) const {

@@ -4,23 +4,16 @@
 
 #include <ranges>
 
-#include "base/random.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "collect/ipc/memory_loans.h"
 #include "collect/stacks/denial.h"
+#include "collect/stacks/sampling_pace.h"
 #include "format/stack_tables.h"
 
 namespace laptime::inline collect::inline stacks {
 namespace {
 
-// Of a core: for each busy process, and for all of them.
-constexpr double kShareOfOne = 0.0024;
-constexpr double kShareOfAll = 0.01;
-// What the budget can save up, for the first sight of a program's code.
-constexpr Nanos kBudgetReserve = 10 * kMillisecond;
-constexpr Nanos kSamplesPerAge = 500;
-constexpr Nanos kLongestBudgetPause = 2 * kSecond;
 constexpr Nanos kPatienceWithDenial = 2 * kSecond;
 
 }  // namespace
@@ -42,7 +35,7 @@ class StackWatch::Loop {
       : shared_(std::move(shared)), page_(&shared_->segment->page()), loans_(*page_), results_(shared_->log) {}
 
   void run() {
-    for (Nanos due = 0;;) {
+    for (Nanos due = 0, cpu = 0;;) {
       const std::uint32_t rings = shared_->bell;
       if (shared_->is_stopping) return;
       const Nanos now = monotonic_now();
@@ -52,7 +45,12 @@ class StackWatch::Loop {
         for (WatchedProcess& process : processes_ | std::views::values) process.skip_to(due);
         continue;
       }
-      if (now >= due || page_->cell_start != results_.cell.since()) due = now + pause_after(sample(now), now);
+      if (now >= due) {
+        const int busy = sample(now);
+        // All of the thread's time counts, since waking up is half of it.
+        const Nanos before = std::exchange(cpu, thread_cpu_now());
+        due = now + pace_.pause(now, cpu - before, page_->interval, busy);
+      }
       wait_for_bell(shared_->bell, rings, std::max<Nanos>(due - monotonic_now(), 0));
     }
   }
@@ -112,38 +110,20 @@ class StackWatch::Loop {
     const Nanos cell_start = page_->cell_start;
     if (cell_start != results_.cell.since()) {
       results_.cell = CellTally(results_.catalog, cell_start);
-      if (cell_start != 0) young_since_ = now;
+      if (cell_start != 0) pace_.restart(now);
     }
     if (const std::int64_t profile = page_->modes.profile.last; std::exchange(profile_, profile) != profile)
-      young_since_ = now;
-    const bool thorough = now >= next_thorough_;
+      pace_.restart(now);
     take_targets(now);
-    if (thorough) take_loans(now);
+    const bool does_chores = now >= next_chores_;
+    if (does_chores) take_loans(now);
     int busy = 0;
-    for (WatchedProcess& process : processes_ | std::views::values) busy += process.sample(now, thorough) ? 1 : 0;
-    if (cell_start != 0) page_->cell_lines.store(results_.cell.lines());
-    if (!thorough) return busy;
-    next_thorough_ = now + (kDefaultInterval * 3 / 4);
+    for (WatchedProcess& process : processes_ | std::views::values) busy += process.sample(now) ? 1 : 0;
+    if (cell_start != 0) page_->cell_lines.store(results_.cell.lines(now));
+    if (!does_chores) return busy;
+    next_chores_ = now + (kDefaultInterval * 3 / 4);
     note_obstacles(now);
     return busy;
-  }
-
-  // A token bucket. The thread's whole CPU time counts, since waking up is half of it.
-  Nanos pause_after(int busy, Nanos now) {
-    const Nanos slowest = std::max<Nanos>(page_->interval, kDefaultInterval);
-    const Nanos wanted = std::clamp((now - young_since_) / kSamplesPerAge, slowest / 5, slowest);
-    const double share = std::min(kShareOfOne * std::max(busy, 1), kShareOfAll);
-    const Nanos cpu = thread_cpu_now();
-    const Nanos cost = cpu - std::exchange(cpu_, cpu);
-    mean_cost_ += (std::min(cost, 4 * mean_cost_) - mean_cost_) / 8;
-    const auto earned = static_cast<Nanos>(static_cast<double>(now - std::exchange(last_sample_, now)) * share);
-    balance_ = std::clamp(balance_ + earned - cost, -kBudgetReserve, kBudgetReserve);
-    const auto affordable = static_cast<Nanos>(static_cast<double>(mean_cost_) / share);
-    // In debt it pays back, and with savings it may spend a little more than it earns.
-    const double thrift = 1 - (static_cast<double>(balance_) / kBudgetReserve / 4);
-    const Nanos mean =
-        std::max(wanted, std::min(static_cast<Nanos>(static_cast<double>(affordable) * thrift), kLongestBudgetPause));
-    return static_cast<Nanos>(static_cast<double>(mean) * (0.6 + (0.8 * random_.share())));
   }
 
   std::shared_ptr<Shared> shared_;
@@ -155,13 +135,8 @@ class StackWatch::Loop {
   std::set<std::string> notes_;
   bool has_told_of_denial_ = false;
   std::int64_t profile_ = 0;
-  Nanos young_since_ = monotonic_now();
-  Nanos last_sample_ = young_since_;
-  Nanos next_thorough_ = 0;
-  Nanos cpu_ = 0;
-  Nanos mean_cost_ = 50 * kMicrosecond;
-  Nanos balance_ = kBudgetReserve;
-  Random random_{static_cast<std::uint64_t>(young_since_)};
+  SamplingPace pace_{monotonic_now()};
+  Nanos next_chores_ = 0;
 };
 
 StackWatch::StackWatch(std::shared_ptr<SharedSegment> segment) {

@@ -1,9 +1,5 @@
 // The monitor's thread that samples the Python stacks of all its processes. It is a thread of its own, since a read of
 // memory or of a source file can hang on a file system.
-//
-// A young lap needs many samples to tell its lines apart, and an old one has them. So the rate starts at five times
-// the monitor's own, and falls to that within a minute. A budget of CPU time may lower it further. The pauses are
-// random, so that they keep step with no loop.
 #pragma once
 
 #include <memory>

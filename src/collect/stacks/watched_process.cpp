@@ -36,6 +36,7 @@ void WatchedProcess::update(const StackTarget& target) {
   const StackTarget before = std::exchange(target_, target);
   if (before.name != target.name || before.is_forked != target.is_forked) next_opening_ = 0;
   if (before.is_forked != target.is_forked) end(monotonic_now());
+  if (before.threads != target.threads) last_thorough_ = 0;
   if (before.rank_pid != target.rank_pid && id_ != 0) describe(monotonic_now());
 }
 
@@ -100,7 +101,16 @@ bool WatchedProcess::is_dormant(pid_t id, const Thread& thread, Nanos now) const
   return id != target_.pid && (thread.found.is_harness || now - thread.last_run > kLongWait);
 }
 
-bool WatchedProcess::sample(Nanos now, bool thorough) {
+// Only that looks for new threads and at dormant ones. CPU time that no sampled thread explains is a sign of either.
+bool WatchedProcess::needs_thorough_sample(Nanos now) {
+  const bool has_sign = helpers_owed_ > 10 * kMillisecond || threads_.empty();
+  if (last_thorough_ != 0 && now - last_thorough_ < (has_sign ? 75 : 500) * kMillisecond) return false;
+  last_thorough_ = now;
+  return true;
+}
+
+bool WatchedProcess::sample(Nanos now) {
+  const bool thorough = needs_thorough_sample(now);
   const std::optional<Nanos> cpu = clock_ ? read_clock(*clock_) : std::nullopt;
   const Nanos used = cpu && cpu_ ? *cpu - *cpu_ : 0;
   const bool has_run = !cpu || std::exchange(cpu_, cpu) != cpu;
@@ -109,7 +119,7 @@ bool WatchedProcess::sample(Nanos now, bool thorough) {
     end(now);
   if (access_ != Access::kReadable && (next_opening_ == 0 || (has_run && now >= next_opening_))) open(now);
   if (access_ != Access::kReadable) {
-    if (thorough || has_run) sample_without_python(now, has_run);
+    sample_without_python(now, has_run);
     return false;
   }
   // A dormant thread may have run at any time since the last thorough sample.
@@ -126,13 +136,13 @@ bool WatchedProcess::sample(Nanos now, bool thorough) {
         busiest == nullptr || std::pair(thread.cpu, id == target_.pid) > std::pair(busiest->cpu, false);
     if (thread.found.stack != 0 && is_busier) busiest = &thread;
   }
-  if (target_.threads <= std::ssize(threads_) || busiest == nullptr) helpers_owed_ = 0;
+  if (thorough && (target_.threads <= std::ssize(threads_) || busiest == nullptr)) helpers_owed_ = 0;
   for (Thread& thread : threads_ | std::views::values) {
     // Only after a thorough sample is the time of all Python threads known.
     const bool is_helped = thorough && &thread == busiest && helpers_owed_ > 0;
     if (thread.seen == now) log(thread, now, is_helped ? std::exchange(helpers_owed_, 0) : 0);
   }
-  helpers_owed_ = std::max(helpers_owed_, -100 * kMillisecond);
+  helpers_owed_ = std::max(helpers_owed_, -10 * kMillisecond);
   if (has_run) sample_memory(busiest, now);
   return used > 0;
 }

@@ -43,8 +43,8 @@ class WatchedProcess {
   void update(const StackTarget& target);
   void borrow(FileDescriptor memory);
 
-  // True if it has used a core since the last call. Only a `thorough` sample looks for new and dormant threads.
-  bool sample(Nanos now, bool thorough);
+  // True if it has used a core since the last call.
+  bool sample(Nanos now);
   // The time until `now` was not sampled.
   void skip_to(Nanos now);
   void end(Nanos now);
@@ -75,6 +75,7 @@ class WatchedProcess {
   void open(Nanos now);
   void describe(Nanos now);
   void find_threads(Nanos now);
+  bool needs_thorough_sample(Nanos now);
   bool is_dormant(pid_t id, const Thread& thread, Nanos now) const;
   void sample_thread(pid_t id, Thread& thread, Nanos now, bool process_has_run);
   bool read_stack(pid_t id, Thread& thread, Nanos now);
@@ -97,6 +98,7 @@ class WatchedProcess {
   std::optional<Nanos> cpu_;
   Nanos helpers_owed_ = 0;
   bool may_have_new_threads_ = true;
+  Nanos last_thorough_ = 0;
   std::map<pid_t, Thread> threads_;
   std::pair<std::string, Nanos> cell_;  // its file and its start
   PolledFile statm_;
