@@ -5,6 +5,7 @@ from __future__ import annotations
 from laptime import _core, _ranges  # noqa: F401
 from laptime._counters import Counters
 from laptime._laps import lap, record
+from laptime._metrics import metric
 from laptime._recording import Recording, open
 
 TYPE_CHECKING = False  # importing typing would double the time that `import laptime` takes
@@ -25,6 +26,7 @@ __all__ = [
     "Recording",
     "attach",
     "lap",
+    "metric",
     "open",
     "predict",
     "record",

@@ -53,7 +53,42 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
         sys.meta_path.insert(0, _watch)
     actions = _watch.actions.setdefault(name, [])
     actions.append(action)
-    return lambda: actions.remove(action)
+    return lambda: actions.remove(action) if action in actions else None
+
+
+def find_watched(name: str) -> ModuleSpec | None:
+    """For a finder that has loaded laptime in the middle of that import."""
+    return _watch.find_spec(name, None)
+
+
+def for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
+    """`action` is called for the class now, and for each that derives from it later."""
+    own = vars(base).get("__init_subclass__")
+
+    def init_subclass(derived: Any, /, **named: Any) -> None:
+        (own.__get__(None, derived) if own else super(base, derived).__init_subclass__)(**named)
+        action(derived)
+
+    base.__init_subclass__ = classmethod(init_subclass)
+    action(base)
+
+
+def observe_calls(owner: type, name: str, action: Callable[..., None]) -> Undo:
+    """`action` gets the arguments of each call of the method first. Its errors never reach the program."""
+    import functools
+
+    method = getattr(owner, name)
+
+    @functools.wraps(method)
+    def observe_and_call(*args: Any, **kwargs: Any) -> Any:
+        try:  # noqa: SIM105 (the action may look at its caller's frame)
+            action(*args, **kwargs)
+        except Exception:
+            pass
+        return method(*args, **kwargs)
+
+    setattr(owner, name, observe_and_call)
+    return lambda: setattr(owner, name, method) if getattr(owner, name) is observe_and_call else None
 
 
 def _trampoline(*args: Any, _laptime_target: Callable[..., Any], **kwargs: Any) -> Any:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from types import TracebackType
     from typing import Any, Self, TypeVar
 
+    from laptime._track.live import Trackings
+
     Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -29,6 +31,7 @@ class record:
     `profile` samples lines and native code, `profile_rate` times a second, and times the operators of PyTorch,
     TensorFlow and JAX.
     `counters` names events to count for each lap, and in a profile for each of PyTorch's operators.
+    `track` names the trackers to log to: "mlflow", "wandb" or "tensorboard".
     Afterwards `.path` is where the recording went, or None if it could not be written.
     """
 
@@ -45,12 +48,18 @@ class record:
         profile: bool = False,
         profile_rate: float | None = None,
         counters: str | Iterable[str] = (),
+        track: str | Iterable[str] = (),
     ) -> None:
         if not trace and (include or exclude or depth is not None or c_calls):
             raise ValueError("include, exclude, depth and c_calls choose what is traced; add trace=True")
         if not profile and profile_rate is not None:
             raise ValueError("profile_rate is that of a profile; add profile=True")
         self._counters = checked_counters(counters) if counters else ""
+        self._trackers: list[str] = []
+        if track:
+            from laptime._track.live import checked_trackers
+
+            self._trackers = checked_trackers(track)
         self._modes: list[ModeOptions] = []
         if profile:
             self._modes.append(ModeOptions("profile", rate=profile_rate, counters=self._counters))
@@ -62,7 +71,7 @@ class record:
         self.path: str | None = None
         self._wanted = None if path is None else os.fsdecode(path)
         self._interval = interval
-        self._sessions: list[tuple[Session, list[Mode]]] = []
+        self._sessions: list[tuple[Session, list[Mode | Trackings]]] = []
 
     def __enter__(self) -> Self:
         if _core.names_gpu_counter(self._counters):
@@ -72,12 +81,16 @@ class record:
         if title == "ipykernel_launcher.py":
             title = os.path.basename(os.environ.get("JPY_SESSION_NAME", "")) or "notebook"
         session = Session(self._wanted, title or "python", self._interval, counters=self._counters)
-        modes: list[Mode] = []
+        modes: list[Mode | Trackings] = []
         self._sessions.append((session, modes))
         self.path = session.path
         if taken and self.path is not None:
             say(f"{self._wanted} exists already and is never overwritten; recording to {self.path} instead")
         try:
+            if self._trackers and self.path is not None:
+                from laptime._track.live import Trackings
+
+                modes.append(Trackings(self._trackers, self.path, say))
             for options in self._modes:
                 modes.append(Mode(self.path, options))
         except BaseException as error:
@@ -94,10 +107,18 @@ class record:
                 modes.pop().end()
         finally:
             session.stop(_core.status_of(error))
+        if self._trackers and session.path is not None:
+            from laptime._track.live import log_afterwards
+
+            log_afterwards(self._trackers, session.path)
 
 
 class lap(_core.Region):
-    """Measures a `with` block, or each call of a decorated function. It does nothing when nothing records."""
+    """Measures a `with` block, or each call of a decorated function.
+
+    After the block it has `status`, `wall_s`, `cpu_s`, `peak_memory_bytes`, `read_bytes`, `write_bytes` and
+    `gpu_peak_tensor_bytes`. When nothing records, it measures only the first two, and the others are None.
+    """
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):

@@ -34,12 +34,13 @@ class Recording:
     samples = _table("samples", "A row for each instant and host.")
     ranks = _table("ranks", "A row for each rank of a job, or worker of a cluster.")
     functions = _table("functions", "A row for each traced function, the one with the most self time first.")
-    lines = _table("lines", "A row for each of the user's source lines that a profile has seen.")
+    lines = _table("lines", "A row for each of the user's source lines that a sample has seen.")
     hotspots = _table("hotspots", "A row for each native symbol, operator and layer.")
     layers = _table("layers", "A row for each layer of a model.")
     operators = _table("operators", "A row for each operator of a framework.")
     kernels = _table("kernels", "A row for each device kernel, operator and layer.")
-    steps = _table("steps", "A row for each training step.")
+    steps = _table("steps", "A row for each step, or for several in a long run.")
+    metrics = _table("metrics", "A row for each value that `laptime.metric` was given.")
     devices = _table("devices", "A row for each GPU that has run kernels.")
 
     def table(self, name: str) -> pd.DataFrame:

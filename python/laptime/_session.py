@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from laptime import _core, _gpu_allocators
+from laptime import _core, _gpu_allocators, _steps
 from laptime._children import admit_new_interpreters
 
 TYPE_CHECKING = False
@@ -33,6 +33,17 @@ QUIET_VARIABLE = "LAPTIME_NO_FOOTER"
 atexit.register(_core.stop_all)
 
 
+def _begin_in_child() -> None:
+    _core.forget_waiting_rows()
+    # A worker of multiprocessing drops its finalizers as it starts, and ends without atexit.
+    util = sys.modules.get("multiprocessing.util")
+    if _core.is_recording() and (register := getattr(util, "register_after_fork", None)):
+        register(util, lambda util: util.Finalize(None, _core.flush_waiting_rows, exitpriority=-100))
+
+
+os.register_at_fork(after_in_child=_begin_in_child)
+
+
 def say(message: str) -> None:
     if sys.stderr is not None:
         with suppress(OSError, ValueError):
@@ -42,6 +53,12 @@ def say(message: str) -> None:
 _inherited_session_handle = os.environ.get(_core.SESSION_HANDLE_VARIABLE)
 if _inherited_session_handle:
     _gpu_allocators.watch()
+    _steps.watch()
+    if _trackers := os.environ.get("LAPTIME_TRACK"):
+        from laptime._track.live import Trackings
+
+        Trackings(_trackers.split(","), _inherited_session_handle.split(":", 2)[-1], say)
+at_start: list[Callable[[], None]] = []
 _session_handles: list[str] = []
 attachments: list[Attached] = []
 
@@ -87,6 +104,7 @@ class Session:
         self.path: str | None = None
         self._dismiss_children: Callable[[], None] = lambda: None
         _gpu_allocators.watch()
+        _steps.watch()
         try:
             self.path, self._session_handle = _core.start(
                 MONITOR, path, title, interval, notebook, only_reaps, counters
@@ -96,6 +114,8 @@ class Session:
         else:
             _session_handles.append(self._session_handle)
             _invite_to_newest()
+            for begin in at_start:
+                begin()
             # Only a notebook has a thread that can lend its children's memory. Elsewhere they lend their own.
             if notebook is None and _core.needs_memory_loans():
                 self._dismiss_children = admit_new_interpreters()

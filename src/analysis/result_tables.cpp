@@ -5,9 +5,11 @@
 #include "analysis/event_tables.h"
 #include "analysis/laps/lap_tables.h"
 #include "analysis/metrics/samples_table.h"
+#include "analysis/metrics/user_metrics.h"
 #include "analysis/profile/garbage_use.h"
 #include "analysis/profile/profile_tables.h"
 #include "analysis/ranks/rank_tables.h"
+#include "analysis/steps/all_steps.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -66,7 +68,8 @@ constexpr auto kResultTables = std::to_array<ResultTable>({
     {"lines", [](Opened opened) { return lines_table(opened.model().samples, opened.monitored()); }, kWithRows,
      /*holds_code=*/true},
     {"operators", [](Opened opened) { return operators_table(opened.model()); }},
-    {"steps", [](Opened opened) { return steps_table(opened.model()); }},
+    {"steps", [](Opened opened) { return steps_table(opened.recording, opened.model()); }},
+    {"metrics", [](Opened opened) { return user_metrics_table(opened.recording); }},
     {"garbage_collections", [](Opened opened) { return garbage_table(garbage_uses(opened.store())); }},
     {"findings", findings_table, kNever},
     {"gpus", [](Opened opened) { return gpus_table(opened.summary); }, kNever},

@@ -30,6 +30,11 @@ class ProtoMessage {
 
   ProtoMessage& real(std::uint32_t field, double value) { return fixed(field, std::bit_cast<std::uint64_t>(value)); }
 
+  ProtoMessage& single(std::uint32_t field, float value) {
+    append_varint(bytes_, field << 3 | 5);
+    bytes_.append(std::bit_cast<std::array<char, sizeof value>>(value).data(), sizeof value);
+    return *this;
+  }
   ProtoMessage& text(std::uint32_t field, std::string_view value) {
     append_field(bytes_, field, value);
     return *this;
@@ -43,6 +48,7 @@ class ProtoMessage {
     return *this;
   }
 
+  const std::string& bytes() const { return bytes_; }
   void append_as_field(std::string& out, std::uint32_t field) const { append_field(out, field, bytes_); }
 
  private:

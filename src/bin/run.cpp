@@ -1,8 +1,8 @@
 // laptime-run NAME=VALUE... -- PROGRAM [ARG...]
 //
 // `laptime run` checks its arguments and then becomes this small program, because a child starts with its parent's
-// peak memory. The names are monitor, output, interval, title, command_line and counters, and for each mode that is on,
-// its name with its encoded options. With pid and perhaps duration_ns, there is no program to start.
+// peak memory. The names are monitor, output, interval, title, command_line, counters, track and python, and for each
+// mode that is on, its name with its encoded options. With pid and perhaps duration_ns, there is no program to start.
 #include <algorithm>
 #include <exception>
 #include <map>
@@ -38,7 +38,8 @@ int main(int count, char** values) {
       record_running(options, settings["command_line"], parse_integer(settings["duration_ns"]));
       return 0;
     }
-    supervise(options, {dashes + 1, arguments.end()}, settings["command_line"], modes);
+    supervise(options, {dashes + 1, arguments.end()}, settings["command_line"], modes,
+              {settings["track"], settings["python"]});
   } catch (const std::exception& error) {
     say(error.what());
     return 2;

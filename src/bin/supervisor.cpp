@@ -124,6 +124,19 @@ void say_if_unused(const ModeControl& mode, std::string_view what) {
       "{}; the program must use this Python version, without -E, -I or -S, and be in laptime's pid namespace", what));
 }
 
+// It limits its own time.
+void log_afterwards(const Trackers& trackers, const std::string& path, SignalRelay& relay) {
+  const pid_t child = fork();
+  if (child == 0) {
+    relay.restore();
+    unsetenv(kSessionHandleVariable);
+    std::vector<std::string> command{trackers.python, "-P", "-m", "laptime._track", path, trackers.names};
+    become(command, {});
+  }
+  while (child > 0 && waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
 [[noreturn]] void end_like(int status) {
   if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
   // The target has written its core file, if any.
@@ -159,7 +172,7 @@ void write_exit(Writer& writer, int status) {
 }
 
 void supervise(SessionOptions options, std::vector<std::string> command, const std::string& command_line,
-               const EncodedModes& modes) {
+               const EncodedModes& modes, const Trackers& trackers) {
   const IgnoredSignals ignored = ignore_write_signals();
   fill_closed_streams();
   options.only_reaps = true;
@@ -207,6 +220,7 @@ void supervise(SessionOptions options, std::vector<std::string> command, const s
       say_if_unused(segment->page().modes.trace, "no Python code was traced");
       say_if_unused(segment->page().modes.profile, "nothing was profiled");
     }
+    if (!trackers.names.empty()) log_afterwards(trackers, started.path, relay);
     say_closing_line(options.identity, ended, started.path, relay.descriptor());
   } catch (const std::exception& error) {
     say(error.what());

@@ -5,5 +5,7 @@ target_link_libraries(_core PRIVATE laptime_python laptime_stacks laptime_cluste
 laptime_unite(_core)
 laptime_export_only(_core PyInit__core)
 install(TARGETS _core LIBRARY DESTINATION laptime)
+# These lie beside the package, so that loading them does not load it.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/site/ DESTINATION . PATTERN __pycache__ EXCLUDE)
 # nanobind asks for small code, but a read of counters is timed in nanoseconds.
 set_source_files_properties(counters.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
@@ -31,6 +32,23 @@ nb::tuple to_json_and_rows(const std::vector<CatalogEntry>& entries) {
 
 nb::tuple to_json_and_text(const std::string& heading, const std::vector<LapDiff>& comparisons) {
   return nb::make_tuple(to_python_text(diff_json(comparisons)), to_document({diff_section(heading, comparisons)}));
+}
+
+// The JSON, the document, the verdict in words, and whether it has passed.
+nb::tuple gate(const OpenRecording& before, const OpenRecording& after, double threshold) {
+  const std::vector<LapDiff> comparisons = compare_recordings(before.summary, after.summary);
+  const std::vector<Regression> regressions = find_regressions(comparisons, threshold);
+  // A run that broke off early would pass for a fast one.
+  const Summary& later = after.summary;
+  const bool has_failed = later.status && later.status != lap_status::kOk && later.status != before.summary.status;
+  const std::string verdict = has_failed
+                                  ? fmt::format("{} did not end as the run before did ({})", after.recording.path(),
+                                                describe_ending(later.status, later.exit, false))
+                                  : describe_regressions(regressions, threshold);
+  return nb::make_tuple(
+      to_python_text(diff_json(comparisons, &regressions)),
+      to_document({diff_section(before.recording.path() + " → " + after.recording.path(), comparisons)}),
+      to_python_text(verdict), regressions.empty() && !has_failed);
 }
 
 nb::dict table_of(const OpenRecording& self, const nb::str& table) {
@@ -149,6 +167,7 @@ void bind_recording(nb::module_& module) {
            [](const OpenRecording& self, const std::set<std::string>& only) {
              return to_columns(without_gil([&] { return slices_table(self.store(), only); }));
            })
+      .def("gate", gate)
       .def("diff_laps",
            [](const OpenRecording& self, const std::string& before, const std::string& after) {
              const LapDiff comparison = compare_laps(self.summary, before, after);

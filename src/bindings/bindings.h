@@ -27,8 +27,13 @@ void bind_identity(nb::module_& module);
 void bind_bench(nb::module_& module);
 void bind_footer(nb::module_& module);
 void bind_stacks(nb::module_& module);
+void bind_steps(nb::module_& module);
+void bind_trackers(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_jumper(nb::module_& module);
+
+// Writes the steps and metrics that wait in this process. With `ends_step`, the step under way ends too.
+void flush_waiting_rows(bool ends_step);
 
 // Through sys.stderr, which a notebook shows under the cell.
 void say_messages();

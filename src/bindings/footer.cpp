@@ -25,6 +25,7 @@ DownsampledSeries current_series() {
 }
 
 nb::object end_cell(LapId id, std::string_view status) {
+  flush_waiting_rows(/*ends_step=*/true);
   note_high_water_mark();
   const auto ended = Recorder::instance().end(id, status);
   say_messages();

@@ -4,6 +4,8 @@
 #include "bindings/convert.h"
 #include "bindings/gpu_allocators.h"
 #include "collect/ipc/memory_loans.h"
+#include "collect/python/step_hooks.h"
+#include "collect/session/metric_log.h"
 #include "collect/session/recorder.h"
 #include "format/tables.h"
 
@@ -22,6 +24,7 @@ nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::
   if (!path.is_none()) options.path = from_python_path(path);
   if (interval) options.interval = checked_interval(*interval);
   if (!notebook.is_none()) options.notebook = from_python_path(notebook);
+  flush_waiting_rows(/*ends_step=*/true);
   note_high_water_mark();
   const auto started = without_gil([&] { return Recorder::instance().start(options); });
   say_messages();
@@ -29,6 +32,7 @@ nb::tuple start(nb::handle monitor, nb::handle path, const nb::str& title, std::
 }
 
 void stop(nb::handle path, std::string_view status) {
+  flush_waiting_rows(/*ends_step=*/true);
   note_high_water_mark();
   without_gil([&, name = from_python_path(path)] { Recorder::instance().stop(name, status); });
   say_messages();
@@ -40,6 +44,11 @@ LapId begin_cell(const nb::str& name, const nb::str& source) {
 }
 
 }  // namespace
+
+void flush_waiting_rows(bool ends_step) {
+  flush_steps(ends_step);
+  MetricLog::instance().flush();
+}
 
 void say_messages() {
   Recorder& recorder = Recorder::instance();
@@ -56,7 +65,13 @@ void bind_laps(nb::module_& module) {
              "only_reaps"_a, "counters"_a);
   module.def("stop", stop);
   bind_gpu_allocators(module);
+  module.def("forget_waiting_rows", [] {
+    forget_steps();
+    MetricLog::instance().forget();
+  });
+  module.def("flush_waiting_rows", [] { flush_waiting_rows(/*ends_step=*/true); });
   module.def("stop_all", [] {
+    flush_waiting_rows(/*ends_step=*/true);
     without_gil([] { Recorder::instance().stop_all(); });
     say_messages();
   });
@@ -74,6 +89,7 @@ void bind_laps(nb::module_& module) {
   module.def("sample_at_least_every",
              [](double seconds) { Recorder::instance().sample_at_least_every(checked_interval(seconds)); });
   module.def("sync", [](nb::handle path) {
+    flush_waiting_rows(/*ends_step=*/false);
     without_gil([name = from_python_path(path)] { Recorder::instance().sync(name); });
     say_messages();
   });

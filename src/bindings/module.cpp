@@ -79,6 +79,8 @@ NB_MODULE(_core, module) {
   laptime::bind_bench(module);
   laptime::bind_footer(module);
   laptime::bind_stacks(module);
+  laptime::bind_steps(module);
+  laptime::bind_trackers(module);
   laptime::bind_cluster(module);
   laptime::bind_jumper(module);
 }

@@ -1,5 +1,8 @@
 // The `with` half of laptime.lap. It is native so that no KeyboardInterrupt can come between a lap's beginning and the
 // `with` statement that will end it.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
 #include <algorithm>
 #include <ranges>
 #include <vector>
@@ -77,7 +80,7 @@ class Region {
     const LapId outer = innermost();
     const LapId id = Recorder::instance().begin(
         {.kind = lap_kind::kRegion, .name = name_, .parent = outer, .may_suspend = may_suspend()});
-    open_.push_back({id, outer});
+    open_.push_back({id, outer, monotonic_now()});
     if (id != 0) set_innermost(id);
     if (Recorder::instance().has_overlapping_tasks()) follow_task_switches(innermost_variable());
   }
@@ -91,17 +94,27 @@ class Region {
     const Entry entry = *position;
     open_.erase(position);
     if (end_range != nullptr) nb::borrow<nb::callable>(end_range)();
+    last = {.status = status_of(error), .wall = monotonic_now() - entry.began};
     if (entry.id == 0) return;
     note_high_water_mark();
-    Recorder::instance().end(entry.id, status_of(error));
+    last.ended = Recorder::instance().end(entry.id, status_of(error));
+    if (last.ended) last.wall = last.ended->wall;
     if (current >= entry.id) set_innermost(entry.outer);
     say_messages();
   }
+
+  // Of its last run.
+  struct {
+    std::optional<std::string_view> status;
+    std::optional<Nanos> wall;
+    std::optional<Recorder::Ended> ended;
+  } last;
 
  private:
   struct Entry {
     LapId id = 0;
     LapId outer = 0;
+    Nanos began = 0;
   };
 
   std::string name_;
@@ -116,9 +129,28 @@ void bind_region(nb::module_& module) {
     begin_range = begin.inc_ref().ptr();
     end_range = end.inc_ref().ptr();
   });
+  // Each is None while nothing records.
+  const auto figure = [](auto get) {
+    return [get](const Region& self) { return self.last.ended ? nb::cast(get(*self.last.ended)) : nb::none(); };
+  };
+  const auto io = [&](std::int64_t Usage::* counter) {
+    return figure([counter](const Recorder::Ended& lap) { return lap.io ? Reading(*lap.io.*counter) : std::nullopt; });
+  };
   nb::class_<Region>(module, "Region")
       .def(nb::init<const nb::str&>())
-      .def("__enter__", &Region::enter)
+      .def("__enter__",
+           [](nb::handle self) {
+             nb::cast<Region&>(self).enter();
+             return nb::borrow(self);
+           })
+      .def_prop_ro("status", [](const Region& self) { return self.last.status; })
+      .def_prop_ro("wall_s", [](const Region& self) { return to_seconds(self.last.wall); })
+      .def_prop_ro("cpu_s", figure([](const Recorder::Ended& lap) { return to_seconds(lap.cpu); }))
+      .def_prop_ro("peak_memory_bytes", figure([](const Recorder::Ended& lap) { return lap.peak.bytes; }))
+      .def_prop_ro("gpu_peak_tensor_bytes",
+                   figure([](const Recorder::Ended& lap) { return lap.gpu.peak_tensor_bytes; }))
+      .def_prop_ro("read_bytes", io(&Usage::read_bytes))
+      .def_prop_ro("write_bytes", io(&Usage::write_bytes))
       .def("__exit__", [](Region& self, const nb::args& ending) { self.exit(ending[1]); });
 }
 

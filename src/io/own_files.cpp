@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "format/step_tables.h"
 
 namespace laptime::inline io {
 namespace {
@@ -60,6 +61,7 @@ constexpr auto kTableSignatures = std::to_array<std::string_view>({
     "name,kind,operator,layer,phase,calls",
     "rank,name,start_s,wall_s,data_loading_s",
     "rank,index,name,kernels,kernel_s",
+    "name,time_s,value,rank,pid",
 });
 constexpr auto kJumperTableSignatures = std::to_array<std::string_view>({
     "time,cpu_util_avg,io_read_count,cell_index",
@@ -104,7 +106,7 @@ bool is_varying_column(std::string_view name, bool of_samples) {
   if (!of_samples)
     return holds_any(name, {"-faults", "-misses", "-clock", "-switches"}) ||
            lists("cycles instructions ipc flops", name);
-  return name.starts_with("gpu") || name.starts_with("rank") ||
+  return name.starts_with("gpu") || name.starts_with("rank") || name.starts_with(kUserMetricPrefix) ||
          std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 

@@ -83,7 +83,22 @@ void add_laps(std::vector<LapDiff> comparisons, Section& text) {
 
 }  // namespace
 
-std::string diff_json(const std::vector<LapDiff>& comparisons) {
+std::string describe_regressions(std::span<const Regression> regressions, double threshold) {
+  constexpr std::size_t kMostNamed = 10;
+  std::string text = fmt::format(
+      "{} beyond the noise and {:g}%",
+      regressions.empty() ? "no regression" : count_of(std::ssize(regressions), "regression"), 100 * threshold);
+  for (std::size_t number = 0; number < std::min(regressions.size(), kMostNamed); ++number) {
+    const auto& [lap, measure, before, after] = regressions[number];
+    const auto index =
+        static_cast<std::size_t>(std::ranges::find(kComparedMeasures, measure) - kComparedMeasures.begin());
+    text += fmt::format("{} {} of {} went from {} to {}", number == 0 ? ":" : ";", kTitles.at(index), clipped(lap, 200),
+                        amount(index, before), amount(index, after));
+  }
+  return text;
+}
+
+std::string diff_json(const std::vector<LapDiff>& comparisons, const std::vector<Regression>* regressions) {
   Json laps = Json::array();
   for (const LapDiff& comparison : comparisons) {
     Json lap{{"name", comparison.name}, {"runs_before", comparison.runs_before}, {"runs_after", comparison.runs_after}};
@@ -101,7 +116,15 @@ std::string diff_json(const std::vector<LapDiff>& comparisons) {
     total = std::move(laps.back());
     laps.erase(laps.size() - 1);
   }
-  return dump({{"schema", 1}, {"total", total}, {"laps", laps}});
+  Json all{{"schema", 1}, {"total", total}, {"laps", laps}};
+  if (regressions == nullptr) return dump(all);
+  Json& listed = all["regressions"] = Json::array();
+  for (const auto& [lap, measure, before, after] : *regressions)
+    listed.push_back({{"lap", lap},
+                      {"measure", kMeasures[static_cast<std::size_t>(measure)].key},
+                      {"before", before},
+                      {"after", after}});
+  return dump(all);
 }
 
 Section diff_section(const std::string& heading, const std::vector<LapDiff>& comparisons) {

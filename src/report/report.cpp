@@ -15,6 +15,7 @@
 #include "report/profile_view.h"
 #include "report/ranks_view.h"
 #include "report/roofline_view.h"
+#include "report/steps_view.h"
 #include "report/timeline_view.h"
 
 namespace laptime::inline report {
@@ -110,6 +111,11 @@ Document build_report(const OpenRecording& opened, const MeasuredRoofs& roofs, R
     append(document, findings_of(opened));
   }
   append(document, {monitored_section(opened, medium)}, "Lines");
+  const std::vector<NumberedSteps> steps = number_steps(opened.recording);
+  append(document,
+         {timed_steps_section(unprofiled_steps(opened.recording, steps, opened.model()),
+                              throughput_of(steps, summary, opened.model(), roofs))},
+         "Throughput");
   append(document, job_sections(summary, opened.model(), opened.job()), "Ranks");
   append(document, lap_count_sections(summary), "Counters");
   append(document, calls_sections(opened, std::nullopt));

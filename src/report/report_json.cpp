@@ -3,6 +3,7 @@
 #include "analysis/laps/lap_tables.h"
 #include "analysis/profile/profile_tables.h"
 #include "analysis/result_tables.h"
+#include "analysis/steps/all_steps.h"
 #include "base/units.h"
 #include "report/roofline_view.h"
 #include "report/stacks_view.h"
@@ -67,6 +68,7 @@ Json all_but_tables(const OpenRecording& opened, const MeasuredRoofs& roofs) {
   const Summary& summary = opened.summary;
   const Header& header = summary.header;
   const std::optional<Roofline> roofline = roofline_of(opened.model(), roofs);
+  const auto throughput = throughput_of(number_steps(opened.recording), summary, opened.model(), roofs);
   return {{"schema", kReportSchema},
           {"recording",
            {{"path", header.path},
@@ -81,6 +83,7 @@ Json all_but_tables(const OpenRecording& opened, const MeasuredRoofs& roofs) {
           {"total", row_json(total_table(summary), 0)},
           {"job", job_json(summary.job)},
           {"profile", profile_json(opened.model().samples)},
+          {"throughput", throughput ? row_json(throughput_table(*throughput), 0) : Json()},
           {"stack_sampling", stack_sampling_json(opened.monitored())},
           {"tracing", tracing_json(opened.all_calls())},
           {"memory",

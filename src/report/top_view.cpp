@@ -14,6 +14,7 @@
 #include "report/job_text.h"
 #include "report/laps_view.h"
 #include "report/lines_view.h"
+#include "report/steps_view.h"
 #include "table/table_json.h"
 
 namespace laptime::inline report {
@@ -79,12 +80,14 @@ TopView top_view(const OpenRecording& opened) {
   const Table hosts = present_hosts(recording, summary);
   const Table ranks = present_ranks(summary, stacks.snapshot);
   const MonitoredLines lines = summarize_monitored(recording, recent, /*whole=*/true);
+  const auto throughput = throughput_of(number_steps(recording, recent), summary, ProfileSummary(), opened.roofs());
   std::vector<Finding> hang;
   for (Hang& one : find_hangs(recording, summary)) {
     if (hang.empty() && (one.lasts || !summary.header.live)) hang.push_back(std::move(one.finding));
   }
 
   Document document{opening_section(summary, lap, recent.to)};
+  if (throughput) document.front().heading.push_back(printable(describe_throughput(*throughput)));
   append(document, findings_sections(hang, summary.has_cells()));
   append(document, {titled_section(hosts, {{"host", "host"},
                                            {"cpu_cores", "cores", Unit::kCores},
@@ -109,6 +112,7 @@ TopView top_view(const OpenRecording& opened) {
                   {"time_s", to_seconds(recent.to)},
                   {"lap", lap != nullptr ? or_null(lap->name.view()) : Json()},
                   {"hang", hang.empty() ? Json() : Json(hang.front().evidence)},
+                  {"throughput", throughput ? row_json(throughput_table(*throughput), 0) : Json()},
                   {"hosts", rows_json(hosts)},
                   {"lines", rows_json(lines_table(SampleSummary(), lines))},
                   {"ranks", rows_json(ranks)}};

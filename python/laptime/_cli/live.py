@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from laptime import _core
-from laptime._cli.parser import CommandError, Commands, print_json
+from laptime._cli.parser import CommandError, Commands, print_result
 from laptime._options.parser import add_command
 from laptime._options.views import add_json
 
@@ -34,21 +34,12 @@ def checked_pid(pid: int) -> int:
     return _core.check_process(min(max(pid, -(2**62)), 2**62))
 
 
-def _print(options: argparse.Namespace, as_json: str, document: _core._Document) -> None:
-    if options.json:
-        print_json(as_json)
-    else:
-        from laptime._render import terminal
-
-        terminal.show(document)
-
-
 def _stacks(options: argparse.Namespace) -> None:
     target = options.target
     if target.isascii() and target.isdigit():
-        _print(options, *_core.stacks_of_process(checked_pid(int(target[:30]))))
+        print_result(options, *_core.stacks_of_process(checked_pid(int(target[:30]))))
     elif os.path.lexists(target):
-        _print(options, *_core.stacks_of_recording(_core.Recording(target)))
+        print_result(options, *_core.stacks_of_recording(_core.Recording(target)))
     else:
         raise CommandError(f"{target} is neither a process's id nor a recording; `pgrep -af python` lists the ids")
 
@@ -67,7 +58,7 @@ def _screens(recording: _core.GrowingRecording) -> Iterator[_core._Document]:
 def _top(options: argparse.Namespace) -> None:
     path = _core.latest_recording() if options.recording is None else options.recording
     if options.once or options.json or not sys.stdout.isatty():
-        _print(options, *_core.top(_core.Recording(path))[:2])
+        print_result(options, *_core.top(_core.Recording(path))[:2])
     else:
         from laptime._render import terminal
 

@@ -6,6 +6,7 @@ import argparse
 import sys
 from typing import NoReturn, TypeAlias
 
+from laptime import _core
 from laptime._options.parser import ExampleParser
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -25,3 +26,12 @@ class Parser(ExampleParser):
 def print_json(text: str) -> None:
     """As UTF-8, whatever the locale."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def print_result(options: argparse.Namespace, as_json: str, document: _core._Document) -> None:
+    if options.json:
+        print_json(as_json)
+    else:
+        from laptime._render import terminal
+
+        terminal.show(document)

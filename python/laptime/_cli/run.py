@@ -32,7 +32,7 @@ def add_commands(commands: parser.Commands) -> None:
         _run,
         "record a script, module, notebook or any command, and exit as it does",
         usage="laptime run [-o REC] [--interval SECONDS] [--trace [FILTER ...]] [--profile] [--counters A,B]\n"
-        "                   [--] TARGET [ARG ...]\n"
+        "                   [--track TRACKER] [--] TARGET [ARG ...]\n"
         "       laptime run [-o REC] [--interval SECONDS] --pid PID [--duration SECONDS]",
         example="laptime run -o train.lap train.py --epochs 3\n"
         "laptime run -m pytest -q\n"
@@ -54,6 +54,9 @@ def add_commands(commands: parser.Commands) -> None:
     )
     add_profile_rate(command, "--profile-rate")
     add_counters(command, "each lap, and each operator of a profile")
+    command.add_argument(
+        "--track", metavar="TRACKER", action="append", help="log to the program's run: mlflow, wandb or tensorboard"
+    )
     command.add_argument("--pid", type=int, help="record this running process and its children, in place of a target")
     command.add_argument("--duration", metavar="SECONDS", type=float, help="with --pid (default: until it ends)")
     command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
@@ -150,16 +153,24 @@ def _run(options: argparse.Namespace) -> None:
             kind: mode_options_of(kind, options).encoded for kind in ("trace", "profile") if getattr(options, kind)
         }
         counters = counters_of(options)
-        if options.pid is not None and (target or modes or counters):
-            raise ValueError("--pid only monitors a running process, so it takes no target, trace, profile or counters")
+        trackers = ""
+        if options.track:
+            from laptime._track.live import checked_trackers
+
+            trackers = ",".join(checked_trackers(options.track))
+        if options.pid is not None and (target or modes or counters or trackers):
+            raise ValueError("--pid only monitors, so it takes no target, --trace, --profile, --counters or --track")
         command = _command_for(target) if target else []
     except ValueError as error:
         raise CommandError(str(error)) from None
 
     settings = {"monitor": MONITOR, "output": options.output, "interval": options.interval, "counters": counters}
+    settings |= {"track": trackers, "python": sys.executable}
     settings |= _names_of(target) if target else _attachment(options.pid, options.duration)
     arguments = [f"{name}={value}" for name, value in (settings | modes).items() if value is not None]
     before = dict(os.environb)
+    if trackers:
+        os.environ["LAPTIME_TRACK"] = trackers
     # Only a process itself can tell what its tensors hold.
     if modes or _core.has_gpu_driver():
         admit_new_interpreters()

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import math
+import sys
 
 from laptime import _core
-from laptime._cli.parser import CommandError, Commands, print_json
+from laptime._cli.parser import CommandError, Commands, print_json, print_result
 from laptime._options.parser import add_command
 from laptime._options.views import add_export_options, add_json, export_with, is_standard_output, wrote
 
@@ -16,10 +19,16 @@ def add_commands(commands: Commands) -> None:
         "diff",
         _diff,
         "compare two recordings, and tell changes from noise",
-        example="laptime diff old.lap new.lap",
+        example="laptime diff old.lap new.lap\nlaptime diff main.lap branch.lap --threshold 10",
     )
     diff.add_argument("before", metavar="REC", help="the earlier one")
     diff.add_argument("after", metavar="REC", help="the later one")
+    diff.add_argument(
+        "--threshold",
+        metavar="PERCENT",
+        type=_percent,
+        help="exit with 1 if a lap's wall time or peak memory has grown by more than this and than the noise",
+    )
 
     sql = add_command(
         commands,
@@ -65,14 +74,28 @@ def add_commands(commands: Commands) -> None:
         add_json(command)
 
 
-def _diff(options: argparse.Namespace) -> None:
-    as_json, text = _core.Recording(options.before).diff(_core.Recording(options.after))
-    if options.json:
-        print_json(as_json)
-    else:
-        from laptime._render import terminal
+def _percent(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (percent := float(text.strip().removesuffix("%"))) < math.inf:
+            return percent
+    raise argparse.ArgumentTypeError(f"{text!r} is no percentage of 0 or more, such as 10")
 
-        terminal.show(text)
+
+def _diff(options: argparse.Namespace) -> None:
+    if options.threshold is None:
+        print_result(options, *_core.Recording(options.before).diff(_core.Recording(options.after)))
+        return
+    try:
+        before, after = _core.Recording(options.before), _core.Recording(options.after)
+    except (OSError, ValueError) as error:  # 1 is for a regression alone
+        raise CommandError(str(error)) from None
+    as_json, document, verdict, has_passed = before.gate(after, options.threshold / 100)
+    print_result(options, as_json, document)
+    if not has_passed:
+        sys.stdout.flush()
+        raise CommandError(verdict, 1)
+    if not options.json:
+        print(f"\nThere is {verdict}.")
 
 
 def _query(options: argparse.Namespace) -> None:
@@ -105,7 +128,7 @@ def _export(options: argparse.Namespace) -> None:
         files = export_with(options, recording)
     except ValueError as error:
         raise CommandError(str(error)) from None
-    if not is_standard_output(options.output):
+    if options.output is None or not is_standard_output(options.output):
         _print_paths(options, "files", files)
 
 

@@ -11,6 +11,7 @@ from laptime._export.secrets import mask
 from laptime._otf2 import otf2_library
 from laptime._recording import to_frame
 from laptime._session import say
+from laptime._track.runs import TRACKERS, export_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,4 +108,11 @@ def export(
 
         _core.write_file(path, image.render(recording.timeline(**timeline), kind), force=force)
         return [path]
-    return [export_trace(recording, kind, path, recording.cells_range(timeline.get("cells", "")), force, with_source)]
+    time_range = recording.cells_range(timeline.get("cells", ""))
+    written = (
+        [] if kind in ("mlflow", "wandb") else [export_trace(recording, kind, path, time_range, force, with_source)]
+    )
+    if kind in TRACKERS:
+        run = export_run(kind, recording, path, time_range)
+        return written or [run]
+    return written

@@ -20,7 +20,7 @@ from laptime._options.gpus import add_gpu_options, predict_with, setting_of
 from laptime._options.parser import add_command
 from laptime._options.views import add_cells, timeline_options, wrote
 from laptime._render import footnote
-from laptime._session import detach_all
+from laptime._session import detach_all, say
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -36,8 +36,8 @@ class LaptimeMagics(Magics):
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
         """%laptime report | plot | live | history | diff | sql | trace | calls | profile | roofline | count | predict |
-        attach | detach | ranks | export | on | off, and %%laptime trace | profile | count | isolate | sql. Each takes
-        --help."""
+        attach | detach | ranks | export | track | on | off, and %%laptime trace | profile | count | isolate | sql. Each
+        takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -129,6 +129,8 @@ class LaptimeMagics(Magics):
         export = add("export", self._export, "write the tables, the plot or the trace", "--to csv -o tables", rec=True)
         views.add_export_options(export)
 
+        track = add("track", self._track, "log this notebook's figures to the run that it has or starts", "mlflow")
+        track.add_argument("trackers", nargs="+", metavar="TRACKER", help="mlflow, wandb or tensorboard; or off")
         on = add("on", self._on, "show a footer under each cell that takes a while", "2")
         on.add_argument(
             "seconds", nargs="?", type=float, default=NOTICEABLE_S, help=f"at least so long (default: {NOTICEABLE_S})"
@@ -253,6 +255,16 @@ class LaptimeMagics(Magics):
 
         masked = open_for_others(self._notebook.open(options.recording).path, not options.no_source)
         print(wrote(*views.export_with(options, masked)))
+
+    def _track(self, options: argparse.Namespace) -> None:
+        from laptime._track.live import Trackings, checked_trackers
+
+        trackers = [] if options.trackers == ["off"] else checked_trackers(options.trackers)
+        if self._notebook.wrap_kernel is not None or self._notebook.path is None:
+            raise ValueError("only a recording IPython kernel can log to its runs; use `%laptime export` afterwards")
+        self._notebook.end_tracking()
+        if trackers:
+            self._notebook.tracking = Trackings(trackers, self._notebook.path, say)
 
     def _on(self, options: argparse.Namespace) -> None:
         self._notebook.noticeable_s = options.seconds

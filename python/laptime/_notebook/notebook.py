@@ -9,12 +9,15 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from laptime import _core, _followers, _profiling, _ranges
 from laptime._notebook.library import LibraryKeeper
 from laptime._notebook.origin import Origin
 from laptime._session import Session, say, sync
+
+if TYPE_CHECKING:
+    from laptime._track.live import Trackings
 
 Bundle: TypeAlias = dict[str, Any]
 # Takes a bundle, its display id if any, and whether it replaces the display of that id.
@@ -87,6 +90,7 @@ class Notebook:
         self._post_mortem: str | None = None
         self.after_cell: Callable[[str], None] | None = None
         self.modes_under_way: dict[str, ShownMode] = {}  # by kind, from `%laptime trace on` and its like
+        self.tracking: Trackings | None = None
         self.cells_begun = 0
         self.is_closed = False
         self.last_profile_ns: tuple[int, int] | None = None  # on the monotonic clock
@@ -103,12 +107,18 @@ class Notebook:
 
     def close(self) -> None:
         self.is_closed = True
+        self.end_tracking()
         while self.modes_under_way:
             self.modes_under_way.popitem()[1].end()
         while self._cells:
             _core.end_cell(self._cells.pop().lap, "ok")
         if self._session is not None:
             self._session.stop()
+
+    def end_tracking(self) -> None:
+        tracking, self.tracking = self.tracking, None
+        if tracking is not None:
+            tracking.end()
 
     def own_cells(self) -> list[OpenCell]:
         """Those that this thread runs, the outermost first. Magics such as %%capture run a cell inside a cell, and

@@ -11,12 +11,13 @@ from laptime import _core
 
 TIME_RANGE_HELP = "the time of these cells, by the n of In[n], such as 5 or 2:8"
 _TIMELINE_FLAGS = ("cells", "metrics", "level", "host", "idle")
+_SERVED_TRACKERS = ("mlflow", "wandb")
 # Each format, with the flags that it heeds.
 _FORMATS = {
     **dict.fromkeys(["csv", "parquet"], ()),
     **dict.fromkeys(["png", "svg"], _TIMELINE_FLAGS),
     "html": ("machine",),
-    **dict.fromkeys(_core.trace_formats(), ("cells",)),
+    **dict.fromkeys([*_core.trace_formats(), *_SERVED_TRACKERS], ("cells",)),
 }
 
 
@@ -77,9 +78,8 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="PATH",
-        required=True,
         type=os.path.expanduser,
-        help="a folder for tables, OTF2 and TensorBoard, else a file",
+        help="a folder for tables, OTF2 and TensorBoard, else a file; optional for MLflow's store and W&B's folder",
     )
     add_sharing_options(parser)
     add_timeline_options(parser)
@@ -89,6 +89,8 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
 def export_with(options: argparse.Namespace, recording: _core.Recording) -> list[str]:
     from laptime._export.files import export
 
+    if options.output is None and options.to not in _SERVED_TRACKERS:
+        raise ValueError(f"an export to {options.to} needs -o and a path")
     for flag in (*_TIMELINE_FLAGS, "machine"):
         if getattr(options, flag) and flag not in _FORMATS[options.to]:
             fitting = ", ".join(name for name, flags in _FORMATS.items() if flag in flags)

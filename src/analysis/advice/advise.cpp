@@ -381,10 +381,12 @@ std::vector<Finding> advise(const Evidence& evidence) {
   }
   rank_by_gain(findings);
   for (Hang& hang : find_hangs(*evidence.recording, *evidence.summary)) {
-// A rank that hangs only looks slow.
-std::erase_if(findings, [&](const Finding& finding) { return finding.id == "straggler" && finding.ranks == hang.finding.ranks; });
-findings.insert(findings.begin(), std::move(hang.finding));
-}
+    // A rank that hangs only looks slow.
+    std::erase_if(findings, [&](const Finding& finding) {
+      return finding.id == "straggler" && finding.ranks == hang.finding.ranks;
+    });
+    findings.insert(findings.begin(), std::move(hang.finding));
+  }
   return findings;
 }
 

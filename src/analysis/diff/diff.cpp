@@ -195,7 +195,10 @@ std::vector<LapDiff> compare_recordings(const Summary& before, const Summary& af
         compare(label_of(*group.first), group.runs, partners[index] != nullptr ? partners[index]->runs : Runs{}));
   }
   for (std::size_t index = 0; index < new_groups.size(); ++index) {
-    if (!paired[index]) comparisons.push_back(compare(label_of(*new_groups[index].first), {}, new_groups[index].runs));
+    if (paired[index]) continue;
+    const Lap& first = *new_groups[index].first;
+    comparisons.push_back(compare(label_of(first), {}, new_groups[index].runs));
+    comparisons.back().is_nested = first.parent && !after.laps[*first.parent].is_whole();
   }
   comparisons.push_back(compare("total", {&before.total}, {&after.total}));
   return comparisons;

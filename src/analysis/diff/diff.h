@@ -30,7 +30,8 @@ struct LapDiff {
   std::size_t runs_before = 0;
   std::size_t runs_after = 0;
   std::array<Change, kComparedMeasures.size()> changes;
-  double waiting_s = 0;  // the part of the wall time's noise that comes from waiting for a core
+  double waiting_s = 0;    // the part of the wall time's noise that comes from waiting for a core
+  bool is_nested = false;  // in another cell or region
 };
 
 LapDiff compare(std::string name, const std::vector<const Measures*>& before,

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/step_tables.h"
 #include "format/tables.h"
 
 namespace laptime::inline analysis::inline metrics {
@@ -82,6 +83,7 @@ void add_memory_against_limit(const Summary& summary, const Stream& monitor, std
 bool says_something(const MetricChart& metric, std::span<const std::vector<double>> curves) {
   double least = metric.key == "cpu" || metric.key == "gpu" ? -1 : 0;
   if (metric.key == "network") least = 100e3;
+  if (metric.traces.front().column.name.starts_with(kUserMetricPrefix)) least = -INFINITY;
   return std::ranges::any_of(curves, [&](const auto& curve) {
     return std::ranges::any_of(curve, [&](double value) { return value > least; });
   });

@@ -150,23 +150,6 @@ Table devices_table(const ProfileSummary& model) {
       .build();
 }
 
-Table steps_table(const ProfileSummary& model) {
-  using Row = const StepUse&;
-  TableBuilder table(model.steps);
-  table.add("rank", &StepUse::rank)
-      .add("name", &StepUse::name)
-      .add("kind", [](Row row) { return unless_empty(kStepKindNames.at(static_cast<std::size_t>(row.kind))); })
-      .add("start_s", seconds(&StepUse::start))
-      .add("wall_s", seconds(&StepUse::wall));
-  for (std::size_t phase = 0; phase < kPhases; ++phase)
-    table.add(fmt::format("{}_s", kPhaseKeys[phase]), [&](Row row) { return to_seconds(row.phases[phase]); });
-  return table
-      .add("kernel_s",
-           [&](Row row) { return seconds_if(!model.devices.empty() && row.is_traced, row.kernel.value_or(0)); })
-      .add("exposed_communication_s", seconds(&StepUse::communication))
-      .build();
-}
-
 Table hotspots_table(const ProfileSummary& model) {
   using Row = const std::pair<Hotspot, SampleCount>&;
   return TableBuilder(model.samples.hotspots)

@@ -17,7 +17,7 @@ Table layers_table(const ProfileSummary& model);
 Table operators_table(const ProfileSummary& model);
 Table kernels_table(const ProfileSummary& model);
 Table devices_table(const ProfileSummary& model);
-Table steps_table(const ProfileSummary& model);
+
 Table hotspots_table(const ProfileSummary& model);
 
 // What the figures from a framework's profiler lack.

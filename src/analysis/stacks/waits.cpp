@@ -106,7 +106,7 @@ bool is_in_collective(const SnapshotThread& thread) {
   if (thread.wait == ThreadWait::kRunning && holds_any(leaf.code, {".item()", ".cpu()", ".tolist()"})) return true;
   // mpi4py has no frames.
   const std::string code = lower_case(leaf.code);
-if (thread.wait == ThreadWait::kSleep && holds_any(code, {"sleep("})) return false;
+  if (thread.wait == ThreadWait::kSleep && holds_any(code, {"sleep("})) return false;
   return holds_any(code, {"barrier(", "reduce(", "bcast(", "gather(", "gatherv(", "scatter(", "scatterv(", "alltoall",
                           "waitall("}) ||
          (holds_any(code, {"comm"}) && holds_any(code, {"recv(", "send("}));

@@ -15,6 +15,7 @@
 #include "base/waiting.h"
 #include "collect/events/buffer_pool.h"
 #include "collect/ipc/client_registry.h"
+#include "collect/ipc/metric_board.h"
 #include "collect/modes/control.h"
 #include "collect/sensors/gpu_users.h"
 #include "collect/sensors/peak_estimator.h"
@@ -107,6 +108,7 @@ struct SegmentHeader {
   Seqlock<CellLines> cell_lines;
   std::atomic<bool> takes_memory_loans;
   std::array<std::atomic<pid_t>, 64> memory_wanted;
+  MetricBoard metrics;
   GpuUsers gpu_users;
   ModeControls modes;
   PoolControl buffers;

@@ -11,6 +11,7 @@
 #include "base/bound_threads.h"
 #include "base/cpus.h"
 #include "collect/ipc/monitor_link.h"
+#include "collect/monitor/metric_sensor.h"
 #include "format/folder.h"
 #include "format/process_tables.h"
 #include "format/tables.h"
@@ -63,6 +64,7 @@ Monitor::Monitor(const std::string& recording, const std::shared_ptr<SharedSegme
           recording, page_->buffers, page_->modes, [segment] { return segment->map_buffers(); },
           [socket](const std::string& message) { tell_owner(socket, message); }),
       stacks_(segment) {
+  sensors_.add(std::make_unique<MetricSensor>(page_->metrics, writer_));
   page_->monitor = getpid();
   store_limits(sensors_.limits());
 }

@@ -21,6 +21,8 @@ class SensorSet {
   // Drivers may take seconds to start.
   bool wait_for_devices(Nanos patience) { return gpus_.wait_until_open(patience); }
 
+  void add(std::unique_ptr<Sensor> sensor) { sensors_.push_back({std::move(sensor)}); }
+
   const Limits& limits() const { return limits_; }
   const TreeSensor& tree() const { return tree_; }
   TreeSensor& tree() { return tree_; }

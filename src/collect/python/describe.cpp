@@ -37,6 +37,15 @@ PyObject* own_attribute(PyObject* object, const char* name) {
   return item(attributes.get(), name);
 }
 
+std::vector<Owned<>> subclasses_of(PyObject* type) {
+  const Owned<> list(PyObject_CallMethod(reinterpret_cast<PyObject*>(&PyType_Type), "__subclasses__", "O", type));
+  PyErr_Clear();
+  std::vector<Owned<>> types;
+  for (Py_ssize_t index = 0; list && index < PyList_GET_SIZE(list.get()); ++index)
+    types.emplace_back(Py_NewRef(PyList_GET_ITEM(list.get(), index)));
+  return types;
+}
+
 std::uint64_t code_key_of(const PyCodeObject* code) {
   const auto size = static_cast<std::size_t>(PyBytes_GET_SIZE(code->co_linetable));
   return code_key(text_of(code->co_qualname), code->co_firstlineno, {PyBytes_AS_STRING(code->co_linetable), size});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "collect/python/python.h"
 #include "collect/tracer/function_role.h"
@@ -12,6 +13,8 @@ namespace laptime::inline collect::inline python {
 std::string text_of(PyObject* object);
 // From the object's own dictionary, past any property. Borrowed, or null.
 PyObject* own_attribute(PyObject* object, const char* name);
+// The direct ones.
+std::vector<Owned<>> subclasses_of(PyObject* type);
 
 // By which a worker finds the file of code that it was sent.
 std::uint64_t code_key_of(const PyCodeObject* code);

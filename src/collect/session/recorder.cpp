@@ -54,6 +54,7 @@ class Recorder::Guard {
 
 void Recorder::settle_call() {
   has_messages_ = !messages_.empty();
+  is_recording_ = !sessions_.empty() || !session_handles_.empty();
   has_overlapping_tasks_ = overlap_.has_tasks();
   share_gpu_use();
   if (!meter_) return;
@@ -76,6 +77,7 @@ Recorder& Recorder::instance() {
 Recorder::Recorder() {
   if (auto session_handle = SessionHandle::from_environment()) session_handles_.push_back(std::move(*session_handle));
   lend_own_memory_to(session_handles_);
+  is_recording_ = !session_handles_.empty();
   GpuUse::instance();  // before ours, so that a fork takes its lock after ours
   pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                  [] {
@@ -351,7 +353,8 @@ std::optional<Recorder::Ended> Recorder::end(LapId id, std::string_view status, 
               lap->peak,
               used.is_estimate,
               lap->gpu,
-              GpuUse::instance().calls().all != lap->allocator_calls.all};
+              GpuUse::instance().calls().all != lap->allocator_calls.all,
+              edge.io_known && lap->start.io_known ? std::optional(used.usage) : std::nullopt};
   was_interrupted_ = status == lap_status::kInterrupted;
   const bool was_cell = lap->kind == lap_kind::kCell;
   open_.erase(lap);
@@ -484,6 +487,15 @@ bool Recorder::in_cell() const { return std::ranges::count(open_, lap_kind::kCel
 DownsampledSeries Recorder::series() {
   const Guard guard(*this);
   return sessions_.empty() ? DownsampledSeries{} : sessions_.front()->series();
+}
+
+void Recorder::add_rows(const std::function<void(RowSink&)>& add) {
+  const Guard guard(*this);
+  accept_session_handles();
+  for (const auto& session : sessions_) {
+    add(session->writer());
+    session->flush();
+  }
 }
 
 CellLines Recorder::cell_lines() {

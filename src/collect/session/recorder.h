@@ -69,6 +69,7 @@ class Recorder {
     bool cpu_is_estimate = false;
     GpuWork gpu;
     bool has_allocated_on_gpu = false;
+    std::optional<Usage> io;
   };
   LapId begin(const NewLap& lap);
   // `at_least` is a peak that the caller knows of.
@@ -94,6 +95,11 @@ class Recorder {
   void sample_at_least_every(Nanos interval);
   // If this process takes part in that recording, brings its files up to date, with the laps that are still open.
   void sync(const std::string& path);
+
+  // Whether anything would take this process's rows. It takes no lock.
+  bool is_recording() const { return is_recording_; }
+  // To each of its files.
+  void add_rows(const std::function<void(RowSink&)>& add);
 
   bool has_messages() const { return has_messages_; }
   std::vector<std::string> take_messages();
@@ -177,6 +183,7 @@ class Recorder {
   bool told_of_dropped_laps_ = false;
   Session::Messages messages_;
   std::atomic<bool> has_messages_ = false;
+  std::atomic<bool> is_recording_ = false;
 };
 
 }  // namespace laptime::inline collect::inline session

@@ -295,12 +295,7 @@ fs::path new_run(const fs::path& runs, const Recording& recording) {
 std::string export_tensorboard(const TraceStore& store, const ExportRequest& request) {
   const std::string& folder = request.path;
   const std::map<std::string, TraceTrack> hosts = profiled_hosts(store);
-  if (hosts.empty()) {
-    throw invalid(
-        fmt::format("{} holds no operators of PyTorch, TensorFlow or JAX for TensorBoard to show; "
-                    "export it to perfetto instead",
-                    store.recording->path()));
-  }
+  if (hosts.empty()) return folder;
   // Outside the runs, since a running TensorBoard would list it half written.
   Drafts drafts;
   const fs::path draft = make_draft_folder(drafts, folder);

@@ -1,0 +1,1 @@
+"""Logs a recording's figures to MLflow, Weights & Biases and TensorBoard."""

@@ -1,0 +1,182 @@
+#include "collect/steps/step_clock.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace laptime::inline collect::inline steps {
+namespace {
+
+// Past it, the updates are taken to be out of sight.
+constexpr std::int64_t kMostAccumulated = 1024;
+
+void add_if_both(auto& sum, const auto& other) {
+  if (sum && other) {
+    *sum += *other;
+  } else {
+    sum.reset();
+  }
+}
+
+}  // namespace
+
+void TimedStep::add(const TimedStep& later) {
+  count += later.count;
+  end = later.end;
+  wall += later.wall;
+  for (std::size_t part = 0; part < parts.size(); ++part) add_if_both(parts[part], later.parts[part]);
+  add_if_both(samples, later.samples);
+  add_if_both(tokens, later.tokens);
+  add_if_both(flops, later.flops);
+}
+
+void StepClock::add(StepPart part, Nanos from, Nanos to) {
+  TimedStep& step = batch_.step;
+  if (!batch_.first_call) {
+    // A far longer gap is other work, and not the loop's logging.
+    step.begins_run = !last_end_ || from - *last_end_ > std::max(kSecond, 20 * last_wall_);
+    step.start = step.begins_run ? from : last_end_.value_or(from);
+    batch_.first_call = from;
+  }
+  step[part] = step[part].value_or(0) + (to - from);
+  step.end = to;
+  batch_.last_part = part;
+}
+
+void StepClock::load(Nanos from, Nanos to) {
+  if (!is_named_ && (batch_.has_forward || batch_.has_backward || batch_.is_complete)) end_batch();
+  add(StepPart::kDataLoading, from, to);
+  batch_.is_loaded = true;
+}
+
+// A teacher or a frozen backbone also runs without gradients, but is followed by the training of the same batch.
+bool StepClock::ends_batch(const ForwardCall& call) const {
+  if (is_named_) return false;
+  if (batch_.is_complete || batch_.has_backward) return true;
+  if (!batch_.has_forward || batch_.has_gradients) return false;
+  if (call.has_gradients) return batch_.is_validation || batch_.first_module == last_evaluated_;
+  return !batch_.is_loaded && call.module == batch_.first_module;
+}
+
+void StepClock::forward(const ForwardCall& call, Nanos from, Nanos to) {
+  if (ends_batch(call)) end_batch();
+  TimedStep& step = batch_.step;
+  add(StepPart::kForward, batch_.last_part == StepPart::kForward ? step.end : from, to);
+  if (!step.samples || (call.has_gradients && !batch_.has_gradients && call.samples)) {
+    step.samples = call.samples;
+    step.tokens = call.tokens;
+  }
+  // Those of one model among several would be too few.
+  step.flops = batch_.has_forward ? std::nullopt : call.flops;
+  if (!batch_.has_forward) {
+    batch_.first_module = call.module;
+    batch_.is_validation = call.was_trained && !call.is_training;
+    step.precision = call.precision;
+    step.on_gpu = call.on_gpu;
+  }
+  batch_.has_forward = true;
+  batch_.has_gradients |= call.has_gradients;
+  batch_.is_training |= call.has_gradients && call.is_training;
+}
+
+void StepClock::backward(Nanos from, Nanos to) {
+  if (!is_named_ && (batch_.is_complete || (batch_.has_backward && !batch_.has_forward))) end_batch();
+  if (batch_.last_part == StepPart::kForward) add(StepPart::kForward, batch_.step.end, from);
+  add(StepPart::kBackward, from, to);
+  batch_.has_backward = true;
+}
+
+void StepClock::update(Nanos to) {
+  has_optimizer_ = true;
+  if (!batch_.has_backward && !(accumulated_ && batch_.first_call && !batch_.has_forward)) return;
+  add(StepPart::kOptimizer, batch_.step.end, to);
+  batch_.step.kind = step_kind::kTrain;
+  batch_.is_complete = !is_named_;
+}
+
+void StepClock::checkpoint(Nanos from, Nanos to) {
+  if (batch_.first_call && from - batch_.step.end <= std::max(kSecond, 20 * last_wall_))
+    add(StepPart::kCheckpoint, from, to);
+}
+
+void StepClock::token(Nanos to, bool is_first) {
+  TimedStep& step = batch_.step;
+  if (batch_.is_complete || batch_.has_backward) end_batch();
+  // A compiled model runs unseen.
+  if (!batch_.first_call) add(StepPart::kCheckpoint, to, to);
+  if (is_first) step.start = batch_.first_call.value_or(to);
+  if (!is_first) step.tokens = step.samples;
+  step.kind = is_first ? step_kind::kPrefill : step_kind::kDecode;
+  step.end = to;
+  batch_.is_complete = true;
+}
+
+void StepClock::begin_named(Nanos now) {
+  if (batch_.is_complete || batch_.has_forward || batch_.has_backward) end_batch();
+  add(StepPart::kCheckpoint, now, now);
+  is_named_ = true;
+}
+
+void StepClock::end_named(std::string_view kind, Nanos now, std::int64_t count, std::optional<std::int64_t> samples) {
+  if (!std::exchange(is_named_, false)) return;
+  TimedStep& step = batch_.step;
+  if (batch_.has_backward) add(StepPart::kOptimizer, step.end, now);
+  // TensorFlow and JAX run a step as one graph.
+  if (!batch_.has_forward) step.parts = {std::nullopt, std::nullopt, std::nullopt, std::nullopt, 0};
+  if (samples) step.samples = samples;
+  step.kind = kind;
+  step.count = count;
+  step.end = now;
+  batch_.is_complete = true;
+}
+
+void StepClock::emit(TimedStep step, std::string_view kind) {
+  step.kind = kind;
+  // The backward pass takes two products for each of the forward one.
+  if (step.flops && kind == step_kind::kTrain) *step.flops *= 3;
+  if (kind == step_kind::kDecode) step.flops.reset();
+  last_wall_ = step.wall / step.count;
+  take_(step);
+}
+
+void StepClock::end_batch() {
+  Batch batch = std::exchange(batch_, {});
+  if (!batch.first_call) return;
+  TimedStep& step = batch.step;
+  step.wall = step.end - step.start;
+  last_end_ = step.end;
+  const bool is_generated = step.kind == step_kind::kPrefill || step.kind == step_kind::kDecode;
+  const bool trains = step.kind == step_kind::kTrain ||
+                      (step.kind.empty() && (batch.has_backward || (batch.is_training && has_optimizer_)));
+  last_evaluated_ = trains || is_generated ? nullptr : batch.first_module;
+  if (!trains) {
+    if (batch.has_forward || batch.is_complete) emit(step, step.kind.empty() ? step_kind::kEval : step.kind);
+    return;
+  }
+  if (accumulated_ && !batch.has_forward && !batch.has_backward) {
+    // The fetch that found the data at its end, and the update of what had accumulated.
+    step[StepPart::kForward] = step.samples = step.tokens = 0;
+    step.flops = 0;
+  }
+  if (accumulated_) {
+    accumulated_->add(step);
+    accumulated_->count = step.count;
+  } else {
+    accumulated_ = step;
+  }
+  backward_passes_ += batch.has_backward ? 1 : 0;
+  if (!batch.is_complete && has_optimizer_ && backward_passes_ < kMostAccumulated) return;
+  emit(*std::exchange(accumulated_, std::nullopt), step_kind::kTrain);
+  backward_passes_ = 0;
+}
+
+void StepClock::finish() {
+  is_named_ = false;
+  end_batch();
+  if (accumulated_) emit(*accumulated_, backward_passes_ > 0 ? step_kind::kTrain : step_kind::kEval);
+  accumulated_.reset();
+  backward_passes_ = 0;
+  last_end_.reset();
+  last_evaluated_ = nullptr;
+}
+
+}  // namespace laptime::inline collect::inline steps
