@@ -90,6 +90,7 @@ def main():
             length, on_disk = opened.report["total"]["wall_s"], sum(file.stat().st_size for file in path.iterdir())
             counts = (f"{len(table):,}" for table in (opened.laps, opened.samples))
             row(name, f"{length / 60:.0f} min", *counts, opened.report["lost"] or "nothing", f"{on_disk / 1e6:.1f} MB")
+            assert "hang" not in [finding["id"] for finding in opened.report["findings"]]
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ if(LAPTIME_SANITIZERS)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
-set(tested laptime_isolate laptime_gpu_tool laptime_monitor laptime_cluster laptime_analysis)
+set(tested laptime_steps laptime_isolate laptime_gpu_tool laptime_monitor laptime_cluster laptime_analysis)
 if(LAPTIME_SANITIZERS STREQUAL thread)
   # The parts without threads would only add to its build.
   list(FILTER test_sources INCLUDE REGEX "(stress|tracer|events|snapshot|forest|counters|nvidia|gpu_queue|process)_test")

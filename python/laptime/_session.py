@@ -33,12 +33,21 @@ QUIET_VARIABLE = "LAPTIME_NO_FOOTER"
 atexit.register(_core.stop_all)
 
 
+def _flush_as_worker_ends() -> None:
+    """A worker of multiprocessing ends without atexit, and drops its finalizers as it starts."""
+    util = sys.modules.get("multiprocessing.util")
+    if util is not None and (register := getattr(util, "register_after_fork", None)):
+
+        def add_finalizer(_util: object = None) -> None:
+            util.Finalize(None, _core.flush_waiting_rows, exitpriority=-100)
+
+        register(util, add_finalizer)
+        add_finalizer()
+
+
 def _begin_in_child() -> None:
     _core.forget_waiting_rows()
-    # A worker of multiprocessing drops its finalizers as it starts, and ends without atexit.
-    util = sys.modules.get("multiprocessing.util")
-    if _core.is_recording() and (register := getattr(util, "register_after_fork", None)):
-        register(util, lambda util: util.Finalize(None, _core.flush_waiting_rows, exitpriority=-100))
+    _flush_as_worker_ends()
 
 
 os.register_at_fork(after_in_child=_begin_in_child)
@@ -52,6 +61,7 @@ def say(message: str) -> None:
 
 _inherited_session_handle = os.environ.get(_core.SESSION_HANDLE_VARIABLE)
 if _inherited_session_handle:
+    _flush_as_worker_ends()
     _gpu_allocators.watch()
     _steps.watch()
     if _trackers := os.environ.get("LAPTIME_TRACK"):

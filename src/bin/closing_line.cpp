@@ -10,10 +10,10 @@
 #include <cerrno>
 #include <csignal>
 
-#include "analysis/stacks/hang.h"
 #include "base/text.h"
 #include "report/job_text.h"
 #include "report/laps_view.h"
+#include "report/stacks_view.h"
 
 namespace laptime::inline bin {
 namespace {
@@ -33,8 +33,7 @@ void say_summary(const std::string& path) {
     // A fault has had its one message.
     if (summary.lost.contains("write_failures")) return;
     if (summary.death && summary.death->worth_telling()) say(describe_death(summary));
-    if (const std::vector<Hang> hangs = find_hangs(recording, summary); !hangs.empty())
-      say(hangs.front().finding.evidence);
+    if (const auto hang = describe_last_hang(recording, summary)) say(*hang);
     for (const std::string& alert : job_alerts(summary)) say(alert);
     const std::string job = describe_job(summary);
     say(fmt::format("{}{}{}; see `laptime report {}`", job, job.empty() ? "" : ", ", describe_cost(summary.total),

@@ -14,6 +14,7 @@
 #include "collect/sampler/pause_meter.h"
 #include "collect/sampler/profile.h"
 #include "collect/sampler/trace_budget.h"
+#include "collect/sampler/typed_cell.h"
 #include "collect/torch/torch_operators.h"
 #include "io/live_trace.h"
 
@@ -219,7 +220,7 @@ std::vector<std::string> to_paths(const nb::list& paths) {
 
 void name_cell(const ProfiledProcess& self, const nb::str& file, const nb::str& cell, const nb::str& code) {
   self.use([texts = std::array{from_python_text(file), from_python_text(cell), from_python_text(code)}](
-               Profile& profile) { profile.file()->add_source(texts[0], texts[1], texts[2]); });
+               Profile& profile) { profile.file()->add_source(texts[0], texts[1], as_typed(texts[2])); });
 }
 
 void note(const ProfiledProcess& self, const nb::str& detail, const nb::str& remedy) {

@@ -1,5 +1,7 @@
 // `laptime.metric`, and the figures for experiment trackers.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include "bindings/bindings.h"

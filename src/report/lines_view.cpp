@@ -81,7 +81,9 @@ bool add_slowest_line(const CellLines& lines, std::string_view cell, std::string
   // Another subshell's cell may have run meanwhile.
   const bool is_of_cell = cell == slowest.file.data() || !cell.starts_with("In[");
   if (slowest.number == 0 || !is_of_cell || seconds < kLeastShare * wall_s) return false;
-  if (!has_inner && trim(source).find('\n') == std::string_view::npos) return false;
+  const bool is_whole_cell =
+      trim(source).find('\n') == std::string_view::npos || std::string_view(slowest.code.data()).starts_with("%%");
+  if (!has_inner && is_whole_cell) return false;
   std::string rest =
       fmt::format(" took ~{} ({}){}", format_seconds(seconds), format_percent(seconds / wall_s), quoted_code(slowest));
   if (has_inner) {

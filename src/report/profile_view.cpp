@@ -80,7 +80,7 @@ Section summary_section(const ProfileSummary& model) {
   if (misses_much) {
     text.footnote(
         "Unsampled CPU time is on no line. It is used by programs other than Python, by short-lived threads and "
-        "workers, and by Python as it starts and ends.");
+        "workers, by older workers whose stacks can't be read, and by Python as it starts and ends.");
   }
   if (share_of(profile.guessed, all) > kNoticeable) {
     text.footnote(fmt::format("For {} of helper threads' time the operator is a guess, as several ran at once.",

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "analysis/advice/finding.h"
+#include "analysis/stacks/hang.h"
 #include "analysis/stacks/stack_groups.h"
 #include "analysis/stacks/waits.h"
 #include "base/json.h"
@@ -126,6 +127,11 @@ Document stacks_sections(const LastStacks& stacks, const Summary& summary) {
                   format_local_time(summary.header.started_wall + stacks.time, "%H:%M:%S"), format_nanos(stacks.time),
                   printable(summary.header.path)));
   return document;
+}
+
+std::optional<std::string> describe_last_hang(const Recording& recording, const Summary& summary) {
+  const std::vector<Hang> hangs = find_hangs(recording, summary);
+  return hangs.empty() ? std::nullopt : std::optional(printable(hangs.front().finding.evidence));
 }
 
 std::string stacks_json(const StackSnapshot& snapshot) {

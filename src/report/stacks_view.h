@@ -9,6 +9,7 @@ namespace laptime::inline report {
 Document stacks_sections(const StackSnapshot& snapshot);
 // With when they were taken.
 Document stacks_sections(const LastStacks& stacks, const Summary& summary);
+std::optional<std::string> describe_last_hang(const Recording& recording, const Summary& summary);
 std::string stacks_json(const StackSnapshot& snapshot);
 
 Table frames_table(std::span<const SnapshotFrame> frames);

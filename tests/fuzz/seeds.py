@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import zlib
@@ -25,6 +26,17 @@ NCCL_LOG = """# nThread 1 nGpus 1 minBytes 1024 maxBytes 1048576 step: 1024(fact
   34.95  34.95       0  31.00  33.83  33.83       0
 # Out of bounds values : 0 OK
 """
+MONITORED = """
+import laptime, time
+with laptime.record("run.lap", interval=0.2):
+    for step in range(4):
+        laptime._core.begin_step()
+        held = b"x" * (step << 21)
+        time.sleep(0.3)
+        laptime._core.end_step(step < 3, 1, 8)
+        laptime.metric("loss", step)
+"""
+MAGIC = "x = get_ipython().run_line_magic('time', 'f(\\'a\\')')"
 TABLES = [
     "op,dtype,b,m,n,k,count,group,window\nmatmul,bf16,2,512,1024,256,3,,\nconv,fp32,8,3136,64,576,1,1,9\n",
     "gpu;op;dtype;b;m;n;k;time_ms;power_w;core_mhz\n;;;-;-;-;-;[us];W;GHz\n"
@@ -101,9 +113,19 @@ def together(files):
     )
 
 
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in sorted(folder.glob("*.lapdata"))}
+
+
+def monitored():
+    """The tables that no stored recording has."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-c", MONITORED], cwd=folder, env={"RANK": "0", "WORLD_SIZE": "1"}, check=True)
+        return files_of(Path(folder, "run.lap"))
+
+
 def recordings():
-    for folder in STORED.glob("*.lap"):
-        files = {file.name: file.read_bytes() for file in sorted(folder.glob("*.lapdata"))}
+    for files in [*map(files_of, STORED.glob("*.lap")), monitored()]:
         yield from (together(files), b"!" + together(files))
         yield from (together({name: content}) for name, content in files.items())
 
@@ -181,7 +203,8 @@ def seeds(build):
         "operator_inputs": [OPERATORS, *OPERATORS.splitlines()],
         "proc": machines(),
         "ptx": kernels(build),
-        "python_source": [file.read_bytes() for file in sorted((ROOT / "examples/gallery").glob("*.py"))],
+        "python_memory": [b"", *(bytes(range(start, start + 120)) for start in range(0, 100, 10))],
+        "python_source": [MAGIC, *(file.read_bytes() for file in sorted((ROOT / "examples/gallery").glob("*.py")))],
         "ray_events": [ray_events()],
         "recording": recordings(),
         "rocprof": [together(ROCPROF), *(together({name: table}) for name, table in ROCPROF.items())],

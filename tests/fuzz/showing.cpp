@@ -3,9 +3,12 @@
 #include "fuzz.h"
 #include "io/csv/csv.h"
 #include "io/exporter.h"
+#include "io/trackers/tracked_figures.h"
 #include "report/diff_view.h"
 #include "report/report.h"
 #include "report/report_json.h"
+#include "report/stacks_view.h"
+#include "report/top_view.h"
 #include "tools/bench/bench_file.h"
 #include "tools/bench/bench_view.h"
 #include "tools/bench/comparison_view.h"
@@ -41,6 +44,10 @@ void show_recording(const std::string& path) {
   const Summary& summary = open.summary;
   const std::string out = scratch() + "/export";
   unless_refused([&] { show_report(open); });
+  unless_refused([&] { require_json(top_view(open).json); });
+  unless_refused([&] { stacks_sections(last_stacks(recording, summary), summary); });
+  unless_refused([&] { tensorboard_records(tracked_series(open, {}), /*begins_file=*/true); });
+  unless_refused([&] { tracked_summary(open); });
   unless_refused([&] { show_as_jumper({&recording, &summary}); });
   unless_refused([&] { diff_section("", compare_recordings(summary, summary)); });
   unless_refused([&] { bench_sections(result_in(recording)); });

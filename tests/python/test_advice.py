@@ -38,6 +38,7 @@ def test_the_gallery(name):
     if name == "synced_writes" and ready_s > 0.5 * slow["total"]["wall_s"]:
         pytest.skip("this disk syncs at once")
     assert wanted in ids(slow)
+    assert "hang" not in ids(slow)
     finding = slow["findings"][ids(slow).index(wanted)]
     assert finding["lap"] in [lap["name"] for lap in slow["laps"] if lap["kind"] == "region"]
     assert (finding["expected_speedup"] is None) == (wanted in ("leak", "memory-limit"))
@@ -176,7 +177,7 @@ def test_the_footer_advises_as_the_report_does_and_then_says_what_was_gained(sta
     kernel = start_kernel()
     kernel.run(f"%load_ext laptime\nimport time{TINY_READS}")
     slow = kernel.displays("seconds = 1.6\nscan(seconds)")[-1]["text/plain"].splitlines()
-    gain = re.fullmatch(r"io-bound, ([\d.]+)× to gain: .* %%laptime profile would tell more\.", slow[1])[1]
+    gain = re.fullmatch(r"io-bound, ([\d.]+)× to gain: .* %%laptime profile would tell more\.", slow[-1])[1]
     shown = " ".join(shown["text/plain"] for shown in kernel.displays("%laptime report"))
     assert float(re.search(r"io-bound in In\[2\]: expect ([\d.]+)×", shown)[1]) == pytest.approx(float(gain), rel=0.1)
     quick = kernel.displays("seconds = 0.1\nscan(seconds)")[-1]["text/plain"].splitlines()

@@ -130,7 +130,7 @@ def test_the_example_in_jupyterlab(page, lab):
     command(page, "notebook:run-all-cells")
     plot = page.locator(".laptime-plot")
     expect(plot.locator(".scatterlayer .trace").first).to_be_attached()
-    expect(page.locator(".laptime-table")).to_contain_text("assign ×5")
+    expect(page.locator(".laptime-table").first).to_contain_text("assign ×5")
     expect(page.locator(".laptime-footer").first).to_contain_text("peak")
     assert page.locator(".laptime-footer img").first.evaluate("image => image.naturalWidth") > 0
     plot.scroll_into_view_if_needed()
@@ -158,7 +158,7 @@ def test_the_library_is_stored_once_and_plots_come_back_with_the_notebook(page, 
         command(page, "notebook:clear-all-cell-outputs")
         expect(page.locator(".laptime-table")).to_have_count(0)
         command(page, "notebook:run-all-cells")
-        expect(page.locator(".laptime-table")).to_contain_text('onerror="window.owned=1"> $a$ b')
+        expect(page.locator(".laptime-table").first).to_contain_text('onerror="window.owned=1"> $a$ b')
         expect(page.locator(".laptime-plot .js-plotly-plot")).to_have_count(2)
         command(page, "docmanager:save")
         # Through the page, since requests wait for Playwright to let them pass.
@@ -212,7 +212,7 @@ def test_the_reports_page_stands_alone(page, scheme):
     page.on("pageerror", lambda error: errors.append(error))
     page.emulate_media(color_scheme=scheme)
     page.goto(Path("report.html").resolve().as_uri())
-    plot = page.locator(".laptime-plot")
+    plot = page.locator(".laptime-plot").first
     expect(plot).to_contain_text("Memory (MiB)")
     expect(page.locator(".laptime-table").first).to_contain_text("<b onmouseover=owned=1>")
     expect(hover(page, plot, 0.15)).to_contain_text("from work import *")

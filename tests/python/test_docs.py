@@ -48,6 +48,8 @@ def lay_out_files(name, start_kernel):
     """Those that the pages' commands name."""
     for script in ("train.py", "solve.py"):
         write(script, "sum(range(10**6))")
+    write("job.py", "import time; time.sleep(0.5)")
+    write("test_quick.py", "import time\ndef test_sleeps(): time.sleep(1)")
     shutil.copytree(STORED / "notebook.lap", "run.lap")
     shutil.copytree(STORED / "job.lap", "node1/train.lap")
     shutil.copy(STORED / "timings.csv", ".")

@@ -46,6 +46,9 @@ def test_an_out_of_memory_kill_names_the_lap_and_shows_the_climb(within_400_mib)
     assert death["memory_bytes"] == sorted(death["memory_bytes"])
     assert death["memory_bytes"][0] < 100 * MIB < 360 * MIB < death["memory_bytes"][-1]
     assert "it ran out of memory" in cli("report", "run.lap").stdout
+    (own,) = (frame for frame in death["stack"] if frame["file"].endswith("script.py"))
+    assert own["code"] in ("hoard.append(allocate(10))", "time.sleep(0.03)")
+    assert own["code"] in cli("stacks", "run.lap").stdout
 
 
 def test_the_restarted_kernel_says_once_that_the_last_ran_out_of_memory(start_kernel, within_400_mib):

@@ -24,7 +24,7 @@ def kernel(start_kernel):
 def seen_by(facts):
     found = {
         "trace": any(function["name"] == "spin" for function in facts["functions"]),
-        "profile": any(line["function"] == "spin" for line in facts["lines"]),
+        "profile": any(line["function"] == "spin" and line["python_s"] is not None for line in facts["lines"]),
         "count": any(lap["counters"].get("page-faults") is not None for lap in facts["laps"]),
     }
     return {mode for mode, has_seen in found.items() if has_seen}

@@ -18,7 +18,7 @@ def task(seconds):
 
 
 def assert_all_cpu_time_is_counted(result):
-    counted = cpu_of(result["profile"]) + result["profile"]["unsampled_s"]
+    counted = cpu_of(result["profile"]) + result["profile"]["running_s"] + result["profile"]["unsampled_s"]
     assert counted == pytest.approx(result["total"]["cpu_s"], rel=0.05, abs=0.1)
 
 
@@ -65,8 +65,10 @@ def test_a_cells_function_in_joblib_and_then_in_its_older_pool(start_kernel):
     assert (line["file"], line["line"], cpu_of(line)) == ("In[2]", 3, pytest.approx(1, rel=0.2))
 
     shown = next(shown for shown in kernel.displays(cell) if "samples" in shown["text/plain"])
-    assert all("of unsampled CPU time" in shown[kind] for kind in ("text/plain", "text/html"))
-    assert kernel.report()["profile"]["unsampled_s"] - first["profile"]["unsampled_s"] == pytest.approx(1, abs=0.25)
+    assert all("such as older workers" in shown[kind] for kind in ("text/plain", "text/html"))
+    second = kernel.report()
+    assert second["profile"]["unsampled_s"] - first["profile"]["unsampled_s"] < 0.4
+    assert 0.6 < line_with(second, "sum(range")["running_s"] < 2.2 * second["laps"][-1]["wall_s"]
     kernel.run("from joblib.externals.loky import get_reusable_executor\nget_reusable_executor().shutdown()")
 
 
@@ -74,11 +76,11 @@ def test_one_cell_of_a_longer_profile_shows_its_unsampled_time(start_kernel):
     kernel = start_kernel()
     kernel.run("%load_ext laptime\nimport subprocess, sys, work")
     kernel.run("%laptime profile on")
-    kernel.run("_ = subprocess.run([sys.executable, '-S', '-c', 'import work; work.burn(0.5)'])")
+    kernel.run("_ = subprocess.run('ulimit -t 1; while :; do :; done', shell=True)")
     kernel.run("work.compute(0.5)")
     kernel.run("%laptime profile off")
     other, own = (kernel.displays(f"%laptime profile --cells {cell}")[0]["text/plain"] for cell in (3, 4))
-    assert re.search(r"[56]\d\d ms of unsampled CPU time", other) and "unsampled" not in own
+    assert re.search(r"(9\d\d m|1\.[01]\d )s of unsampled CPU time", other) and "unsampled" not in own
 
 
 def test_killed_workers_an_older_worker_and_other_programs_are_counted():
@@ -88,8 +90,8 @@ def test_killed_workers_an_older_worker_and_other_programs_are_counted():
         with pools.Pool(1) as older, laptime.record("run.lap", profile=True):
             older.apply(burn, [0.4])
             before = cpu_with_children() - time.process_time()
-            subprocess.run([sys.executable, "-S", "-c", "import work; work.burn(0.3)"], check=True)
-            answer(0.4 + cpu_with_children() - time.process_time() - before)
+            subprocess.run(["awk", "BEGIN { while (n++ < 1e7); }"], check=True)
+            answer(cpu_with_children() - time.process_time() - before)
             for _ in range(3):
                 with pools.Pool(2) as pool:
                     pool.map(burn, [0.05, 0.05], 1)
@@ -97,6 +99,7 @@ def test_killed_workers_an_older_worker_and_other_programs_are_counted():
     assert result.returncode == 0, result.stderr
     recording = report()
     assert_all_cpu_time_is_counted(recording)
+    assert recording["profile"]["running_s"] > 0.2
     assert 0 < recording["profile"]["unsampled_s"] - json.loads(result.stdout) + 0.03 < 0.7
     assert "of unsampled CPU time" in cli("report", "run.lap").stdout
 

@@ -27,7 +27,7 @@ def test_the_time_between_cells_is_part_of_no_step(kernel):
     wait = "time.sleep(2)"
     run_all(kernel, steps, "%laptime profile on", steps, wait, steps, passes, wait, "optimizer.step()")
     kernel.run("%laptime profile off")
-    ((count, wall_s),) = rows(kernel, "SELECT count(*), sum(wall_s) FROM steps")
+    ((count, wall_s),) = rows(kernel, "SELECT count(*), sum(wall_s) FROM steps WHERE communication_s NOT NULL")
     assert count == 9 and wall_s < 1.5
     # The last one reaches over three cells.
     assert rows(kernel, "SELECT name FROM slices WHERE kind = 'step' AND duration_s > 1.5") == [("step#9",)]
@@ -44,7 +44,7 @@ def test_a_step_lies_in_the_cell_that_runs_it_and_warms_up_by_its_own_time(kerne
     for cell in cells:
         run_all(kernel, cell, "time.sleep(0.7)")
     kernel.run("%laptime profile off")
-    kinds = [kind for (kind,) in rows(kernel, "SELECT kind FROM steps ORDER BY start_s")]
+    kinds = [kind for (kind,) in rows(kernel, "SELECT kind FROM steps WHERE communication_s NOT NULL ORDER BY start_s")]
     assert kinds == ["warm-up", *["train"] * 3, *["eval"] * 4]
     query = """SELECT source, slices.start_s + duration_s <= laps.start_s + wall_s + 0.01
         FROM slices JOIN laps USING (lap_index) WHERE slices.kind = 'step' ORDER BY slices.start_s"""

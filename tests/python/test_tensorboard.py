@@ -57,7 +57,7 @@ def test_each_rank_gets_a_file_and_no_run_is_replaced():
     (RUNS / "run").mkdir(parents=True)
     (RUNS / "run/host-rank0.xplane.pb").write_text("theirs")
     export()
-    files = sorted(str(file.relative_to(RUNS)) for file in Path("logs").rglob("*") if file.is_file())
+    files = sorted(str(file.relative_to(RUNS)) for file in RUNS.rglob("*") if file.is_file())
     assert files == ["run/host-rank0.xplane.pb", "run_2/host-rank0.xplane.pb", "run_2/host-rank1.xplane.pb"]
     assert (RUNS / "run/host-rank0.xplane.pb").read_text() == "theirs"
 
@@ -69,11 +69,10 @@ def test_the_logs_of_one_process_share_their_lines():
     assert file.read_bytes().count(b"Stream #7") == 1
 
 
-def test_a_recording_without_operators_is_refused():
+def test_a_recording_without_operators_gets_curves_and_no_trace():
     assert cli("run", "-o", "run.lap", "--", "true").returncode == 0
-    result = cli("export", "run.lap", "--to", "tensorboard", "-o", "logs")
-    (line,) = result.stderr.splitlines()
-    assert (result.returncode != 0, "holds no operators" in line, Path("logs").exists()) == (True, True, False)
+    assert cli("export", "run.lap", "--to", "tensorboard", "-o", "logs").returncode == 0
+    assert (len(list(Path("logs").glob("run/events.*"))), RUNS.exists()) == (1, False)
 
 
 @pytest.fixture

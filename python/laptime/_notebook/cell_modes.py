@@ -65,20 +65,11 @@ class CellsCount(CellMode):
 
 
 class _FollowedByChildren(CellMode):
-    """Children from before it can't join, and libraries such as joblib keep their workers from cell to cell."""
-
     _run: Mode
-
-    def __init__(self, notebook: Notebook) -> None:
-        super().__init__(notebook)
-        self._older_children = _core.descendants_cpu_ns()
-        self._left_out = 0
 
     def end(self) -> None:
         self._run.end()
         super().end()
-        now = _core.descendants_cpu_ns()
-        self._left_out = sum(now.get(pid, 0) > cpu + _IDLE_CHILD_NS for pid, cpu in self._older_children.items())
 
     def open(self) -> tuple[_core.Recording, _core._TimeRange] | None:
         """The recording, and this mode's part of it."""
@@ -90,34 +81,39 @@ class _FollowedByChildren(CellMode):
                 self._show_part(*opened)
         except (OSError, ValueError) as error:
             say(f"the {self.kind} can't be shown: {error}")
-        if self._left_out and not self._goes_on():
-            kind = self.kind
-            say(f"child processes from before the {kind} are not {kind}d, and {self._left_out} worked during it")
 
     def _show_part(self, recording: _core.Recording, time_range: _core._TimeRange) -> None:
         raise NotImplementedError
 
-    def _goes_on(self) -> bool:
-        """As part of a longer one, which the children may have joined."""
-        raise NotImplementedError
-
 
 class CellsTrace(_FollowedByChildren):
+    """Children from before it can't join, and libraries such as joblib keep their workers from cell to cell."""
+
     kind = "trace"
 
     def __init__(self, notebook: Notebook, options: ModeOptions) -> None:
         super().__init__(notebook)
+        self._older_children = _core.descendants_cpu_ns()
+        self._left_out = 0
         self._run = Mode(notebook.path, options)
         self._interruption_before = _tracing.last_interruption
+
+    def end(self) -> None:
+        super().end()
+        now = _core.descendants_cpu_ns()
+        self._left_out = sum(now.get(pid, 0) > cpu + _IDLE_CHILD_NS for pid, cpu in self._older_children.items())
+
+    def show(self) -> None:
+        super().show()
+        # They may have joined a longer trace that goes on.
+        if self._left_out and _core.traced_recording() is None:
+            say(f"child processes from before the trace are not traced, and {self._left_out} worked during it")
 
     def _show_part(self, recording: _core.Recording, time_range: _core._TimeRange) -> None:
         if not self._notebook.show_document(recording.calls(time_range)):
             say("no calls were traced")
         if _tracing.last_interruption != self._interruption_before:
             say(f"a stretch is missing, as it had a trace of its own; see {_tracing.last_interruption}")
-
-    def _goes_on(self) -> bool:
-        return _core.traced_recording() is not None
 
 
 class CellsProfile(_FollowedByChildren):
@@ -140,6 +136,3 @@ class CellsProfile(_FollowedByChildren):
             say("no samples were taken")
         if self._count is not None:
             self._count.show_counts()
-
-    def _goes_on(self) -> bool:
-        return _core.newest_recording_in("profile") is not None

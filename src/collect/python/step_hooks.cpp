@@ -92,7 +92,7 @@ PyObject* next_batch(PyObject* iterator) {
   if (steps->last_caller != 0 ? steps->last_caller != PyThread_get_thread_ident() : syscall(SYS_gettid) != getpid())
     return call();
   renew_module_slots();
-  return timed(call, [](Nanos from, Nanos to) { steps->clock.load(from, to); });
+  return timed(call, [](Nanos from, Nanos to) { steps->clock.load(from, to, PyErr_Occurred() == nullptr); });
 }
 
 PyObject* call_criteria(PyObject* criteria, PyObject* arguments, PyObject* keywords) {
@@ -185,12 +185,12 @@ void time_loading(PyObject* type) { replace_slot(type, &PyTypeObject::tp_iternex
 void time_tokens(PyObject* type) { replace_slot(type, &PyTypeObject::tp_call, plain_call, &call_criteria); }
 
 PyObject* timed_function(PyObject* function, StepPart part) {
-  const auto method = [](const char* name, PyCFunctionWithKeywords call) {
-    return PyMethodDef{name, std::bit_cast<PyCFunction>(call), METH_VARARGS | METH_KEYWORDS, nullptr};
-  };
-  static PyMethodDef backward = method("backward", call_backward);
-  static PyMethodDef save = method("save", call_save);
-  return PyCFunction_New(part == StepPart::kBackward ? &backward : &save, function);
+  const bool is_backward = part == StepPart::kBackward;
+  // It must outlast the function.
+  auto* method = new PyMethodDef{is_backward ? "backward" : "save",
+                                 std::bit_cast<PyCFunction>(is_backward ? &call_backward : &call_save),
+                                 METH_VARARGS | METH_KEYWORDS, nullptr};
+  return PyCFunction_New(method, function);
 }
 
 }  // namespace laptime::inline collect::inline python

@@ -56,7 +56,7 @@ std::uint32_t StackTable::number_of(SourceLine& line, bool in_worker) {
   const auto [entry, is_new] =
       line_numbers_.try_emplace({function, file, line.line, role}, static_cast<std::uint32_t>(lines_.size()));
   if (is_new) {
-    lines_.push_back({role, {0, function, file, line.line, role == Role::kUsers}});
+    lines_.push_back({role, {0, function, file, line.line, role == Role::kUsers}, line.file == "<string>"});
     if (role == Role::kUsers && users_files_.insert(file).second) new_files_.push_back(line.file);
   }
   return line.memo = entry->second;
@@ -78,9 +78,13 @@ StackTable::Found StackTable::add(std::span<const std::uint32_t> lines, bool is_
   bool hidden = false;
   bool runs_users_code = false;
   bool in_cell_magic = false;
+  Role caller = Role::kUsers;
   for (const std::uint32_t number : lines | std::views::reverse) {
     if (number == 0) continue;
     const Line& line = lines_[number];
+    // Such as a line of a .pth file, or the methods that a dataclass gets.
+    if (line.role == Role::kUsers && line.is_made_from_text && caller == Role::kLibrary) continue;
+    caller = line.role;
     if (line.role == Role::kProfiler) return {.is_harness = true};
     // The cell's body takes the place of the line that IPython has made of the magic.
     if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) found.stack = 0;

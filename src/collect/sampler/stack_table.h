@@ -57,6 +57,7 @@ class StackTable {
   struct Line {
     Role role;
     StackFrame frame;
+    bool is_made_from_text = false;  // by exec or eval, so it belongs to its caller
   };
 
   Role role_of(const SourceLine& line, bool in_worker) const;

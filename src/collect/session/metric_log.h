@@ -16,7 +16,7 @@ class MetricLog {
   void add(std::string name, double value);
   void flush();
   // In a forked child.
-  void forget() { waiting_.clear(); }
+  void forget() { *this = {}; }
 
  private:
   struct Entry {

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "collect/sampler/typed_cell.h"
 
 namespace laptime::inline collect::inline stacks {
 namespace {
@@ -23,7 +24,7 @@ std::optional<std::string> cached_code(const Interpreter& interpreter, const std
   for (const Address line : objects.items(entry[2], kMostCellLines)) {
     if (code.size() < kLargestSourceFile) code += objects.text(line, kLargestSourceFile).value_or("\n");
   }
-  return code;
+  return as_typed(code);
 }
 
 }  // namespace

@@ -144,6 +144,7 @@ StackWatch::StackWatch(std::shared_ptr<SharedSegment> segment) {
   shared_ = std::make_shared<Shared>(std::move(segment));
   // Made here, so that loans can be taken by the time that the monitor is ready.
   std::thread thread = start_without_signals([loop = std::make_shared<Loop>(shared_), shared = shared_] {
+    pthread_setname_np(pthread_self(), "stacks");
     try {
       loop->run();
     } catch (const std::exception& error) {

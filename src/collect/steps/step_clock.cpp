@@ -42,10 +42,10 @@ void StepClock::add(StepPart part, Nanos from, Nanos to) {
   batch_.last_part = part;
 }
 
-void StepClock::load(Nanos from, Nanos to) {
+void StepClock::load(Nanos from, Nanos to, bool has_batch) {
   if (!is_named_ && (batch_.has_forward || batch_.has_backward || batch_.is_complete)) end_batch();
   add(StepPart::kDataLoading, from, to);
-  batch_.is_loaded = true;
+  batch_.is_loaded = has_batch;
 }
 
 // A teacher or a frozen backbone also runs without gradients, but is followed by the training of the same batch.
@@ -59,6 +59,8 @@ bool StepClock::ends_batch(const ForwardCall& call) const {
 
 void StepClock::forward(const ForwardCall& call, Nanos from, Nanos to) {
   if (ends_batch(call)) end_batch();
+  repeated_.reset();
+  if (call.module == batch_.first_module && !call.has_gradients && !is_named_) repeated_ = {batch_, call, from, to};
   TimedStep& step = batch_.step;
   add(StepPart::kForward, batch_.last_part == StepPart::kForward ? step.end : from, to);
   if (!step.samples || (call.has_gradients && !batch_.has_gradients && call.samples)) {
@@ -100,6 +102,11 @@ void StepClock::checkpoint(Nanos from, Nanos to) {
 
 void StepClock::token(Nanos to, bool is_first) {
   TimedStep& step = batch_.step;
+  if (const auto repeated = repeated_; repeated && is_first) {
+    batch_ = repeated->before;
+    end_batch();
+    forward(repeated->call, repeated->from, repeated->to);
+  }
   if (batch_.is_complete || batch_.has_backward) end_batch();
   // A compiled model runs unseen.
   if (!batch_.first_call) add(StepPart::kCheckpoint, to, to);
@@ -140,6 +147,7 @@ void StepClock::emit(TimedStep step, std::string_view kind) {
 
 void StepClock::end_batch() {
   Batch batch = std::exchange(batch_, {});
+  repeated_.reset();
   if (!batch.first_call) return;
   TimedStep& step = batch.step;
   step.wall = step.end - step.start;

@@ -56,7 +56,7 @@ class StepClock {
   bool has_optimizer() const { return has_optimizer_; }
 
   // Each is told once it has ended.
-  void load(Nanos from, Nanos to);
+  void load(Nanos from, Nanos to, bool has_batch = true);
   void forward(const ForwardCall& call, Nanos from, Nanos to);
   void backward(Nanos from, Nanos to);
   void update(Nanos to);
@@ -85,6 +85,14 @@ class StepClock {
     bool is_complete = false;  // it has had its update, its token or its name
   };
 
+  // A model's second call on one batch is a prefill of its own if a token follows.
+  struct RepeatedCall {
+    Batch before;
+    ForwardCall call;
+    Nanos from = 0;
+    Nanos to = 0;
+  };
+
   void add(StepPart part, Nanos from, Nanos to);
   bool ends_batch(const ForwardCall& call) const;
   void end_batch();
@@ -92,6 +100,7 @@ class StepClock {
 
   std::function<void(const TimedStep&)> take_;
   Batch batch_;
+  std::optional<RepeatedCall> repeated_;
   std::optional<TimedStep> accumulated_;  // the earlier batches of a training step
   std::int64_t backward_passes_ = 0;      // among those
   std::optional<Nanos> last_end_;
