@@ -107,7 +107,8 @@ def _transformer_flops(torch: Any, model: Any) -> tuple[float, float]:
     embeddings = (module for module in model.modules() if isinstance(module, torch.nn.Embedding))
     layers = set(model.modules()) - set(embeddings)
     weights = [weight for layer in layers for weight in layer.parameters(recurse=False) if weight.ndim > 1]
-    is_plain = not settings.get("is_encoder_decoder") and not any("expert" in key and settings[key] for key in settings)
+    has_experts = any("expert" in key and isinstance(value, int) and value > 1 for key, value in settings.items())
+    is_plain = not settings.get("is_encoder_decoder") and not has_experts
     is_whole = all(
         weight.requires_grad and weight.ndim == 2 and type(weight) is torch.nn.Parameter for weight in weights
     )

@@ -30,7 +30,8 @@ const Schema& thread_samples() {
                               {"samples"},
                               {"torn"},
                               {"still_ms"},
-                              {"is_last"}}};
+                              {"is_last"},
+                              {"queued_us"}}};
   return schema;
 }
 

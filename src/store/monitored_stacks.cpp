@@ -39,6 +39,8 @@ MonitoredStacks::MonitoredStacks(const Recording& recording, const Stream& monit
   for (StackId stack = 0; stack < code_.frames.size(); ++stack) {
     const StackFrame& frame = code_.frames[stack];
     users_lines_.push_back(frame.is_users || stack == 0 ? stack : users_lines_[frame.parent]);
+    const bool begins_worker = stack == 0 || code_.texts[frame.function] == "BaseProcess._bootstrap";
+    has_own_lines_.push_back(!begins_worker && (frame.is_users || has_own_lines_[frame.parent]));
   }
   // A later row replaces an earlier one.
   for_each_row(monitor, tables::watched_processes(), [&](const Row& row) {
@@ -62,8 +64,8 @@ MonitoredStacks::MonitoredStacks(const Recording& recording, const Stream& monit
 void MonitoredStacks::for_each_run(const Window& window, const std::function<void(const Run&)>& visit) const {
   const Nanos from = std::max(window.from, -kFarthest) - offset_;
   const Nanos to = std::min(window.to, kFarthest) + (2 * kLongestStackRun) - offset_;
-  for_each_long_row<10>(*monitor_, tables::thread_samples(), from, to, [&](Nanos time, const auto& values) {
-    const auto [thread, stack, wait, weight, held, helpers, samples, torn, still, is_last] = values;
+  for_each_long_row<11>(*monitor_, tables::thread_samples(), from, to, [&](Nanos time, const auto& values) {
+    const auto [thread, stack, wait, weight, held, helpers, samples, torn, still, is_last, queued] = values;
     const auto known = threads_.find(thread);
     if (known == threads_.end()) return;
     const Run run{
@@ -77,7 +79,8 @@ void MonitoredStacks::for_each_run(const Window& window, const std::function<voi
         amount_of(still, kMillisecond),
         amount_of(samples),
         amount_of(torn),
-        is_last == 1};
+        is_last == 1,
+        std::min(amount_of(queued, kMicrosecond), amount_of(weight, kMicrosecond))};
     if (run.end - run.held <= window.to) visit(run);
   });
 }

@@ -39,6 +39,7 @@ class MonitoredStacks {
     std::int64_t samples = 0;
     std::int64_t torn = 0;
     bool is_last = false;
+    Nanos queued = 0;  // the part of its weight in which it was ready, but had no core
 
     // The part of its weight, from 0 to 1. A stack that was first seen after the window's end has none.
     double share_within(const Window& window) const;
@@ -53,6 +54,8 @@ class MonitoredStacks {
   // Only its texts and frames.
   const ProcessTrace& code() const { return code_; }
   bool has_users_line(StackId stack) const { return users_line(stack) != 0; }
+  // Not one that a pool's forked worker has only inherited.
+  bool has_own_users_line(StackId stack) const { return has_own_lines_[stack]; }
   // The stack's part up to the innermost of the user's lines.
   StackId users_line(StackId stack) const { return users_lines_[stack]; }
 
@@ -75,6 +78,7 @@ class MonitoredStacks {
   ProcessTrace code_;
   ProcessTraceReader reader_;
   std::vector<StackId> users_lines_;
+  std::vector<bool> has_own_lines_;
   std::map<std::int64_t, Process> processes_;
   std::unordered_map<std::int64_t, Thread> threads_;
 };

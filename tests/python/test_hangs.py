@@ -68,7 +68,7 @@ def test_the_rank_that_the_others_wait_for_is_named_across_hosts(hosts):
         torchrun += ["--nproc-per-node=2", f"--master-addr={hosts[0].address}", "--no-python"]
         host.start(*torchrun, LAPTIME, "run", "-o", "run.lap", script)
     evidence = wait_for(lambda: top("run.lap").get("hang"), 200)
-    assert "ranks 0, 1 and 3 wait at line 8 of script.py (dist.all_reduce(torch.ones(1))) for rank 2" in evidence
+    assert "ranks 0, 1, 3 wait at line 8 of script.py (dist.all_reduce(torch.ones(1))) for rank 2" in evidence
     now = top("run.lap")
     assert ([row["host"] for row in now["hosts"]], len(now["ranks"])) == ([host.name for host in hosts], 4)
     (finding,) = hangs("run.lap")

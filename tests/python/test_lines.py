@@ -47,6 +47,18 @@ def test_lines_have_their_times_as_estimates():
     assert "Slowest lines" in cli("report", "run.lap").stdout
 
 
+def test_the_wait_for_a_core_is_waiting():
+    record("""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        def spin():
+            while time.thread_time() < 1: pass
+        for pid in [fork(spin) for _ in range(3)]:
+            os.waitpid(pid, 0)
+    """)
+    line = lines()["while time.thread_time() < 1: pass"]
+    assert (line["running_s"], line["waiting_s"] > 4) == (pytest.approx(3, rel=0.25), True)
+
+
 def test_the_program_gets_no_thread_no_signal_and_no_pause():
     _, (threads, switches, slept) = record("""
         import ctypes, resource
@@ -98,6 +110,19 @@ def test_threads_and_children_of_any_kind_have_their_lines():
     assert [found[f"time.sleep({seconds})"]["self_s"] > 0.5 for seconds in (1.2, 1.3, 1.4)] == [True] * 3
 
 
+def test_a_pools_workers_wait_in_their_tasks_and_not_in_the_line_that_forked_them():
+    record("""
+        import multiprocessing
+        def fetch():
+            time.sleep(1.5)
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            pool.apply(fetch)
+    """)
+    found = lines()
+    assert found["time.sleep(1.5)"]["waiting_s"] > 0.8
+    assert sum(line["waiting_s"] for code, line in found.items() if "Pool(4)" in (code or "")) < 1
+
+
 def test_programs_that_exec_fork_and_end_all_the_time_harm_nothing():
     Path("again.py").write_text(
         "import os, sys, threading, time\n"
@@ -141,7 +166,7 @@ def test_a_footer_names_the_slowest_line_and_the_one_that_took_the_memory(start_
     shown = footer(kernel, "time.sleep(0.3)\nheld = [(b'<' * (1 << 20), time.sleep(0.004)) for _ in range(300)]")
     assert "Line 2 added ~" in shown
     assert "Line" not in footer(kernel, "x = 1\ny = 2")
-    assert {line["file"] for line in kernel.report()["lines"]} >= {"In[1]", "In[2]", "In[3]"}
+    assert {line["file"] for line in kernel.report()["lines"]} >= {"In[1]", "In[3]", "In[4]"}
 
 
 def test_magics_and_shell_commands_are_shown_as_they_were_typed(start_kernel):
@@ -227,7 +252,7 @@ def test_a_running_process_is_recorded_for_a_while_or_to_its_end():
         job.stdout.readline()
         assert cli("run", "-o", "run.lap", "--pid", str(job.pid), "--duration", "2").returncode == 0
         result = report()
-        assert (result["status"], result["total"]["wall_s"]) == ("ok", pytest.approx(2, abs=0.5))
+        assert (result["recording"]["status"], result["total"]["wall_s"]) == ("ok", pytest.approx(2, abs=0.5))
         assert 0.3 < result["total"]["cpu_s"] < result["total"]["wall_s"] + 0.2
         assert lines(result)["sys.stdin.readline()"]["waiting_s"] > 1
         for name, stop in [("stopped.lap", lambda: recorder.terminate()), ("ended.lap", job.stdin.close)]:

@@ -68,7 +68,7 @@ def test_a_cells_function_in_joblib_and_then_in_its_older_pool(start_kernel):
     assert all("such as older workers" in shown[kind] for kind in ("text/plain", "text/html"))
     second = kernel.report()
     assert second["profile"]["unsampled_s"] - first["profile"]["unsampled_s"] < 0.4
-    assert 0.6 < line_with(second, "sum(range")["running_s"] < 2.2 * second["laps"][-1]["wall_s"]
+    assert line_with(second, "sum(range")["running_s"] == pytest.approx(1, rel=0.4)
     kernel.run("from joblib.externals.loky import get_reusable_executor\nget_reusable_executor().shutdown()")
 
 

@@ -125,7 +125,7 @@ def _attachment(pid: int, duration_s: float | None) -> dict[str, object]:
     try:
         _core.check_stacks(pid)
     except OSError as error:
-        say(f"recording without stacks, since {error}")
+        say(f"recording without stacks: {error}")
     script = next((word for word in words[1:3] if word.endswith(".py")), words[0])
     duration_ns = None if duration_s is None else round(duration_s * 1e9)
     return _names_of(words) | {"title": os.path.basename(script), "pid": pid, "duration_ns": duration_ns}

@@ -11,7 +11,7 @@ void WatchedSamples::add(const Window& window) {
     const Process& process = *run.thread->process;
     const double share = run.share_within(window);
     const bool runs = run.wait == ThreadWait::kRunning;
-    const bool counts = runs || (stacks_->has_users_line(run.stack) && !process.facts.is_forked);
+    const bool counts = runs || stacks_->has_own_users_line(run.stack);
     if (run.stack == 0 || share <= 0 || (!counts && run.helpers == 0)) return;
     const auto part = [&](std::int64_t amount) { return std::llround(static_cast<double>(amount) * share); };
     OfProcess& sums = processes_.try_emplace(process.id, &process, OfProcess()).first->second.second;
@@ -22,7 +22,9 @@ void WatchedSamples::add(const Window& window) {
       count = {count.samples + samples, std::min(count.time + time, kLongestSum)};
       if (state == SampleState::kRunning) sums.running = std::min(sums.running + time, kLongestSum);
     };
-    if (counts) add(runs ? SampleState::kRunning : SampleState::kWaiting, part(run.samples), part(run.weight));
+    if (counts)
+      add(runs ? SampleState::kRunning : SampleState::kWaiting, part(run.samples), part(run.weight - run.queued));
+    if (counts) add(SampleState::kWaiting, 0, part(run.queued));
     add(SampleState::kRunning, 0, part(run.helpers));
     sums.threads.insert(run.thread->id);
     sums.has_users_lines |= stacks_->has_users_line(run.stack);

@@ -11,8 +11,7 @@ struct SampleCount {
   Nanos time = 0;
 };
 
-// Sums up a monitor's stacks by the rules of a profile: a thread's waiting counts only in the user's code, and not in a
-// forked worker, which has inherited its parent's lines.
+// Sums up a monitor's stacks. As in a profile, a thread's waiting counts only in the user's code.
 class WatchedSamples {
  public:
   using Process = MonitoredStacks::Process;

@@ -59,8 +59,9 @@ std::vector<LineFigures> join_lines(const SampleSummary& profile, const Monitore
   for (const SampleSummary* samples : {&profile, &monitored.outside_profiles.samples}) {
     for (const LineUse& use : samples->lines) {
       const SourceFile& file = samples->files.at(use.code.file);
-      // What IPython has made of one of our magics.
-      if (samples != &profile && holds_any(file.line(use.code.line), {"_magic('laptime'"})) continue;
+      if (const std::string_view code = file.line(use.code.line);
+          samples != &profile && (code.starts_with("%laptime") || code.starts_with("%%laptime")))
+        continue;
       const std::pair key(std::string(use.code.file.value_or("")), use.code.line.value_or(0));
       const auto [index, is_new] = indices.try_emplace(key, lines.size());
       if (is_new) lines.push_back({.use = &use, .file = &file, .is_profiled = samples == &profile});

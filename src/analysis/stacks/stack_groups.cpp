@@ -48,7 +48,7 @@ std::vector<StackGroup> group_stacks(const StackSnapshot& snapshot) {
     // Between two groups of one size, the ranks in a collective wait for the others.
     keyed.emplace_back(std::tuple(!is_of_ranks, !group.is_odd, !family,
                                   is_of_ranks ? is_in_collective(group.first()) : users_frame(group.first()) == nullptr,
-                                  group.is_odd ? group.members.size() : 0),
+                                  group.is_odd || !family ? group.members.size() : 0),
                        std::move(group));
   }
   std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });

@@ -21,8 +21,8 @@ void StackLog::close(std::int64_t thread, Run& run, bool is_last) {
   queue(tables::thread_samples(), sum.time,
         std::to_array<Value>({thread, sum.stack, static_cast<int>(sum.wait), sum.weight / kMicrosecond,
                               (sum.time - run.first_time) / kMicrosecond, sum.helpers / kMicrosecond, run.samples,
-                              sum.torn, sum.still / kMillisecond, is_last}));
-  sum.weight = sum.helpers = sum.torn = run.samples = 0;
+                              sum.torn, sum.still / kMillisecond, is_last, sum.queued / kMicrosecond}));
+  sum.weight = sum.queued = sum.helpers = sum.torn = run.samples = 0;
   run.first_time = sum.time;
   run.is_in_file = true;
 }
@@ -38,6 +38,7 @@ void StackLog::add(std::int64_t thread, const ThreadSighting& sighting) {
   run.sum.time = sighting.time;
   run.sum.still = sighting.still;
   run.sum.weight += sighting.weight;
+  run.sum.queued += sighting.queued;
   run.sum.helpers += sighting.helpers;
   run.sum.torn += sighting.torn;
   ++run.samples;

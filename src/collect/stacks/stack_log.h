@@ -16,6 +16,7 @@ struct ThreadSighting {
   std::int64_t torn = 0;
   StackId stack = 0;
   ThreadWait wait = ThreadWait::kRunning;
+  Nanos queued = 0;  // the part of its weight without a core
 };
 
 // Holds the sampling thread's rows until the monitor's main thread writes them. A thread's successive samples are

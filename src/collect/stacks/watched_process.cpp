@@ -156,6 +156,8 @@ void WatchedProcess::sample_thread(pid_t id, Thread& thread, Nanos now, bool pro
   const Nanos busy = has_clocks ? thread.clocks->cpu + thread.clocks->queued - before->cpu - before->queued : 0;
   thread.cpu = has_clocks ? thread.clocks->cpu - before->cpu : 0;
   if (has_run) {
+    thread.recent_cpu = (0.75 * thread.recent_cpu) + static_cast<double>(thread.cpu);
+    thread.recent_queued = (0.75 * thread.recent_queued) + static_cast<double>(busy - thread.cpu);
     if (is_dormant(id, thread, now) && has_clocks && busy < elapsed) {
       // It has slept through the first part of its longer interval.
       thread.weight = (elapsed - busy) / 2;
@@ -220,8 +222,12 @@ void WatchedProcess::name_wait(Thread& thread, Nanos now) {
 
 void WatchedProcess::log(Thread& thread, Nanos now, Nanos helpers) {
   if (thread.found.stack == 0) return results_->log->end(thread.id);
-  results_->log->add(thread.id, {now, thread.weight, helpers, now - thread.still_since, std::exchange(thread.torn, 0),
-                                 thread.found.stack, thread.wait});
+  const double queued_share = thread.wait == ThreadWait::kRunning
+                                  ? thread.recent_queued / std::max(thread.recent_queued + thread.recent_cpu, 1.0)
+                                  : 0;
+  results_->log->add(
+      thread.id, {now, thread.weight, helpers, now - thread.still_since, std::exchange(thread.torn, 0),
+                  thread.found.stack, thread.wait, std::llround(queued_share * static_cast<double>(thread.weight))});
   if (thread.runs_cell)
     results_->cell.add_time(thread.found.users_stack, now, thread.weight,
                             thread.wait != ThreadWait::kRunning ? now - thread.still_since : 0);

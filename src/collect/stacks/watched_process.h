@@ -70,6 +70,9 @@ class WatchedProcess {
     Nanos cpu = 0;         // since the sample before
     Nanos weight = 0;
     std::int64_t torn = 0;
+    // Decaying sums, since the kernel counts a wait for a core only once it has ended.
+    double recent_cpu = 0;
+    double recent_queued = 0;
   };
 
   void open(Nanos now);
