@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -18,7 +19,7 @@ from tables import beside_peer, head, row
 
 TRACEML = "0.5.0"
 SCRIPT = str(Path(__file__).resolve())
-ROUNDS = 40
+ROUNDS = 200
 # TraceML listens on a port, so it gets a network of its own.
 OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 DEEP = """
@@ -126,48 +127,55 @@ def line_shares():
     beside_peer(what, f"{statistics.median(gaps):.1f} and {max(gaps):.1f} points", target="5 points")
 
 
-def step_of(batch_size):
+def step_of(arithmetic_s):
+    """The step gives its time without that of its arithmetic, whose noise would hide what a tool adds."""
     import torch
 
     torch.set_num_threads(1)
-    width = 256 if batch_size > 1 else 8
-    model = torch.nn.Sequential(*(part for _ in range(6) for part in (torch.nn.Linear(width, width), torch.nn.ReLU())))
-    optimizer, batch = torch.optim.SGD(model.parameters(), lr=0), torch.randn(batch_size, width)
+    model = torch.nn.Sequential(*(part for _ in range(6) for part in (torch.nn.Linear(8, 8), torch.nn.ReLU())))
+    optimizer, batch, spent = torch.optim.SGD(model.parameters(), lr=0), torch.randn(4, 8), []
+    blocks = itertools.cycle(torch.randn(64, 256, 256))
 
-    def step():
-        optimizer.zero_grad()
-        model(batch).sum().backward()
-        optimizer.step()
+    def multiply(*_):
+        began = time.perf_counter()
+        while time.perf_counter() < began + arithmetic_s / 2:
+            next(blocks) @ next(blocks)
+        spent.append(time.perf_counter() - began)
 
-    return model, step
+    model[5].register_forward_hook(multiply)
+    model[4].weight.register_hook(multiply)
+
+    def step(around=contextlib.nullcontext):
+        spent.clear()
+        began = time.perf_counter()
+        with around(model):
+            optimizer.zero_grad()
+            model(batch).sum().backward()
+            optimizer.step()
+        return time.perf_counter() - began - sum(spent)
+
+    return step
 
 
 def added_to_a_step(tool):
     """For a tiny step and one of about 10 ms: its time, and the median of what is added with that one's interval."""
+    around = contextlib.nullcontext
     if tool == "TraceML":
         import traceml_ai
 
         traceml_ai.init(mode="auto")
-    usual = repeat(step_of(256)[1], 100) / 100
+        around = traceml_ai.trace_step
     results = []
-    for model, step in (step_of(1), step_of(round(256 * 0.01 / usual))):
-
-        def traced(model=model, step=step):
-            with traceml_ai.trace_step(model):
-                step()
-
-        def median_of(work, count=steps_in(step, 0.25)):  # noqa: B008
-            return statistics.median(repeat(work, 1) for _ in range(count))
-
-        plain, added = [], []
+    for step in (step_of(0), step_of(0.008)):
+        count, added = steps_in(step, 0.1), []
         for _ in range(ROUNDS):
-            before = median_of(step)
+            before = statistics.median(step() for _ in range(count))
             with laptime.record(new_path()) if tool == "laptime" else contextlib.nullcontext():
-                during = median_of(step if tool == "laptime" else traced)
-            plain.append((before + median_of(step)) / 2)
-            added.append(during - plain[-1])
+                repeat(step, count)  # while the monitor starts
+                during = statistics.median(step(around) for _ in range(count))
+            added.append(during - (before + statistics.median(step() for _ in range(count))) / 2)
         low, middle, high = statistics.quantiles(added)
-        results.append([statistics.median(plain), middle, 1.57 * (high - low) / ROUNDS**0.5])
+        results.append([repeat(step, 100) / 100, middle, 1.57 * (high - low) / ROUNDS**0.5])
     return results
 
 
@@ -187,7 +195,7 @@ def step_costs():
             f"Added to a step of {step_s * 1e3:.1f} ms, beside TraceML {TRACEML}",
             f"{ours * 1e6:.0f} ± {our_error * 1e6:.0f} µs, {ours / step_s:.1%}",
             f"{theirs * 1e6:.0f} ± {their_error * 1e6:.0f} µs",
-            compared(ours, theirs, 1, "")[2] if min(ours - our_error, theirs - their_error) > 0 else "in the noise",
+            "at most " + compared(max(ours, 0) + our_error, max(theirs - their_error, 1e-9), 1, "")[2],
             "1/2" + ", 1%" * (step_s > 0.005),
         )
 

@@ -12,15 +12,14 @@ namespace laptime::inline report {
 
 std::string describe_throughput(const Throughput& throughput) {
   const auto amount = [](double rate, std::string_view what) {
-    return fmt::format("{} {}", format_in(Unit::kAmount, rate), what);
+    return fmt::format("{} {} a second", format_in(Unit::kAmount, rate), what);
   };
   std::vector<std::string> rates{amount(throughput.steps_per_s, fmt::format("{} steps", throughput.kind))};
   // Each step of decoding makes one token for each sample.
   if (throughput.samples_per_s && throughput.kind != step_kind::kDecode)
     rates.push_back(amount(*throughput.samples_per_s, "samples"));
   if (throughput.tokens_per_s) rates.push_back(amount(*throughput.tokens_per_s, "tokens"));
-  return fmt::format("{} a second{}", fmt::join(rates, ", "),
-                     throughput.mfu ? ", MFU ~" + format_percent(throughput.mfu) : "");
+  return fmt::format("{}{}", fmt::join(rates, ", "), throughput.mfu ? ", MFU ~" + format_percent(throughput.mfu) : "");
 }
 
 Section timed_steps_section(std::span<const NumberedSteps> steps, const std::optional<Throughput>& throughput) {

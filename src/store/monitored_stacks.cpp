@@ -35,7 +35,10 @@ double MonitoredStacks::Run::share_within(const Window& window) const {
 }
 
 MonitoredStacks::MonitoredStacks(const Recording& recording, const Stream& monitor, const ParallelJob* job)
-    : monitor_(&monitor), offset_(recording.since_start(monitor, 0)), reader_(monitor, 0, -1, code_) {
+    : monitor_(&monitor),
+      offset_(recording.since_start(monitor, 0)),
+      is_live_(recording.is_live(monitor)),
+      reader_(monitor, 0, -1, code_) {
   for (StackId stack = 0; stack < code_.frames.size(); ++stack) {
     const StackFrame& frame = code_.frames[stack];
     users_lines_.push_back(frame.is_users || stack == 0 ? stack : users_lines_[frame.parent]);
@@ -83,6 +86,22 @@ void MonitoredStacks::for_each_run(const Window& window, const std::function<voi
         std::min(amount_of(queued, kMicrosecond), amount_of(weight, kMicrosecond))};
     if (run.end - run.held <= window.to) visit(run);
   });
+}
+
+void MonitoredStacks::for_each_run_to_now(const Window& window, const std::function<void(const Run&)>& visit) const {
+  const Nanos now = monitor_->latest() + offset_;
+  std::map<const Thread*, Run> last;
+  for_each_run(window, [&](const Run& run) {
+    visit(run);
+    if (is_live_ && window.to >= now) last[run.thread] = run;
+  });
+  for (const auto& [thread, run] : last) {
+    const Nanos rest = now - run.end;
+    if (run.is_last || rest < kSecond / 2 || rest > kLongestStackRun + kSecond) continue;
+    const double queued_share = to_seconds(run.queued) / to_seconds(std::max<Nanos>(run.weight, 1));
+    visit({thread, run.stack, run.wait, now, rest, rest, 0, run.still + rest, 0, 0, false,
+           std::llround(queued_share * static_cast<double>(rest))});
+  }
 }
 
 void MonitoredStacks::for_each_memory_change(

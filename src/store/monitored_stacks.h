@@ -61,6 +61,9 @@ class MonitoredStacks {
 
   // Each thread's in the order of time.
   void for_each_run(const Window& window, const std::function<void(const Run&)>& visit) const;
+  // The same. While the monitor runs, each thread's last stack also lasts to the present, since the rest of that run is
+  // yet to be written.
+  void for_each_run_to_now(const Window& window, const std::function<void(const Run&)>& visit) const;
   void for_each_memory_change(const Window& window,
                               const std::function<void(const Process&, StackId line, std::int64_t bytes)>& visit) const;
   // Of each thread that was alive then, or had ended less than `slack` before.
@@ -75,6 +78,7 @@ class MonitoredStacks {
  private:
   const Stream* monitor_;
   Nanos offset_;
+  bool is_live_;
   ProcessTrace code_;
   ProcessTraceReader reader_;
   std::vector<StackId> users_lines_;

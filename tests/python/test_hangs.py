@@ -71,6 +71,7 @@ def test_the_rank_that_the_others_wait_for_is_named_across_hosts(hosts):
     assert "ranks 0, 1, 3 wait at line 8 of script.py (dist.all_reduce(torch.ones(1))) for rank 2" in evidence
     now = top("run.lap")
     assert ([row["host"] for row in now["hosts"]], len(now["ranks"])) == ([host.name for host in hosts], 4)
+    assert sum(line["waiting_s"] for line in now["lines"]) == pytest.approx(4 * 10, rel=0.1)
     (finding,) = hangs("run.lap")
     assert (finding["rank"], finding["line"]) == (2, 7)
     shown = cli("stacks", "run.lap").stdout

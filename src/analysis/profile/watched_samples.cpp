@@ -7,7 +7,7 @@ namespace laptime::inline analysis::inline profile {
 void WatchedSamples::add(const Window& window) {
   // So that a damaged file's sums don't overflow.
   constexpr Nanos kLongestSum = Nanos{1} << 52;
-  stacks_->for_each_run(window, [&](const MonitoredStacks::Run& run) {
+  stacks_->for_each_run_to_now(window, [&](const MonitoredStacks::Run& run) {
     const Process& process = *run.thread->process;
     const double share = run.share_within(window);
     const bool runs = run.wait == ThreadWait::kRunning;
