@@ -78,6 +78,7 @@ def test_the_rank_that_the_others_wait_for_is_named_across_hosts(hosts):
     assert shown.index("queue.Queue().get()") < shown.rindex("dist.all_reduce")
 
 
+@pytest.mark.slow
 @USES_TCP_PORTS
 def test_ranks_that_spin_in_mpi_hang_only_if_nobody_works(hosts):
     programs = {

@@ -87,8 +87,8 @@ def test_memory_is_tied_to_the_line_that_took_it():
 
 
 def test_code_that_a_library_makes_from_text_belongs_to_the_line_that_called_it():
-    code = "import dataclasses, time\nend = time.time() + 1\nwhile time.time() < end: dataclasses.make_dataclass('A', 'abc')"
-    Path("job.py").write_text(code)
+    loop = "while time.time() < end: dataclasses.make_dataclass('A', 'abc')"
+    Path("job.py").write_text(f"import dataclasses, time\nend = time.time() + 1\n{loop}")
     assert cli("run", "-o", "run.lap", "job.py").returncode == 0
     assert {Path(line["file"]).name for line in report()["lines"]} == {"job.py"}
 

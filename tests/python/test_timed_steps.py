@@ -180,7 +180,8 @@ LOOPS = {
         5,
     ),
     "after a trace by torch.fx": (
-        "torch.fx.symbolic_trace(net)\nfor batch in DataLoader(x, 5):\n    net(batch).sum().backward()\n    optimizer.step()",
+        "torch.fx.symbolic_trace(net)\n"
+        "for batch in DataLoader(x, 5):\n    net(batch).sum().backward()\n    optimizer.step()",
         "T",
         5,
     ),
@@ -248,7 +249,8 @@ import torch, transformers
 
 transformers.logging.set_verbosity_error()
 torch.set_num_threads(1)
-config = transformers.GPT2Config(vocab_size=500, n_positions=64, n_embd=64, n_layer=2, n_head=2, eos_token_id=None, bos_token_id=None)
+config = transformers.GPT2Config(
+    vocab_size=500, n_positions=64, n_embd=64, n_layer=2, n_head=2, eos_token_id=None, bos_token_id=None)
 model = transformers.GPT2LMHeadModel(config)
 """
 
@@ -259,11 +261,13 @@ def test_hugging_faces_trainer_and_generate():
         """
         rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(500, (32, 16))]
         arguments = transformers.TrainingArguments(
-            "out", per_device_train_batch_size=4, gradient_accumulation_steps=2, num_train_epochs=2, eval_strategy="epoch",
-            per_device_eval_batch_size=8, save_strategy="epoch", report_to=[], disable_tqdm=True, dataloader_pin_memory=False)
+            "out", per_device_train_batch_size=4, gradient_accumulation_steps=2, num_train_epochs=2,
+            eval_strategy="epoch", per_device_eval_batch_size=8, save_strategy="epoch", report_to=[],
+            disable_tqdm=True, dataloader_pin_memory=False)
         transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows[:16]).train()
         for length in (7, 12):
-            model.eval().generate(torch.ones(3, length, dtype=torch.long), max_new_tokens=5, do_sample=False, pad_token_id=0)
+            ids = torch.ones(3, length, dtype=torch.long)
+            model.eval().generate(ids, max_new_tokens=5, do_sample=False, pad_token_id=0)
         for ids in torch.utils.data.DataLoader(torch.ones(2, 4, dtype=torch.long), batch_size=2):
             with torch.no_grad():
                 model(ids)

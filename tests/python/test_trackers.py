@@ -104,7 +104,7 @@ def test_a_program_without_a_run_gets_one_and_an_export_another():
     assert first["laptime/total/wall_s"] == [report()["total"]["wall_s"]]
 
 
-@pytest.mark.parametrize("ending", ["run.finish()", ""])
+@pytest.mark.parametrize("ending", ["run.finish()", pytest.param("", marks=pytest.mark.slow)])
 def test_wandb_keeps_the_programs_steps(ending):
     done = run_tracked(
         "wandb",
@@ -134,6 +134,7 @@ def test_an_export_to_wandb_has_whole_curves():
     assert summary["laptime/total/cpu_s"] == report()["total"]["cpu_s"]
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_a_folder_beside_the_programs_events():
     done = python("""
         import torch
