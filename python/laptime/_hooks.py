@@ -56,23 +56,6 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> Undo:
     return lambda: actions.remove(action) if action in actions else None
 
 
-def find_watched(name: str) -> ModuleSpec | None:
-    """For a finder that has loaded laptime in the middle of that import."""
-    return _watch.find_spec(name, None)
-
-
-def for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
-    """`action` is called for the class now, and for each that derives from it later."""
-    own = vars(base).get("__init_subclass__")
-
-    def init_subclass(derived: Any, /, **named: Any) -> None:
-        (own.__get__(None, derived) if own else super(base, derived).__init_subclass__)(**named)
-        action(derived)
-
-    base.__init_subclass__ = classmethod(init_subclass)
-    action(base)
-
-
 def observe_calls(owner: type, name: str, action: Callable[..., None]) -> Undo:
     """`action` gets the arguments of each call of the method first. Its errors never reach the program."""
     import functools

@@ -33,9 +33,8 @@ def metric(name: str, value_or_function: SupportsFloat | Callable[[], SupportsFl
     if not callable(value_or_function):
         _add(name, value_or_function)
         return
-    if _core.is_recording():
-        _add(name, value_or_function())
     _functions[name] = value_or_function
+    _call(name, value_or_function)
     _start_polling()
 
 
@@ -44,9 +43,21 @@ def _add(name: str, value: SupportsFloat | None) -> None:
         return
     if not hasattr(value, "__float__") or isinstance(value, str):
         raise TypeError(f"the metric {name!r} takes a number, or a function that gives one, not {type(value).__name__}")
+    # By its shape, so that it is an error whether or not something records.
+    if any(size != 1 for size in getattr(value, "shape", ())):
+        raise TypeError(f"the metric {name!r} takes one number, not an array of them")
     # PyTorch warns of a tensor with gradients.
     if _core.is_recording():
         _core.add_metric(name, float(value.detach() if hasattr(value, "detach") else value))
+
+
+def _call(name: str, function: Callable[[], SupportsFloat | None]) -> None:
+    try:
+        if _core.is_recording():
+            _add(name, function())
+    except Exception as error:
+        _functions.pop(name, None)
+        _session.say(f"the metric {name!r} has ended, since its function raised {error!r}")
 
 
 def _start_polling() -> None:
@@ -60,12 +71,7 @@ def _poll() -> None:
     while _functions and _core.is_recording():
         time.sleep(_PERIOD_S)
         for name, function in list(_functions.items()):
-            try:
-                if _core.is_recording():
-                    _add(name, function())
-            except Exception as error:
-                _functions.pop(name, None)
-                _session.say(f"the metric {name!r} has ended, since its function raised {error!r}")
+            _call(name, function)
     _polling.release()
     _start_polling()  # in case one was added just now
 

@@ -11,7 +11,7 @@ import sys
 from types import SimpleNamespace
 
 from laptime import _core
-from laptime._hooks import for_each_subclass, observe_calls, when_imported
+from laptime._hooks import observe_calls, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,10 +38,10 @@ def watch() -> None:
 
 
 def _attempt(follow: Callable[[Any], None], module: Any) -> None:
-    """A release that has moved these names has no steps, and runs on."""
+    """A release that has moved these names has no steps, and runs on. So does a test's mock."""
     try:  # noqa: SIM105 (contextlib takes long to import)
         follow(module)
-    except (AttributeError, KeyError):
+    except Exception:
         pass
 
 
@@ -51,6 +51,8 @@ def _time_saving(module: Any, *names: str) -> None:
 
 
 def _follow_torch(torch: Any) -> None:
+    if not isinstance(torch.nn.Module, type):
+        return
     precisions = {torch.float64: "fp64", torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
     parts = SimpleNamespace(
         tensor_type=torch.Tensor,
@@ -66,16 +68,16 @@ def _follow_torch(torch: Any) -> None:
     )
     is_compiling = torch.compiler.is_compiling
 
-    def after_update(_optimizer: object, _arguments: object, _keywords: object) -> None:
+    def after_update(optimizer: object, _arguments: object, _keywords: object) -> None:
         # torch.compile traces an optimizer's hooks. It replays an assignment, where a call would break the graph.
         if is_compiling():
             parts.has_compiled_update = True
         else:
-            _core.note_update()
+            _core.note_update(optimizer)
 
     _core.time_torch(parts)
-    for_each_subclass(torch.nn.Module, _core.time_module_calls)
-    for_each_subclass(torch.utils.data.dataloader._BaseDataLoaderIter, _core.time_loading)
+    _core.for_each_subclass(torch.nn.Module, _core.time_module_calls)
+    _core.for_each_subclass(torch.utils.data.dataloader._BaseDataLoaderIter, _core.time_loading)
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_update)
     torch.autograd._engine_run_backward = _core.timed_backward(torch.autograd._engine_run_backward)
     _time_saving(torch.serialization, "_save")

@@ -29,19 +29,31 @@ class _Laps:
 
         self._lap = laptime.lap
         self._path = None
-        if not joins:
-            recording = laptime.record(output).__enter__()
-            config.add_cleanup(lambda: recording.__exit__(None, None, None))
-            self._path = recording.path
+        self._failure: BaseException | None = None
+        if joins:
+            return
+        # Else a gate would compare the older recording.
+        if output is not None and os.path.lexists(output):
+            raise pytest.UsageError(f"{output} exists already and is never overwritten; remove it, or name another")
+        recording = laptime.record(output).__enter__()
+        config.add_cleanup(lambda: recording.__exit__(None, self._failure, None))
+        self._path = recording.path
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
         """Without its fixtures, whose cost would fall on whichever test comes first."""
         lap = self._lap(item.nodeid).__enter__()
         outcome = yield
-        error = outcome.excinfo[1] if outcome.excinfo else None
+        # A test of unittest's leaves its errors with the item.
+        errors = (
+            [outcome.excinfo[1]] if outcome.excinfo else [one.value for one in getattr(item, "_excinfo", None) or ()]
+        )
+        error = next((one for one in errors if not isinstance(one, pytest.skip.Exception)), None)
         # That of `pytest.fail` is no Exception, and would pass for an interrupt.
         lap.__exit__(None, AssertionError() if isinstance(error, pytest.fail.Exception) else error, None)
+
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self._failure = None if exitstatus == pytest.ExitCode.OK else AssertionError()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._path is not None:

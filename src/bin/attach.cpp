@@ -32,7 +32,7 @@ void record_running(SessionOptions options, const std::string& command_line, std
   fill_closed_streams();
   const pid_t pid = options.attached;
   const std::int64_t start_ticks = read_stat(SystemRoot(), pid).value_or(ProcStat()).start_ticks;
-  Ending ending(SystemRoot(), pid);
+  const Ending ending(SystemRoot(), pid);
   options.only_reaps = true;
   Session::Messages messages;
   const auto say_all = [&] { std::ranges::for_each(std::exchange(messages, {}), say); };

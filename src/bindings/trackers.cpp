@@ -50,8 +50,13 @@ void bind_trackers(nb::module_& module) {
             return to_points(without_gil([&] { return tracked_series(self, window_of(range)); }));
           },
           nb::arg().none())
-      .def("tracked_summary",
-           [](const OpenRecording& self) { return to_points(without_gil([&] { return tracked_summary(self); })); })
+      .def(
+          "tracked_summary",
+          [](const OpenRecording& self, const TimeRange& part) {
+            return to_points(without_gil(
+                [&] { return tracked_summary(self, part ? std::optional(window_of(part)) : std::nullopt); }));
+          },
+          nb::arg().none())
       .def("was_tracked", [](const OpenRecording& self, const std::string& tracker) {
         bool is_found = false;
         for (const auto& stream : self.recording.streams())

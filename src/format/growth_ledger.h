@@ -27,7 +27,8 @@ class GrowthLedger {
       const std::int64_t freed = std::min(layers.back().bytes, -bytes);
       bytes += freed;
       held_[layers.back().line] -= freed;
-      if ((layers.back().bytes -= freed) == 0) layers.pop_back();
+      layers.back().bytes -= freed;
+      if (layers.back().bytes == 0) layers.pop_back();
     }
     if (layers.empty()) layers_.erase(process);
   }

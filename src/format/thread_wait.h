@@ -19,9 +19,10 @@ enum class ThreadWait : std::uint8_t {
   kInput = 8,  // a socket, a terminal, a signal, or any of several descriptors
   kStorage = 9,
   kStopped = 10,
+  kTimedInput = 11,
 };
 
 inline constexpr auto kThreadWaitKeys = std::to_array<std::string_view>(
-    {"", "", "lock", "timed lock", "sleep", "child", "pipe to read", "pipe to write", "input", "storage", ""});
+    {"", "", "lock", "timed lock", "sleep", "child", "pipe to read", "pipe to write", "input", "storage", "", "input"});
 
 }  // namespace laptime::inline format

@@ -232,7 +232,8 @@ std::string describe_death(const Summary& summary) {
   }
   if (death.cause == Death::Cause::kOutOfMemory) line += ": it ran out of memory";
   if (death.cause == Death::Cause::kProbablyOutOfMemory) line += ", probably out of memory";
-  if (!death.stack.empty()) line += ". It was last seen at " + describe_place(death.stack);
+  if (!death.stack.empty())
+    line += ". The last sample of its stack, a moment earlier, was at " + describe_place(death.stack);
   if (death.memory_bytes.empty()) return line + ".";
   const double top = std::ranges::max(death.memory_bytes);
   // Against the limit only where that is the story; else the curve would be flat.

@@ -83,7 +83,8 @@ bool add_slowest_line(const CellLines& lines, std::string_view cell, std::string
   if (slowest.number == 0 || !is_of_cell || seconds < kLeastShare * wall_s) return false;
   const bool is_whole_cell =
       trim(source).find('\n') == std::string_view::npos || std::string_view(slowest.code.data()).starts_with("%%");
-  if (!has_inner && is_whole_cell) return false;
+  // A cell that awaits is on no stack meanwhile.
+  if ((!has_inner && is_whole_cell) || (holds_any(source, {"await "}) && seconds < wall_s / 2)) return false;
   std::string rest =
       fmt::format(" took ~{} ({}){}", format_seconds(seconds), format_percent(seconds / wall_s), quoted_code(slowest));
   if (has_inner) {

@@ -33,7 +33,7 @@ std::string name_members(const StackGroup& group, bool has_hosts) {
     if (std::ranges::count(to, text) == 0) to.push_back(std::move(text));
   };
   for (const auto& [process, thread] : group.members) {
-    if (process->rank) ranks.insert(*process->rank);
+    if (const auto rank = process->rank) ranks.insert(*rank);
     add_once(processes, fmt::format("{}{}", process->pid, has_hosts ? " on " + printable(process->host) : ""));
     add_once(names, clipped(thread->name, 60));
   }

@@ -10,6 +10,21 @@
 
 namespace laptime::inline report {
 
+namespace {
+
+std::vector<Cell> cells_of(std::string_view kind, const MonitoredSteps& sum) {
+  std::vector<Cell> row{clipped(kind, 20), sum.count, sum.wall_s / static_cast<double>(sum.count)};
+  double other_s = sum.wall_s;
+  for (const OptionalDouble seconds : sum.parts_s) {
+    row.push_back(seconds == 0 ? Cell::absent() : Cell(seconds ? OptionalDouble(*seconds / sum.wall_s) : std::nullopt));
+    other_s -= seconds.value_or(0);
+  }
+  row.emplace_back(sum.wall_s > 0 ? std::max(other_s, 0.0) / sum.wall_s : 0);
+  return row;
+}
+
+}  // namespace
+
 std::string describe_throughput(const Throughput& throughput) {
   const auto amount = [](double rate, std::string_view what) {
     return fmt::format("{} {} a second", format_in(Unit::kAmount, rate), what);
@@ -45,17 +60,7 @@ Section timed_steps_section(std::span<const NumberedSteps> steps, const std::opt
     on_gpu |= some.on_gpu;
     processes.insert(some.stream);
   }
-  for (const auto& [kind, sum] : sums | std::views::take(8)) {
-    std::vector<Cell> row{clipped(kind, 20), sum.count, sum.wall_s / static_cast<double>(sum.count)};
-    double other_s = sum.wall_s;
-    for (const OptionalDouble seconds : sum.parts_s) {
-      row.push_back(seconds == 0 ? Cell::absent()
-                                 : Cell(seconds ? OptionalDouble(*seconds / sum.wall_s) : std::nullopt));
-      other_s -= seconds.value_or(0);
-    }
-    row.emplace_back(sum.wall_s > 0 ? std::max(other_s, 0.0) / sum.wall_s : 0);
-    section.table.add_row(row);
-  }
+  for (const auto& [kind, sum] : sums | std::views::take(8)) section.table.add_row(cells_of(kind, sum));
   if (processes.size() > 1)
     section.footnote(fmt::format("The steps and the samples are summed over {} processes.", processes.size()));
   if (on_gpu) section.footnote("The shares are of the host's time. A wait for the GPU counts where the program waits.");

@@ -1,7 +1,9 @@
 #include <sys/syscall.h>
 
 #include "base/random.h"
+#include "base/units.h"
 #include "collect/stacks/growth_splitter.h"
+#include "collect/stacks/growth_witness.h"
 #include "collect/stacks/sampling_pace.h"
 #include "collect/stacks/stack_catalog.h"
 #include "collect/stacks/stack_log.h"
@@ -73,6 +75,7 @@ TEST(ThreadProbe, AWaitIsNamedByEitherOfTheKernelsWords) {
   EXPECT_EQ(wait_named_by("hrtimer_nanosleep", ""), ThreadWait::kSleep);
   EXPECT_EQ(wait_named_by("", fmt::format("{} 0x1", SYS_wait4)), ThreadWait::kChild);
   EXPECT_EQ(wait_named_by("anon_pipe_write", ""), ThreadWait::kPipeWrite);
+  EXPECT_EQ(wait_named_by("", fmt::format("{} 0x7f00 0x1 0x7ffc 0x0", SYS_ppoll)), ThreadWait::kTimedInput);
   EXPECT_EQ(wait_named_by("ep_poll", ""), ThreadWait::kInput);
   EXPECT_EQ(wait_named_by("", "running"), ThreadWait::kUnknown);
 }
@@ -120,6 +123,43 @@ TEST(Growth, AllChangesAddUpToNothingAtTheEnd) {
   }
   for (const auto& change : splitter.finish(0)) sum += change.bytes;
   EXPECT_EQ(sum, 0);
+}
+
+TEST(Growth, GoesToTheQuickLineThatWasCaughtAtIt) {
+  GrowthWitness witness;
+  const auto blamed = [&](Nanos time) {
+    GrowthSplitter::Change change{time, 1, kMebibyte};
+    witness.reassign(change);
+    return change.line;
+  };
+  witness.add_look(0, 3, /*is_caught=*/true);
+  for (Nanos time = 1; time < 10; ++time) witness.add_look(time, 1, /*is_caught=*/false);
+  EXPECT_EQ(blamed(10), 1);
+  witness.add_look(11, 2, /*is_caught=*/true);
+  EXPECT_EQ(blamed(12), 2);
+  EXPECT_FALSE(witness.wants_look(10 * kSecond));
+  EXPECT_EQ(blamed(10 * kSecond), 1);
+}
+
+TEST(StackTable, PastItsLimitNewStacksKeepTheUsersLine) {
+  TextPool texts;
+  StackTable table([&](std::string_view text) { return texts.add(text); }, {});
+  const auto line = [&](std::int64_t number) {
+    SourceLine source{"f", "mine.py", number};
+    return table.number_of(source, /*in_worker=*/false);
+  };
+  const std::array either{line(1), line(2)};
+  Random random(1);
+  std::vector<std::uint32_t> stack(250);
+  for (int round = 0; round < 5000; ++round) {
+    for (std::uint32_t& frame : stack) frame = either.at(random.below(2));
+    table.add(stack, /*is_programs_main_thread=*/false);
+  }
+  stack.front() = line(7);
+  const StackId innermost = table.add(stack, /*is_programs_main_thread=*/false).users_stack;
+  const auto frames = table.take_frames();
+  EXPECT_EQ(std::pair(frames.back().first, frames.back().second.line), std::pair(innermost, std::int64_t{7}));
+  EXPECT_LT(frames.size(), 701'000);
 }
 
 struct WeightSink final : RowSink {

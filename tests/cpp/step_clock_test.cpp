@@ -1,5 +1,7 @@
 #include "collect/steps/step_clock.h"
 
+#include <fmt/format.h>
+
 #include "base/random.h"
 #include "collect/steps/step_rows.h"
 #include "support.h"
@@ -7,19 +9,19 @@
 namespace laptime {
 namespace {
 
-// Each letter is a call of a millisecond: load, forward with gradients, evaluate, backward, update, checkpoint, and a
-// first or later token.
+// Each letter is a call of a millisecond: load, forward with gradients, evaluate, backward, update by the first or
+// a second optimizer (u, v), checkpoint, and a first or later token. A dot is a pause of two seconds.
 std::vector<TimedStep> steps_of(std::string_view calls) {
   std::vector<TimedStep> steps;
   StepClock clock([&](const TimedStep& step) { steps.push_back(step); });
   if (calls.find('u') != std::string_view::npos) clock.note_optimizer();
   for (Nanos now = 0; const char call : calls) {
-    const Nanos from = std::exchange(now, now + kMillisecond);
+    const Nanos from = std::exchange(now, now + (call == '.' ? 2 * kSecond : kMillisecond));
     const bool trains = call == 'f';
     if (call == 'l') clock.load(from, now);
     if (trains || call == 'e') clock.forward({&clock, trains, trains, /*was_trained=*/true, 4}, from, now);
     if (call == 'b') clock.backward(from, now);
-    if (call == 'u') clock.update(now);
+    if (call == 'u' || call == 'v') clock.update(now, call == 'u' ? "first" : "second");
     if (call == 'c') clock.checkpoint(from, now);
     if (call == 'T' || call == 't') clock.token(now, call == 'T');
   }
@@ -39,13 +41,20 @@ TEST(StepClock, CutsCallsIntoSteps) {
   EXPECT_EQ(summary_of("fbfb"), "train2 train2 ");
   EXPECT_EQ(summary_of("leeTetet"), "eval2 prefill2 decode2 decode2 ");
   EXPECT_EQ(summary_of("llc"), "");
+  EXPECT_EQ(summary_of("lfbufbvlfbufbv"), "train7 train7 ");
+  EXPECT_EQ(summary_of("fbufbufbvfbv"), "train3 train3 train3 train3 ");
+}
+
+TEST(StepClock, APauseIsInAStepOnlyIfItIsTheLoopsOwn) {
+  EXPECT_EQ(summary_of("fbu.fbu.fbu"), "train3 train2003 train2003 ");
+  EXPECT_EQ(summary_of("fbufbu.fbufbu"), "train3 train3 train3 train3 ");
 }
 
 TEST(StepClock, NoTimeCountsTwiceWhateverTheCalls) {
   Random random(11);
   for (int round = 0; round < 3000; ++round) {
     std::string calls;
-    while (calls.size() < 20) calls += std::string_view("lffeebbucTt").at(random.below(11));
+    while (calls.size() < 20) calls += std::string_view("lffeebbuvcTt").at(random.below(12));
     Nanos wall = 0;
     for (const TimedStep& step : steps_of(calls)) {
       Nanos parts = 0;

@@ -61,6 +61,13 @@ def test_sleeps(slow_to_set_up, number):
 
 def test_fails():
     pytest.fail("no")
+
+class Old(__import__("unittest").TestCase):
+    def test_fails(self):
+        self.fail()
+
+def test_skips():
+    pytest.skip()
 """
 
 
@@ -72,13 +79,24 @@ def run_pytest(*arguments):
 def test_pytest_makes_each_test_a_lap(workers):
     Path("test_suite.py").write_text(SUITE)
     done = run_pytest("--laptime", "test_suite.py", *workers)
-    assert (done.returncode, "1 failed, 2 passed" in done.stdout) == (1, True)
+    assert (done.returncode, "2 failed, 2 passed" in done.stdout) == (1, True)
     (path,) = Path("state").glob("*.lap")
     assert f"laptime report {path.absolute()}" in done.stdout
     laps = laps_by_name(path)
     expected = {"test_sleeps[1]": "ok", "test_sleeps[2]": "ok", "test_fails": "error"}
+    expected |= {"Old::test_fails": "error", "test_skips": "ok"}
     assert {name.removeprefix("test_suite.py::"): lap["status"] for name, lap in laps.items()} == expected
     assert 0.2 <= laps["test_suite.py::test_sleeps[1]"]["wall_s"] < 1.5
+
+
+def test_a_session_that_fails_fails_the_gate_and_no_old_recording_stands_in():
+    Path("test_suite.py").write_text("def test_it(): pass")
+    run_pytest("--laptime-output", "before.lap")
+    assert "exists already" in run_pytest("--laptime-output", "before.lap").stderr
+    Path("test_suite.py").write_text("def test_it(): 1 / 0")
+    run_pytest("--laptime-output", "after.lap")
+    done = cli("diff", "before.lap", "after.lap", "--threshold", "1000")
+    assert (done.returncode, "did not end as" in done.stderr) == (1, True)
 
 
 def test_a_new_test_is_no_regression_and_no_flag_records_nothing():

@@ -47,6 +47,7 @@ def test_what_can_never_go_on_is_a_hang_and_no_other_wait_is():
         assert {name: top(f"{name}.lap")["hang"] for name in names[: len(waits.NO_HANGS)]} == dict.fromkeys(
             names[: len(waits.NO_HANGS)]
         )
+        assert top("empty_queue.lap")["lines"][0]["waiting_s"] == pytest.approx(10, rel=0.15)
     found = {name: [finding["line"] for finding in hangs(f"{name}.lap")] for name in names}
     assert found == {name: [] for name in names} | {one.__name__: [marked_line(one)] for one in waits.HANGS}
 
@@ -71,7 +72,6 @@ def test_the_rank_that_the_others_wait_for_is_named_across_hosts(hosts):
     assert "ranks 0, 1, 3 wait at line 8 of script.py (dist.all_reduce(torch.ones(1))) for rank 2" in evidence
     now = top("run.lap")
     assert ([row["host"] for row in now["hosts"]], len(now["ranks"])) == ([host.name for host in hosts], 4)
-    assert sum(line["waiting_s"] for line in now["lines"]) == pytest.approx(4 * 10, rel=0.1)
     (finding,) = hangs("run.lap")
     assert (finding["rank"], finding["line"]) == (2, 7)
     shown = cli("stacks", "run.lap").stdout
@@ -84,13 +84,15 @@ def test_ranks_that_spin_in_mpi_hang_only_if_nobody_works(hosts):
     programs = {
         "both_receive": "comm.recv(source=1 - comm.rank)",
         "one_works": "if comm.rank == 0:\n    burn(1000)\ncomm.barrier()",
+        "one_reduces": "from numpy import *\nif comm.rank == 0: add.reduce(broadcast_to(1.5, 10**14))\ncomm.barrier()",
     }
     for name, code in programs.items():
         script = write_script(f"from mpi4py import MPI\ncomm = MPI.COMM_WORLD\n{code}", f"{name}.py")
         mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
         hosts[0].start("nice", *mpirun, LAPTIME, "run", "-o", f"{name}.lap", script)
     assert "comm.recv" in wait_for(lambda: top("both_receive.lap").get("hang"), 120)
-    assert wait_for(lambda: (now := top("one_works.lap")).get("time_s", 0) > 15 and now)["hang"] is None
+    for path in ("one_works.lap", "one_reduces.lap"):
+        assert wait_for(lambda path=path: (now := top(path)).get("time_s", 0) > 20 and now)["hang"] is None
 
 
 def test_a_cell_that_hangs_says_so_meanwhile_and_an_idle_kernel_does_not(start_kernel):

@@ -254,6 +254,7 @@ def test_a_running_process_is_recorded_for_a_while_or_to_its_end():
         result = report()
         assert (result["recording"]["status"], result["total"]["wall_s"]) == ("ok", pytest.approx(2, abs=0.5))
         assert 0.3 < result["total"]["cpu_s"] < result["total"]["wall_s"] + 0.2
+        assert result["total"]["run_queue_wait_s"] < result["total"]["wall_s"]
         assert lines(result)["sys.stdin.readline()"]["waiting_s"] > 1
         for name, stop in [("stopped.lap", lambda: recorder.terminate()), ("ended.lap", job.stdin.close)]:
             command = [LAPTIME, "run", "-o", name, "--pid", str(job.pid)]

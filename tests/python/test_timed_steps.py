@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import USES_TCP_PORTS, cli, report, write_script
+from support import USES_TCP_PORTS, cli, python, report, write_script
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -72,7 +72,8 @@ def monitored(*parts, launcher=(), options=()):
 
 
 def kinds(result):
-    return "".join({"train": "T", "eval": "e", "prefill": "P", "decode": "d"}[step["kind"]] for step in result["steps"])
+    letters = {"train": "T", "eval": "e", "prefill": "P", "decode": "d"}
+    return "".join(letters[step["kind"]] * step["count"] for step in result["steps"])
 
 
 def test_a_plain_loop_has_its_phases_its_validation_and_its_checkpoints():
@@ -173,6 +174,35 @@ LOOPS = {
         "TTT",
         2,
     ),
+    "a GAN": (
+        """
+        generator = nn.Linear(4, 4)
+        second = torch.optim.SGD(generator.parameters(), lr=0.1)
+        for batch in DataLoader(torch.ones(15, 4), batch_size=5):
+            net(batch).sum().backward()
+            net(generator(x).detach()).sum().backward()
+            optimizer.step()
+            net(generator(x)).sum().backward()
+            second.step()
+        """,
+        "TTT",
+        5,
+    ),
+    "updates by hand beside an optimizer": ("for _ in range(4):\n    net(x).sum().backward()", "TTTT", 5),
+    "inference with gradients": ("for _ in range(4):\n    net(x)", "eeee", 5),
+    "one thread after another": (
+        """
+        def train():
+            for _ in range(2):
+                net(x).sum().backward()
+                optimizer.step()
+        thread = threading.Thread(target=train)
+        thread.start(), thread.join(), time.sleep(0.2)
+        train()
+        """,
+        "TTTT",
+        5,
+    ),
     "inference": ("with torch.inference_mode():\n    for _ in range(4):\n        net(x)", "eeee", 5),
     "inference after a loader": (
         "with torch.no_grad():\n    for batch in DataLoader(x, 5):\n        net(batch)\n    net(x), net(x)",
@@ -190,7 +220,7 @@ LOOPS = {
 
 def test_each_way_to_write_a_loop_has_its_steps():
     """In one process, since PyTorch takes long to import."""
-    code = "import laptime, torch\nfrom torch import nn\nfrom torch.utils.data import DataLoader\n"
+    code = "import threading, torch\nfrom torch import nn\nfrom torch.utils.data import DataLoader\n"
     code += "net, x = nn.Sequential(nn.Linear(4, 1)), torch.ones(5, 4)\n"
     code += "with laptime.record('by hand.lap'):\n    for _ in range(3):\n        net(x).sum().backward()\n"
     code += "optimizer = torch.optim.SGD(net.parameters(), lr=0.1)\n"
@@ -201,6 +231,42 @@ def test_each_way_to_write_a_loop_has_its_steps():
         result = report(f"{name}.lap")
         assert (kinds(result), {step["samples"] for step in result["steps"]}) == (expected, {samples}), name
         assert all(step["forward_s"] > 0 for step in result["steps"]), name
+
+
+def test_the_rate_is_the_loops_whatever_else_it_does():
+    done = python("""
+        import torch
+        net, x = torch.nn.Linear(4, 1), torch.ones(5, 4)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        def act():
+            with torch.no_grad():
+                for _ in range(3):
+                    net.eval()(x), time.sleep(0.03)
+        for name, count, more in [("slow data", 4, lambda: time.sleep(1.1)), ("acting", 15, act)]:
+            with laptime.record(f"{name}.lap"):
+                began = time.monotonic()
+                for _ in range(count):
+                    more()
+                    net.train()(x).sum().backward()
+                    optimizer.step()
+                answer([name, count / (time.monotonic() - began)])
+    """)
+    rates = dict(map(json.loads, done.stdout.splitlines()))
+    found = {name: report(f"{name}.lap")["throughput"]["steps_per_s"] for name in ("slow data", "acting")}
+    assert found == pytest.approx(rates, rel=0.35)
+
+
+def test_a_mocked_framework_and_imports_in_threads_are_left_alone():
+    mocked = "from unittest.mock import MagicMock\nsys.modules['torch'] = MagicMock()\nwith laptime.record(): pass"
+    assert python(mocked).returncode == 0
+    Path("keras.py").touch()
+    # The thread is inside the import of a module that laptime needs, and goes on to import another.
+    Path("selectors.py").write_text("import time; time.sleep(1); import colorsys\nEVENT_READ, EVENT_WRITE = 1, 2")
+    Path("job.py").write_text(
+        "import threading, time\nthreading.Thread(target=__import__, args=['selectors']).start()\n"
+        "time.sleep(0.3)\nimport keras"
+    )
+    assert cli("run", "-o", "run.lap", "--track", "tensorboard", "job.py", timeout=90).returncode == 0
 
 
 def test_the_program_can_tell_no_difference():
@@ -228,6 +294,11 @@ def test_the_program_can_tell_no_difference():
             optimizer.step()
         for _ in range(5):
             step(torch.ones(3, 4))
+
+        @torch.compile(backend=backend)
+        def defines(x):
+            return type("Made", (nn.Identity,), {})()(x) + 1
+        defines(torch.ones(1))
         breaks = sum(torch._dynamo.utils.counters["graph_break"].values())
         try:
             net(torch.ones(7))

@@ -94,6 +94,24 @@ def test_mlflow_gets_the_figures_in_the_programs_own_run():
     assert len(run["laptime/cpu_cores"]) >= 2
 
 
+def test_each_run_of_a_sweep_gets_its_own_stretch():
+    done = run_tracked(
+        "mlflow",
+        """
+        import laptime, mlflow, time
+        for trial, seconds in enumerate([0.5, 6, 0.5]):
+            with mlflow.start_run():
+                time.sleep(seconds)
+                laptime.metric("trial", trial)
+        """,
+    )
+    assert done.returncode == 0, done.stderr
+    runs = mlflow_runs()
+    assert [run["laptime/trial"] for run in runs] == [[0], [1], [2]]
+    walls = [run["laptime/total/wall_s"][-1] for run in runs]
+    assert (walls[1] >= 6, sum(walls) <= report()["total"]["wall_s"] + 0.5) == (True, True)
+
+
 def test_a_program_without_a_run_gets_one_and_an_export_another():
     done = run_tracked("mlflow", "import laptime\nfor n in range(3):\n    laptime.metric('left: a+b', n)\nprint('out')")
     assert (done.stdout, "had no run of its own" in done.stderr) == ("out\n", True), done.stderr
@@ -249,6 +267,21 @@ def test_a_workers_last_values_are_kept(method):
     )
     assert cli("run", "-o", "run.lap", "job.py").returncode == 0
     assert [row["value"] for row in report()["metrics"]] == [0, 1, 2]
+
+
+def test_a_pool_that_ends_its_workers_loses_no_value_and_a_name_is_masked_too():
+    secret = "hf_" + "aB3dE5fG7h" * 3 + "Jk9L"
+    record(f"""
+        import multiprocessing
+        def task(number):
+            laptime.metric("loss", number), laptime.metric("{secret}", number)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(task, range(6))
+        time.sleep(0.4)
+    """)
+    assert len(report()["metrics"]) == 12
+    assert cli("export", "run.lap", "--to", "csv", "-o", "tables").returncode == 0
+    assert [secret in file.read_text() for file in Path("tables").glob("[sm]*.csv")] == [False, False]
 
 
 def test_a_metrics_mistakes_are_told_and_its_function_harms_nothing():

@@ -57,6 +57,8 @@ def _screens(recording: _core.GrowingRecording) -> Iterator[_core._Document]:
 
 def _top(options: argparse.Namespace) -> None:
     path = _core.latest_recording() if options.recording is None else options.recording
+    if path.isdigit() and not os.path.exists(path):
+        raise CommandError(f"top shows a recording; make one of that process with `laptime run --pid {path}`")
     if options.once or options.json or not sys.stdout.isatty():
         print_result(options, *_core.top(_core.Recording(path))[:2])
     else:

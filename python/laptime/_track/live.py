@@ -11,7 +11,9 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from laptime import _core
 from laptime._track.runs import TRACKERS, Run, active_run, first_line, watch_runs
@@ -28,6 +30,14 @@ def checked_trackers(names: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(given))
 
 
+@dataclass
+class _Turn:
+    """The stretch of the recording that belongs to one run. It begins where the turn before has ended."""
+
+    run: Run
+    end_ns: int | None = None  # by the monotonic clock
+
+
 class Tracking:
     def __init__(self, tracker: str, recording: str, say: Callable[[str], None]) -> None:
         self._tracker, self._path, self._say = tracker, recording, say
@@ -37,20 +47,33 @@ class Tracking:
         self._changed = threading.Condition()
         self._wanted = self._done = 0
         self._is_ending = self._has_failed = False
-        self._found: Run | None = None
-        self._run: Run | None = None
-        self._logged_ns = 0
+        self._turns: deque[_Turn] = deque()
+        self._turn_start_ns = self._logged_ns = 0
         self._undos = watch_runs(tracker, self)
         self.finish_first_at_exit()
 
     def _is_in_program(self) -> bool:
         return os.getpid() == self._pid and threading.current_thread() is not self._thread
 
+    def _begin_turn(self, run: Run) -> None:
+        with self._changed:
+            if self._turns and self._turns[-1].run.name == run.name:
+                return
+            if not self._turns:
+                _core.note_tracked_run(self._tracker)
+            elif self._turns[-1].end_ns is None:
+                self._turns[-1].end_ns = time.monotonic_ns()
+            self._turns.append(_Turn(run))
+
     def found(self, run: Run) -> None:
-        if self._is_in_program() and (self._found is None or self._found.name != run.name):
-            self._found = run
-            _core.note_tracked_run(self._tracker)
+        if self._is_in_program() and not self._has_failed:
+            self._begin_turn(run)
             self.wake(wait=False)
+
+    def ended(self, run: Run) -> None:
+        self.found(run)
+        if self._is_in_program() and self._turns and self._turns[-1].end_ns is None:
+            self._turns[-1].end_ns = time.monotonic_ns()
 
     def wake(self, *, wait: bool) -> None:
         if not self._is_in_program() or self._has_failed:
@@ -106,21 +129,30 @@ class Tracking:
                 return
 
     def _log(self, *, is_last: bool) -> None:
-        # W&B refuses a run that has ended, while MLflow takes it.
-        run = active_run(self._tracker) if self._tracker == "wandb" else self._found or active_run(self._tracker)
-        if run is None:
+        active = active_run(self._tracker)
+        if active is not None and (not self._turns or self._turns[-1].end_ns is not None or self._tracker == "wandb"):
+            self._begin_turn(active)
+        if not (turns := list(self._turns)):
             return
+        ends = [turn.end_ns for turn in turns]
         _core.sync(self._path)
         recording = self._growing.open()
-        if self._run is None:
-            _core.note_tracked_run(self._tracker)
-        elif self._run.name != run.name and self._tracker != "wandb":
-            self._run.summarize(recording.tracked_summary(), is_last=True)
-        self._run = run
-        since, self._logged_ns = self._logged_ns, recording.end_ns
-        if series := recording.tracked_series((since, self._logged_ns)):
-            run.log(series)
-        run.summarize(recording.tracked_summary(), is_last=is_last)
+        for turn, end_ns in zip(turns, ends, strict=True):
+            is_over = turn is not turns[-1]
+            until = recording.end_ns
+            # What follows a run's end waits for the next run, unless none comes.
+            if end_ns is not None and (is_over or not is_last) and (until_end := recording.clock_range(0, end_ns)):
+                until = min(until, until_end[1])
+            since, self._logged_ns = self._logged_ns, max(until, self._logged_ns)
+            # W&B refuses a run that has ended, while MLflow takes it.
+            if self._tracker != "wandb" or (active is not None and end_ns is None):
+                if series := recording.tracked_series((since, until)):
+                    turn.run.log(series)
+                part = (self._turn_start_ns, until) if is_over or self._turn_start_ns else None
+                turn.run.summarize(recording.tracked_summary(part), is_last=is_last or is_over)
+            if is_over:
+                self._turn_start_ns = self._logged_ns
+                self._turns.popleft()
 
 
 class Trackings:

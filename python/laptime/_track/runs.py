@@ -30,6 +30,7 @@ class Run(Protocol):
 
 class Listener(Protocol):
     def found(self, run: Run) -> None: ...
+    def ended(self, run: Run) -> None: ...
     def wake(self, *, wait: bool) -> None: ...
     def finish_first_at_exit(self) -> None: ...
 
@@ -113,10 +114,14 @@ def watch_runs(tracker: str, listener: Listener) -> list[Undo]:
     def logs_to_mlflow(client: Any, run_id: str, *_args: object, **_named: object) -> None:
         listener.found(MlflowRun(client, run_id))
 
+    def ends_mlflow(client: Any, run_id: str, *_args: object, **_named: object) -> None:
+        listener.ended(MlflowRun(client, run_id))
+
     def finishes_wandb(run: Any, *_args: object, **_named: object) -> None:
         if run is sys.modules["wandb"].run:
             listener.found(WandbRun(run))
             listener.wake(wait=True)
+            listener.ended(WandbRun(run))
 
     def writes_events(writer: Any, *_args: object, **_named: object) -> None:
         folder = os.fspath(getattr(writer, "_logdir", None) or writer.log_dir)
@@ -126,8 +131,9 @@ def watch_runs(tracker: str, listener: Listener) -> list[Undo]:
 
     folders: list[str] = []
     if tracker == "mlflow":
-        for method in ("log_metric", "log_param", "log_batch", "set_terminated"):
+        for method in ("log_metric", "log_param", "log_batch"):
             observe("mlflow.tracking.client", "MlflowClient", method, logs_to_mlflow)
+        observe("mlflow.tracking.client", "MlflowClient", "set_terminated", ends_mlflow)
     elif tracker == "wandb":
         observe("wandb.sdk.wandb_run", "Run", "__init__", lambda *_, **__: listener.finish_first_at_exit())
         for method in ("finish", "_finish"):
@@ -178,7 +184,7 @@ def export_run(tracker: str, recording: _core.Recording, place: str | None, time
     try:
         with run_for_export(tracker, recording, place) as run:
             run.log(recording.tracked_series(time_range))
-            run.summarize(recording.tracked_summary(), is_last=True)
+            run.summarize(recording.tracked_summary(time_range), is_last=True)
             return run.name
     except ModuleNotFoundError as error:
         raise OSError(f"{tracker} needs the {error.name} package; run `pip install {error.name}`") from None

@@ -19,6 +19,7 @@ std::vector<Regression> find_regressions(std::span<const LapDiff> comparisons, d
       if (!before || !after || !noise ||
           (!is_wall && measure != Measure::kPeakMemory && measure != Measure::kGpuPeakTensors))
         continue;
+      if (!is_wall && new_laps_s > 0 && &lap == &comparisons.back()) continue;
       // A new test makes the total longer, and nothing slower.
       const double growth = *after - *before - (is_wall && &lap == &comparisons.back() ? new_laps_s : 0);
       if (growth > *noise && growth > threshold * *before &&

@@ -4,10 +4,13 @@
 #include <array>
 #include <functional>
 #include <limits>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
 #include "format/gpu_columns.h"
+#include "format/rows.h"
+#include "format/step_tables.h"
 #include "format/tables.h"
 
 namespace laptime::inline analysis::inline metrics {
@@ -85,7 +88,11 @@ Table samples_table(const Recording& recording) {
     for (const Nanos time : times) seconds.push_back(recording.seconds_since_start(*stream, time));
     hosts.values.push_back(stream->writer().process.host);
     hosts.indices.resize(seconds.size(), static_cast<std::int32_t>(hosts.values.size() - 1));
+    // An export masks secrets in this table, and so drops a column that has one in its name.
+    std::set<std::string_view> declared;
+    for_each_row(*stream, tables::metrics(), [&](const Row& row) { declared.insert(row.text("column").value_or("")); });
     for (const Column& column : stream->columns(tables::kSamples)) {
+      if (column.name.starts_with(kUserMetricPrefix) && !declared.contains(column.name)) continue;
       const auto known =
           std::ranges::find(table.columns.begin() + 2, table.columns.end(), column.name, &TableColumn::name);
       auto& values = std::get<Numbers>((known != table.columns.end() ? *known : add_column(column.name)).values);

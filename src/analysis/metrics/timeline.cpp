@@ -83,7 +83,7 @@ void add_memory_against_limit(const Summary& summary, const Stream& monitor, std
 bool says_something(const MetricChart& metric, std::span<const std::vector<double>> curves) {
   double least = metric.key == "cpu" || metric.key == "gpu" ? -1 : 0;
   if (metric.key == "network") least = 100e3;
-  if (metric.traces.front().column.name.starts_with(kUserMetricPrefix)) least = -INFINITY;
+  if (metric.traces.front().column.name.starts_with(kUserMetricPrefix)) least = -HUGE_VAL;
   return std::ranges::any_of(curves, [&](const auto& curve) {
     return std::ranges::any_of(curve, [&](double value) { return value > least; });
   });

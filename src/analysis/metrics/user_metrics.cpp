@@ -1,5 +1,6 @@
 #include "analysis/metrics/user_metrics.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 

@@ -65,6 +65,15 @@ bool cannot_be_exchanging(const std::vector<std::vector<Member>>& groups) {
   return all_hold({"recv("}, true) || (groups.size() > 1 && all_hold({"send("}, false));
 }
 
+bool may_be_working(const SnapshotThread& lead, bool is_quiet, bool has_gpus) {
+  // One rank often downloads the data while the others wait.
+  constexpr double kPatienceWithOutsideS = 120;
+  if (is_in_collective(lead)) return !is_quiet && !has_gpus && !may_spin_without_gpu(lead);
+  const bool waits_for_outside =
+      lead.wait == ThreadWait::kInput || lead.wait == ThreadWait::kTimedInput || lead.wait == ThreadWait::kStorage;
+  return !is_quiet || (waits_for_outside && still_seconds(lead) < kPatienceWithOutsideS);
+}
+
 std::optional<Finding> hang_of_ranks(const StackSnapshot& snapshot, const Stillness& stillness) {
   std::map<std::int64_t, Member> leads;
   for (const SnapshotProcess& process : snapshot.processes) {
@@ -77,11 +86,10 @@ std::optional<Finding> hang_of_ranks(const StackSnapshot& snapshot, const Stilln
   double still_s = INFINITY;
   bool is_quiet = true;
   for (const auto& [rank, lead] : leads) {
-    if (!is_still(*lead.thread)) return std::nullopt;
-    const bool waits = is_in_collective(*lead.thread);
+    if (!is_still(*lead.thread) || may_be_working(*lead.thread, stillness.is_rank_quiet(rank), stillness.has_gpus))
+      return std::nullopt;
     is_quiet &= stillness.is_rank_quiet(rank);
-    if (!waits && !stillness.is_rank_quiet(rank)) return std::nullopt;
-    (waits ? waiting : absent).push_back(lead);
+    (is_in_collective(*lead.thread) ? waiting : absent).push_back(lead);
     still_s = std::min(still_s, still_seconds(*lead.thread));
   }
   if (waiting.empty()) return std::nullopt;
@@ -106,10 +114,32 @@ std::optional<Finding> hang_of_ranks(const StackSnapshot& snapshot, const Stilln
     ranks = ranks_of(groups.back());
     what = fmt::format("{}, but {}", most, waiting_at(groups.back()));
   }
-  Finding finding =
-      hang_at(*culprit, still_s, what,
-              "Make every rank reach the same collectives in the same order. `laptime stacks` shows all threads");
+  Finding finding = hang_at(*culprit, still_s, what, "Make every rank reach the same collectives in the same order");
   finding.ranks = std::move(ranks);
+  return finding;
+}
+
+Finding describe_stuck(const Member& culprit, std::span<const Member> stuck, const StackSnapshot& snapshot) {
+  const auto [process, thread] = culprit;
+  std::string who = thread == process->main_thread() ? "the main thread" : "thread " + in_quotes(thread->name);
+  if (process != stuck.front().process) who += fmt::format(" of process {}", process->pid);
+  std::string what = fmt::format(
+      "{} {} at {}", who, takes_lock(*thread) ? "waits for a lock" : describe_wait(thread->wait), place_of(*thread));
+  if (stuck.size() > 1)
+    what += fmt::format(", and {} {} too", count_of(std::ssize(stuck) - 1, "other thread"),
+                        stuck.size() == 2 ? "waits" : "wait");
+  const bool has_full_pipe = std::ranges::any_of(snapshot.processes, [](const SnapshotProcess& one) {
+    return std::ranges::count(one.threads, ThreadWait::kPipeWrite, &SnapshotThread::wait) > 0;
+  });
+  const char* advice = takes_lock(*thread)
+                           ? "Release each lock on every path, and take locks in the same order everywhere"
+                           : "Find what was meant to end this wait, and give the wait a timeout";
+  if (has_full_pipe)
+    advice = "A process is held up by a full pipe. Read its output or its queue before you wait for its end";
+  const double still_s =
+      std::ranges::min(stuck | std::views::transform([](const Member& one) { return still_seconds(*one.thread); }));
+  Finding finding = hang_at(*thread, still_s, what, advice);
+  if (const auto rank = process->rank) finding.ranks = {*rank};
   return finding;
 }
 
@@ -132,34 +162,18 @@ std::optional<Finding> hang_of_threads(const StackSnapshot& snapshot, const Stil
     return std::nullopt;
 
   // The main thread mostly waits for one of the others.
-  const auto [process, thread] = locker != stuck.end() ? *locker : stuck.back();
-  std::string who = thread == process->main_thread() ? "the main thread" : "thread " + in_quotes(thread->name);
-  if (process != stuck.front().process) who += fmt::format(" of process {}", process->pid);
-  std::string what = fmt::format(
-      "{} {} at {}", who, locker != stuck.end() ? "waits for a lock" : describe_wait(thread->wait), place_of(*thread));
-  if (stuck.size() > 1)
-    what += fmt::format(", and {} {} too", count_of(std::ssize(stuck) - 1, "other thread"),
-                        stuck.size() == 2 ? "waits" : "wait");
-  const bool has_full_pipe = std::ranges::any_of(snapshot.processes, [](const SnapshotProcess& one) {
-    return std::ranges::count(one.threads, ThreadWait::kPipeWrite, &SnapshotThread::wait) > 0;
-  });
-  const char* advice = locker != stuck.end()
-                           ? "Release each lock on every path, and take locks in the same order everywhere"
-                           : "Find what was meant to end this wait, and give the wait a timeout";
-  if (has_full_pipe)
-    advice = "A process is held up by a full pipe. Read its output or its queue before you wait for its end";
-  const double still_s =
-      std::ranges::min(stuck | std::views::transform([](const Member& one) { return still_seconds(*one.thread); }));
-  Finding finding = hang_at(*thread, still_s, what, fmt::format("{}. `laptime stacks` shows all threads", advice));
-  if (process->rank) finding.ranks = {*process->rank};
-  return finding;
+  const auto users = std::ranges::find_if(stuck | std::views::reverse,
+                                          [](const Member& member) { return users_frame(*member.thread) != nullptr; });
+  if (users == stuck.rend()) return std::nullopt;
+  const Member culprit = locker != stuck.end() ? *locker : *users;
+  return describe_stuck(culprit, stuck, snapshot);
 }
 
 Stillness stillness_at(const Recording& recording, const Summary& summary, const AllMonitoredStacks& stacks,
                        Nanos time) {
   // The first second may still have the tail of the work.
   const Nanos from = time - kShortestHang + kSecond;
-  Stillness stillness;
+  Stillness stillness{.has_gpus = std::ranges::any_of(summary.gpus, &RecordedGpu::was_held)};
   stillness.is_program_quiet = [&, from, time] {
     return std::ranges::all_of(stacks, [&](const auto& host) {
       const Nanos offset = recording.since_start(host->monitor(), 0);
@@ -211,48 +225,58 @@ std::vector<Nanos> ends_of_waits(const AllMonitoredStacks& stacks, const Lap& la
   return apart;
 }
 
-}  // namespace
+bool is_judged(const Lap& lap) { return lap.kind == lap_kind::kCell || lap.kind == lap_kind::kCommand; }
 
-std::optional<Finding> judge_hang(const StackSnapshot& snapshot, const Stillness& stillness) {
-  std::optional<Finding> finding = hang_of_ranks(snapshot, stillness);
-  return finding ? finding : hang_of_threads(snapshot, stillness);
-}
-
-std::vector<Hang> find_hangs(const Recording& recording, const Summary& summary) {
+// The latest first.
+std::vector<const Lap*> long_failed_laps(const Summary& summary) {
   constexpr std::size_t kMostLaps = 20;
-  std::vector<Hang> hangs;
-  if (summary.total[Measure::kWall] < to_seconds(kShortestHang) && !summary.header.live) return hangs;
-  const AllMonitoredStacks stacks = read_monitored_stacks(recording, &summary.job);
-  if (stacks.empty()) return hangs;
-  const Sources sources(recording);
-  const auto look_at = [&](Nanos time, Nanos slack, const Lap* lap) {
-    const bool is_known =
-        std::ranges::any_of(hangs, [&](const Hang& hang) { return std::abs(hang.time - time) < kShortestHang; });
-    auto finding = is_known ? std::nullopt
-                            : judge_hang(snapshot_at(stacks, sources, time, slack),
-                                         stillness_at(recording, summary, stacks, time));
-    if (finding && lap != nullptr) finding->lap = lap->name;
-    if (finding) hangs.push_back({time, /*lasts=*/false, *std::move(finding)});
-    return is_known || finding;
-  };
-  const auto latest_first = summary.laps | std::views::reverse;
-  const auto is_judged = [](const Lap& lap) { return lap.kind == lap_kind::kCell || lap.kind == lap_kind::kCommand; };
-
-  Nanos now = 0;
-  for (const auto& host : stacks) now = std::max(now, recording.since_start(host->monitor(), host->monitor().latest()));
-  const auto last = std::ranges::find_if(latest_first, is_judged);
-  if (look_at(now, 0, last != latest_first.end() && last->end_s() >= to_seconds(now - kSecond) ? &*last : nullptr))
-    hangs.front().lasts = summary.header.live;
-
-  // The total of `record()` is in no list.
-  const Lap whole{.start = 0, .end = now};
   std::vector<const Lap*> failed;
-  for (const Lap& lap : latest_first) {
+  for (const Lap& lap : summary.laps | std::views::reverse) {
     const bool has_failed = lap_status::is_failure(lap.status) || lap.status == lap_status::kInterrupted;
     if (is_judged(lap) && has_failed && lap.end - lap.start >= kShortestHang && failed.size() < kMostLaps)
       failed.push_back(&lap);
   }
-  if (last == latest_first.end() && summary.status != lap_status::kOk && !summary.header.live) failed.push_back(&whole);
+  return failed;
+}
+
+}  // namespace
+
+std::optional<Finding> judge_hang(const StackSnapshot& snapshot, const Stillness& stillness) {
+  if (auto finding = hang_of_ranks(snapshot, stillness)) return finding;
+  return hang_of_threads(snapshot, stillness);
+}
+
+std::vector<Hang> find_hangs(const Recording& recording, const Summary& summary) {
+  std::vector<Hang> hangs;
+  const bool is_live = summary.header.live;
+  if (summary.total[Measure::kWall] < to_seconds(kShortestHang) && !is_live) return hangs;
+  const AllMonitoredStacks stacks = read_monitored_stacks(recording, &summary.job);
+  if (stacks.empty()) return hangs;
+  const Sources sources(recording);
+  const auto look_at = [&](Nanos time, Nanos slack, const Lap* lap) {
+    if (std::ranges::any_of(hangs, [&](const Hang& hang) { return std::abs(hang.time - time) < kShortestHang; }))
+      return true;
+    auto finding =
+        judge_hang(snapshot_at(stacks, sources, time, slack), stillness_at(recording, summary, stacks, time));
+    if (!finding) return false;
+    if (lap != nullptr) finding->lap = lap->name;
+    finding->advice += fmt::format(". `laptime stacks {}` shows all threads", shell_quoted(recording.path()));
+    hangs.push_back({time, /*lasts=*/false, *std::move(finding)});
+    return true;
+  };
+  Nanos now = 0;
+  for (const auto& host : stacks) now = std::max(now, recording.since_start(host->monitor(), host->monitor().latest()));
+  const auto latest_first = summary.laps | std::views::reverse;
+  const auto found = std::ranges::find_if(latest_first, is_judged);
+  const Lap* last = found != latest_first.end() ? &*found : nullptr;
+  // Only `run --pid` ends well while its program goes on.
+  const bool has_gone_on = !is_live && summary.status == lap_status::kOk && (summary.exit.code || last == nullptr);
+  if (!has_gone_on && look_at(now, 0, last != nullptr && last->end_s() >= to_seconds(now - kSecond) ? last : nullptr))
+    hangs.front().lasts = is_live;
+  // The total of `record()` is in no list.
+  const Lap whole{.start = 0, .end = now};
+  std::vector<const Lap*> failed = long_failed_laps(summary);
+  if (last == nullptr && summary.status != lap_status::kOk && !is_live) failed.push_back(&whole);
   for (const Lap* lap : failed) {
     for (const Nanos time : ends_of_waits(stacks, *lap)) {
       if (look_at(time, kLastSampleSlack, lap)) break;

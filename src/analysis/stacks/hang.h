@@ -25,6 +25,7 @@ struct Stillness {
   std::function<bool()> is_program_quiet;
   std::function<bool(std::int64_t rank)> is_rank_quiet;
   std::vector<std::int64_t> ended_ranks;
+  bool has_gpus = false;
 };
 std::optional<Finding> judge_hang(const StackSnapshot& snapshot, const Stillness& stillness);
 

@@ -25,16 +25,36 @@ bool is_in_function(Frames frames, std::string_view function) {
   return std::ranges::count(frames, function, &SnapshotFrame::function) > 0;
 }
 
-bool names_timeout(const SnapshotFrame* line) {
+// Under Yama the kernel doesn't tell.
+bool names_timeout(const SnapshotThread& thread) {
+  const SnapshotFrame* line = users_frame(thread);
+  const Frames called = called_frames(thread);
   if (line == nullptr) return false;
-  const auto has_argument = [&](std::string_view call) {
-    const std::size_t at = line->code.find(call);
-    return at != std::string::npos && !std::string_view(line->code).substr(at + call.size()).starts_with(')');
+  const auto has_argument = [&](std::string_view method) {
+    const std::size_t at = line->code.rfind(fmt::format("{}(", method));
+    return !called.empty() && called.back().function.ends_with(method) && at != std::string::npos &&
+           !std::string_view(line->code).substr(at + method.size() + 1).starts_with(')');
   };
-  return holds_any(line->code, {"timeout"}) || has_argument(".wait(") || has_argument(".join(");
+  return holds_any(line->code, {"timeout", ".get(True,"}) || has_argument(".wait") || has_argument(".join") ||
+         has_argument(".poll") || has_argument(".result");
+}
+
+// Its native threads do the work, or a signal's handler ends the wait.
+bool is_serving(const SnapshotThread& thread, const SnapshotProcess& process) {
+  const SnapshotFrame* line = users_frame(thread);
+  if (line == nullptr || &thread != process.main_thread()) return false;
+  const std::string code = lower_case(line->code);
+  return holds_any(code, {"serve(", "server.wait(", "_forever(", "_termination(", "mainloop("}) ||
+         (holds_any(code, {".wait()"}) && holds_any(code, {"stop", "shutdown", "exit", "quit", "terminat"}));
+}
+
+// Python is ending, and waits for the threads and processes that are no daemons.
+bool is_exiting(Frames frames) {
+  return !frames.empty() && (frames.back().function == "_shutdown" || frames.back().function == "_exit_function");
 }
 
 // A shell's children count as its own.
+// NOLINTNEXTLINE(misc-no-recursion): to a bounded depth
 bool has_only_stuck_children(const SnapshotProcess& parent, const StackSnapshot& snapshot, int depth = 0) {
   constexpr int kMostShells = 4;
   bool has_any = false;
@@ -67,7 +87,8 @@ bool waits_within_program(const SnapshotThread& thread, const SnapshotProcess& p
            has_only_stuck_children(process, snapshot) || users_frame(thread) == nullptr;
   }
   if (thread.wait == ThreadWait::kPipeWrite && has_parent_in(process, snapshot)) return true;
-  const bool is_for_child = thread.wait != ThreadWait::kInput || is_in_files(leaf, {"/subprocess.py"});
+  const bool is_for_child = (thread.wait != ThreadWait::kInput && thread.wait != ThreadWait::kTimedInput) ||
+                            is_in_files(leaf, {"/subprocess.py"});
   // A read from a pipe may also be one of the standard input.
   const bool may_be_outside = thread.wait == ThreadWait::kPipeRead && users_frame(thread) != nullptr &&
                               holds_any(users_frame(thread)->code, {"stdin", "input("});
@@ -107,15 +128,21 @@ bool is_in_collective(const SnapshotThread& thread) {
   // mpi4py has no frames.
   const std::string code = lower_case(leaf.code);
   if (thread.wait == ThreadWait::kSleep && holds_any(code, {"sleep("})) return false;
-  return holds_any(code, {"barrier(", "reduce(", "bcast(", "gather(", "gatherv(", "scatter(", "scatterv(", "alltoall",
-                          "waitall("}) ||
-         (holds_any(code, {"comm"}) && holds_any(code, {"recv(", "send("}));
+  return holds_any(code, {"barrier(", "allreduce(", "bcast(", "allgather", "alltoall", "waitall("}) ||
+         (holds_any(code, {"comm", "mpi", "world"}) &&
+          holds_any(code, {"recv(", "send(", ".reduce(", ".gather", ".scatter"}));
+}
+
+bool may_spin_without_gpu(const SnapshotThread& thread) {
+  return !thread.frames.empty() &&
+         (thread.frames.front().is_users ? !holds_any(thread.frames.front().code, {".item()", ".cpu()", ".tolist()"})
+                                         : holds_any(thread.frames.front().file, {"/distributed_c10d.py", "/mpi4py/"}));
 }
 
 bool takes_lock(const SnapshotThread& thread) {
   const SnapshotFrame* line = users_frame(thread);
   return thread.wait == ThreadWait::kLock && line != nullptr && called_frames(thread).size() <= 1 &&
-         !names_timeout(line) && (line->code.starts_with("with ") || holds_any(line->code, {".acquire("}));
+         !names_timeout(thread) && (line->code.starts_with("with ") || holds_any(line->code, {".acquire("}));
 }
 
 Outlook outlook_of(const SnapshotThread& thread, const SnapshotProcess& process, const StackSnapshot& snapshot) {
@@ -130,7 +157,10 @@ Outlook outlook_of(const SnapshotThread& thread, const SnapshotProcess& process,
       is_stuck = true;
       break;
     case ThreadWait::kTimedLock:
-      is_stuck = polls || line == nullptr;
+      is_stuck = polls || (line == nullptr && !is_in_function(called, "_WorkItem.run"));
+      break;
+    case ThreadWait::kTimedInput:
+      is_stuck = (polls || line == nullptr) && waits_within_program(thread, process, snapshot);
       break;
     case ThreadWait::kSleep:
       is_stuck = polls && called.front().file.ends_with("/parallel.py");
@@ -147,15 +177,16 @@ Outlook outlook_of(const SnapshotThread& thread, const SnapshotProcess& process,
     default:
       break;
   }
-  if (!is_stuck || names_timeout(line) || is_in_function(called, "Timer.run")) return Outlook::kWillGoOn;
-  return line != nullptr ? Outlook::kStuck : Outlook::kIdle;
+  if (!is_stuck || names_timeout(thread) || is_serving(thread, process) || is_in_function(called, "Timer.run"))
+    return Outlook::kWillGoOn;
+  return line != nullptr || is_exiting(called) ? Outlook::kStuck : Outlook::kIdle;
 }
 
 std::string_view describe_wait(ThreadWait wait) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"runs", "waits", "waits for a lock, a queue or a thread", "waits with a timeout", "sleeps",
        "waits for a child process", "waits to read from a pipe", "waits to write to a full pipe", "waits for input",
-       "waits for storage", "is stopped"});
+       "waits for storage", "is stopped", "waits for input"});
   static_assert(kWords.size() == kThreadWaitKeys.size());
   return kWords.at(static_cast<std::size_t>(wait));
 }

@@ -16,6 +16,9 @@ const SnapshotFrame* users_frame(const SnapshotThread& thread);
 
 // It is in an operation that other ranks have to join.
 bool is_in_collective(const SnapshotThread& thread);
+// Of a thread in a collective: it is MPI's, which spins as it waits. Anything else that uses a core without a GPU
+// computes.
+bool may_spin_without_gpu(const SnapshotThread& thread);
 // The user's own line takes a lock.
 bool takes_lock(const SnapshotThread& thread);
 

@@ -28,10 +28,30 @@ void mark_warm_up(std::span<NumberedSteps* const> run) {
   if (later.empty()) return;
   std::ranges::nth_element(later, later.begin() + ((std::ssize(later) - 1) / 2));
   const double usual = later[(later.size() - 1) / 2];
-  for (NumberedSteps* steps : run | std::views::take(kMostWarmUp)) {
-    if (without_checkpoints(*steps) / static_cast<double>(steps->count) <= 2 * usual) break;
-    steps->is_steady = false;
+  // The first step lacks whatever the loop does before the model's call, and may be far shorter for that.
+  std::size_t unsteady = mean_wall(*run.front()) < usual / 2 ? 1 : 0;
+  for (std::size_t index = 0; index < std::min(run.size() - 1, kMostWarmUp); ++index) {
+    if (without_checkpoints(*run[index]) / static_cast<double>(run[index]->count) > 2 * usual) unsteady = index + 1;
   }
+  for (NumberedSteps* steps : run.first(unsteady)) steps->is_steady = false;
+}
+
+// Where most training steps follow steps of another kind, as after acting in reinforcement learning, those are a part
+// of the loop.
+double interleaved_s(std::span<const NumberedSteps> steps) {
+  std::map<const Stream*, double> since_training_s;
+  double sum_s = 0;
+  std::int64_t balance = 0;
+  for (const NumberedSteps& some : steps) {
+    if (some.kind != step_kind::kTrain) {
+      if (const auto open = since_training_s.find(some.stream); open != since_training_s.end())
+        open->second += without_checkpoints(some);
+    } else if (const double between_s = std::exchange(since_training_s[some.stream], 0); some.is_steady) {
+      sum_s += between_s;
+      balance += between_s > 0 ? 1 : -1;
+    }
+  }
+  return balance > 0 ? sum_s : 0;
 }
 
 void add_if_known(OptionalDouble& sum, OptionalDouble amount) {
@@ -173,6 +193,7 @@ std::optional<Throughput> throughput_of(std::span<const NumberedSteps> steps, co
     add_if_known(sum.flops, some.flops);
   }
   if (last == nullptr || sum.wall_s <= 0) return std::nullopt;
+  sum.wall_s += interleaved_s(steps);
   std::vector<Interval> all_lives;
   double life_s = 0;
   for (const Interval& life : lives | std::views::values) {

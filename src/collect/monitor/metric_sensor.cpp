@@ -11,8 +11,9 @@ namespace {
 
 // Samples are whole numbers, so a column has fixed point: eight digits of its first value, and ten more above.
 double scale_for(double first) {
-  return std::pow(10.0,
-                  std::isnormal(first) ? std::clamp(std::floor(std::log10(std::abs(first))), -30.0, 30.0) - 8 : -6);
+  const double exponent = std::isnormal(first) ? std::clamp(std::floor(std::log10(std::abs(first))), -30.0, 30.0) : 0;
+  // A tiny first value, as of a rate that warms up, gives up digits to leave room.
+  return std::pow(10.0, std::max(exponent - 8, std::min(exponent - 2, -12.0)));
 }
 
 }  // namespace

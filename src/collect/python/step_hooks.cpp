@@ -22,6 +22,8 @@ struct Steps {
   bool is_in_call = false;
   // Once a thread trains, the others only prepare its batches.
   unsigned long trainer = 0;
+  pid_t trainers_id = 0;
+  Nanos last_call = 0;
   unsigned long last_caller = 0;
   Nanos next_optimizer_search = 0;
   Owned<> criteria;  // of the last token; held, so that no later list has its address
@@ -47,10 +49,19 @@ void write_rows_if_due(Nanos now) {
   if (now - steps->written >= kLongestUnwritten) write_rows(now);
 }
 
+bool has_trainer_stopped() {
+  if (monotonic_now() - steps->last_call < 5 * kSecond && syscall(SYS_tgkill, getpid(), steps->trainers_id, 0) == 0)
+    return false;
+  steps->clock.finish();
+  steps->trainer = steps->last_caller = 0;
+  return true;
+}
+
 bool may_time() {
   if (!Recorder::instance().is_recording()) return false;
   if (steps == nullptr) steps = new Steps;
-  return !steps->is_in_call && (steps->trainer == 0 || steps->trainer == PyThread_get_thread_ident());
+  return !steps->is_in_call &&
+         (steps->trainer == 0 || steps->trainer == PyThread_get_thread_ident() || has_trainer_stopped());
 }
 
 // Makes the call, and tells the clock when it began and ended.
@@ -63,7 +74,7 @@ PyObject* timed(const auto& call, const auto& tell) {
   // A child that was forked inside the call has a new clock.
   if (steps != before) return result;
   steps->is_in_call = false;
-  const Nanos to = monotonic_now();
+  const Nanos to = steps->last_call = monotonic_now();
   tell(from, to);
   write_rows_if_due(to);
   return result;
@@ -107,6 +118,7 @@ PyObject* call_backward(PyObject* function, PyObject* arguments, PyObject* keywo
   const auto call = [&] { return PyObject_Call(function, arguments, keywords); };
   // torch.autograd.grad trains nothing, and the compiler calls it too.
   if (!may_time() || keywords == nullptr || PyDict_GetItemString(keywords, "accumulate_grad") != Py_True) return call();
+  if (steps->trainer == 0) steps->trainers_id = static_cast<pid_t>(syscall(SYS_gettid));
   steps->trainer = steps->last_caller = PyThread_get_thread_ident();
   renew_module_slots();
   if (const Nanos now = monotonic_now(); !steps->clock.has_optimizer() && now >= steps->next_optimizer_search) {
@@ -135,8 +147,8 @@ void replace_slot(PyObject* root, Slot PyTypeObject::* slot, Slot& plain, Slot r
 
 }  // namespace
 
-void note_update() {
-  if (may_time()) steps->clock.update(monotonic_now());
+void note_update(const void* optimizer) {
+  if (may_time()) steps->clock.update(monotonic_now(), optimizer);
 }
 
 void begin_named_step() {
@@ -184,13 +196,16 @@ void time_loading(PyObject* type) { replace_slot(type, &PyTypeObject::tp_iternex
 
 void time_tokens(PyObject* type) { replace_slot(type, &PyTypeObject::tp_call, plain_call, &call_criteria); }
 
-PyObject* timed_function(PyObject* function, StepPart part) {
-  const bool is_backward = part == StepPart::kBackward;
+PyObject* native_function(const char* name, PyCFunctionWithKeywords call, PyObject* state) {
   // It must outlast the function.
-  auto* method = new PyMethodDef{is_backward ? "backward" : "save",
-                                 std::bit_cast<PyCFunction>(is_backward ? &call_backward : &call_save),
+  auto* method = new PyMethodDef{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
                                  METH_VARARGS | METH_KEYWORDS, nullptr};
-  return PyCFunction_New(method, function);
+  return PyCFunction_New(method, state);
+}
+
+PyObject* timed_function(PyObject* function, StepPart part) {
+  return part == StepPart::kBackward ? native_function("backward", call_backward, function)
+                                     : native_function("save", call_save, function);
 }
 
 }  // namespace laptime::inline collect::inline python

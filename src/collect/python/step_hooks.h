@@ -21,7 +21,10 @@ void time_tokens(PyObject* type);
 // A new reference to a function that does the same, and whose time is that part of a step.
 PyObject* timed_function(PyObject* function, StepPart part);
 
-void note_update();
+// A new reference to a built-in function, which passes `state` on.
+PyObject* native_function(const char* name, PyCFunctionWithKeywords call, PyObject* state);
+
+void note_update(const void* optimizer);
 // For Keras, which tells where its steps begin and end.
 void begin_named_step();
 void end_named_step(bool is_training, std::int64_t count, std::optional<std::int64_t> samples);

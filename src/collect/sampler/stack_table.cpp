@@ -10,6 +10,8 @@
 namespace laptime::inline collect::inline sampler {
 namespace {
 
+// Past it, stacks are folded, so that the rest lasts.
+constexpr std::size_t kMostWholeNodes = 700'000;
 // Past it, a new stack is cut to the part that is known.
 constexpr std::size_t kMostNodes = 1'000'000;
 constexpr auto kHarnessPackages = std::to_array<std::string_view>(
@@ -19,17 +21,21 @@ bool is_cython(std::string_view file) { return file.ends_with(".pyx") || file.en
 
 }  // namespace
 
+StackTable::Role StackTable::role_in_laptime(const SourceLine& line) {
+  const std::string_view file = line.file;
+  const bool wraps = file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
+  if (wraps) return Role::kScaffolding;
+  return file.ends_with("/_profiling.py") || file.ends_with("/_mode.py") || file.ends_with("/_followers.py") ||
+                 file.ends_with("/_jit_names.py") || file.find("/_frameworks/") != std::string_view::npos
+             ? Role::kProfiler
+             : Role::kHarness;
+}
+
 StackTable::Role StackTable::role_of(const SourceLine& line, bool in_worker) const {
   const std::string_view file = line.file;
-  if (std::ranges::any_of(folders_.laptime, [&](const std::string& folder) { return file.starts_with(folder); })) {
-    const bool wraps =
-        file.ends_with("/_laps.py") ? !line.function.starts_with("record.") : file.ends_with("/_hooks.py");
-    if (wraps) return Role::kScaffolding;
-    return file.ends_with("/_profiling.py") || file.ends_with("/_mode.py") || file.ends_with("/_followers.py") ||
-                   file.ends_with("/_jit_names.py") || file.find("/_frameworks/") != std::string_view::npos
-               ? Role::kProfiler
-               : Role::kHarness;
-  }
+  if (std::ranges::any_of(folders_.laptime, [&](const std::string& folder) { return file.starts_with(folder); }))
+    return role_in_laptime(line);
+  if (file.ends_with("/_laptime_start.py")) return Role::kScaffolding;
   if (file == "<frozen runpy>" || file.starts_with("<frozen importlib") || file.starts_with("<decorator-gen"))
     return Role::kScaffolding;
   // Cython's functions have no frames. Such code has only taken the address of code that was freed since the sample.
@@ -72,35 +78,59 @@ StackTable::Author StackTable::author_of(std::span<const std::uint32_t> lines) c
   return author;
 }
 
-StackTable::Found StackTable::add(std::span<const std::uint32_t> lines, bool is_programs_main_thread) {
-  Found found;
+StackTable::Shown StackTable::choose_lines(std::span<const std::uint32_t> lines) {
+  shown_.clear();
   // The libraries that the harness calls are hidden with it, until the user's code is met.
   bool hidden = false;
   bool runs_users_code = false;
   bool in_cell_magic = false;
   Role caller = Role::kUsers;
   for (const std::uint32_t number : lines | std::views::reverse) {
-    if (number == 0) continue;
     const Line& line = lines_[number];
     // Such as a line of a .pth file, or the methods that a dataclass gets.
-    if (line.role == Role::kUsers && line.is_made_from_text && caller == Role::kLibrary) continue;
+    if (number == 0 || (line.role == Role::kUsers && line.is_made_from_text && caller == Role::kLibrary)) continue;
     caller = line.role;
-    if (line.role == Role::kProfiler) return {.is_harness = true};
+    if (line.role == Role::kProfiler) {
+      shown_.clear();
+      return {.is_harness = true};
+    }
     // The cell's body takes the place of the line that IPython has made of the magic.
-    if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) found.stack = 0;
+    if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) shown_.clear();
     in_cell_magic |= line.role == Role::kCellMagic;
     if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
     if (hidden || line.role == Role::kScaffolding || line.role == Role::kCellMagic) continue;
     runs_users_code |= line.role == Role::kUsers;
+    shown_.push_back(number);
+  }
+  return {hidden && !runs_users_code, runs_users_code};
+}
+
+void StackTable::fold_lines() {
+  constexpr std::size_t kInnermostKept = 2;
+  const auto is_users = [this](std::uint32_t number) { return lines_[number].role == Role::kUsers; };
+  const auto outermost = std::ranges::find_if(shown_, is_users);
+  const auto after_innermost = std::ranges::find_if(shown_ | std::views::reverse, is_users).base();
+  std::vector<std::uint32_t> folded;
+  if (outermost != shown_.end()) folded.push_back(*outermost);
+  if (after_innermost > outermost + (outermost != shown_.end() ? 1 : 0)) folded.push_back(*std::prev(after_innermost));
+  const std::span<const std::uint32_t> called(after_innermost, shown_.end());
+  std::ranges::copy(called.last(std::min(called.size(), kInnermostKept)), std::back_inserter(folded));
+  shown_ = std::move(folded);
+}
+
+StackTable::Found StackTable::add(std::span<const std::uint32_t> lines, bool is_programs_main_thread) {
+  const Shown shown = choose_lines(lines);
+  if (nodes_.size() >= kMostWholeNodes) fold_lines();
+  Found found{.is_harness = shown.is_harness};
+  for (const std::uint32_t number : shown_) {
     const std::uint64_t key = std::uint64_t{found.stack} << 32 | number;
     if (nodes_.size() == kMostNodes && !nodes_.contains(key)) break;
     const auto [node, is_new] = nodes_.try_emplace(key, static_cast<StackId>(nodes_.size() + 1));
-    if (is_new) new_frames_.emplace_back(node->second, line.frame).second.parent = found.stack;
+    if (is_new) new_frames_.emplace_back(node->second, lines_[number].frame).second.parent = found.stack;
     found.stack = node->second;
-    if (line.role == Role::kUsers) found.users_stack = found.stack;
+    if (lines_[number].role == Role::kUsers) found.users_stack = found.stack;
   }
-  found.is_harness = hidden && !runs_users_code;
-  found.is_awaited = runs_users_code || (is_programs_main_thread && found.stack != 0);
+  found.is_awaited = shown.runs_users_code || (is_programs_main_thread && found.stack != 0);
   return found;
 }
 

@@ -60,11 +60,22 @@ class StackTable {
     bool is_made_from_text = false;  // by exec or eval, so it belongs to its caller
   };
 
+  struct Shown {
+    bool is_harness = false;
+    bool runs_users_code = false;
+  };
+
+  static Role role_in_laptime(const SourceLine& line);
   Role role_of(const SourceLine& line, bool in_worker) const;
+  // Into `shown_`, the outermost first.
+  Shown choose_lines(std::span<const std::uint32_t> lines);
+  // To the user's outermost and innermost line, and the innermost two of those that it calls.
+  void fold_lines();
 
   AddText add_text_;
   CodeFolders folders_;
   std::vector<Line> lines_{{}};
+  std::vector<std::uint32_t> shown_;
   std::map<std::tuple<TextId, TextId, std::int64_t, Role>, std::uint32_t> line_numbers_;
   std::unordered_map<std::uint64_t, StackId> nodes_;  // by parent and line
   std::vector<std::pair<StackId, StackFrame>> new_frames_;

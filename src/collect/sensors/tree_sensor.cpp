@@ -111,6 +111,8 @@ void TreeSensor::calibrate_if_due(Nanos now, Nanos patience) {
 
 void TreeSensor::read(Nanos now, Sample& sample, Nanos patience) {
   if (!visible_) return;
+  // What older processes have waited so far must be in the first sample, and not come as a leap later.
+  if (next_thorough_ == 0) tree_.refresh(/*thorough=*/true);
   if (visit_threads_if_due(now)) columns_.set_run_queue_wait(sample, tree_.group().run_queue_wait());
   const bool thorough = now >= next_thorough_;
   if (thorough) next_thorough_ = now + kThoroughPeriod;

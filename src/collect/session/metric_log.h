@@ -7,8 +7,8 @@
 
 namespace laptime::inline collect::inline session {
 
-// The values of the user's own metrics, on their way to this process's files. They are written a few times a second at
-// most, so that a tight loop makes no system call for each. Not thread-safe.
+// The values of the user's own metrics, on their way to this process's files. Up to a thousand a second are written at
+// once, since a pool kills its workers. More wait, so that a tight loop makes no system call for each. Not thread-safe.
 class MetricLog {
  public:
   static MetricLog& instance();
@@ -26,7 +26,8 @@ class MetricLog {
   };
 
   std::vector<Entry> waiting_;
-  Nanos written_ = 0;
+  Nanos period_start_ = 0;
+  int added_in_period_ = 0;
 };
 
 }  // namespace laptime::inline collect::inline session

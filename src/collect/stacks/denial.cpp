@@ -15,7 +15,7 @@ namespace laptime::inline collect::inline stacks {
 Denial explain_denial(pid_t pid) {
   const SystemRoot root;
   const auto user = keyed_integer(read_text(root.proc(pid, "status")).value_or(""), "Uid:");
-  if (user && *user != geteuid())
+  if (user && std::cmp_not_equal(*user, geteuid()))
     return {"it belongs to another user",
             geteuid() == 0 ? "give the container CAP_SYS_PTRACE" : "run laptime as that user"};
   if (const int probe = 0; !read_own<int>(address_of(&probe)))

@@ -1,5 +1,8 @@
 #include "collect/stacks/frame_chain.h"
 
+#include <algorithm>
+#include <ranges>
+
 namespace laptime::inline collect::inline stacks {
 namespace {
 
@@ -41,7 +44,7 @@ Walk walk_frames(PageSnapshot& memory, const PythonLayout& layout, PythonThread&
 std::size_t shared_depth(const Walk& one, const Walk& other) {
   if (one.is_broken || other.is_broken) return 0;
   const auto [ours, theirs] =
-      std::mismatch(one.frames.rbegin(), one.frames.rend(), other.frames.rbegin(), other.frames.rend());
+      std::ranges::mismatch(one.frames | std::views::reverse, other.frames | std::views::reverse);
   const bool has_moved = ours != one.frames.rend() && theirs != other.frames.rend() && ours->frame == theirs->frame &&
                          ours->code == theirs->code;
   return static_cast<std::size_t>(ours - one.frames.rbegin()) + (has_moved ? 1 : 0);

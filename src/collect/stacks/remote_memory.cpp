@@ -28,7 +28,8 @@ std::size_t ProcessMemory::read_all(std::span<const Extent> extents) {
     ssize_t bytes = process_vm_readv(pid_, local.data(), batch.size(), remote.data(), batch.size(), 0);
     if (bytes < 0 && errno != EFAULT) refusal_ = errno;
     for (const Extent& extent : batch) {
-      if ((bytes -= std::ssize(extent.into)) < 0) return done;
+      bytes -= std::ssize(extent.into);
+      if (bytes < 0) return done;
       ++done;
     }
   }

@@ -47,7 +47,7 @@ void StackLog::add(std::int64_t thread, const ThreadSighting& sighting) {
 
 void StackLog::end(std::int64_t thread) {
   const std::scoped_lock lock(mutex_);
-  if (auto run = runs_.extract(thread)) close(thread, run.mapped(), /*is_last=*/true);
+  if (const auto run = runs_.extract(thread)) close(thread, run.mapped(), /*is_last=*/true);
 }
 
 void StackLog::write(RowSink& file, bool whole) {

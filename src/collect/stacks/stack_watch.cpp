@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "base/system_root.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "collect/ipc/memory_loans.h"

@@ -9,6 +9,20 @@
 
 namespace laptime::inline collect::inline stacks {
 
+namespace {
+
+// Of the calls through which Python waits for descriptors.
+bool has_timeout(std::optional<std::int64_t> number, std::string_view arguments) {
+  skip_words(arguments, 2);
+  const std::string_view third = take_word(arguments);
+#ifdef SYS_poll
+  if (number == SYS_poll) return !third.ends_with("ffffffff");
+#endif
+  return number == SYS_ppoll && third != "0x0";
+}
+
+}  // namespace
+
 ThreadProbe::ThreadProbe(pid_t process, pid_t thread)
     : folder_(SystemRoot().proc(process, fmt::format("task/{}/", thread))),
       schedstat_(folder_ + "schedstat"),
@@ -34,7 +48,7 @@ ThreadWait ThreadProbe::state() {
 ThreadWait ThreadProbe::wait() {
   if (const ThreadWait known = state(); known != ThreadWait::kUnknown) return known;
   const std::string function = read_line(folder_ + "wchan").value_or("0");
-  const bool is_enough = function != "0" && !holds_any(function, {"futex"});
+  const bool is_enough = function != "0" && !holds_any(function, {"futex", "poll", "select"});
   return wait_named_by(function == "0" ? "" : function, is_enough ? "" : read_line(folder_ + "syscall").value_or(""));
 }
 
@@ -52,6 +66,7 @@ ThreadWait wait_named_by(std::string_view function, std::string_view call) {
   if (function == "do_wait" || number == SYS_wait4 || number == SYS_waitid) return ThreadWait::kChild;
   if (holds_any(function, {"pipe_read"})) return ThreadWait::kPipeRead;
   if (holds_any(function, {"pipe_write"})) return ThreadWait::kPipeWrite;
+  if (has_timeout(number, call)) return ThreadWait::kTimedInput;
   return function.empty() && !number ? ThreadWait::kUnknown : ThreadWait::kInput;
 }
 

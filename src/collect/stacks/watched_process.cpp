@@ -1,5 +1,6 @@
 #include "collect/stacks/watched_process.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "base/system_root.h"
@@ -126,7 +127,14 @@ bool WatchedProcess::sample(Nanos now) {
   const bool any_has_run = thorough ? may_have_new_threads_ : has_run;
   if (may_have_new_threads_ && (thorough || threads_.empty())) find_threads(now);
 
-  Thread* busiest = nullptr;
+  const auto memory_before = has_run && witness_.wants_look(now) ? anonymous_bytes() : std::nullopt;
+  const Thread* busiest = sample_threads(now, used, thorough, any_has_run);
+  if (has_run) sample_memory(busiest, now, memory_before);
+  return used > 0;
+}
+
+const WatchedProcess::Thread* WatchedProcess::sample_threads(Nanos now, Nanos used, bool thorough, bool any_has_run) {
+  const Thread* busiest = nullptr;
   helpers_owed_ += used;
   for (auto& [id, thread] : threads_) {
     thread.cpu = thread.weight = 0;
@@ -143,8 +151,7 @@ bool WatchedProcess::sample(Nanos now) {
     if (thread.seen == now) log(thread, now, is_helped ? std::exchange(helpers_owed_, 0) : 0);
   }
   helpers_owed_ = std::max(helpers_owed_, -10 * kMillisecond);
-  if (has_run) sample_memory(busiest, now);
-  return used > 0;
+  return busiest;
 }
 
 void WatchedProcess::sample_thread(pid_t id, Thread& thread, Nanos now, bool process_has_run) {
@@ -170,7 +177,8 @@ void WatchedProcess::sample_thread(pid_t id, Thread& thread, Nanos now, bool pro
     const StackId stack = thread.found.stack;
     if (!only_polls && !read_stack(id, thread, now)) return;
     const bool waits_on = wait == ThreadWait::kUnknown && thread.found.stack == stack &&
-                          thread.wait > ThreadWait::kUnknown && thread.wait < ThreadWait::kStorage;
+                          thread.wait > ThreadWait::kUnknown && thread.wait != ThreadWait::kStorage &&
+                          thread.wait != ThreadWait::kStopped;
     if (!only_polls && !waits_on) thread.wait = wait;
     thread.last_run = now;
   }
@@ -221,7 +229,10 @@ void WatchedProcess::name_wait(Thread& thread, Nanos now) {
 }
 
 void WatchedProcess::log(Thread& thread, Nanos now, Nanos helpers) {
-  if (thread.found.stack == 0) return results_->log->end(thread.id);
+  if (thread.found.stack == 0) {
+    results_->log->end(thread.id);
+    return;
+  }
   const double queued_share = thread.wait == ThreadWait::kRunning
                                   ? thread.recent_queued / std::max(thread.recent_queued + thread.recent_cpu, 1.0)
                                   : 0;
@@ -233,15 +244,23 @@ void WatchedProcess::log(Thread& thread, Nanos now, Nanos helpers) {
                             thread.wait != ThreadWait::kRunning ? now - thread.still_since : 0);
 }
 
-void WatchedProcess::sample_memory(const Thread* busiest, Nanos now) {
+std::optional<std::int64_t> WatchedProcess::anonymous_bytes() {
   const std::optional<Resident> resident = parse_statm(statm_.read().value_or(""));
-  if (!resident || resident->has_ended()) return;
-  log_changes(growth_.add(now, busiest != nullptr ? busiest->found.users_stack : 0,
-                          busiest != nullptr && busiest->wait == ThreadWait::kRunning, resident->anonymous));
+  return resident && !resident->has_ended() ? std::optional(resident->anonymous) : std::nullopt;
 }
 
-void WatchedProcess::log_changes(const std::vector<GrowthSplitter::Change>& changes) {
-  for (const auto& [time, line, bytes] : changes) {
+void WatchedProcess::sample_memory(const Thread* busiest, Nanos now, std::optional<std::int64_t> before) {
+  const std::optional<std::int64_t> bytes = anonymous_bytes();
+  if (!bytes) return;
+  const StackId line = busiest != nullptr ? busiest->found.users_stack : 0;
+  if (before && line != 0) witness_.add_look(now, line, *bytes > *before);
+  log_changes(growth_.add(now, line, busiest != nullptr && busiest->wait == ThreadWait::kRunning, *bytes));
+}
+
+void WatchedProcess::log_changes(std::vector<GrowthSplitter::Change> changes) {
+  for (GrowthSplitter::Change& change : changes) {
+    witness_.reassign(change);
+    const auto [time, line, bytes] = change;
     results_->log->add_row(tables::memory_changes(), time, {id_, line, bytes / 1024});
     if (time >= results_->cell.since()) results_->cell.add_growth(id_, line, bytes);
   }

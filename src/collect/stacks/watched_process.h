@@ -7,6 +7,7 @@
 
 #include "collect/stacks/cell_tally.h"
 #include "collect/stacks/growth_splitter.h"
+#include "collect/stacks/growth_witness.h"
 #include "collect/stacks/stack_log.h"
 #include "collect/stacks/thread_probe.h"
 
@@ -80,13 +81,17 @@ class WatchedProcess {
   void find_threads(Nanos now);
   bool needs_thorough_sample(Nanos now);
   bool is_dormant(pid_t id, const Thread& thread, Nanos now) const;
+  // Gives the busiest that runs the program's code, or null.
+  const Thread* sample_threads(Nanos now, Nanos used, bool thorough, bool any_has_run);
   void sample_thread(pid_t id, Thread& thread, Nanos now, bool process_has_run);
   bool read_stack(pid_t id, Thread& thread, Nanos now);
   static void name_wait(Thread& thread, Nanos now);
   void name_thread(pid_t id, Thread& thread, const std::string& name, Nanos now);
   void log(Thread& thread, Nanos now, Nanos helpers = 0);
-  void sample_memory(const Thread* busiest, Nanos now);
-  void log_changes(const std::vector<GrowthSplitter::Change>& changes);
+  std::optional<std::int64_t> anonymous_bytes();
+  // `before` is from just before the stacks were read.
+  void sample_memory(const Thread* busiest, Nanos now, std::optional<std::int64_t> before);
+  void log_changes(std::vector<GrowthSplitter::Change> changes);
   void sample_without_python(Nanos now, bool has_run);
 
   StackTarget target_;
@@ -106,6 +111,7 @@ class WatchedProcess {
   std::pair<std::string, Nanos> cell_;  // its file and its start
   PolledFile statm_;
   GrowthSplitter growth_;
+  GrowthWitness witness_;
 };
 
 }  // namespace laptime::inline collect::inline stacks

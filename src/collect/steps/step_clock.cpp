@@ -9,6 +9,13 @@ namespace {
 // Past it, the updates are taken to be out of sight.
 constexpr std::int64_t kMostAccumulated = 1024;
 
+// Optimizers. More are those of one model after another.
+constexpr std::size_t kMostInOneStep = 4;
+
+std::optional<std::int64_t> times(std::optional<std::int64_t> amount, std::int64_t factor) {
+  return amount ? std::optional(*amount * factor) : std::nullopt;
+}
+
 void add_if_both(auto& sum, const auto& other) {
   if (sum && other) {
     *sum += *other;
@@ -32,8 +39,9 @@ void TimedStep::add(const TimedStep& later) {
 void StepClock::add(StepPart part, Nanos from, Nanos to) {
   TimedStep& step = batch_.step;
   if (!batch_.first_call) {
-    // A far longer gap is other work, and not the loop's logging.
-    step.begins_run = !last_end_ || from - *last_end_ > std::max(kSecond, 20 * last_wall_);
+    // Once the loop's pace is known, a far longer gap is other work, and not its logging or its data.
+    step.begins_run = !last_end_ || (batches_in_run_ > 1 && from - *last_end_ > std::max(kSecond, 20 * last_wall_));
+    batches_in_run_ = step.begins_run ? 1 : batches_in_run_ + 1;
     step.start = step.begins_run ? from : last_end_.value_or(from);
     batch_.first_call = from;
   }
@@ -44,6 +52,7 @@ void StepClock::add(StepPart part, Nanos from, Nanos to) {
 
 void StepClock::load(Nanos from, Nanos to, bool has_batch) {
   if (!is_named_ && (batch_.has_forward || batch_.has_backward || batch_.is_complete)) end_batch();
+  emit_trained();
   add(StepPart::kDataLoading, from, to);
   batch_.is_loaded = has_batch;
 }
@@ -52,7 +61,8 @@ void StepClock::load(Nanos from, Nanos to, bool has_batch) {
 bool StepClock::ends_batch(const ForwardCall& call) const {
   if (is_named_) return false;
   if (batch_.is_complete || batch_.has_backward) return true;
-  if (!batch_.has_forward || batch_.has_gradients) return false;
+  if (!batch_.has_forward) return false;
+  if (batch_.has_gradients) return batch_.is_validation && call.is_training && call.module == batch_.first_module;
   if (call.has_gradients) return batch_.is_validation || batch_.first_module == last_evaluated_;
   return !batch_.is_loaded && call.module == batch_.first_module;
 }
@@ -75,6 +85,7 @@ void StepClock::forward(const ForwardCall& call, Nanos from, Nanos to) {
     step.precision = call.precision;
     step.on_gpu = call.on_gpu;
   }
+  batch_.first_modules_calls += call.module == batch_.first_module ? 1 : 0;
   batch_.has_forward = true;
   batch_.has_gradients |= call.has_gradients;
   batch_.is_training |= call.has_gradients && call.is_training;
@@ -87,10 +98,13 @@ void StepClock::backward(Nanos from, Nanos to) {
   batch_.has_backward = true;
 }
 
-void StepClock::update(Nanos to) {
-  has_optimizer_ = true;
-  if (!batch_.has_backward && !(accumulated_ && batch_.first_call && !batch_.has_forward)) return;
+void StepClock::update(Nanos to, const void* optimizer) {
+  constexpr std::size_t kMostOptimizers = 64;
+  has_optimizer_ = has_updated_ = true;
+  const bool follows_last_fetch = accumulated_ && batch_.first_call && !batch_.has_forward;
+  if (!batch_.has_backward && !follows_last_fetch) return;
   add(StepPart::kOptimizer, batch_.step.end, to);
+  if (batch_.optimizers.size() < kMostOptimizers) batch_.optimizers.push_back(optimizer);
   batch_.step.kind = step_kind::kTrain;
   batch_.is_complete = !is_named_;
 }
@@ -141,8 +155,11 @@ void StepClock::emit(TimedStep step, std::string_view kind) {
   // The backward pass takes two products for each of the forward one.
   if (step.flops && kind == step_kind::kTrain) *step.flops *= 3;
   if (kind == step_kind::kDecode) step.flops.reset();
-  last_wall_ = step.wall / step.count;
   take_(step);
+}
+
+void StepClock::emit_trained() {
+  if (const auto trained = std::exchange(trained_, std::nullopt)) emit(trained->step, step_kind::kTrain);
 }
 
 void StepClock::end_batch() {
@@ -152,37 +169,86 @@ void StepClock::end_batch() {
   TimedStep& step = batch.step;
   step.wall = step.end - step.start;
   last_end_ = step.end;
+  last_wall_ = step.wall / step.count;
   const bool is_generated = step.kind == step_kind::kPrefill || step.kind == step_kind::kDecode;
+  // Inference that has gradients on by mistake. Only now is it known that these calls were no parts of one pass.
+  const bool are_many = step.kind.empty() && batch.has_gradients && !batch.has_backward && !batch.is_loaded &&
+                        batch.first_modules_calls > 1;
   const bool trains = step.kind == step_kind::kTrain ||
-                      (step.kind.empty() && (batch.has_backward || (batch.is_training && has_optimizer_)));
+                      (step.kind.empty() && (batch.has_backward || (batch.is_training && has_optimizer_ && !are_many)));
   last_evaluated_ = trains || is_generated ? nullptr : batch.first_module;
-  if (!trains) {
-    if (batch.has_forward || batch.is_complete) emit(step, step.kind.empty() ? step_kind::kEval : step.kind);
-    return;
+  if (trains) {
+    accumulate(std::move(batch));
+  } else if (batch.has_forward || batch.is_complete) {
+    if (are_many) {
+      step.count = batch.first_modules_calls;
+      for (auto* amount : {&step.samples, &step.tokens}) add_if_both(*amount, times(*amount, step.count - 1));
+    }
+    emit_trained();
+    emit(step, step.kind.empty() ? step_kind::kEval : step.kind);
   }
+}
+
+void StepClock::accumulate(Batch batch) {
+  TimedStep& step = batch.step;
+  backward_passes_ += batch.has_backward ? 1 : 0;
   if (accumulated_ && !batch.has_forward && !batch.has_backward) {
     // The fetch that found the data at its end, and the update of what had accumulated.
     step[StepPart::kForward] = step.samples = step.tokens = 0;
     step.flops = 0;
+  } else if (accumulated_ && !batch.is_loaded && batch.first_module != accumulated_->first_module) {
+    // Another model's pass over the same batch.
+    step.samples = step.tokens = 0;
   }
+  const bool is_complete = batch.is_complete;
   if (accumulated_) {
-    accumulated_->add(step);
-    accumulated_->count = step.count;
+    accumulated_->step.add(step);
+    accumulated_->step.count = step.count;
+    accumulated_->optimizers = std::move(batch.optimizers);
+    accumulated_->is_complete = is_complete;
   } else {
-    accumulated_ = step;
+    accumulated_ = std::move(batch);
   }
-  backward_passes_ += batch.has_backward ? 1 : 0;
-  if (!batch.is_complete && has_optimizer_ && backward_passes_ < kMostAccumulated) return;
-  emit(*std::exchange(accumulated_, std::nullopt), step_kind::kTrain);
-  backward_passes_ = 0;
+  if (is_complete || !has_optimizer_ || backward_passes_ >= kMostAccumulated) end_training_step();
+}
+
+void StepClock::end_training_step() {
+  std::optional<Batch> batch = std::exchange(accumulated_, std::nullopt);
+  const std::int64_t passes = std::exchange(backward_passes_, 0);
+  if (!batch) return;
+  TimedStep& step = batch->step;
+  // The weights are updated by hand, whatever optimizers there are.
+  if (!batch->is_complete && passes > 1 && (!has_updated_ || passes >= kMostAccumulated)) step.count = passes;
+  // An optimizer that is new may be the next model's, as in a cross-validation.
+  const bool recurs =
+      !batch->optimizers.empty() && std::ranges::count(recent_optimizers_, batch->optimizers.front()) > 0;
+  if (!batch->optimizers.empty()) {
+    std::shift_right(recent_optimizers_.begin(), recent_optimizers_.end(), 1);
+    recent_optimizers_.front() = batch->optimizers.front();
+  }
+  if (trained_ && !step.begins_run && !batch->optimizers.empty() && (recurs || trained_->is_loaded) &&
+      std::ranges::find_first_of(batch->optimizers, trained_->optimizers) == batch->optimizers.end()) {
+    step.count = 0;
+    step.samples = step.tokens = 0;
+    trained_->step.add(step);
+    trained_->optimizers.insert(trained_->optimizers.end(), batch->optimizers.begin(), batch->optimizers.end());
+    if (trained_->optimizers.size() > kMostInOneStep) emit_trained();
+    return;
+  }
+  emit_trained();
+  if (batch->optimizers.empty()) {
+    emit(step, passes > 0 || batch->is_complete ? step_kind::kTrain : step_kind::kEval);
+  } else {
+    trained_ = std::move(batch);
+  }
 }
 
 void StepClock::finish() {
   is_named_ = false;
   end_batch();
-  if (accumulated_) emit(*accumulated_, backward_passes_ > 0 ? step_kind::kTrain : step_kind::kEval);
-  accumulated_.reset();
-  backward_passes_ = 0;
+  end_training_step();
+  emit_trained();
+  has_updated_ = false;
   last_end_.reset();
   last_evaluated_ = nullptr;
 }

@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "base/clock.h"
 #include "format/step_tables.h"
@@ -59,7 +60,7 @@ class StepClock {
   void load(Nanos from, Nanos to, bool has_batch = true);
   void forward(const ForwardCall& call, Nanos from, Nanos to);
   void backward(Nanos from, Nanos to);
-  void update(Nanos to);
+  void update(Nanos to, const void* optimizer = nullptr);
   void checkpoint(Nanos from, Nanos to);
   void token(Nanos to, bool is_first);
 
@@ -76,6 +77,8 @@ class StepClock {
     std::optional<Nanos> first_call;
     const void* first_module = nullptr;
     StepPart last_part = StepPart::kCheckpoint;
+    std::int64_t first_modules_calls = 0;
+    std::vector<const void*> optimizers;
     bool is_loaded = false;
     bool has_forward = false;
     bool has_gradients = false;
@@ -96,15 +99,22 @@ class StepClock {
   void add(StepPart part, Nanos from, Nanos to);
   bool ends_batch(const ForwardCall& call) const;
   void end_batch();
+  void accumulate(Batch batch);
+  void end_training_step();
+  void emit_trained();
   void emit(TimedStep step, std::string_view kind);
 
   std::function<void(const TimedStep&)> take_;
   Batch batch_;
   std::optional<RepeatedCall> repeated_;
-  std::optional<TimedStep> accumulated_;  // the earlier batches of a training step
-  std::int64_t backward_passes_ = 0;      // among those
+  std::optional<Batch> trained_;      // the last step, which another optimizer's may still join, as in a GAN
+  std::optional<Batch> accumulated_;  // the earlier batches of a training step
+  std::int64_t backward_passes_ = 0;  // among those
   std::optional<Nanos> last_end_;
+  std::array<const void*, 8> recent_optimizers_{};  // of the last updates
   Nanos last_wall_ = 0;
+  std::int64_t batches_in_run_ = 0;
+  bool has_updated_ = false;  // since `finish`
   const void* last_evaluated_ = nullptr;
   bool has_optimizer_ = false;
   bool is_named_ = false;

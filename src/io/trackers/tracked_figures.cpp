@@ -37,6 +37,25 @@ class Points {
   std::string prefix_;
 };
 
+// For each part, the sum of the hosts' highest levels or mean rates, and how many hosts have one.
+std::vector<std::pair<double, int>> sums_over_hosts(const Recording& recording, std::string_view column, bool is_level,
+                                                    std::span<const Window> parts) {
+  std::vector<std::pair<double, int>> sums(parts.size());
+  for (const auto& stream : recording.streams()) {
+    if (!stream->has_column(tables::kSamples, column)) continue;
+    Series series(*stream, std::string(column));
+    const Nanos offset = recording.since_start(*stream, 0);
+    for (std::size_t index = 0; const auto& [from, to] : parts) {
+      const OptionalDouble value =
+          is_level ? series.highest(from - offset, to - offset) : series.growth(from - offset, to - offset);
+      auto& [sum, hosts] = sums[index++];
+      sum += value.value_or(0) / (is_level ? 1 : to_seconds(to - from));
+      hosts += value ? 1 : 0;
+    }
+  }
+  return sums;
+}
+
 // Summed over a job's hosts, but for the GPUs' busy share, which is their mean.
 void add_resources(const Recording& recording, std::span<const Window> parts, Points& points) {
   for (const auto& [key, column] : {std::pair<std::string_view, std::string_view>{"cpu_cores", "cpu_cores"},
@@ -45,20 +64,7 @@ void add_resources(const Recording& recording, std::span<const Window> parts, Po
                                     {"write_bytes_per_s", "write_bytes_per_s"},
                                     {"gpu_busy", kHeldGpusBusyColumn},
                                     {"gpu_tensor_bytes", kTensorBytesColumn}}) {
-    std::vector<std::pair<double, int>> sums(parts.size());
-    for (const auto& stream : recording.streams()) {
-      if (!stream->has_column(tables::kSamples, column)) continue;
-      Series series(*stream, std::string(column));
-      const Nanos offset = recording.since_start(*stream, 0);
-      for (std::size_t index = 0; const auto& [from, to] : parts) {
-        const bool is_level = key.ends_with("bytes");
-        const OptionalDouble value =
-            is_level ? series.highest(from - offset, to - offset) : series.growth(from - offset, to - offset);
-        auto& [sum, hosts] = sums[index++];
-        sum += value.value_or(0) / (is_level ? 1 : to_seconds(to - from));
-        hosts += value ? 1 : 0;
-      }
-    }
+    const auto sums = sums_over_hosts(recording, column, key.ends_with("bytes"), parts);
     for (std::size_t index = 0; const auto& [sum, hosts] : sums) {
       if (hosts > 0) points.add(key, parts[index].to, sum / (key == "gpu_busy" ? hosts : 1));
       ++index;
@@ -127,11 +133,22 @@ std::vector<TrackedPoint> tracked_series(const OpenRecording& opened, Window win
   return points.all;
 }
 
-std::vector<TrackedPoint> tracked_summary(const OpenRecording& opened) {
+std::vector<TrackedPoint> tracked_summary(const OpenRecording& opened, std::optional<Window> part) {
   Points points(opened, "laptime/total/");
-  const Nanos end = opened.store().end();
-  for (const MeasureInfo& info : kMeasures) points.add(info.key, end, opened.summary.total[info.measure]);
-  const std::vector<NumberedSteps> steps = number_steps(opened.recording);
+  const Nanos end = std::min(part.value_or(Window()).to, opened.store().end());
+  if (!part) {
+    for (const MeasureInfo& info : kMeasures) points.add(info.key, end, opened.summary.total[info.measure]);
+  } else if (end > part->from) {
+    const double wall_s = to_seconds(end - part->from);
+    points.add("wall_s", end, wall_s);
+    Points means(opened, "");
+    add_resources(opened.recording, std::array{Window{part->from, end}}, means);
+    for (const TrackedPoint& mean : means.all) {
+      if (mean.key == "cpu_cores") points.add("cpu_s", end, mean.value * wall_s);
+      if (mean.key == "memory_bytes") points.add("peak_memory_bytes", end, mean.value);
+    }
+  }
+  const std::vector<NumberedSteps> steps = number_steps(opened.recording, part.value_or(Window()));
   if (!steps.empty())
     points.add_throughput(end, throughput_of(steps, opened.summary, ProfileSummary(), opened.roofs()));
   return points.all;

@@ -17,7 +17,8 @@ struct TrackedPoint {
 std::vector<TrackedPoint> tracked_series(const OpenRecording& opened, Window window);
 
 // Of the whole recording so far. What is unknown is left out.
-std::vector<TrackedPoint> tracked_summary(const OpenRecording& opened);
+// That of a `part` has only its time, its CPU time, its peak and its rates.
+std::vector<TrackedPoint> tracked_summary(const OpenRecording& opened, std::optional<Window> part = {});
 
 // As scalars, in the TFRecord framing of an event file. A new file begins with its version.
 std::string tensorboard_records(std::span<const TrackedPoint> points, bool begins_file);

@@ -6,7 +6,9 @@ Each marks the line that a finding must name with `# here`.
 import asyncio
 import http.server
 import multiprocessing
+import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
@@ -69,6 +71,31 @@ def stuck_worker():
         pool.submit(wait_for_nothing).result()
 
 
+def inside_a_join_of_paths():
+    os.path.join("data", queue.Queue().get())  # here
+
+
+def at_exit():
+    def work():
+        queue.Queue().get()  # here
+
+    threading.Thread(target=work).start()
+
+
+def timed_poll():
+    multiprocessing.Queue().get(1, 1000)
+
+
+def timed_task():
+    ThreadPoolExecutor(1).submit(threading.Event().wait, 1000).result()
+
+
+def daemon():
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+    stopped.wait()
+
+
 def sleep():
     time.sleep(1000)
 
@@ -129,8 +156,9 @@ def standard_input():
 
 
 HANGS = [crossed_locks, lock_beside_a_server, empty_queue, full_pipe, joined_before_drained, stuck_worker]
+HANGS += [inside_a_join_of_paths, at_exit]
 NO_HANGS = [sleep, timed_wait, timer, sleeping_thread, sleeping_pool, sleeping_child, short_children, slow_producer]
-NO_HANGS += [server, server_in_a_thread, event_loop, standard_input]
+NO_HANGS += [server, server_in_a_thread, event_loop, standard_input, timed_poll, timed_task, daemon]
 
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
