@@ -91,7 +91,8 @@ def laptime_monitor(code, interval, seconds):
     """The monitor's share of a core, that of a bare read at the same time, the monitor's peak, and the recording."""
     path = new_path()
     command = [LAPTIME, "run", "-o", path, "--interval", str(interval), sys.executable, "-c", WORK + code]
-    with running(command) as pid, helper([TOOLS / "bare_read", str(pid), str(interval)]) as bare:
+    without_stacks = os.environ | {"LAPTIME_STACKS": "0"}
+    with running(command, env=without_stacks) as pid, helper([TOOLS / "bare_read", str(pid), str(interval)]) as bare:
         monitor = int(monitor_of(path).stem.rpartition("-")[2])
         ours, floor = share_of_a_core([monitor, bare.pid], seconds)
         status = dict(line.split(":") for line in Path(f"/proc/{monitor}/status").read_text().splitlines())

@@ -223,7 +223,7 @@ void StepClock::end_training_step() {
   const bool recurs =
       !batch->optimizers.empty() && std::ranges::count(recent_optimizers_, batch->optimizers.front()) > 0;
   if (!batch->optimizers.empty()) {
-    std::shift_right(recent_optimizers_.begin(), recent_optimizers_.end(), 1);
+    std::ranges::rotate(recent_optimizers_, recent_optimizers_.end() - 1);
     recent_optimizers_.front() = batch->optimizers.front();
   }
   if (trained_ && !step.begins_run && !batch->optimizers.empty() && (recurs || trained_->is_loaded) &&
