@@ -130,7 +130,7 @@ def write_notebook(*cells, name="book.ipynb", kernel="python3"):
 
 
 class Kernel:
-    """A real kernel."""
+    """A real kernel. Cells are sent without `stop_on_error`, or it may drop one that comes right after an error."""
 
     def __init__(self, launcher=(), name="python3", **options):
         self.manager = KernelManager(kernel_name=name, **options)
@@ -146,7 +146,6 @@ class Kernel:
     def run(self, code, timeout=60, *, with_stderr=True):
         """Gives all the text that the cell showed."""
         shown = []
-        # Else the kernel may drop a cell that comes right after an error.
         self.client.execute_interactive(
             textwrap.dedent(code),
             timeout=timeout,
@@ -169,12 +168,12 @@ class Kernel:
 
     def displays(self, code, kind="display_data"):
         messages = []
-        self.client.execute_interactive(code, timeout=90, output_hook=messages.append)
+        self.client.execute_interactive(code, timeout=90, stop_on_error=False, output_hook=messages.append)
         return [message["content"]["data"] for message in messages if message["msg_type"] == kind]
 
-    def start(self, code, **options):
+    def start(self, code):
         """Returns once the cell has printed something."""
-        request = self.client.execute(textwrap.dedent(code), **options)
+        request = self.client.execute(textwrap.dedent(code), stop_on_error=False)
         while True:
             message = self.client.get_iopub_msg(timeout=60)
             if message["msg_type"] == "stream" and message["parent_header"].get("msg_id") == request:

@@ -96,7 +96,7 @@ def test_r_cells_are_measured(wrapped):
 )
 def test_an_interrupt_reaches_the_inner_kernel(wrapped, name, code):
     kernel = wrapped(name)
-    request = kernel.client.execute(code)
+    request = kernel.client.execute(code, stop_on_error=False)
     while kernel.client.get_iopub_msg(timeout=30)["msg_type"] != "execute_input":
         pass
     wait_for(lambda: report(recordings()[0])["laps"] and report(recordings()[0])["laps"][0]["wall_s"] > 1)

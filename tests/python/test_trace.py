@@ -467,7 +467,7 @@ def test_a_traced_cell_fails_like_any_other_and_ends_its_trace(start_kernel):
     kernel.run(f"%load_ext laptime\nimport time\n{FIB}")
     assert kernel.run("%%laptime trace\nfib(1); raise ValueError('mine')") == "mine"
     # In pieces, since Python sees a signal that comes just before a sleep only after it.
-    kernel.start("%%laptime trace\nfib(1); print(flush=True)\nwhile True: time.sleep(0.1)", stop_on_error=False)
+    kernel.start("%%laptime trace\nfib(1); print(flush=True)\nwhile True: time.sleep(0.1)")
     kernel.manager.interrupt_kernel()
     assert kernel.next_reply()["content"]["ename"] == "KeyboardInterrupt"
     assert "trace on" in kernel.run("%%laptime trace\nimport asyncio; await asyncio.sleep(0)")
