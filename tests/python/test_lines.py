@@ -184,6 +184,15 @@ def stacks_check(launcher=()):
     return next(check for check in checks if check["name"] == "Python stacks")
 
 
+def test_code_that_shows_a_cells_error_is_not_stored_as_the_cell(start_kernel):
+    kernel = start_kernel()
+    kernel.run("%load_ext laptime\nimport time")
+    kernel.run("class Slow(Exception):\n    def __str__(self):\n        time.sleep(0.5)\n        return ''")
+    kernel.run("raise Slow")
+    assert "time.sleep(0.5)" in lines(kernel.report())
+    assert not any(b"class InteractiveShell" in file.read_bytes() for file in Path("state").glob("*.lap/*.lapdata"))
+
+
 def test_where_reading_is_denied_all_else_goes_on_and_doctor_has_the_remedy():
     laps, _ = record("with laptime.lap('work'):\n    burn(1)", launcher=WITHOUT_READS)
     assert (laps["work"]["cpu_s"], report()["lines"]) == (pytest.approx(1, abs=0.2), [])

@@ -38,6 +38,8 @@ std::string_view IPythonCells::follow(const Interpreter& interpreter, const Inte
   if (runner == stack.frames.end() || runner == stack.frames.begin()) return "";
   if (shell_ == 0 && interpreter.objects().attribute(interpreter.local(*runner, 0), "compile") != 0)
     shell_ = interpreter.local(*runner, 0);
+  // The runner also calls functions of its own, such as the one that shows a traceback.
+  if (!std::prev(runner)->source->function.starts_with('<')) return "";
   const std::string& file = std::prev(runner)->source->file;
   if (const auto magic = frame_of("InteractiveShell.run_cell_magic"); magic < runner)
     adopt_timed_body(interpreter, {stack.frames.begin(), magic}, *magic, file);
