@@ -113,7 +113,7 @@ void SampleTally::add_outsiders(const Recording& recording, const Window& window
   constexpr Nanos kLeastWork = 250 * kMillisecond;
   if (summary_.sources.empty()) return;
   const AllMonitoredStacks hosts = read_monitored_stacks(recording);
-  for (const Window& profile : profile_windows(recording) | std::views::values) {
+  for (const auto& [number, profile] : profile_windows(recording)) {
     if (!window.overlaps(profile.from, profile.to)) continue;
     std::set<std::pair<std::string_view, std::int64_t>> joined;
     for (const Stream* stream : profiled_streams(recording, profile))
