@@ -96,7 +96,7 @@ def tensorboard():
 def open_tool(page, address, tool):  # noqa: F811
     """Gives the data that the tool's page receives."""
     with page.expect_response(re.compile(rf"/profile/data\?.*tag={tool.rstrip('@')}"), timeout=60_000) as response:
-        page.goto(f"{address}?run=run&tag={tool}")
+        page.goto(f"{address}?run=run&tag={tool}#profile")
     return response.value.json()
 
 
@@ -110,7 +110,7 @@ def columns(table, *keys):
 @pytest.mark.timeout(300)
 @USES_TCP_PORTS
 def test_tensorboard_shows_the_operators_and_their_times(tensorboard, page):  # noqa: F811
-    page.goto(tensorboard)
+    page.goto(f"{tensorboard}#profile")
     profile = page.frame_locator("iframe").first
     for title, time in {"Device Compute": "0.2 ms", "Device Collective Communication": "0.1 ms"}.items():
         expect(profile.get_by_role("row", name=f"{title} Time")).to_contain_text(time)
