@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/stacks/mpi_calls.h"
 #include "base/text.h"
 
 namespace laptime::inline analysis::inline stacks {
@@ -125,12 +126,8 @@ bool is_in_collective(const SnapshotThread& thread) {
                      {"/torch/distributed/", "/torch/nn/parallel/", "/torch/autograd/", "/torch/cuda/", "/mpi4py/"});
   }
   if (thread.wait == ThreadWait::kRunning && holds_any(leaf.code, {".item()", ".cpu()", ".tolist()"})) return true;
-  // mpi4py has no frames.
-  const std::string code = lower_case(leaf.code);
-  if (thread.wait == ThreadWait::kSleep && holds_any(code, {"sleep("})) return false;
-  return holds_any(code, {"barrier(", "allreduce(", "bcast(", "allgather", "alltoall", "waitall("}) ||
-         (holds_any(code, {"comm", "mpi", "world"}) &&
-          holds_any(code, {"recv(", "send(", ".reduce(", ".gather", ".scatter"}));
+  if (thread.wait == ThreadWait::kSleep && holds_any(leaf.code, {"sleep("})) return false;
+  return calls_mpi(leaf.code);
 }
 
 bool may_spin_without_gpu(const SnapshotThread& thread) {
