@@ -42,14 +42,15 @@ const Stream& monitor_on(const Recording& recording, const std::string& host) {
       fmt::format("no host {} has samples here; `clocks` in the report's JSON lists the hosts", in_quotes(host)));
 }
 
-std::deque<Lap> move_to_clock_of(const Stream& monitor, const Recording& recording, std::vector<const Lap*>& laps) {
-  std::deque<Lap> moved;
+std::vector<std::unique_ptr<Lap>> move_to_clock_of(const Stream& monitor, const Recording& recording,
+                                                   std::vector<const Lap*>& laps) {
+  std::vector<std::unique_ptr<Lap>> moved;
   for (const Lap*& lap : laps) {
     const Nanos shift = recording.since_start(*lap->stream, 0) - recording.since_start(monitor, 0);
     if (shift == 0) continue;
-    lap = &moved.emplace_back(*lap);
-    moved.back().start += shift;
-    moved.back().end += shift;
+    lap = moved.emplace_back(std::make_unique<Lap>(*lap)).get();
+    moved.back()->start += shift;
+    moved.back()->end += shift;
   }
   return moved;
 }
@@ -131,7 +132,7 @@ const Stream& main_monitor(const Recording& recording) {
 Timeline make_timeline(const Recording& recording, const Summary& summary, const TimelineRequest& request) {
   const Stream& monitor = request.host.empty() ? main_monitor(recording) : monitor_on(recording, request.host);
   std::vector<const Lap*> laps = shading_laps(summary, request);
-  std::deque<Lap> moved_laps = move_to_clock_of(monitor, recording, laps);
+  std::vector<std::unique_ptr<Lap>> moved_laps = move_to_clock_of(monitor, recording, laps);
   Timeline timeline{.level = request.level.empty() ? recorded_levels(monitor).front() : request.level,
                     .axis = axis_for(monitor, laps, request),
                     .origin = -std::llround(recording.seconds_since_start(monitor, 0) * kSecond)};

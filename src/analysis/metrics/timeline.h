@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -28,7 +28,8 @@ struct Timeline {
   Nanos origin = 0;  // the recording's start, on the axis's clock
   // What shades the plot: cells or, without any, the outermost regions.
   std::vector<const Lap*> laps;
-  std::deque<Lap> moved_laps;  // other hosts', on the axis's clock
+  // Other hosts', on the axis's clock. `laps` points to them, so a timeline can only be moved.
+  std::vector<std::unique_ptr<Lap>> moved_laps;
   std::vector<MetricChart> metrics;
   Curves curves;  // in the order of the metrics' traces
 };

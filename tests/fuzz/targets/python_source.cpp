@@ -1,4 +1,5 @@
 #include "analysis/advice/loops.h"
+#include "analysis/stacks/mpi_calls.h"
 #include "collect/sampler/typed_cell.h"
 #include "collect/stacks/stack_catalog.h"
 #include "fuzz.h"
@@ -7,6 +8,7 @@ namespace laptime::fuzz {
 
 void try_input(std::string_view bytes) {
   as_typed(bytes);
+  calls_mpi(bytes);
   const advice::PythonSource source(bytes);
   for (std::int64_t line = 0; line < 20; ++line) {
     source.loops_around(line);
