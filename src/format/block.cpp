@@ -12,8 +12,6 @@ namespace laptime::inline format {
 namespace {
 
 constexpr std::size_t kFullTextBytes = std::size_t{4} << 20;
-// Sums and differences of times stay inside 64 bits.
-constexpr Nanos kLargestTime = std::int64_t{1} << 61;
 
 enum class Encoding : std::uint8_t { kAllNull = 0, kConstant = 1, kEveryRow = 2, kWithNulls = 3 };
 

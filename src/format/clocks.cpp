@@ -14,7 +14,7 @@ namespace laptime::inline format {
 namespace {
 
 // So that sums of a damaged file's times stay inside 64 bits.
-Nanos clamped(Nanos time) { return std::clamp(time, -(Nanos{1} << 61), Nanos{1} << 61); }
+Nanos clamped(Nanos time) { return std::clamp(time, -kLargestTime, kLargestTime); }
 
 std::optional<Nanos> wall_error_of(const Clock& clock) {
   for (const Stream* stream : clock.streams) {
@@ -98,7 +98,7 @@ Clocks::Clocks(std::span<const std::unique_ptr<Stream>> streams) {
       const WriterInfo& anchor = *anchors[machine_of(writer)];
       clocks_.push_back({.host = writer.process.host,
                          .rank = rank,
-                         .by_anchors = clamped(clamped(anchor.wall_anchor) - clamped(anchor.monotonic_anchor))});
+                         .by_anchors = clamped(clamped(anchor.wall_anchor) - anchor.monotonic_anchor)});
     }
     clocks_[index].streams.push_back(stream);
     by_stream_[stream] = index;

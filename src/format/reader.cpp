@@ -38,7 +38,7 @@ void require_folder(const std::string& path) {
 constexpr Nanos kNetworkDelay = 60 * kSecond;
 
 Nanos bounded(long double time) {
-  constexpr auto kLargest = static_cast<long double>(Nanos{1} << 61);
+  constexpr auto kLargest = static_cast<long double>(kLargestTime);
   return static_cast<Nanos>(std::clamp(time, -kLargest, kLargest));
 }
 
