@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace laptime::inline collect::inline stacks {
@@ -71,7 +72,9 @@ std::optional<PythonLayout> published_layout(RemoteMemory& memory, Address runti
       .text = {.state = word[at.text + 1], .ascii_size = word[at.text + 3], .compact_size = word[at.text + 3] + 16},
       .tuple_items = word[at.tuple + 1],
       .dict_keys = word[at.dict + 1]};
-  const bool is_sound = layout.code.bytecode <= kLargestObjectHead && layout.text.ascii_size <= kLargestObjectHead;
+  // These are the sizes of buffers. A wrong value of any other only makes a read fail.
+  const bool is_sound =
+      std::max({layout.code.bytecode, layout.text.ascii_size, layout.object.header_size}) <= kLargestObjectHead;
   return is_sound ? std::optional(layout) : std::nullopt;
 }
 
