@@ -7,6 +7,7 @@
 
 #include "base/varint.h"
 #include "format/block_texts.h"
+#include "format/largest_time.h"
 
 namespace laptime::inline format {
 namespace {

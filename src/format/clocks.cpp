@@ -7,6 +7,7 @@
 
 #include "format/clock_offset.h"
 #include "format/collectives.h"
+#include "format/largest_time.h"
 #include "format/rows.h"
 #include "format/tables.h"
 

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/launcher.h"
+#include "format/largest_time.h"
 
 namespace laptime::inline format {
 namespace {

@@ -12,9 +12,6 @@
 
 namespace laptime::inline format {
 
-// Sums and differences of times stay inside 64 bits.
-inline constexpr Nanos kLargestTime = std::int64_t{1} << 61;
-
 enum class ColumnType : std::uint8_t {
   kInteger,
   kText,

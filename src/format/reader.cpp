@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "format/folder.h"
+#include "format/largest_time.h"
 #include "format/process_tables.h"
 #include "format/rows.h"
 #include "format/spawned_ranks.h"

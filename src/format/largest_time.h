@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/clock.h"
+
+namespace laptime::inline format {
+
+// Times are bounded as they are read, so that their sums and differences stay inside 64 bits.
+inline constexpr Nanos kLargestTime = Nanos{1} << 61;
+
+}  // namespace laptime::inline format
