@@ -435,6 +435,8 @@ def test_each_rank_has_its_steps_and_their_samples_add_up(hosts):
         + "net = nn.parallel.DistributedDataParallel(Net())\n"
         + "optimizer = torch.optim.SGD(net.parameters(), lr=0.1)\n"
         + "for _ in range(20):\n    net(torch.ones(8, 4)).sum().backward()\n    optimizer.step()\n"
+        # Gloo's thread takes the GIL to free its last work, and aborts the process if Python is ending by then.
+        + "time.sleep(1)\n"
     )
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     done = cli("run", "-o", "run.lap", *torchrun, "--nproc-per-node=2", "job.py", launcher=hosts[0].launcher)
