@@ -14,9 +14,6 @@
 namespace laptime::inline format {
 namespace {
 
-// So that sums of a damaged file's times stay inside 64 bits.
-Nanos clamped(Nanos time) { return std::clamp(time, -kLargestTime, kLargestTime); }
-
 std::optional<Nanos> wall_error_of(const Clock& clock) {
   for (const Stream* stream : clock.streams) {
     if (const auto error = stream->writer().wall_error) return clamped(*error);

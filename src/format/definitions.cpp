@@ -97,7 +97,7 @@ std::optional<WriterInfo> decode_writer(std::string_view text) {
     object.at("pid_namespace").get_to(writer.process.pid_namespace);
     object.at("pid").get_to(writer.process.pid);
     object.at("start_ticks").get_to(writer.process.start_ticks);
-    writer.monotonic_anchor = std::clamp(object.at("monotonic_ns").get<Nanos>(), -kLargestTime, kLargestTime);
+    writer.monotonic_anchor = clamped(object.at("monotonic_ns").get<Nanos>());
     object.at("wall_ns").get_to(writer.wall_anchor);
     if (object.contains("rank")) writer.rank = object.at("rank").get<std::int64_t>();
     if (object.contains("wall_error_ns")) writer.wall_error = object.at("wall_error_ns").get<Nanos>();
