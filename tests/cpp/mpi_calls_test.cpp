@@ -12,7 +12,9 @@ TEST(MpiCalls, AreKnownByTheirNameOrTheirCommunicator) {
   for (const char* line :
        {"comm.barrier()", "grid.Allreduce(a, b)", "x = float(self.comm.recv(source=1))", "MPI.COMM_WORLD.Send(a, 0)",
         "row_comm.Gatherv(a, b)", "subcomm2.reduce(x)", "comms[i].Sendrecv(a, 1)", "get_comm().recv()",
-        "MPI.Request.Waitall(requests)", "comm.irecv(source=0).wait()"})
+        "MPI.Request.Waitall(requests)", "comm.irecv(source=0).wait()", "cart.Neighbor_alltoall(a, b)",
+        "comm.Iallgather(a, b).Wait()", "cart.Ineighbor_allgatherv(a, b).Wait()", "comm.issend(x, 1).wait()",
+        "comm.Rsend(a, 1)"})
     EXPECT_TRUE(calls_mpi(line)) << line;
 }
 

@@ -12,10 +12,10 @@ constexpr std::string_view kOfName = "abcdefghijklmnopqrstuvwxyz0123456789_";
 constexpr std::string_view kOfReceiver = "abcdefghijklmnopqrstuvwxyz0123456789_.[]";
 
 constexpr std::string_view kOnlyMpis =
-    "barrier ibarrier allreduce iallreduce bcast ibcast allgather allgatherv alltoall alltoallv alltoallw waitall";
+    "barrier allreduce bcast allgather allgatherv alltoall alltoallv alltoallw waitall";
 // NumPy, PyTorch and sockets have these names too.
 constexpr std::string_view kCommonNames =
-    "recv irecv send isend ssend bsend sendrecv reduce reduce_scatter gather gatherv scatter scatterv";
+    "recv send ssend bsend rsend sendrecv reduce reduce_scatter gather gatherv scatter scatterv";
 
 // Removes the longest run of `characters` from the end of `text`, and returns it.
 std::string_view take_last(std::string_view& text, std::string_view characters) {
@@ -36,8 +36,11 @@ bool names_communicator(std::string_view receiver) {
 
 // `text` ends just before the call's parenthesis.
 bool is_mpi_call(std::string_view text) {
-  const std::string_view name = take_last(text, kOfName);
-  if (name.empty()) return false;
+  std::string_view name = take_last(text, kOfName);
+  // MPI's nonblocking and neighborhood forms.
+  for (const std::string_view prefix : {"i", "neighbor_"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
   if (lists(kOnlyMpis, name)) return true;
   if (!lists(kCommonNames, name)) return false;
   if (text.ends_with("().")) text.remove_suffix(3);
