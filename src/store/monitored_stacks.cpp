@@ -125,8 +125,14 @@ Nanos MonitoredStacks::last_sample(Nanos until) const {
 
 std::vector<MonitoredStacks::Run> MonitoredStacks::runs_at(Nanos time, Nanos slack) const {
   std::map<std::pair<std::int64_t, std::int64_t>, Run> last;
-  for_each_run({last_sample(time) - (2 * kLongestStackRun), time},
-               [&](const Run& run) { last[{run.thread->process->id, run.thread->id}] = run; });
+  for_each_run({last_sample(time) - (2 * kLongestStackRun), time}, [&](const Run& run) {
+    Run& latest = last[{run.thread->process->id, run.thread->id}];
+    const Run before = std::exchange(latest, run);
+    // A signal wakes a thread for a moment, also the one that kills it, so one sample does not end a long wait.
+    if (run.wait == ThreadWait::kRunning && run.samples <= 1 && run.stack == before.stack &&
+        before.still >= kLongestStackRun)
+      latest.wait = before.wait;
+  });
   std::vector<Run> runs;
   for (const Run& run : last | std::views::values) {
     if (!run.is_last || run.end + slack >= time) runs.push_back(run);
