@@ -172,6 +172,7 @@ void Profile::sample() {
   const auto sampler = std::make_unique<Sampler>(source, rate, *setup_.scripts, stacks, !setup_.is_forked);
   const Nanos cpu_before = process_cpu_now() - thread_cpu_now();
   file_->add_row(tables::profiles(), monotonic_now(), {number_, name_of(source), rate});
+  if (setup_.memory) setup_.memory->begin(*file_);
   advance_to(Stage::kSampling);
 
   SampleWriter writer(*file_, *setup_.scripts, setup_.jit_maps);
@@ -190,12 +191,14 @@ void Profile::sample() {
       break;
     }
     sampler->poll();
+    if (setup_.memory) setup_.memory->poll(stacks.table());
     writer.write(*sampler, stacks.table(), /*names_all=*/wanted > flushes_done_);
     file_->collect_tracks();
     if (wanted > flushes_done_) note_flush(wanted);
     hand_over_own_traffic();
   }
   is_sampling_ = false;
+  if (setup_.memory) setup_.memory->end(stacks.table());
   if (setup_.at_end) setup_.at_end(wait_for(Stage::kStopping, 0) || is_last_thread());
   sampler->finish();
   const Nanos ended = monotonic_now();

@@ -19,6 +19,20 @@
 
 namespace laptime::inline collect::inline sampler {
 
+// Another collector that the profile's thread runs, whose rows refer to the same stacks as the samples.
+class PolledCollector {
+ public:
+  PolledCollector() = default;
+  PolledCollector(const PolledCollector&) = delete;
+  PolledCollector& operator=(const PolledCollector&) = delete;
+  virtual ~PolledCollector() = default;
+
+  // As sampling begins, at each poll of the threads, and as sampling ends.
+  virtual void begin(ProfileFile& file) = 0;
+  virtual void poll(StackTable& stacks) = 0;
+  virtual void end(StackTable& stacks) = 0;
+};
+
 // What the process brings to it.
 struct ProfileSetup {
   std::unique_ptr<BufferPool> buffers;
@@ -31,6 +45,7 @@ struct ProfileSetup {
   bool is_worker = false;  // its main program is a pool's, and not the user's
   // Called on the profile's thread as sampling ends: because it was asked to, or else by another process or a fault.
   std::function<void(bool was_asked)> at_end;
+  std::shared_ptr<PolledCollector> memory;  // may be null
 };
 
 class Profile {
