@@ -18,7 +18,17 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from laptime._frameworks.tensor_census import TensorCensus
+
 _is_watching = False
+_census: TensorCensus | None = None
+
+
+def take_census(census: TensorCensus | None) -> None:
+    """From now on it is shown each model and each optimizer."""
+    global _census
+    _census = census
+    _core.forget_models()
 
 
 def watch() -> None:
@@ -74,6 +84,8 @@ def _follow_torch(torch: Any) -> None:
             parts.has_compiled_update = True
         else:
             _core.note_update(optimizer)
+            if _census is not None:
+                _attempt(_census.note_optimizer, optimizer)
 
     _core.time_torch(parts)
     _core.for_each_subclass(torch.nn.Module, _core.time_module_calls)
@@ -88,6 +100,8 @@ def _describe_model(torch: Any, precisions: dict[Any, str], model: Any) -> tuple
     first = next(model.parameters(), None)
     if first is None or torch.utils.data.get_worker_info() is not None:
         return None
+    if _census is not None:
+        _attempt(_census.note_model, model)
     on_gpu = first.device.type == "cuda"
     precision = precisions.get(first.dtype, "")
     if precision == "fp32" and on_gpu and torch.get_float32_matmul_precision() != "highest":

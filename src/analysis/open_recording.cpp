@@ -72,6 +72,15 @@ ProfileSummary OpenRecording::model_in(const Window& window) const {
   return std::move(tally).finish(recording);
 }
 
+const MemoryProfile& OpenRecording::memory() const {
+  std::call_once(memory_summed_, [this] { memory_ = memory_in({}); });
+  return memory_;
+}
+
+MemoryProfile OpenRecording::memory_in(const Window& window) const {
+  return summarize_memory(recording, {summary.laps, summary.total[Measure::kPeakMemory]}, window);
+}
+
 const JobFacts& OpenRecording::job() const {
   std::call_once(job_examined_, [this] {
     const ProfileSummary& whole = model();

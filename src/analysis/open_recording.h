@@ -30,11 +30,13 @@ class OpenRecording {
   const CallLog& call_log() const;
   const CallSummary& all_calls() const;
   const ProfileSummary& model() const;
+  const MemoryProfile& memory() const;
   const JobFacts& job() const;
   const MonitoredLines& monitored() const;
 
   // As `summarize_profile`.
   ProfileSummary model_in(const Window& window) const;
+  MemoryProfile memory_in(const Window& window) const;
   TraceStore store() const;
   // Of the recording's host.
   MeasuredRoofs roofs() const { return roof_source_(summary.header.host); }
@@ -52,10 +54,12 @@ class OpenRecording {
   mutable std::once_flag log_read_;
   mutable std::once_flag calls_summed_;
   mutable std::once_flag model_summed_;
+  mutable std::once_flag memory_summed_;
   mutable std::once_flag job_examined_;
   mutable std::once_flag stacks_summed_;
   mutable MonitoredLines monitored_;
   mutable ProfileSummary model_;
+  mutable MemoryProfile memory_;
   mutable JobFacts job_;
   mutable std::optional<CallLog> log_;
   mutable CallSummary calls_;

@@ -4,6 +4,7 @@
 
 #include "analysis/event_tables.h"
 #include "analysis/laps/lap_tables.h"
+#include "analysis/memory/memory_tables.h"
 #include "analysis/metrics/samples_table.h"
 #include "analysis/metrics/user_metrics.h"
 #include "analysis/profile/garbage_use.h"
@@ -64,8 +65,9 @@ constexpr auto kResultTables = std::to_array<ResultTable>({
     {"devices", [](Opened opened) { return devices_table(opened.model()); }},
     {"hotspots", [](Opened opened) { return hotspots_table(opened.model()); }},
     {"kernels", [](Opened opened) { return kernels_table(opened.model()); }},
-    {"layers", [](Opened opened) { return layers_table(opened.model()); }},
-    {"lines", [](Opened opened) { return lines_table(opened.model().samples, opened.monitored()); }, kWithRows,
+    {"layers", [](Opened opened) { return layers_table(opened.model(), opened.memory()); }},
+    {"lines", [](Opened opened) { return lines_table(opened.model().samples, opened.monitored(), opened.memory()); },
+     kWithRows,
      /*holds_code=*/true},
     {"operators", [](Opened opened) { return operators_table(opened.model()); }},
     {"steps", [](Opened opened) { return steps_table(opened.recording, opened.model()); }},
@@ -79,6 +81,7 @@ constexpr auto kResultTables = std::to_array<ResultTable>({
     {"cluster_work", [](Opened opened) { return cluster_work_table(opened.job().work, opened.summary); }, kNever},
     events("slices", [](Opened opened) { return slices_table(opened.store()); }),
     events("stack_samples", [](Opened opened) { return stack_samples_table(opened.store()); }),
+    events("allocations", [](Opened opened) { return allocations_table(opened.store()); }),
     events("frames", [](Opened opened) { return frames_table(opened.store()); }),
 });
 

@@ -14,6 +14,7 @@
 #include "report/catalog_view.h"
 #include "report/diff_view.h"
 #include "report/laps_view.h"
+#include "report/memory_view.h"
 #include "report/report.h"
 #include "report/report_json.h"
 #include "report/timeline_view.h"
@@ -30,8 +31,17 @@ nb::tuple to_json_and_rows(const std::vector<CatalogEntry>& entries) {
   return nb::make_tuple(to_python_text(catalog_json(entries)), to_document({catalog_section(entries)}));
 }
 
-nb::tuple to_json_and_text(const std::string& heading, const std::vector<LapDiff>& comparisons) {
-  return nb::make_tuple(to_python_text(diff_json(comparisons)), to_document({diff_section(heading, comparisons)}));
+Document diff_document(const std::string& heading, const std::vector<LapDiff>& comparisons,
+                       std::span<const LineDiff> lines) {
+  Document document{diff_section(heading, comparisons)};
+  append(document, {memory_diff_section(lines)});
+  return document;
+}
+
+nb::tuple to_json_and_text(const std::string& heading, const std::vector<LapDiff>& comparisons,
+                           const std::vector<LineDiff>& lines) {
+  return nb::make_tuple(to_python_text(diff_json(comparisons, lines)),
+                        to_document(diff_document(heading, comparisons, lines)));
 }
 
 // The JSON, the document, the verdict in words, and whether it has passed.
@@ -45,9 +55,10 @@ nb::tuple gate(const OpenRecording& before, const OpenRecording& after, double t
                                   ? fmt::format("{} did not end as the run before did ({})", after.recording.path(),
                                                 describe_ending(later.status, later.exit, false))
                                   : describe_regressions(regressions, threshold);
+  const std::vector<LineDiff> lines = compare_memory(before.memory(), after.memory());
   return nb::make_tuple(
-      to_python_text(diff_json(comparisons, &regressions)),
-      to_document({diff_section(before.recording.path() + " → " + after.recording.path(), comparisons)}),
+      to_python_text(diff_json(comparisons, lines, &regressions)),
+      to_document(diff_document(before.recording.path() + " → " + after.recording.path(), comparisons, lines)),
       to_python_text(verdict), regressions.empty() && !has_failed);
 }
 
@@ -153,6 +164,12 @@ void bind_recording(nb::module_& module) {
           },
           "range"_a.none())
       .def("profile", part_of_profile<profile_sections>, "range"_a.none(), "machine"_a = nb::none())
+      .def(
+          "memory",
+          [](const OpenRecording& self, const TimeRange& range) {
+            return to_document(without_gil([&] { return memory_sections(self, window_if_any(range)); }));
+          },
+          "range"_a.none())
       .def("roofline", part_of_profile<roofline_sections>, "range"_a.none(), "machine"_a = nb::none())
       .def("ranks",
            [](const OpenRecording& self) { return to_document(without_gil([&] { return ranks_sections(self); })); })
@@ -171,11 +188,16 @@ void bind_recording(nb::module_& module) {
       .def("diff_laps",
            [](const OpenRecording& self, const std::string& before, const std::string& after) {
              const LapDiff comparison = compare_laps(self.summary, before, after);
-             return to_json_and_text(comparison.name, {comparison});
+             const auto memory_of = [&](const std::string& lap) {
+               return self.memory_in(window_of_lap(self.summary, lap));
+             };
+             return to_json_and_text(comparison.name, {comparison},
+                                     compare_memory(memory_of(before), memory_of(after)));
            })
       .def("diff", [](const OpenRecording& self, const OpenRecording& after) {
         return to_json_and_text(self.recording.path() + " → " + after.recording.path(),
-                                compare_recordings(self.summary, after.summary));
+                                compare_recordings(self.summary, after.summary),
+                                compare_memory(self.memory(), after.memory()));
       });
 }
 

@@ -1,15 +1,21 @@
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "analysis/memory/memory_profile.h"
 #include "base/error.h"
 #include "bindings/modes.h"
+#include "collect/memory/allocation_gate.h"
+#include "collect/memory/memory_collector.h"
 #include "collect/python/garbage_watch.h"
 #include "collect/python/layer_ranges.h"
 #include "collect/python/module_names.h"
+#include "collect/python/object_hooks.h"
 #include "collect/python/python_stacks.h"
 #include "collect/python/python_tasks.h"
+#include "collect/python/step_hooks.h"
 #include "collect/sampler/jit_names.h"
 #include "collect/sampler/pause_meter.h"
 #include "collect/sampler/profile.h"
@@ -59,15 +65,16 @@ class ProfiledProcess {
       torch::stop_recording_operators();
       if (!was_asked) tell_main_thread();
     };
-    profile_ =
-        std::make_unique<Profile>(ProfileSetup{segment->map_buffers(),
-                                               {segment, &segment->page().modes.profile},
-                                               python_stacks(names_, {segment, &segment->page().modes.profile.origins}),
-                                               std::move(folders),
-                                               std::move(jit_maps),
-                                               is_forked,
-                                               is_worker,
-                                               at_end});
+    const std::shared_ptr<const CodeOrigins> origins(segment, &segment->page().modes.profile.origins);
+    profile_ = std::make_unique<Profile>(ProfileSetup{segment->map_buffers(),
+                                                      {segment, &segment->page().modes.profile},
+                                                      python_stacks(names_, origins),
+                                                      std::move(folders),
+                                                      std::move(jit_maps),
+                                                      is_forked,
+                                                      is_worker,
+                                                      at_end,
+                                                      memory_collector(origins, is_worker)});
     garbage_.emplace(profile_->file()->add_track());
     if (!reads_frames_) {
       profile_->file()->add_note("Python's frames can't be read here, so the profile has no lines and no layers",
@@ -115,6 +122,7 @@ class ProfiledProcess {
   void stop_sampling() {
     garbage_.reset();
     use(&Profile::stop_sampling);
+    objects_.reset();
   }
 
   nb::list finish() {
@@ -124,12 +132,20 @@ class ProfiledProcess {
       messages = profile.finish();
       torch::stop_recording_operators();
     });
+    objects_.reset();
     if (pid_ == getpid()) names_->close();
     counters_.reset();
     return to_list(messages, to_python_text);
   }
 
  private:
+  std::shared_ptr<PolledCollector> memory_collector(std::shared_ptr<const CodeOrigins> origins, bool is_worker) {
+    if (!reads_frames_) return nullptr;
+    const auto print = [names = names_](Address thread) { return print_own_stack(thread, address_of(names->call())); };
+    return std::make_shared<MemoryCollector>(python_stacks(names_, std::move(origins)), print, is_worker,
+                                             /*counts_arenas=*/!objects_.emplace().sees_objects());
+  }
+
   void open_counters() {
     try {
       counters_ = std::make_shared<CounterSet>(profile_->options().counters, CounterOptions{.reach = Reach::kProcess});
@@ -144,6 +160,7 @@ class ProfiledProcess {
   bool reads_frames_;
   pid_t pid_ = getpid();
   std::shared_ptr<ModuleNames> names_ = std::make_shared<ModuleNames>();
+  std::optional<ObjectHooks> objects_;
   std::unique_ptr<Profile> profile_;
   std::optional<GarbageWatch> garbage_;
   std::optional<PauseMeter> pause_;
@@ -239,6 +256,15 @@ bool learn_tasks(nb::handle task, nb::handle loop, nb::handle coroutine, nb::han
   return learn_task_layout({task.ptr(), loop.ptr(), coroutine.ptr(), future.ptr(), gather_type.ptr(), registry.ptr()});
 }
 
+// Each is an address, a size, and whether it is on a GPU.
+void label_storages(const std::string& role, const std::vector<std::tuple<Address, std::int64_t, bool>>& storages) {
+  const auto number = static_cast<TensorRole>(std::ranges::find(kRoleKeys, role) - kRoleKeys.begin());
+  with_tracker([&](BlockTracker& tracker) {
+    for (const auto& [address, bytes, on_gpu] : storages)
+      tracker.label(address, bytes, on_gpu ? MemorySpace::kGpu : MemorySpace::kHost, number);
+  });
+}
+
 void bind_process(nb::module_& module) {
   nb::class_<ProfiledProcess>(module, "ProfiledProcess")
       .def("__init__",
@@ -293,6 +319,8 @@ void bind_torch(nb::module_& module) {
       .def("mark_layers", [](const torch::Abi& self, nb::handle module_call, nb::handle begin, nb::handle end) {
         if (frames_are_as_expected()) mark_layers(self, module_call.ptr(), begin.ptr(), end.ptr());
       });
+  module.def("label_storages", label_storages);
+  module.def("forget_models", forget_models);
   module.def("is_in_operator", torch::is_in_operator);
   module.def("leave_torch_profiler", [](nb::handle library) { torch::leave_profiler(from_python_path(library)); });
   module.def("stop_marking_layers", stop_marking_layers);

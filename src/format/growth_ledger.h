@@ -34,6 +34,7 @@ class GrowthLedger {
   }
 
   const std::map<Line, std::int64_t>& peaks() const { return peaks_; }
+  const std::map<Line, std::int64_t>& held() const { return held_; }
 
  private:
   struct Layer {

@@ -170,8 +170,8 @@ Tree tree_of(const CallSummary& calls, CallsOf what) {
           {indices.at(node.parent), functions.index_of(&calls.tree[index]), node.calls, self[index], node.total});
     }
   }
-  return {std::array{"calls", "layers", "profile"}.at(static_cast<std::size_t>(what)),
-          dump({{"of", std::array{"functions", "layers", "samples"}.at(static_cast<std::size_t>(what))},
+  return {std::array{"calls", "layers", "profile", "memory"}.at(static_cast<std::size_t>(what)),
+          dump({{"of", std::array{"functions", "layers", "samples", "bytes"}.at(static_cast<std::size_t>(what))},
                 {"functions", functions.json},
                 {"function_count", calls.functions.size()},
                 {"most_rows", kMostRowsPerOrder},

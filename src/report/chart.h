@@ -49,6 +49,7 @@ struct Chart {
     kHeatMap,      // a row for each series
     kColumns,      // of one series
     kTimeline,     // a strip for each series
+    kStacked,      // a band for each series, the first at the bottom
   };
 
   Kind kind = Kind::kLogLog;

@@ -81,6 +81,25 @@ void add_laps(std::vector<LapDiff> comparisons, Section& text) {
   }
 }
 
+Json change_json(const Change& change) {
+  return {{"before", or_null(change.before)},
+          {"after", or_null(change.after)},
+          {"noise", or_null(change.noise)},
+          {"verdict", or_null(change.verdict())}};
+}
+
+Json lines_json(std::span<const LineDiff> lines) {
+  constexpr std::array kFigures{"peak_bytes", "retained_bytes", "allocated_bytes"};
+  Json list = Json::array();
+  for (const LineDiff& line : lines) {
+    Json& row = list.emplace_back(
+        Json{{"file", line.file}, {"line", line.line}, {"code", line.code.empty() ? Json() : Json(line.code)}});
+    for (std::size_t index = 0; index < line.changes.size(); ++index)
+      row[fmt::format("{}{}", kSpacePrefixes.at(index / 3), kFigures.at(index % 3))] = change_json(line.changes[index]);
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string describe_regressions(std::span<const Regression> regressions, double threshold) {
@@ -98,17 +117,13 @@ std::string describe_regressions(std::span<const Regression> regressions, double
   return text;
 }
 
-std::string diff_json(const std::vector<LapDiff>& comparisons, const std::vector<Regression>* regressions) {
+std::string diff_json(const std::vector<LapDiff>& comparisons, std::span<const LineDiff> lines,
+                      const std::vector<Regression>* regressions) {
   Json laps = Json::array();
   for (const LapDiff& comparison : comparisons) {
     Json lap{{"name", comparison.name}, {"runs_before", comparison.runs_before}, {"runs_after", comparison.runs_after}};
-    for (std::size_t index = 0; index < kTitles.size(); ++index) {
-      const Change& change = comparison.changes[index];
-      lap[info_of(index).key] = {{"before", or_null(change.before)},
-                                 {"after", or_null(change.after)},
-                                 {"noise", or_null(change.noise)},
-                                 {"verdict", or_null(change.verdict())}};
-    }
+    for (std::size_t index = 0; index < kTitles.size(); ++index)
+      lap[info_of(index).key] = change_json(comparison.changes[index]);
     laps.push_back(std::move(lap));
   }
   Json total;
@@ -116,7 +131,7 @@ std::string diff_json(const std::vector<LapDiff>& comparisons, const std::vector
     total = std::move(laps.back());
     laps.erase(laps.size() - 1);
   }
-  Json all{{"schema", 1}, {"total", total}, {"laps", laps}};
+  Json all{{"schema", 1}, {"total", total}, {"laps", laps}, {"lines", lines_json(lines)}};
   if (regressions == nullptr) return dump(all);
   Json& listed = all["regressions"] = Json::array();
   for (const auto& [lap, measure, before, after] : *regressions)

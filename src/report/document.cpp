@@ -49,7 +49,8 @@ Json list_of(const std::vector<Part>& parts) {
 }
 
 Json json_of(const Chart& chart) {
-  return {{"kind", word_for(chart.kind, {"log-log", "grouped bars", "bar panels", "heat map", "columns", "timeline"})},
+  return {{"kind", word_for(chart.kind,
+                            {"log-log", "grouped bars", "bar panels", "heat map", "columns", "timeline", "stacked"})},
           {"title", chart.title},
           {"x", json_of(chart.x)},
           {"y", json_of(chart.y)},

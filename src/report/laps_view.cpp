@@ -234,6 +234,12 @@ std::string describe_death(const Summary& summary) {
   if (death.cause == Death::Cause::kProbablyOutOfMemory) line += ", probably out of memory";
   if (!death.stack.empty())
     line += ". The last sample of its stack, a moment earlier, was at " + describe_place(death.stack);
+  for (std::size_t index = 0; index < std::min<std::size_t>(death.holders.size(), 3); ++index) {
+    const auto& [file, number, code, bytes] = death.holders[index];
+    line += printable(fmt::format("{}ine {} of {}{} held ~{}", index == 0 ? ". L" : ", l", number,
+                                  file.substr(file.rfind('/') + 1),
+                                  code.empty() ? "" : fmt::format(" ({})", clipped(code, 60)), format_bytes(bytes)));
+  }
   if (death.memory_bytes.empty()) return line + ".";
   const double top = std::ranges::max(death.memory_bytes);
   // Against the limit only where that is the story; else the curve would be flat.

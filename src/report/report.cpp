@@ -11,6 +11,7 @@
 #include "report/findings_view.h"
 #include "report/laps_view.h"
 #include "report/lines_view.h"
+#include "report/memory_view.h"
 #include "report/model_view.h"
 #include "report/profile_view.h"
 #include "report/ranks_view.h"
@@ -28,9 +29,11 @@ Document with_profile(const OpenRecording& opened, const std::optional<Window>& 
   return window ? show(opened.model_in(*window)) : show(opened.model());
 }
 
-Document one_profile(const ProfileSummary& model, const MeasuredRoofs& roofs, std::string_view chapter) {
+Document one_profile(const ProfileSummary& model, const MemoryProfile& memory, const MeasuredRoofs& roofs,
+                     std::string_view chapter) {
   Document document;
   if (!model.samples.sources.empty()) append(document, {profile_section(model)}, chapter);
+  append(document, memory_sections(memory, /*is_asked_for=*/false), "Memory");
   if (!model.empty()) append(document, {layers_section(model)}, "Layers");
   const std::size_t before_tables = document.size();
   for (const Section& section : model_sections(model)) append(document, {section}, section.heading.front());
@@ -50,7 +53,8 @@ Document latest_profiles(const OpenRecording& opened, std::span<const ProfiledRa
     const std::string title =
         printable(fmt::format("Profile {} of {}: {}", index + 1, ranges.size(), ranges[index].cells));
     append(document, {{.heading = {title}}}, title);
-    append(document, one_profile(opened.model_in(ranges[index].window), roofs, ""));
+    const Window& window = ranges[index].window;
+    append(document, one_profile(opened.model_in(window), opened.memory_in(window), roofs, ""));
   }
   return document;
 }
@@ -142,10 +146,16 @@ Document profile_sections(const OpenRecording& opened, const std::optional<Windo
   const auto ranges = window ? std::vector<ProfiledRange>() : profiled_ranges(opened.recording, opened.summary);
   Document document = ranges.size() > 1 ? latest_profiles(opened, ranges, roofs)
                                         : with_profile(opened, window, [&](const ProfileSummary& model) {
-                                            return one_profile(model, roofs, "Profile");
+                                            return window
+                                                       ? one_profile(model, opened.memory_in(*window), roofs, "Profile")
+                                                       : one_profile(model, opened.memory(), roofs, "Profile");
                                           });
   append(document, {garbage_section(garbage_uses(opened.store(), window.value_or(Window())))}, "Garbage collection");
   return document;
+}
+
+Document memory_sections(const OpenRecording& opened, const std::optional<Window>& window) {
+  return memory_sections(opened.memory_in(window.value_or(Window())), /*is_asked_for=*/true);
 }
 
 Document roofline_sections(const OpenRecording& opened, const std::optional<Window>& window,

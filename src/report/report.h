@@ -16,6 +16,7 @@ Document build_report(const OpenRecording& opened, const MeasuredRoofs& roofs, R
 Document calls_sections(const OpenRecording& opened, const std::optional<Window>& window);
 // Without a window, a notebook's profiles are shown one by one, since they don't add up.
 Document profile_sections(const OpenRecording& opened, const std::optional<Window>& window, const MeasuredRoofs& roofs);
+Document memory_sections(const OpenRecording& opened, const std::optional<Window>& window);
 Document roofline_sections(const OpenRecording& opened, const std::optional<Window>& window,
                            const MeasuredRoofs& roofs);
 // With the findings.

@@ -1,6 +1,7 @@
 #include "report/report_json.h"
 
 #include "analysis/laps/lap_tables.h"
+#include "analysis/memory/memory_tables.h"
 #include "analysis/profile/profile_tables.h"
 #include "analysis/result_tables.h"
 #include "analysis/steps/all_steps.h"
@@ -18,6 +19,12 @@ Json death_json(const std::optional<Death>& death) {
   if (!death) return nullptr;
   Json memory = Json::array();
   for (const double bytes : death->memory_bytes) memory.push_back(whole_or_null(bytes));
+  Json holders = Json::array();
+  for (const auto& [file, line, code, bytes] : death->holders)
+    holders.push_back({{"file", file},
+                       {"line", line},
+                       {"code", code.empty() ? Json() : Json(code)},
+                       {"bytes", whole_or_null(bytes)}});
   Json cause;
   if (death->cause == Death::Cause::kOutOfMemory) cause = "out-of-memory";
   if (death->cause == Death::Cause::kProbablyOutOfMemory) cause = "near-memory-limit";
@@ -25,7 +32,19 @@ Json death_json(const std::optional<Death>& death) {
           {"rank", or_null(death->rank)},
           {"cause", cause},
           {"memory_bytes", memory},
+          {"holders", holders},
           {"stack", death->stack.empty() ? Json() : rows_json(frames_table(death->stack))}};
+}
+
+Json memory_json(const OpenRecording& opened) {
+  const MemoryUse& use = opened.summary.memory;
+  const bool has_other_framework = std::ranges::any_of(
+      opened.model().operators, [](const OperatorUse& one) { return !one.name.starts_with("aten::"); });
+  Json object = row_json(memory_parts_table(opened.memory(), has_other_framework), 0);
+  object.update({{"unreclaimable_bytes", whole_or_null(use.unreclaimable)},
+                 {"mapped_file_bytes", whole_or_null(use.mapped_files)},
+                 {"tmpfs_bytes", whole_or_null(use.tmpfs)}});
+  return object;
 }
 
 Json tracing_json(const CallSummary& calls) {
@@ -86,10 +105,7 @@ Json all_but_tables(const OpenRecording& opened, const MeasuredRoofs& roofs) {
           {"throughput", throughput ? row_json(throughput_table(*throughput), 0) : Json()},
           {"stack_sampling", stack_sampling_json(opened.monitored())},
           {"tracing", tracing_json(opened.all_calls())},
-          {"memory",
-           {{"unreclaimable_bytes", whole_or_null(summary.memory.unreclaimable)},
-            {"mapped_file_bytes", whole_or_null(summary.memory.mapped_files)},
-            {"tmpfs_bytes", whole_or_null(summary.memory.tmpfs)}}},
+          {"memory", memory_json(opened)},
           {"energy_sources", summary.energy_sources},
           {"death", death_json(summary.death)},
           {"lost", summary.lost},

@@ -114,7 +114,7 @@ TopView top_view(const OpenRecording& opened) {
                   {"hang", hang.empty() ? Json() : Json(hang.front().evidence)},
                   {"throughput", throughput ? row_json(throughput_table(*throughput), 0) : Json()},
                   {"hosts", rows_json(hosts)},
-                  {"lines", rows_json(lines_table(SampleSummary(), lines))},
+                  {"lines", rows_json(lines_table(SampleSummary(), lines, MemoryProfile()))},
                   {"ranks", rows_json(ranks)}};
   return {std::move(document), dump(json)};
 }

@@ -7,7 +7,9 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
+from laptime import _steps
 from laptime._frameworks import kineto
+from laptime._frameworks.tensor_census import TensorCensus
 from laptime._frameworks.torch_abi import module_call, tested_abi
 from laptime._hooks import before_call
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 
 def follow(torch: Any, frameworks: Frameworks) -> None:
+    _steps.take_census(TensorCensus(torch))
+    frameworks.at_stop(lambda: _steps.take_census(None))
     abi = tested_abi(torch)
     if not isinstance(abi, str):
         frameworks.process.record_operators(abi, module_call(torch))

@@ -1,4 +1,4 @@
-"""`%%laptime trace`, `profile`, `count`, `isolate` and `sql`."""
+"""`%%laptime trace`, `profile`, `memory`, `count`, `isolate` and `sql`."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 from IPython.core.error import UsageError
 
 from laptime import _cell
+from laptime._mode import ModeOptions
 from laptime._notebook import sql_magic
 from laptime._notebook.arguments import MagicParser, short_errors
 from laptime._notebook.cell_code import as_cell
-from laptime._notebook.cell_modes import CellMode, CellsCount, CellsProfile, CellsTrace
+from laptime._notebook.cell_modes import CellMode, CellsCount, CellsMemory, CellsProfile, CellsTrace
 from laptime._options import modes, views
 from laptime._options.parser import add_command
 
@@ -37,6 +38,8 @@ def starter(
         return partial(CellsTrace, notebook, modes.mode_options_of(kind, options))
     if kind == "count":
         return partial(CellsCount, notebook, modes.counter_names_of(options), in_this_cell=in_this_cell)
+    if kind == "memory":
+        return partial(CellsMemory, notebook, ModeOptions("profile", rate=None, counters=""), in_this_cell=in_this_cell)
     return partial(CellsProfile, notebook, modes.mode_options_of(kind, options), in_this_cell=in_this_cell)
 
 
@@ -51,7 +54,8 @@ def run_in_mode(
     __tracebackhide__ = True
     code = cell.compile()
     if _cell.awaits(code):
-        raise UsageError(f"a cell magic can't await; put `%laptime {kind} on` before this cell, and `… off` after it")
+        switch = "profile" if kind == "memory" else kind
+        raise UsageError(f"a cell magic can't await; put `%laptime {switch} on` before this cell, and `… off` after it")
     mode = begin()
     try:
         return _cell.run(code, shell.user_ns)
@@ -73,6 +77,7 @@ def _parser() -> MagicParser:
     modes.add_profile_options(
         add("profile", "sample the cell's lines and native code, and time its model's layers", "--counters flops")
     )
+    add("memory", "profile the cell, and show which lines held the memory at its peak", "\ntable = left.merge(right)")
     modes.add_counter_names(add("count", "count the cell's instructions, FLOPs or other events", "ipc,page-faults"))
     isolate = add(
         "isolate",

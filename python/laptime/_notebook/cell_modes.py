@@ -136,3 +136,11 @@ class CellsProfile(_FollowedByChildren):
             say("no samples were taken")
         if self._count is not None:
             self._count.show_counts()
+
+
+class CellsMemory(CellsProfile):
+    """A profile that opens on memory."""
+
+    def _show_part(self, recording: _core.Recording, time_range: _core._TimeRange) -> None:
+        if not self._notebook.show_document(recording.memory(time_range)):
+            say("no allocations were sampled; `%laptime profile` shows the rest, and says why")

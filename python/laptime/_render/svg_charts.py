@@ -223,12 +223,36 @@ def _columns(chart: _core._Chart) -> tuple[_Canvas, float, float]:
     return canvas, _MAP_LEFT + _MAP_WIDTH + 76, bottom + 20
 
 
+def _stacked(chart: _core._Chart) -> tuple[_Canvas, float, float]:
+    canvas, height, rows = _Canvas(chart["title"], _MAP_LEFT), 130, chart["series"]
+    sums = list(itertools.accumulate(([value or 0 for value in row["y"]] for row in rows), _add_each))
+    top, bottom, pitch = max(*sums[-1], 1), _MAP_TOP + height, _MAP_WIDTH / len(sums[0])
+    # The highest band is drawn first, down to the axis, and each lower one covers its foot.
+    for number, (row, edge) in enumerate(reversed(list(zip(rows, sums, strict=True)))):
+        runs = itertools.groupby(f"{bottom - height * value / top:.1f}" for value in edge)
+        path = "".join(f"V{y}h{pitch * len(list(run)):.1f}" for y, run in runs)
+        colour = _colour(row) if row["colour"] is not None else "#bbb"
+        canvas.add("path", d=f"M{_MAP_LEFT},{bottom}{path}V{bottom}z", fill=colour)
+        canvas.add("rect", x=_MAP_LEFT, y=bottom + 24 + _LINE * number, width=10, height=10, fill=colour)
+        canvas.text(_MAP_LEFT + 16, bottom + 33 + _LINE * number, row["name"])
+    canvas.text(_MAP_LEFT - 6, _MAP_TOP + 8, _core.format_in(chart["y"]["unit"], top), "end")
+    canvas.text(_MAP_LEFT - 6, bottom, "0", "end")
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        canvas.text(_MAP_LEFT + _MAP_WIDTH * share, bottom + 15, time_label(chart["x"], share), "middle")
+    return canvas, _MAP_LEFT + _MAP_WIDTH + 30, bottom + 24 + _LINE * len(rows)
+
+
+def _add_each(below: list[float], band: list[float]) -> list[float]:
+    return [one + other for one, other in zip(below, band, strict=True)]
+
+
 _DRAW = {
     "log-log": _log_log,
     "grouped bars": _grouped_bars,
     "bar panels": _bar_panels,
     "heat map": _heat_map,
     "columns": _columns,
+    "stacked": _stacked,
 }
 
 

@@ -54,11 +54,21 @@ def _strips(chart: _core._Chart) -> list[str]:
     return [*(f"{row['name']:<24} {strip}  {row['remark']}" for row, strip in strips), chart["title"]]
 
 
+def _bands(chart: _core._Chart) -> list[str]:
+    """Those of a stack side by side, on one scale, without the grey rest."""
+    rows = [(row["name"], [value or 0 for value in row["y"]]) for row in chart["series"] if row["colour"] is not None]
+    top = max(max(values) for _, values in rows)
+    title = f"{chart['title']} (up to {_core.format_in(chart['y']['unit'], top)}, in {time_label(chart['x'], 1)})"
+    coarse = [(name, [max(values[at : at + 4]) for at in range(0, len(values), 4)]) for name, values in rows]
+    return [title, *(f"{_core.sparkline(values, top)}  {name}" for name, values in coarse)]
+
+
 # The other kinds say no more than the table above them.
 _DRAW: dict[str, Callable[[_core._Chart], list[str]]] = {
     "heat map": _heat_map,
     "columns": _columns,
     "bar panels": _first_panel,
+    "stacked": _bands,
     "timeline": _strips,
 }
 

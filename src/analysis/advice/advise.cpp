@@ -280,6 +280,10 @@ class Adviser {
       // A region may hold the forward pass alone.
       return advice::builds_unused_graphs(*evidence_.recording, range.window(), end_of_outermost(range));
     };
+    context.read_memory = [&](bool to_outermost_end) {
+      const Nanos end = to_outermost_end ? end_of_outermost(range) : range.window().to;
+      return summarize_memory(*evidence_.recording, {summary_->laps}, {range.window().from, end});
+    };
     // The traces of a job's ranks need not cover the same stretch.
     if (const auto steps = advice::typical_step(context); steps && summary_->header.imported)
       context.wall_s = traced_seconds(*context.model, steps->count);

@@ -22,7 +22,9 @@ void Finding::expect_gain(double wall_s, Cause cause, double saved_s) {
   expected_speedup = wall_s / (wall_s - saved_s);
 }
 
-bool asks_for_profile(std::string_view cell) { return take_word(cell) == "%%laptime" && take_word(cell) == "profile"; }
+bool asks_for_profile(std::string_view cell) {
+  return take_word(cell) == "%%laptime" && lists("profile memory", take_word(cell));
+}
 
 std::string advice_of(const Finding& finding, bool in_notebook) {
   if (!finding.wants_profile) return finding.advice;

@@ -7,6 +7,7 @@
 #include "analysis/advice/finding.h"
 #include "analysis/advice/stacks.h"
 #include "analysis/laps/memory_use.h"
+#include "analysis/memory/memory_profile.h"
 #include "analysis/profile/roofline.h"
 #include "format/metric_values.h"
 
@@ -66,6 +67,8 @@ struct RuleContext {
   double workers_at_once = 0;
   // It reads the profile anew, so ask it last.
   std::function<bool()> builds_unused_graphs = [] { return false; };
+  // So does this, if there is one: for this lap, or on to the end of the cell or program around it.
+  std::function<MemoryProfile(bool to_outermost_end)> read_memory;
 
   MetricCurve curve() const { return MetricCurve(metric_samples); }
   // Enough to tell a habit from a moment.

@@ -166,6 +166,11 @@ LapDiff compare_laps(const Summary& summary, const std::string& before, const st
   return compare(fmt::format("{} → {}", a.name.value_or(""), b.name.value_or("")), runs_like(a), runs_like(b));
 }
 
+Window window_of_lap(const Summary& summary, const std::string& wanted) {
+  const Lap& lap = find_lap(summary, wanted);
+  return {std::llround(lap.start_s * kSecond), std::llround(lap.end_s() * kSecond)};
+}
+
 std::vector<LapDiff> compare_recordings(const Summary& before, const Summary& after) {
   const std::vector<Group> old_groups = groups_of(before);
   const std::vector<Group> new_groups = groups_of(after);

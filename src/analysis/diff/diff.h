@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/laps/summary.h"
+#include "store/window.h"
 
 namespace laptime::inline analysis::inline diff {
 
@@ -39,6 +40,9 @@ LapDiff compare(std::string name, const std::vector<const Measures*>& before,
 
 // Each is a cell's number or a lap's name. All runs of the same code or name count. Throws, naming the valid ones.
 LapDiff compare_laps(const Summary& summary, const std::string& before, const std::string& after);
+
+// When the lap of that number or name ran. Throws likewise.
+Window window_of_lap(const Summary& summary, const std::string& wanted);
 
 // Cells pair up by their code, or else by their name; regions by their name. The totals come last.
 std::vector<LapDiff> compare_recordings(const Summary& before, const Summary& after);

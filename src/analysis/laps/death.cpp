@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/laps/memory_use.h"
+#include "analysis/memory/holders.h"
 #include "analysis/stacks/last_stacks.h"
 #include "base/text.h"
 #include "format/tables.h"
@@ -106,6 +107,7 @@ std::optional<Death> find_death(const Recording& recording, const std::vector<La
   const bool is_harmless = was_asked || (died->kind != lap_kind::kCell && has_program_survived(laps));
   if (is_harmless && death.cause == Death::Cause::kUnknown) return std::nullopt;
   death.stack = stack_at_death(recording, *died);
+  if (death.cause != Death::Cause::kUnknown) death.holders = memory_holders(recording, laps, *died);
   return death;
 }
 

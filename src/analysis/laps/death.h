@@ -10,6 +10,13 @@
 
 namespace laptime::inline analysis::inline laps {
 
+struct MemoryHolder {
+  std::string file;  // or a cell
+  std::int64_t line = 0;
+  std::string code;
+  double bytes = 0;
+};
+
 struct Death {
   enum class Cause : std::uint8_t { kUnknown, kProbablyOutOfMemory, kOutOfMemory };
 
@@ -21,7 +28,8 @@ struct Death {
   Cause cause = Cause::kUnknown;
   // The peaks of the tree's unreclaimable memory, in steps up to the end.
   std::vector<double> memory_bytes;
-  std::vector<SnapshotFrame> stack;  // its last sample, innermost first; empty if it has none
+  std::vector<SnapshotFrame> stack;   // its last sample, innermost first; empty if it has none
+  std::vector<MemoryHolder> holders;  // if memory was the cause; the largest first
 
   // A kill between cells is how kernels are often stopped, and a shell tells of a command's signal itself.
   bool worth_telling() const { return cause != Cause::kUnknown || (lap && !is_command); }

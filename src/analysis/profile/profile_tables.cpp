@@ -66,10 +66,14 @@ Table functions_table(const CallSummary& calls) {
       .build();
 }
 
-Table layers_table(const ProfileSummary& model) {
+Table layers_table(const ProfileSummary& model, const MemoryProfile& memory) {
   std::vector<LayerId> rows(std::max<std::size_t>(model.layers.size(), 1) - 1);
   std::iota(rows.begin(), rows.end(), 1);
   const bool has_devices = !model.devices.empty();
+  const auto activation_bytes = [&](LayerId id) {
+    const auto found = memory.layer_activations.find(model.tree.label(id));
+    return memory.has_tensors ? Cell::estimate(found != memory.layer_activations.end() ? found->second : 0.0) : Cell();
+  };
   return TableBuilder(rows)
       .add("name", [&](LayerId id) { return model.tree.path(id); })
       .add("type", [&](LayerId id) { return unless_empty(model.tree[id].type); })
@@ -78,6 +82,7 @@ Table layers_table(const ProfileSummary& model) {
       .add("backward_s", [&](LayerId id) { return to_seconds(model.layers[id].backward); })
       .add("device_forward_s", [&](LayerId id) { return seconds_if(has_devices, model.layers[id].device_forward); })
       .add("device_backward_s", [&](LayerId id) { return seconds_if(has_devices, model.layers[id].device_backward); })
+      .add("activation_bytes", activation_bytes)
       .add_group(kCountersGroup, [&](LayerId id) { return tally_cells(model.layers[id].counts, model); })
       .list_estimates()
       .build();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/laps/summary.h"
+#include "analysis/memory/memory_profile.h"
 #include "analysis/profile/call_summary.h"
 #include "analysis/profile/profile_summary.h"
 #include "table/table.h"
@@ -13,7 +14,7 @@ inline constexpr std::array<std::string_view, kSampleStates> kStateKeys{"python_
                                                                         "spin_s",   "waiting_s", "running_s"};
 
 Table functions_table(const CallSummary& calls);
-Table layers_table(const ProfileSummary& model);
+Table layers_table(const ProfileSummary& model, const MemoryProfile& memory);
 Table operators_table(const ProfileSummary& model);
 Table kernels_table(const ProfileSummary& model);
 Table devices_table(const ProfileSummary& model);

@@ -1,5 +1,10 @@
 #include "analysis/stacks/lines.h"
 
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "analysis/memory/memory_tables.h"
 #include "analysis/profile/profile_tables.h"
 #include "base/text.h"
 #include "format/growth_ledger.h"
@@ -33,6 +38,45 @@ void add_growth(const MonitoredStacks& stacks, const Window& window, LineGrowth&
   for (const auto& [line, bytes] : ledger.peaks())
     growth[{std::string(stacks.code().texts[line.first]), line.second}] += bytes;
 }
+
+// A row for each of the profile's lines with memory, and for the memory that is on none.
+class MemoryRows {
+ public:
+  MemoryRows(const MemoryProfile& memory, std::vector<LineFigures>& lines) {
+    if (memory.empty()) return;
+    std::map<std::pair<std::optional<std::string_view>, std::optional<std::int64_t>>, const LineUse*> timed;
+    for (const LineFigures& line : lines) timed[{line.use->code.file, line.use->code.line}] = line.use;
+    const auto add_row = [&](const CallFrame& code, const SourceFile& file) {
+      lines.push_back({.use = &untimed_.emplace_back(LineUse{code}), .file = &file, .is_profiled = true});
+      return lines.back().use;
+    };
+    for (const MemoryLine& line : memory.lines) {
+      const auto known = timed.find({line.code.file, line.code.line});
+      held_[known != timed.end() ? known->second : add_row(line.code, memory.files.at(line.code.file))] = &line;
+    }
+    for (const auto& [name, part] :
+         {std::pair(kHeldBefore, &MemoryPeak::before), {kUnattributed, &MemoryPeak::unattributed}}) {
+      MemoryLine& rest = rests_.emplace_back();
+      for (std::size_t space = 0; space < kMemorySpaces; ++space)
+        rest.held[space] = {memory.peaks[space].*part, NAN, NAN};
+      held_[add_row({}, files_.emplace_back(SourceFile{std::string(name)}))] = &rest;
+    }
+  }
+
+  // A line that was profiled and has no sample has allocated next to nothing.
+  Cell cell(const LineFigures& line, std::size_t space, double HeldBytes::* figure) const {
+    const auto found = held_.find(line.use);
+    if (found == held_.end()) return line.is_profiled ? Cell::estimate(0.0) : Cell();
+    const double bytes = found->second->held[space].*figure;
+    return std::isnan(bytes) ? Cell() : Cell::estimate(bytes);
+  }
+
+ private:
+  std::deque<LineUse> untimed_;
+  std::deque<MemoryLine> rests_;
+  std::deque<SourceFile> files_;
+  std::map<const LineUse*, const MemoryLine*> held_;
+};
 
 }  // namespace
 
@@ -81,9 +125,10 @@ std::vector<LineFigures> join_lines(const SampleSummary& profile, const Monitore
   return lines;
 }
 
-Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored) {
+Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored, const MemoryProfile& memory) {
   using Row = const LineFigures&;
-  const std::vector<LineFigures> lines = join_lines(profile, monitored);
+  std::vector<LineFigures> lines = join_lines(profile, monitored);
+  const MemoryRows memory_rows(memory, lines);
   TableBuilder table(lines);
   table.add("file", [](Row row) { return row.file->name; })
       .add("line", [](Row row) { return row.use->code.line; })
@@ -98,11 +143,19 @@ Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored)
       return row.is_profiled || is_seen_from_outside ? Cell::estimate(to_seconds(row.self[state])) : Cell();
     });
   }
-  return table.add("share", [](Row row) { return Cell::estimate(row.share); })
-      .add("memory_growth_bytes",
-           [](Row row) { return Cell::estimate(OptionalDouble(row.growth_bytes), row.growth_bytes.has_value()); })
-      .list_estimates()
-      .build();
+  table.add("share", [](Row row) { return Cell::estimate(row.share); }).add("memory_growth_bytes", [](Row row) {
+    return Cell::estimate(OptionalDouble(row.growth_bytes), row.growth_bytes.has_value());
+  });
+  for (std::size_t space = 0; space < kMemorySpaces; ++space) {
+    for (const auto& figure : {std::pair("peak", &HeldBytes::peak),
+                               {"retained", &HeldBytes::retained},
+                               {"allocated", &HeldBytes::allocated}}) {
+      table.add(fmt::format("{}{}_bytes", kSpacePrefixes[space], figure.first), [&](Row row) {
+        return memory.peaks[space].is_known ? memory_rows.cell(row, space, figure.second) : Cell();
+      });
+    }
+  }
+  return table.list_estimates().build();
 }
 
 }  // namespace laptime::inline analysis::inline stacks

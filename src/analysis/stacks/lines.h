@@ -1,6 +1,7 @@
 // Where the time went by line, from a profile where there is one, and elsewhere from the monitor's stacks.
 #pragma once
 
+#include "analysis/memory/memory_profile.h"
 #include "analysis/profile/profile_summary.h"
 #include "table/table.h"
 
@@ -31,6 +32,7 @@ struct LineFigures {
 // Most self time first. They point into both summaries.
 std::vector<LineFigures> join_lines(const SampleSummary& profile, const MonitoredLines& monitored);
 
-Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored);
+// With a profile's allocations it also has the lines that took no time, and rows for the memory that is on no line.
+Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored, const MemoryProfile& memory);
 
 }  // namespace laptime::inline analysis::inline stacks

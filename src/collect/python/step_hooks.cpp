@@ -171,16 +171,20 @@ void flush_steps(bool ends_step) {
     steps->trainer = steps->last_caller = 0;
     steps->next_optimizer_search = 0;
     // A model may move to another device or type between two cells.
-    if (models != nullptr) models->forget();
+    forget_models();
   }
   steps->rows.end_rows();
   write_rows(monotonic_now());
 }
 
+void forget_models() {
+  if (models != nullptr) models->forget();
+}
+
 void forget_steps() {
   if (steps != nullptr)
     steps = new Steps;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a call may still use the old
-  if (models != nullptr) models->forget();
+  forget_models();
 }
 
 void time_torch(PyObject* parts) {

@@ -31,6 +31,8 @@ void end_named_step(bool is_training, std::int64_t count, std::optional<std::int
 
 // Writes the steps that have ended. With `ends_step`, the one under way ends too.
 void flush_steps(bool ends_step);
+// Each model is then described anew at its next call.
+void forget_models();
 // In a forked child.
 void forget_steps();
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "collect/memory/allocation_gate.h"
 #include "collect/sampler/library_imports.h"
 
 namespace laptime::inline collect::inline session {
@@ -28,6 +29,7 @@ constinit std::atomic<ReportMemoryUsage*> torchs_report = nullptr;
 void report_memory_usage(void* block, std::int64_t change, std::size_t allocated, std::size_t reserved,
                          TorchDevice device) {
   GpuUse::instance().note_tensors(device.index, static_cast<std::int64_t>(allocated));
+  note_gpu_tensor(device.index, block, change, static_cast<std::int64_t>(allocated));
   torchs_report.load()(block, change, allocated, reserved, device);
 }
 
@@ -46,6 +48,12 @@ int find_allocator(dl_phdr_info* library, std::size_t /*size*/, void* found) {
   if (!holds_any(library->dlpi_name, {"/libc10_cuda.so", "/libc10_hip.so"})) return 0;
   *static_cast<dl_phdr_info*>(found) = *library;
   return 1;
+}
+
+int redirect_allocator(dl_phdr_info* library, std::size_t size, void* /*data*/) {
+  dl_phdr_info found{};
+  return static_cast<int>(find_allocator(library, size, &found) != 0 &&
+                          redirect_import(found, kReportMemoryUsage, reinterpret_cast<void*>(report_memory_usage)));
 }
 
 }  // namespace
@@ -80,7 +88,7 @@ bool GpuUse::watch_torch(std::span<const std::int64_t> held) {
   auto* report = handle != nullptr ? reinterpret_cast<ReportMemoryUsage*>(dlsym(handle, kReportMemoryUsage)) : nullptr;
   if (report == nullptr) return false;
   torchs_report = report;
-  if (!redirect_import(library, kReportMemoryUsage, reinterpret_cast<void*>(report_memory_usage))) return false;
+  if (dl_iterate_phdr(redirect_allocator, nullptr) == 0) return false;
   for (int device = 0; const std::int64_t bytes : held) {
     if (bytes > 0) note_tensors(device, bytes);
     ++device;

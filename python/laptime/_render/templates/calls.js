@@ -16,6 +16,13 @@ function (id, palette) {
     return `${value.toFixed(unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${["ns", "µs", "ms", "s"][unit]}`;
   }
 
+  function size(bytes) {
+    if (!bytes) return "";
+    const unit = [1, 2, 3, 4].filter((power) => bytes >= 999.5 * 1024 ** (power - 1)).length;
+    const value = bytes / 1024 ** unit;
+    return `${value.toFixed(unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${["B", "KiB", "MiB", "GiB", "TiB"][unit]}`;
+  }
+
   // One group of threads needs no level of its own.
   function buildTree(data) {
     const root = { what: { name: "all" }, total: 0, children: [] }, nodes = [];
@@ -40,8 +47,8 @@ function (id, palette) {
 
   function mount(host) {
     const data = JSON.parse(document.getElementById(`${id}-data`).textContent);
-    const root = buildTree(data);
-    const titles = [data.of == "functions" ? "function" : "name", data.of == "samples" ? "samples" : "calls", "self", "total", "share"];
+    const root = buildTree(data), amount = data.of == "bytes" ? size : duration;
+    const titles = [data.of == "functions" ? "function" : "name", { samples: "samples", bytes: "" }[data.of] ?? "calls", "self", "total", "share"];
     const tabs = [...host.querySelectorAll(".laptime-tab")].map((tab) => [tab.dataset.title, () => lower.replaceChildren(tab)]);
     const packages = [...new Set(data.functions.map((what) => what.package))].filter((name) => !FIXED.has(name));
     const palette = data.of == "functions" ? COLOURS : COLOURS.slice(0, 4);
@@ -59,8 +66,8 @@ function (id, palette) {
       tip.replaceChildren();
       element("b", tip, { textContent: node.what.name });
       if (node.what.place != node.what.name) element("span", tip, { textContent: ` ${node.what.place ?? ""}` });
-      const own = (!node.self ? "" : `, self ${duration(node.self)}`) + (node.calls ? `, ${count(node.calls)} ${titles[1].slice(0, -1)}${node.calls == 1 ? "" : "s"}` : "");
-      element("div", tip, { textContent: `${duration(node.total)} (${share(node.total)})${own}` });
+      const own = (!node.self ? "" : `, self ${amount(node.self)}`) + (node.calls ? `, ${count(node.calls)} ${titles[1].slice(0, -1)}${node.calls == 1 ? "" : "s"}` : "");
+      element("div", tip, { textContent: `${amount(node.total)} (${share(node.total)})${own}` });
       if (node.what.code) element("pre", tip, { textContent: node.what.code });
       const box = frame.getBoundingClientRect(), left = event.clientX - box.left;
       Object.assign(tip.style, left < box.width / 2 ? { left: `${left + 14}px`, right: "" } : { left: "", right: `${box.width - left + 14}px` });
@@ -114,7 +121,7 @@ function (id, palette) {
     // Gives the first cell, still without the function's name.
     function addRow(body, figures, shared) {
       const row = element("tr", body), first = element("td", row);
-      for (const text of [count(figures.calls), duration(figures.self), duration(figures.total)]) element("td", row, { textContent: text });
+      for (const text of [count(figures.calls), amount(figures.self), amount(figures.total)]) element("td", row, { textContent: text });
       element("td", row, { textContent: share(shared), className: "laptime-share" }).style.setProperty("--share", share(shared));
       return first;
     }
@@ -164,6 +171,7 @@ function (id, palette) {
       functions: [["Functions", drawTable], ["Tree", drawTree]],
       layers: [["Tree", drawTree], ["List", drawTable]],
       samples: [...tabs, ["Tree", drawTree]],
+      bytes: [...tabs, ["Tree", drawTree]],
     }[data.of];
 
     function choose(chosen) {

@@ -1,17 +1,24 @@
-// Results keep their autograd graphs alive, for a backward pass that never comes. Growth alone shows no mistake, since
-// a program that builds a large structure grows in the same way.
+// Memory grows with every pass of a loop, and is never let go.
+//
+// A program that builds a large structure grows in the same way. So the growth must go on to the lap's end and outlast
+// the profile, and must be neither data that is read nor a model's plain results. Results that keep their autograd
+// graphs alive, for a backward pass that never comes, are a mistake in any case.
+#include "analysis/advice/loops.h"
 #include "analysis/advice/rules.h"
+#include "analysis/memory/memory_profile.h"
 #include "perfmodel/operator_inputs.h"
 
 namespace laptime::inline analysis::inline advice {
 namespace {
 
 constexpr double kLeastGrowth = 64.0 * kMebibyte;
+// Without the start, where everything grows, and the very end, where a program lets go.
+constexpr double kFrom = 0.25;
+constexpr double kTo = 0.93;
 
 // In bytes a second.
 OptionalDouble steady_growth(const RuleContext& context) {
-  // Without the start, where everything grows, and the very end, where a program lets go.
-  const MetricCurve curve = context.curve().part(0.25, 0.93);
+  const MetricCurve curve = context.curve().part(kFrom, kTo);
   const double growth = curve.growth(Metric::kUnreclaimable).value_or(0);
   if (!context.is_well_sampled() || curve.size() < 9 || growth < kLeastGrowth) return std::nullopt;
   const double pace = growth / curve.seconds();
@@ -32,27 +39,116 @@ double activation_bytes(const ProfileSummary& model) {
   return bytes;
 }
 
+struct GrowingLine {
+  const MemoryLine* line = nullptr;
+  std::size_t space = kHost;
+  double bytes = 0;
+  double pace = 0;  // in bytes a second
+};
+
+// A line may begin late, after imports. From then on it must grow in each quarter, and up to the end.
+GrowingLine growth_of(const MemoryLine& line, std::size_t space, double seconds) {
+  const std::vector<double>& held = line.held[space].timeline;
+  if (held.empty()) return {};
+  const auto last = static_cast<std::size_t>(kTo * static_cast<double>(held.size()));
+  const double growth = held[last] - held.front();
+  const auto first = static_cast<std::size_t>(
+      std::ranges::find_if(held, [&](double bytes) { return bytes > held.front() + growth / 50; }) - held.begin());
+  if (growth < kLeastGrowth * kTo || first + held.size() / 4 > last) return {};
+  const auto at = [&](std::size_t quarter) { return held[first + (last - first) * quarter / 4]; };
+  for (std::size_t quarter = 0; quarter < 4; ++quarter) {
+    if (at(quarter + 1) - at(quarter) < growth / 16) return {};
+  }
+  const double growing_s = seconds * static_cast<double>(last - first) / static_cast<double>(held.size());
+  return {&line, space, growth, (at(4) - at(0)) / growing_s};
+}
+
+GrowingLine fastest_growing(const MemoryProfile& memory) {
+  GrowingLine best;
+  for (const MemoryLine& line : memory.lines) {
+    for (const std::size_t space : {kHost, kGpu}) {
+      const GrowingLine one = growth_of(line, space, to_seconds(memory.time.to - memory.time.from));
+      if (one.bytes > best.bytes) best = one;
+    }
+  }
+  return best;
+}
+
+bool is_in_loop(const MemoryLine& line, const MemoryProfile& memory) {
+  const auto has_passes = [&](const CallFrame& code) {
+    const LoopFacts facts = PythonSource(memory.files.at(code.file).code).loops_around(code.line.value_or(0));
+    return facts.is_in_loop && !facts.is_comprehension;
+  };
+  return has_passes(line.code) || std::ranges::any_of(line.callers, has_passes);
+}
+
+// Judged by the lap's second half, as imports read files too.
+bool is_loading(const GrowingLine& growing, const RuleContext& context) {
+  return context.curve().part(0.6, kTo).rate(Metric::kRead) > growing.pace / 20;
+}
+
+bool is_never_freed(const GrowingLine& growing, const RuleContext& context) {
+  const MemoryProfile later = context.read_memory(/*to_outermost_end=*/true);
+  return std::ranges::any_of(later.lines, [&](const MemoryLine& line) {
+    return line.code.file == growing.line->code.file && line.code.line == growing.line->code.line &&
+           line.held[growing.space].retained >= 0.9 * growing.bytes;
+  });
+}
+
+std::string time_to_limit(const RuleContext& context, double pace) {
+  if (!context.memory_limit_bytes) return "";
+  const double room = *context.memory_limit_bytes - context.curve().highest(Metric::kUnreclaimable).value_or(0);
+  return fmt::format("; at that pace it would reach the limit in {}", format_seconds(std::max(room, 0.0) / pace));
+}
+
+Finding kept_graphs(const RuleContext& context, double pace, bool on_host, std::optional<SourceLocation> source) {
+  return {
+      .id = "leak",
+      .evidence = fmt::format("{}memory grew steadily by {} a second, since the model's results keep its activations "
+                              "for a backward pass that never comes{}",
+                              on_host ? "" : "GPU ", format_bytes(pace), on_host ? time_to_limit(context, pace) : ""),
+      .advice = "Run the model under torch.no_grad(), or keep result.detach() in place of the result",
+      .source = std::move(source)};
+}
+
 }  // namespace
 
 Verdict leak(const RuleContext& context) {
+  if (context.model == nullptr) return std::nullopt;
   const OptionalDouble pace = steady_growth(context);
-  if (!pace || context.model == nullptr) return std::nullopt;
-  const double activations = activation_bytes(*context.model);
-  if (activations < kLeastGrowth / 4 || *pace * context.wall_s < 0.6 * activations || !context.builds_unused_graphs())
-    return std::nullopt;
-  std::string evidence = fmt::format(
-      "memory grew steadily by {} a second, since the model's results keep its activations for a backward pass that "
-      "never comes",
-      format_bytes(pace));
-  if (context.memory_limit_bytes) {
-    const double room = *context.memory_limit_bytes - context.curve().highest(Metric::kUnreclaimable).value_or(0);
-    evidence +=
-        fmt::format("; at that pace it would reach the limit in {}", format_seconds(std::max(room, 0.0) / *pace));
+  const bool may_grow = context.curve().highest(Metric::kUnreclaimable).value_or(INFINITY) >=
+                        context.curve().first(Metric::kUnreclaimable).value_or(0) + kLeastGrowth / 2;
+  const MemoryProfile memory =
+      context.read_memory && (may_grow || context.holds_gpu()) ? context.read_memory(false) : MemoryProfile();
+  const GrowingLine growing = fastest_growing(memory);
+  std::optional<SourceLocation> source;
+  if (growing.line != nullptr) {
+    const SourceFile& file = memory.files.at(growing.line->code.file);
+    source = {file.name, growing.line->code.line.value_or(0), std::string(file.line(growing.line->code.line))};
   }
+  const bool on_host = growing.space == kHost;
+  if (growing.line != nullptr && growing.line->makes_activations) {
+    if (!context.builds_unused_graphs()) return std::nullopt;
+    return kept_graphs(context, on_host ? pace.value_or(growing.pace) : growing.pace, on_host, source);
+  }
+  if (const double activations = activation_bytes(*context.model); pace && activations >= kLeastGrowth / 4 &&
+                                                                   *pace * context.wall_s >= 0.6 * activations &&
+                                                                   context.builds_unused_graphs())
+    return kept_graphs(context, *pace, true, source ? source : context.busiest_line({SampleState::kNative}));
+
+  if (growing.line == nullptr || is_loading(growing, context) || !is_in_loop(*growing.line, memory) ||
+      !is_never_freed(growing, context))
+    return std::nullopt;
   return Finding{.id = "leak",
-                 .evidence = std::move(evidence),
-                 .advice = "Run the model under torch.no_grad(), or keep result.detach() in place of the result",
-                 .source = context.busiest_line({SampleState::kNative})};
+                 .evidence = fmt::format("this line keeps more {}memory with every pass of its loop, {} a second, and "
+                                         "still holds {} at the end{}",
+                                         on_host ? "" : "GPU ", format_bytes(growing.pace),
+                                         format_bytes(growing.line->held[growing.space].retained),
+                                         on_host ? time_to_limit(context, growing.pace) : ""),
+                 .advice =
+                     "If you don't need all of that later, keep only a summary or the last few, or write each "
+                     "part to a file",
+                 .source = source};
 }
 
 }  // namespace laptime::inline analysis::inline advice

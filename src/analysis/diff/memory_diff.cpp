@@ -1,0 +1,92 @@
+#include "analysis/diff/memory_diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace laptime::inline analysis::inline diff {
+namespace {
+
+struct SideLine {
+  const MemoryLine* line = nullptr;
+  const SourceFile* file = nullptr;
+  const SideLine* partner = nullptr;
+
+  std::string_view code() const { return file->line(line->code.line); }
+};
+
+// In the order of their files, so that equal lines pair up in turn.
+std::vector<SideLine> lines_of(const MemoryProfile& profile) {
+  std::vector<SideLine> lines;
+  lines.reserve(profile.lines.size());
+  for (const MemoryLine& line : profile.lines) lines.push_back({&line, &profile.files.at(line.code.file)});
+  std::ranges::sort(lines, {}, [](const SideLine& one) { return std::tie(one.file->name, one.line->code.line); });
+  return lines;
+}
+
+// An empty key pairs with none.
+void pair_up(std::vector<SideLine>& before, std::vector<SideLine>& after, const auto& key_of) {
+  std::multimap<std::string, SideLine*> single;
+  for (SideLine& line : before) {
+    if (line.partner == nullptr && !key_of(line).empty()) single.emplace(key_of(line), &line);
+  }
+  for (SideLine& line : after) {
+    const auto found = line.partner == nullptr ? single.lower_bound(key_of(line)) : single.end();
+    if (found == single.end() || found->first != key_of(line)) continue;
+    line.partner = found->second;
+    single.extract(found).mapped()->partner = &line;
+  }
+}
+
+LineDiff line_diff(const SideLine& named, const SideLine* before, const SideLine* after,
+                   const std::array<bool, kMemorySpaces>& is_known) {
+  // A line's figure is within 5% for large blocks, and within a few samples for small ones.
+  constexpr double kNoiseShare = 0.1;
+  constexpr double kLeastNoise = 2 * kMebibyte;
+  LineDiff result{named.file->name, named.line->code.line.value_or(0), std::string(named.code())};
+  for (std::size_t index = 0; index < result.changes.size(); ++index) {
+    const std::size_t space = index / 3;
+    const auto figure = std::array{&HeldBytes::peak, &HeldBytes::retained, &HeldBytes::allocated}.at(index % 3);
+    const auto bytes = [&](const SideLine* side) { return side != nullptr ? side->line->held[space].*figure : 0; };
+    if (!is_known[space]) continue;
+    result.changes[index] = {bytes(before), bytes(after),
+                             std::max(kNoiseShare * std::max(bytes(before), bytes(after)), kLeastNoise)};
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<LineDiff> compare_memory(const MemoryProfile& before, const MemoryProfile& after) {
+  if (before.empty() || after.empty()) return {};
+  std::vector<SideLine> old_lines = lines_of(before);
+  std::vector<SideLine> new_lines = lines_of(after);
+  pair_up(old_lines, new_lines, [](const SideLine& one) { return std::string(one.code()); });
+  // A line that was edited mostly assigns the same name.
+  pair_up(old_lines, new_lines, [](const SideLine& one) {
+    const std::size_t sign = one.code().find(" = ");
+    return std::string(sign != std::string_view::npos ? one.code().substr(0, sign) : "");
+  });
+  pair_up(old_lines, new_lines, [](const SideLine& one) {
+    return one.code().empty() ? one.file->name + std::to_string(one.line->code.line.value_or(0)) : "";
+  });
+  const std::array is_known{true, before.peaks[kGpu].is_known || after.peaks[kGpu].is_known};
+  std::vector<LineDiff> diffs;
+  diffs.reserve(new_lines.size());
+  for (const SideLine& line : new_lines) diffs.push_back(line_diff(line, line.partner, &line, is_known));
+  for (const SideLine& line : old_lines) {
+    if (line.partner == nullptr) diffs.push_back(line_diff(line, &line, nullptr, is_known));
+  }
+  std::ranges::stable_sort(diffs, std::greater(), [](const LineDiff& one) {
+    const auto size = [&](std::size_t index) {
+      return std::abs(one.changes[index].after.value_or(0) - one.changes[index].before.value_or(0));
+    };
+    return std::pair(size(0) + size(3), size(1) + size(4));
+  });
+  return diffs;
+}
+
+}  // namespace laptime::inline analysis::inline diff

@@ -1,0 +1,26 @@
+// Samples the objects that Python's own allocator holds. The larger ones pass through malloc, whose hook has them.
+#pragma once
+
+#include "collect/memory/allocation_sites.h"
+
+namespace laptime::inline collect::inline python {
+
+// Make and destroy it with the GIL. Under the hooks of a tool that comes later, ours stay and pass everything on.
+class ObjectHooks {
+ public:
+  ObjectHooks();
+  ObjectHooks(const ObjectHooks&) = delete;
+  ObjectHooks& operator=(const ObjectHooks&) = delete;
+  ~ObjectHooks();
+
+  // False if tracemalloc or another tool has hooks there. When that ends, it would drop ours unseen.
+  bool sees_objects() const { return sees_objects_; }
+
+ private:
+  bool sees_objects_;
+};
+
+// For AllocationSites. `module_call` is as in ModuleNames.
+StackPrint print_own_stack(Address thread, Address module_call);
+
+}  // namespace laptime::inline collect::inline python
