@@ -6,6 +6,7 @@
 
 #include "analysis/memory/memory_profile.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "bindings/modes.h"
 #include "collect/memory/allocation_gate.h"
 #include "collect/memory/memory_collector.h"
@@ -140,7 +141,7 @@ class ProfiledProcess {
 
  private:
   std::shared_ptr<PolledCollector> memory_collector(std::shared_ptr<const CodeOrigins> origins, bool is_worker) {
-    if (!reads_frames_) return nullptr;
+    if (!reads_frames_ || environment("LAPTIME_ALLOCATIONS") == "0") return nullptr;
     const auto print = [names = names_](Address thread) { return print_own_stack(thread, address_of(names->call())); };
     return std::make_shared<MemoryCollector>(python_stacks(names_, std::move(origins)), print, is_worker,
                                              /*counts_arenas=*/!objects_.emplace().sees_objects());

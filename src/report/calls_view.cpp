@@ -164,7 +164,8 @@ Tree tree_of(const CallSummary& calls, CallsOf what) {
     const CallTree::Node& node = calls.tree.nodes()[index];
     indices[index] = nodes.size();
     if (index < kThreadGroups) {
-      nodes.push_back({nullptr, kGroupNames.at(index), nullptr, nullptr, node.total});
+      const char* name = what == CallsOf::kMemory && index == 0 ? "main process" : kGroupNames.at(index);
+      nodes.push_back({nullptr, name, nullptr, nullptr, node.total});
     } else {
       nodes.push_back(
           {indices.at(node.parent), functions.index_of(&calls.tree[index]), node.calls, self[index], node.total});

@@ -31,20 +31,14 @@ std::string label_in(const MemoryProfile& memory, const MemoryLine& line) {
 // Less is a sample or two.
 Cell bytes_cell(double bytes) { return bytes >= kMebibyte / 2.0 ? Cell(bytes) : Cell::absent(); }
 
-double highest_of(const HeldBytes& held) {
-  return std::max({held.peak, held.retained, held.timeline.empty() ? 0 : std::ranges::max(held.timeline)});
-}
-
 // Those that have held the most at any time.
 std::vector<const MemoryLine*> largest_lines(const MemoryProfile& memory, std::size_t space, std::size_t count) {
   std::vector<const MemoryLine*> lines;
   for (const MemoryLine& line : memory.lines) {
-    if (highest_of(line.held[space]) >= std::max(memory.peaks[space].bytes / 500, 1.0 * kMebibyte))
-      lines.push_back(&line);
+    if (line.held[space].highest >= std::max(memory.peaks[space].bytes / 500, 1.0 * kMebibyte)) lines.push_back(&line);
   }
-  std::ranges::stable_sort(lines, std::greater(), [&](const MemoryLine* line) {
-    return line->held[space].peak + highest_of(line->held[space]);
-  });
+  std::ranges::stable_sort(lines, std::greater(),
+                           [&](const MemoryLine* line) { return line->held[space].peak + line->held[space].highest; });
   lines.resize(std::min(lines.size(), count));
   return lines;
 }
@@ -55,6 +49,7 @@ Tab memory_lines_tab(const MemoryProfile& memory, std::size_t space) {
           .table = {"line",
                     {"at the peak", Unit::kBytes},
                     {"share", Unit::kShare},
+                    {"at its highest", Unit::kBytes},
                     {"at the end", Unit::kBytes},
                     {"allocated", Unit::kBytes}}};
   const auto share = [&](double bytes) {
@@ -66,8 +61,8 @@ Tab memory_lines_tab(const MemoryProfile& memory, std::size_t space) {
   for (const MemoryLine* line : lines) {
     const HeldBytes& held = line->held[space];
     others -= held.peak;
-    tab.table.add_row({label_in(memory, *line), bytes_cell(held.peak), share(held.peak), bytes_cell(held.retained),
-                       bytes_cell(held.allocated)});
+    tab.table.add_row({label_in(memory, *line), bytes_cell(held.peak), share(held.peak), bytes_cell(held.highest),
+                       bytes_cell(held.retained), bytes_cell(held.allocated)});
   }
   for (const auto& [name, bytes] : {std::pair<std::string_view, double>("(other lines)", others),
                                     {kHeldBefore, peak.before},
@@ -118,6 +113,11 @@ Tree peak_tree(const MemoryProfile& memory, const MemoryPeak& peak) {
   for (NodeId node = 0; node < peak.stacks.size(); ++node) {
     if (self[node] > 0 && !tree.is_root(nodes[node])) tree.add(nodes[node], 0, self[node]);
   }
+  const auto sampled = static_cast<double>(tree.nodes()[0].total + tree.nodes()[kThreadGroups - 1].total);
+  for (const auto& [name, bytes] :
+       {std::pair(kHeldBefore, peak.before), {kUnattributed, peak.bytes - peak.before - sampled}}) {
+    if (bytes >= 1) tree.add(tree.child(0, {name, FrameKind::kState}), 0, std::llround(std::min(bytes, 0x1p52)));
+  }
   return tree_of(summarize_tree(std::move(tree)), CallsOf::kMemory);
 }
 
@@ -129,14 +129,20 @@ Chart timeline_by_line(const MemoryProfile& memory, std::size_t space) {
               .x = {.unit = Unit::kSeconds, .to = to_seconds(memory.time.to - memory.time.from)},
               .y = {.unit = Unit::kBytes}};
   ChartSeries rest{.name = "all else", .y = peak.timeline};
-  for (const MemoryLine* line : largest_lines(memory, space, kMostBands)) {
+  std::vector<const MemoryLine*> lines = largest_lines(memory, space, kMostBands);
+  // The earliest lies lowest, so that later ones don't move it.
+  std::ranges::stable_sort(lines, {}, [&](const MemoryLine* line) {
+    const std::vector<double>& held = line->held[space].timeline;
+    return std::ranges::find_if(held, [](double bytes) { return bytes > 0; }) - held.begin();
+  });
+  for (const MemoryLine* line : lines) {
     const std::vector<double>& held = line->held[space].timeline;
     if (held.empty()) continue;
     chart.series.push_back({.name = label_in(memory, *line), .colour = chart.series.size(), .y = held});
     std::ranges::transform(rest.y, held, rest.y.begin(),
                            [](double all, double own) { return std::max(all - own, 0.0); });
   }
-  chart.series.insert(chart.series.begin(), std::move(rest));
+  chart.series.push_back(std::move(rest));
   return chart;
 }
 

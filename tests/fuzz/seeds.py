@@ -26,6 +26,15 @@ NCCL_LOG = """# nThread 1 nGpus 1 minBytes 1024 maxBytes 1048576 step: 1024(fact
   34.95  34.95       0  31.00  33.83  33.83       0
 # Out of bounds values : 0 OK
 """
+PROFILED = """
+import laptime, time
+from laptime import _core
+with laptime.record("run.lap", profile=True):
+    kept = []
+    for _ in range(5):
+        kept.append(b"x" * (20 << 20)); words = [str(n) for n in range(20_000)]; time.sleep(0.03)
+    _core.label_storages("parameters", [(4096, 1 << 20, False), (1 << 60, 1 << 20, True)])
+"""
 MONITORED = """
 import laptime, time
 with laptime.record("run.lap", interval=0.2):
@@ -117,15 +126,15 @@ def files_of(folder):
     return {file.name: file.read_bytes() for file in sorted(folder.glob("*.lapdata"))}
 
 
-def monitored():
-    """The tables that no stored recording has."""
+def recorded(code):
+    """For the tables that no stored recording has."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-c", MONITORED], cwd=folder, env={"RANK": "0", "WORLD_SIZE": "1"}, check=True)
+        subprocess.run([sys.executable, "-c", code], cwd=folder, env={"RANK": "0", "WORLD_SIZE": "1"}, check=True)
         return files_of(Path(folder, "run.lap"))
 
 
 def recordings():
-    for files in [*map(files_of, STORED.glob("*.lap")), monitored()]:
+    for files in [*map(files_of, STORED.glob("*.lap")), recorded(MONITORED), recorded(PROFILED)]:
         yield from (together(files), b"!" + together(files))
         yield from (together({name: content}) for name, content in files.items())
 

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import laptime
 import pytest
@@ -49,10 +47,10 @@ def test_peak_retained_and_allocated_are_told_apart():
         late = b"a" * (60 << 20)
     """)
     figures = {
-        name: [mebibytes(found, f"{name} =", f"{key}_bytes") for key in ("peak", "retained", "allocated")]
+        name: [mebibytes(found, f"{name} =", f"{key}_bytes") for key in ("peak", "highest", "retained", "allocated")]
         for name in ("kept", "brief", "large", "late")
     }
-    expected = {"kept": [40, 40, 40], "brief": [0, 0, 200], "large": [200, 0, 200], "late": [0, 60, 60]}
+    expected = {"kept": [40] * 4, "brief": [0, 20, 0, 200], "large": [200, 200, 0, 200], "late": [0, 60, 60, 60]}
     assert figures == {name: pytest.approx(values, abs=1.5) for name, values in expected.items()}
     assert_adds_up(found)
     assert line_with(found, "large =")["gpu_peak_bytes"] is None
@@ -139,7 +137,7 @@ def test_a_cell_opens_on_the_line_that_held_the_peak(start_kernel):
     kernel = start_kernel()
     kernel.run("%load_ext laptime")
     kernel.run("import numpy as np, pandas as pd; left = pd.DataFrame({'key': np.arange(30_000) % 100, 'a': 1.0})")
-    cell = "%%laptime memory\nsmall = left.copy()\nright = left.rename(columns={'a': 'b'})\nboth = left.merge(right)\ndel both"
+    cell = "%%laptime memory\nsmall = left.copy()\nright = left[['key']]\nboth = left.merge(right)\ndel both"
     (shown,) = (one for one in kernel.displays(cell) if "Memory peaked" in one["text/plain"])
     assert re.match(
         r"Memory peaked at .*\. Line 4 of In\[3\] held ~\d+ MiB of that: both = left.merge", shown["text/plain"]
@@ -225,7 +223,7 @@ def test_a_kill_for_memory_names_what_held_it(within_400_mib, options):
 
 
 def test_the_next_kernel_says_what_held_the_memory(start_kernel, within_400_mib):
-    kernel = start_kernel(within_400_mib)
+    kernel = start_kernel(launcher=within_400_mib)
     kernel.run("%load_ext laptime")
     kernel.client.execute("%%laptime memory\nimport time" + GROWING)
     kernel.manager.provisioner.process.wait(60)

@@ -22,14 +22,14 @@ int churn(int bytes) {
 """
 # Where each slot of each library leads that holds an address in laptime's extension, and Python's own allocators.
 HOOKED = """
-import ctypes, numpy as np
+import ctypes, re, numpy as np
 def hooked():
     maps = [line.split() for line in open("/proc/self/maps")]
     spans = [([int(end, 16) for end in one[0].split("-")], one[1], one[-1]) for one in maps]
     ((low, high),) = (span for span, access, name in spans if "/laptime/_core." in name and "x" in access)
     found = {}
     for (start, end), access, name in spans:
-        is_table = any(part in name for part in ("libpython", "bin/python", "_ctypes", "_multiarray", "libc10.", "libarrow.", "_polars"))
+        is_table = re.search("libpython|bin/python|_ctypes|_multiarray|libc10|libarrow.so|_polars", name)
         if is_table and access[0] == "r" and "x" not in access and end - start < 8 << 20:
             words = np.frombuffer((ctypes.c_char * (end - start)).from_address(start), np.uint64)
             for index in np.flatnonzero((words >= low) & (words < high)):

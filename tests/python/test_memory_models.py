@@ -46,13 +46,14 @@ def test_activations_are_on_their_layers():
     # At their highest, Tanh has its input and its output. The first layer's output was freed after the ReLU.
     layers = {layer["name"]: layer["activation_bytes"] / MIB for layer in found["layers"]}
     assert layers == pytest.approx({"": 48, "0": 0, "1": 16, "2": 16, "3": 16, "4": 0}, abs=0.8)
-    assert highest(found, "activations") == pytest.approx([48 * MIB], rel=0.05)
+    # The batch is saved for the backward pass too.
+    assert highest(found, "activations") == pytest.approx([56 * MIB], rel=0.05)
 
 
 def test_the_kv_cache_of_generation():
     found = measured("""
         import torch, transformers
-        config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=100, bos_token_id=0, eos_token_id=None)
+        config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=100, eos_token_id=None)
         model = transformers.GPT2LMHeadModel(config).eval()
         prompt = torch.ones(32, 40, dtype=torch.long)
         with laptime.record("run.lap", profile=True):
@@ -84,12 +85,13 @@ def test_a_gpu_s_tensors_are_on_their_lines(machine):  # noqa: F811
     found = measured("""
         import torch, fake_gpu
         gpu = fake_gpu.FakeGpu()
-        older = gpu.tensor(100 << 20)
+        allocate = gpu.driver.fake_torch_allocate
+        allocate(0, 100 << 20)
         with laptime.record("run.lap", profile=True):
-            kept = gpu.tensor(300 << 20)
+            kept = allocate(0, 300 << 20)
             for _ in range(4):
-                brief = gpu.tensor(500 << 20); del brief
-            late = gpu.tensor(50 << 20)
+                brief = allocate(0, 500 << 20); allocate(0, -500 << 20)
+            late = allocate(0, 50 << 20)
     """)
     keys = ("gpu_peak_bytes", "gpu_retained_bytes", "gpu_allocated_bytes")
     lines = {

@@ -108,6 +108,12 @@ void reconcile(MemoryProfile& profile, std::size_t space, double held_before) {
   const double scale = sampled > peak.bytes ? peak.bytes / sampled : 1;
   double on_lines = 0;
   for (MemoryLine& line : profile.lines) on_lines += line.held[space].peak = std::floor(line.held[space].peak * scale);
+  for (MemoryLine& line : profile.lines) {
+    HeldBytes& held = line.held[space];
+    // Processes that hold it at once show only in the timeline.
+    const double together = held.timeline.empty() ? 0 : std::ranges::max(held.timeline);
+    held.highest = std::round(std::min(std::max({held.highest, held.peak, together}), peak.bytes));
+  }
   peak.before = std::floor(std::clamp(peak.bytes - sampled, 0.0, std::max(held_before, 0.0)));
   peak.unattributed = std::max(peak.bytes - peak.before - on_lines, 0.0);
   const double of_model = std::accumulate(peak.parts.begin() + 1, peak.parts.end(), 0.0);

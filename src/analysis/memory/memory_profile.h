@@ -22,6 +22,7 @@ struct HeldBytes {
   double peak = 0;      // held at the program's peak
   double retained = 0;  // still held at the end
   double allocated = 0;
+  double highest = 0;            // held at its own peak
   std::vector<double> timeline;  // at the highest moment of each of the profile's equal steps
 };
 

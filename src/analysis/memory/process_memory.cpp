@@ -58,7 +58,11 @@ class MemoryTally::Replay {
     StackUse& use = entry->second;
     if (is_new) use.line = line_of(made.stack);
     use.held[block.space()] += weight * change;
-    if (use.line) lines_held_[*use.line][block.space()] += weight * change;
+    if (use.line) {
+      Part& held = lines_held_[*use.line][block.space()];
+      held.sum.add(block, weight, change);
+      if (is_in_window_) note_highest(held);
+    }
     if (event.kind == BlockEvent::Kind::kAllocated && is_in_window_) {
       use.allocated[block.space()] += weight;
       if (made.activity == ModelActivity::kForward) use.of_activations += weight;
@@ -93,6 +97,7 @@ class MemoryTally::Replay {
   void begin_window() {
     is_in_window_ = true;
     for (auto& of_space : parts_) std::ranges::for_each(of_space, note_highest);
+    for (auto& [line, held] : lines_held_) std::ranges::for_each(held, note_highest);
   }
 
   void keep_activations() {
@@ -124,9 +129,9 @@ class MemoryTally::Replay {
       const auto [events, space, step] = *next_;
       for (const auto& [line, held] : lines_held_) {
         HeldBytes& bytes = profile_->lines[line].held[space];
-        if (held[space] < 1) continue;
+        if (held[space].sum.bytes < 1) continue;
         if (step) bytes.timeline.resize(tally_->steps_);
-        (step ? bytes.timeline[*step] : bytes.peak) += held[space];
+        (step ? bytes.timeline[*step] : bytes.peak) += held[space].sum.bytes;
       }
       if (!step) take_peak(profile_->peaks[space], space);
     }
@@ -169,6 +174,7 @@ class MemoryTally::Replay {
     for (std::size_t space = 0; space < kMemorySpaces; ++space) {
       for (std::size_t role = 0; role < kTensorRoles; ++role)
         join(profile_->peaks[space].highest_parts[role], parts_[space][role].highest);
+      for (const auto& [line, held] : lines_held_) join(profile_->lines[line].held[space].highest, held[space].highest);
     }
     std::map<LayerId, double> by_layer;
     for (const auto& [scope, bytes] : highest_activations_) {
@@ -188,7 +194,7 @@ class MemoryTally::Replay {
   std::int64_t events_ = 0;
   bool is_in_window_ = false;
   std::map<StackId, StackUse> stacks_;
-  std::map<std::size_t, std::array<double, kMemorySpaces>> lines_held_;
+  std::map<std::size_t, std::array<Part, kMemorySpaces>> lines_held_;
   std::array<std::array<Part, kTensorRoles>, kMemorySpaces> parts_{};
   // By scope.
   std::map<TextId, double> activations_;

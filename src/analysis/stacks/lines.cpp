@@ -58,7 +58,7 @@ class MemoryRows {
          {std::pair(kHeldBefore, &MemoryPeak::before), {kUnattributed, &MemoryPeak::unattributed}}) {
       MemoryLine& rest = rests_.emplace_back();
       for (std::size_t space = 0; space < kMemorySpaces; ++space)
-        rest.held[space] = {memory.peaks[space].*part, NAN, NAN};
+        rest.held[space] = {memory.peaks[space].*part, NAN, NAN, NAN};
       held_[add_row({}, files_.emplace_back(SourceFile{std::string(name)}))] = &rest;
     }
   }
@@ -149,7 +149,8 @@ Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored,
   for (std::size_t space = 0; space < kMemorySpaces; ++space) {
     for (const auto& figure : {std::pair("peak", &HeldBytes::peak),
                                {"retained", &HeldBytes::retained},
-                               {"allocated", &HeldBytes::allocated}}) {
+                               {"allocated", &HeldBytes::allocated},
+                               {"highest", &HeldBytes::highest}}) {
       table.add(fmt::format("{}{}_bytes", kSpacePrefixes[space], figure.first), [&](Row row) {
         return memory.peaks[space].is_known ? memory_rows.cell(row, space, figure.second) : Cell();
       });

@@ -96,6 +96,7 @@ inline bool passes(Countdown& countdown, std::size_t bytes) {
 
 inline void note_allocation(const void* block, std::size_t bytes, Allocator allocator) {
   ThreadGate& thread = thread_gate;
+  if (thread.is_inside) return;
   // Any thread calls malloc now and then, but one that calls a library with a pool is about to give it work.
   if (thread.script_thread != 0 && (thread.is_main || allocator > Allocator::kMapping) &&
       gate.caller.load(std::memory_order_relaxed) != thread.script_thread)

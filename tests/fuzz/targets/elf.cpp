@@ -1,3 +1,4 @@
+#include "collect/memory/local_slots.h"
 #include "collect/sampler/elf_symbols.h"
 #include "fuzz.h"
 
@@ -7,6 +8,7 @@ void try_input(std::string_view bytes) {
   std::vector<std::uint64_t> offsets;
   for (std::uint64_t offset = 0; offset < bytes.size(); offset += 16) offsets.push_back(offset);
   find_elf_symbols(write_scratch({"library.so", std::string(bytes)}), offsets);
+  find_local_slots(std::string(bytes), "");
 }
 
 }  // namespace laptime::fuzz
