@@ -67,6 +67,7 @@ class ProfiledProcess {
       if (!was_asked) tell_main_thread();
     };
     const std::shared_ptr<const CodeOrigins> origins(segment, &segment->page().modes.profile.origins);
+    std::shared_ptr<PolledCollector> memory = memory_collector(origins, folders, is_worker);
     profile_ = std::make_unique<Profile>(ProfileSetup{segment->map_buffers(),
                                                       {segment, &segment->page().modes.profile},
                                                       python_stacks(names_, origins),
@@ -75,7 +76,7 @@ class ProfiledProcess {
                                                       is_forked,
                                                       is_worker,
                                                       at_end,
-                                                      memory_collector(origins, is_worker)});
+                                                      std::move(memory)});
     garbage_.emplace(profile_->file()->add_track());
     if (!reads_frames_) {
       profile_->file()->add_note("Python's frames can't be read here, so the profile has no lines and no layers",
@@ -140,11 +141,13 @@ class ProfiledProcess {
   }
 
  private:
-  std::shared_ptr<PolledCollector> memory_collector(std::shared_ptr<const CodeOrigins> origins, bool is_worker) {
+  std::shared_ptr<PolledCollector> memory_collector(std::shared_ptr<const CodeOrigins> origins,
+                                                    const CodeFolders& folders, bool is_worker) {
     if (!reads_frames_ || environment("LAPTIME_ALLOCATIONS") == "0") return nullptr;
     const auto print = [names = names_](Address thread) { return print_own_stack(thread, address_of(names->call())); };
-    return std::make_shared<MemoryCollector>(python_stacks(names_, std::move(origins)), print, is_worker,
-                                             /*counts_arenas=*/!objects_.emplace().sees_objects());
+    return std::make_shared<MemoryCollector>(
+        std::make_unique<AllocationSites>(python_stacks(names_, std::move(origins)), print, folders, is_worker),
+        /*counts_arenas=*/!objects_.emplace().sees_objects());
   }
 
   void open_counters() {

@@ -137,7 +137,7 @@ Chart timeline_by_line(const MemoryProfile& memory, std::size_t space) {
   });
   for (const MemoryLine* line : lines) {
     const std::vector<double>& held = line->held[space].timeline;
-    if (held.empty()) continue;
+    if (held.empty() || line->held[space].highest < peak.bytes / 50) continue;
     chart.series.push_back({.name = label_in(memory, *line), .colour = chart.series.size(), .y = held});
     std::ranges::transform(rest.y, held, rest.y.begin(),
                            [](double all, double own) { return std::max(all - own, 0.0); });

@@ -40,7 +40,7 @@ class Allocations : public testing::Test {
     return sum;
   }
 
-  AllocationSites sites{std::make_unique<NoScript>(), nullptr};
+  AllocationSites sites{std::make_unique<NoScript>(), nullptr, {}, false};
   BlockTracker tracker{sites};
 };
 

@@ -94,6 +94,17 @@ def test_a_block_that_grows_in_place_counts_once():
     assert mebibytes(found, "numbers +=", "retained_bytes") == pytest.approx(60e6 / MIB, rel=0.05)
 
 
+def test_a_pool_that_runs_only_a_library_works_for_the_line_that_waits():
+    found = profiled("""
+        import concurrent.futures, operator
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            jobs = [pool.submit(time.sleep, 0.3) for _ in range(2)]
+            jobs = [pool.submit(operator.mul, b"x", 30 << 20) for _ in range(2)]
+            parts = [job.result() for job in jobs]
+    """)
+    assert mebibytes(found, "parts =", "retained_bytes") == pytest.approx(60, abs=1)
+
+
 def test_threads_and_children_are_summed():
     found = profiled("""
         import multiprocessing, threading

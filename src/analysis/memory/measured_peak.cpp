@@ -35,23 +35,27 @@ double measured_peak(const Recording& recording, const MeasuredLaps& laps, const
   const auto if_it_fits = [&](OptionalDouble peak) { return peak <= 1.02 * most ? peak.value_or(0) : 0; };
   double of_laps = if_it_fits(laps.total_peak_bytes);
   double sampled = least;
+  bool are_all_covered = true;
   for (const auto& [number, profile] : profile_windows(recording)) {
     const Window part{window.clamp(profile.from), window.clamp(profile.to)};
     if (part.from >= part.to) continue;
     const bool is_whole_profile = part.from == profile.from && part.to >= profile.to - 100 * kMillisecond;
+    bool is_covered = false;
     for (const Lap& lap : laps.laps) {
       if ((!lap.main && !lap.is_whole()) || lap.end_s() <= to_seconds(part.from) || lap.start_s >= to_seconds(part.to))
         continue;
       const OptionalDouble peak = lap.measures[Measure::kPeakMemory];
-      of_laps =
-          std::max(of_laps, is_within(lap, part, is_whole_profile, of_command) ? peak.value_or(0) : if_it_fits(peak));
+      const bool is_inside = is_within(lap, part, is_whole_profile, of_command);
+      of_laps = std::max(of_laps, is_inside ? peak.value_or(0) : if_it_fits(peak));
+      is_covered |= is_inside && peak && lap.end_s() - lap.start_s >= 0.9 * to_seconds(part.to - part.from);
     }
+    are_all_covered &= is_covered;
     if (monitor == nullptr) continue;
     const auto [from, to] = on_clock_of(recording, *monitor, part);
     sampled = std::max(sampled, Series(*monitor, "memory_bytes").highest(from, to).value_or(0));
   }
-  // A lap's figure is the one that the report shows elsewhere, and the others may be a little off.
-  return of_laps >= 0.9 * sampled ? of_laps : sampled;
+  // A lap's figure is the one that the report shows elsewhere, and is without a framework's profiler's pauses.
+  return (are_all_covered && of_laps > 0) || of_laps >= 0.9 * sampled ? of_laps : sampled;
 }
 
 }  // namespace laptime::inline analysis::inline memory

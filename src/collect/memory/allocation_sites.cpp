@@ -6,7 +6,7 @@
 namespace laptime::inline collect::inline memory {
 namespace {
 
-constexpr std::size_t kMostPrints = 50'000;
+constexpr std::size_t kMostPrints = 20'000;
 // Past it, allocations at new sites are on no line.
 constexpr std::size_t kMostSites = 500'000;
 
@@ -23,49 +23,78 @@ ModelActivity activity_of(const SourceLine& line) {
 
 }  // namespace
 
+AllocationSites::AllocationSites(std::unique_ptr<ScriptStacks> scripts, PrintStack print_stack, CodeFolders folders,
+                                 bool is_worker)
+    : scripts_(std::move(scripts)),
+      print_stack_(std::move(print_stack)),
+      is_worker_(is_worker),
+      first_thread_(scripts_->this_thread()),
+      authors_([this](std::string_view text) { return texts_.add(text); }, std::move(folders)) {}
+
 std::uint32_t AllocationSites::number_of(SourceLine& line) {
   if (line.memo != 0) return line.memo;
   const auto [entry, is_new] =
-      line_numbers_.try_emplace({line.function, line.file, line.line}, static_cast<std::uint32_t>(activities_.size()));
+      line_numbers_.try_emplace({line.function, line.file, line.line}, static_cast<std::uint32_t>(lines_.size()));
   if (is_new) {
-    activities_.push_back(activity_of(line));
-    news_.lines.push_back(line);
+    SourceLine copy = news_.lines.emplace_back(line);
+    lines_.push_back({activity_of(line), authors_.author_of(std::array{authors_.number_of(copy, is_worker_)})});
   }
   return line.memo = entry->second;
 }
 
-Site AllocationSites::read(Address thread, Nanos now) {
+AllocationSites::Stack AllocationSites::read(Address thread, Nanos now) {
+  using enum StackTable::Author;
   const StackHead head = scripts_->read(thread, memory_, addresses_);
-  Site site{.print = {.layer = head.layer}};
-  if (by_lines_.size() >= kMostSites) return site;
-  std::vector<std::uint32_t> lines;
-  lines.reserve(head.depth);
-  std::uint64_t hash = 0;
+  Stack stack{.layer = head.layer};
+  stack.lines.reserve(head.depth);
   for (const CodeAddress& address : std::span(addresses_).first(head.depth)) {
-    SourceLine* line = scripts_->locate(address, now);
-    if (line == nullptr) continue;
-    hash = Random(hash ^ lines.emplace_back(number_of(*line))).next();
+    SourceLine* found = scripts_->locate(address, now);
+    if (found == nullptr) continue;
+    const std::uint32_t number = stack.lines.emplace_back(number_of(*found));
+    const Line& line = lines_[number];
     // The innermost decides: an optimizer may call the model, and a backward pass may recompute it.
-    if (site.activity == ModelActivity::kNone) site.activity = activities_[lines.back()];
+    if (stack.traits.activity == ModelActivity::kNone) stack.traits.activity = line.activity;
+    if (stack.traits.author != kUser && line.author != kLibrary) stack.traits.author = line.author;
   }
-  if (lines.empty()) return site;
-  const auto [entry, is_new] = by_lines_.try_emplace(hash, static_cast<SiteId>(by_lines_.size() + 1));
-  if (is_new) news_.sites.push_back(std::move(lines));
-  site.id = entry->second;
-  return site;
+  return stack;
+}
+
+AllocationSites::Stack AllocationSites::read_caller(Address own_thread, Address caller, Nanos now) {
+  if (caller != 0 && caller != own_thread && caller != first_thread_) {
+    if (Stack stack = read(caller, now); stack.traits.author == StackTable::Author::kUser) return stack;
+  }
+  return read(first_thread_, now);
+}
+
+SiteId AllocationSites::id_of(std::vector<std::uint32_t> lines) {
+  std::uint64_t hash = 0;
+  for (const std::uint32_t line : lines) hash = Random(hash ^ line).next();
+  if (const auto known = by_lines_.find(hash); known != by_lines_.end()) return known->second;
+  if (lines.empty() || by_lines_.size() >= kMostSites) return 0;
+  news_.sites.push_back(std::move(lines));
+  return by_lines_.emplace(hash, static_cast<SiteId>(by_lines_.size() + 1)).first->second;
 }
 
 Site AllocationSites::here(Address caller, Nanos now) {
   const Address thread = scripts_->this_thread();
   const StackPrint print = thread != 0 ? print_stack_(thread) : StackPrint();
   if (print.value == 0) {
-    const Site callers = caller != 0 ? read(caller, now) : Site();
-    return callers.id != 0 ? callers : read(first_thread_, now);
+    Stack callers = read_caller(thread, caller, now);
+    return {id_of(std::move(callers.lines)), callers.traits.activity, {.layer = callers.layer}};
   }
   if (by_print_.size() >= kMostPrints) by_print_.clear();
   auto known = by_print_.find(print.value);
   if (known == by_print_.end()) known = by_print_.emplace(print.value, read(thread, now)).first;
-  return {known->second.id, known->second.activity, print};
+  Stack& own = known->second;
+  if (own.traits.author == StackTable::Author::kLibrary && thread != first_thread_) {
+    Stack callers = read_caller(thread, caller, now);
+    if (callers.traits.author == StackTable::Author::kUser) {
+      callers.lines.insert(callers.lines.begin(), own.lines.begin(), own.lines.end());
+      return {id_of(std::move(callers.lines)), own.traits.activity, print};
+    }
+  }
+  if (own.id == 0) own.id = id_of(own.lines);
+  return {own.id, own.traits.activity, print};
 }
 
 }  // namespace laptime::inline collect::inline memory

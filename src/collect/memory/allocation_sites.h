@@ -1,7 +1,7 @@
 // Finds where in the program's Python an allocation comes from. Not thread-safe.
 //
 // A stack is named at once, since a cell's statement may be gone before the profile's thread would look. That is slow,
-// so a site is kept under a fingerprint of its frames, and a known one costs a walk over them and one look-up.
+// so a stack is kept under a fingerprint of its frames, and a known one costs a walk over them and one look-up.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "collect/sampler/script_stacks.h"
+#include "collect/sampler/stack_table.h"
 #include "format/memory_log.h"
 
 namespace laptime::inline collect::inline memory {
@@ -29,7 +29,7 @@ using SiteId = std::uint32_t;  // 0 is no Python code
 struct Site {
   SiteId id = 0;
   ModelActivity activity = ModelActivity::kNone;
-  StackPrint print;  // without a value if the stack is another thread's
+  StackPrint print;  // without a value if the thread has no stack of its own
 };
 
 class AllocationSites {
@@ -41,27 +41,44 @@ class AllocationSites {
   };
 
   // Make it on the thread that begins the profile.
-  AllocationSites(std::unique_ptr<ScriptStacks> scripts, PrintStack print_stack)
-      : scripts_(std::move(scripts)), print_stack_(std::move(print_stack)), first_thread_(scripts_->this_thread()) {}
+  AllocationSites(std::unique_ptr<ScriptStacks> scripts, PrintStack print_stack, CodeFolders folders, bool is_worker);
 
   const ScriptStacks& scripts() const { return *scripts_; }
-  // The calling thread's or, if that runs no Python, the site of the thread that it works for.
+  bool is_worker() const { return is_worker_; }
+  // A pool's thread runs none of the user's code. Its stack, if it has one, goes on top of that of the thread that it
+  // works for: `caller` if that is in the user's code, or else the one that has begun the profile.
   Site here(Address caller, Nanos now);
   News take_news() { return std::exchange(news_, {}); }
 
  private:
-  Site read(Address thread, Nanos now);
+  struct Line {
+    ModelActivity activity = ModelActivity::kNone;
+    StackTable::Author author = StackTable::Author::kLibrary;
+  };
+  struct Stack {
+    std::vector<std::uint32_t> lines;
+    Line traits;
+    Address layer = 0;
+    SiteId id = 0;  // once it is known to be a site by itself
+  };
+
+  Stack read(Address thread, Nanos now);
+  Stack read_caller(Address own_thread, Address caller, Nanos now);
   std::uint32_t number_of(SourceLine& line);
+  SiteId id_of(std::vector<std::uint32_t> lines);
 
   std::unique_ptr<ScriptStacks> scripts_;
   PrintStack print_stack_;
+  bool is_worker_;
   Address first_thread_;
+  TextPool texts_;
+  StackTable authors_;  // only to tell whose a line is
   PageReader memory_;
   std::array<CodeAddress, kDeepestStack> addresses_;
-  std::unordered_map<std::uint64_t, Site> by_print_;
+  std::unordered_map<std::uint64_t, Stack> by_print_;
   std::unordered_map<std::uint64_t, SiteId> by_lines_;
   std::map<std::tuple<std::string, std::string, std::int64_t>, std::uint32_t> line_numbers_;
-  std::vector<ModelActivity> activities_{ModelActivity::kNone};  // by line
+  std::vector<Line> lines_{1};
   News news_;
 };
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/text.h"
 #include "collect/memory/allocation_gate.h"
 #include "collect/memory/allocator_hooks.h"
 #include "collect/sampler/library_imports.h"
@@ -30,6 +31,7 @@ constinit struct {
   int (*munmap)(void*, size_t);
   void (*ffi_call)(void*, void*, void*, void**);
   void (*after_load)();
+  bool is_preloaded;
 } real{};
 
 void* noted(void* block, size_t bytes) {
@@ -161,6 +163,9 @@ bool find_c_allocator(void (*after_load)()) {
     if (found == nullptr) return false;
     std::memcpy(one.original, static_cast<const void*>(&found), sizeof found);
   }
+  Dl_info place{};
+  real.is_preloaded =
+      dladdr(reinterpret_cast<void*>(real.malloc), &place) == 0 || !holds_any(place.dli_fname, {"/libc.so"});
   real.after_load = after_load;
   return true;
 }
@@ -174,6 +179,7 @@ Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& 
   std::vector<Address> symbol_lookups;
   bool calls_ffi = false;
   bool is_foreign = false;
+  bool is_bound = false;
   for_each_import(library, [&](const ImportSlot& import) {
     if (import.definition != 0 || std::strchr("acdfmpr", import.function[0]) == nullptr) return;
     const Address value = *std::bit_cast<const Address*>(import.slot);
@@ -188,13 +194,15 @@ Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& 
     }
     const auto* known = std::ranges::find_if(all, [&](const Function& one) { return name == one.name; });
     if (known == all.end()) return;
+    is_bound |= value == known->target();
     if (value == known->target() || is_unbound) {
       found.push_back({import.slot, known->hook});
     } else if (!library_holds(program, value)) {
       is_foreign = true;
     }
   });
-  if (is_foreign) return {};
+  // Under RTLD_DEEPBIND its calls would go past a preloaded allocator, and only a bound slot shows that they don't.
+  if (is_foreign || (real.is_preloaded && !is_bound)) return {};
   for (const Address slot : symbol_lookups) {
     if (role.is_interpreter || calls_ffi) found.push_back({slot, reinterpret_cast<Address>(hook_dlsym)});
   }

@@ -20,7 +20,7 @@ std::int64_t resident_or_null() {
 void MemoryCollector::begin(ProfileFile& file) {
   file_ = &file;
   is_on_ = true;
-  if (!patch_libraries(sites_.scripts().interpreter_code(), counts_arenas_)) {
+  if (!patch_libraries(sites_->scripts().interpreter_code(), counts_arenas_)) {
     stop();
     file.add_note("the profile has no allocations, since another tool has hooked malloc", kRemedy);
     return;
@@ -67,7 +67,7 @@ void MemoryCollector::collect(StackTable& stacks, bool is_last) {
   with_tracker([&](BlockTracker& tracker) {
     tracker.apply(checks);
     events = tracker.take_events();
-    news = sites_.take_news();
+    news = sites_->take_news();
     gpu_bytes = tracker.take_gpu_peak();
     lost = tracker.take_lost();
     const Nanos now = monotonic_now();
@@ -79,17 +79,20 @@ void MemoryCollector::collect(StackTable& stacks, bool is_last) {
 }
 
 void MemoryCollector::write(std::vector<PendingEvent>& events, AllocationSites::News news, StackTable& stacks) {
-  for (SourceLine& line : news.lines) lines_.push_back(stacks.number_of(line, is_worker_));
+  for (SourceLine& line : news.lines) lines_.push_back(stacks.number_of(line, sites_->is_worker()));
   for (std::vector<std::uint32_t>& site : news.sites) {
     for (std::uint32_t& line : site) line = line < lines_.size() ? lines_[line] : 0;
-    stacks_.push_back(stacks.add(site, /*is_programs_main_thread=*/false).stack);
+    stacks_.push_back(stacks.add(site, /*is_programs_main_thread=*/false));
   }
   std::pair<Address, TextId> last_layer;
   for (auto& [event, layer] : events) {
-    event.stack = event.stack < stacks_.size() ? stacks_[event.stack] : 0;
+    const StackTable::Found& found = stacks_[event.stack < stacks_.size() ? event.stack : 0];
+    event.stack = found.stack;
+    // What laptime allocates, as when it reads a framework's trace, is not the program's.
+    if (found.is_harness) event.weight = 0;
     if (layer == 0) continue;
     if (layer != last_layer.first) {
-      const std::string* scope = sites_.scripts().scope_of(layer);
+      const std::string* scope = sites_->scripts().scope_of(layer);
       last_layer = {layer, scope != nullptr ? file_->add_text(*scope) : 0};
     }
     event.scope = last_layer.second;

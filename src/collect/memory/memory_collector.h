@@ -11,8 +11,8 @@ namespace laptime::inline collect::inline memory {
 
 class MemoryCollector final : public PolledCollector {
  public:
-  MemoryCollector(std::unique_ptr<ScriptStacks> scripts, PrintStack print_stack, bool is_worker, bool counts_arenas)
-      : sites_(std::move(scripts), std::move(print_stack)), is_worker_(is_worker), counts_arenas_(counts_arenas) {}
+  MemoryCollector(std::unique_ptr<AllocationSites> sites, bool counts_arenas)
+      : sites_(std::move(sites)), counts_arenas_(counts_arenas) {}
   MemoryCollector(const MemoryCollector&) = delete;
   MemoryCollector& operator=(const MemoryCollector&) = delete;
   ~MemoryCollector() override { stop(); }  // NOLINT(bugprone-exception-escape): only if a mutex fails
@@ -26,9 +26,8 @@ class MemoryCollector final : public PolledCollector {
   void write(std::vector<PendingEvent>& events, AllocationSites::News news, StackTable& stacks);
   void stop();
 
-  AllocationSites sites_;
-  BlockTracker tracker_{sites_};
-  bool is_worker_;
+  std::unique_ptr<AllocationSites> sites_;
+  BlockTracker tracker_{*sites_};
   bool counts_arenas_;
   bool is_on_ = false;
   ProfileFile* file_ = nullptr;
@@ -36,7 +35,7 @@ class MemoryCollector final : public PolledCollector {
   Nanos last_poll_ = 0;
   // The stack table's numbers, by ours.
   std::vector<std::uint32_t> lines_{0};
-  std::vector<StackId> stacks_{0};
+  std::vector<StackTable::Found> stacks_{1};
 };
 
 }  // namespace laptime::inline collect::inline memory
