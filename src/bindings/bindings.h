@@ -31,6 +31,7 @@ void bind_steps(nb::module_& module);
 void bind_trackers(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_jumper(nb::module_& module);
+void bind_variables(nb::module_& module);
 
 // Writes the steps and metrics that wait in this process. With `ends_step`, the step under way ends too.
 void flush_waiting_rows(bool ends_step);

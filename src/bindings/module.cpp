@@ -83,4 +83,5 @@ NB_MODULE(_core, module) {
   laptime::bind_trackers(module);
   laptime::bind_cluster(module);
   laptime::bind_jumper(module);
+  laptime::bind_variables(module);
 }

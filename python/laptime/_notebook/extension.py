@@ -6,6 +6,7 @@ import atexit
 import math
 import os
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
 from laptime import _core, _followers, _jit_names
@@ -13,7 +14,8 @@ from laptime._notebook.cell_code import running_result
 from laptime._notebook.magics import LaptimeMagics
 from laptime._notebook.notebook import Bundle, Notebook
 from laptime._notebook.origin import origin_of
-from laptime._session import QUIET_VARIABLE, WRAPPED_VARIABLE
+from laptime._notebook.variables import NotebookVariables
+from laptime._session import QUIET_VARIABLE, WRAPPED_VARIABLE, say
 from laptime._sources import cell_numbers
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class CellRecorder:
         self._records_cells = not (os.environ.get(WRAPPED_VARIABLE) and _core.joined())
         if not self._records_cells:
             return
+        self._variables = self.notebook.variables = NotebookVariables(shell)
         shell.events.register("pre_run_cell", self._begin_cell)
         shell.events.register("post_run_cell", self._end_cell)
         threading.Thread(target=self._watch, name="laptime", daemon=True).start()
@@ -90,10 +93,22 @@ class CellRecorder:
         if result is None:  # an interrupt that came between two of IPython's own steps
             self.notebook.end_cell(cells[-1], "interrupted")
             return
+        self._variables.note_cell(result)
+        if result.error_in_exec is not None and math.isfinite(self.notebook.noticeable_s):
+            # Right under the traceback, and so before a profile.
+            cells[0].afterwards.insert(0, partial(self._explain, result))
         for cell in reversed(cells):
             if result.info is not None and result.info.raw_cell == cell.source:
                 self.notebook.end_cell(cell, _core.status_of(result.error_before_exec or result.error_in_exec))
                 return
+
+    def _explain(self, result: ExecutionResult) -> None:
+        try:
+            self.notebook.show_document(self._variables.explain(result))
+        except KeyboardInterrupt:
+            pass
+        except Exception as error:  # memory is short, and a second traceback would take the place of the user's
+            say(f"the memory in use could not be broken down: {error!r}")
 
 
 _recorders: dict[InteractiveShell, CellRecorder] = {}

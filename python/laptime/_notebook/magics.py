@@ -35,9 +35,9 @@ class LaptimeMagics(Magics):
 
     @line_cell_magic
     def laptime(self, line: str, cell: str | None = None) -> object:
-        """%laptime report | plot | live | history | diff | sql | trace | calls | profile | roofline | count | predict |
-        attach | detach | ranks | export | track | on | off, and %%laptime trace | profile | count | isolate | sql. Each
-        takes --help."""
+        """%laptime report | plot | live | history | variables | diff | sql | trace | calls | profile | roofline |
+        count | predict | attach | detach | ranks | export | track | on | off, and %%laptime trace | profile | memory |
+        count | isolate | sql. Each takes --help."""
         __tracebackhide__ = True
         if cell is not None:
             return run_cell_magic(self._shell, self._notebook, line, cell)
@@ -50,7 +50,7 @@ class LaptimeMagics(Magics):
         parser = MagicParser(
             "%laptime",
             example="%laptime report --html report.html",
-            description="For one cell there are also %%laptime trace, profile, count, isolate and sql.",
+            description="For one cell there are also %%laptime trace, profile, memory, count, isolate and sql.",
         )
         commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND", dest="command")
 
@@ -84,6 +84,14 @@ class LaptimeMagics(Magics):
         views.add_timeline_options(live)
 
         add_cells(add("history", self._history, "list the cells with their code and cost", "--cells 5:", rec=True))
+
+        variables = add("variables", self._variables, "list what the notebook's names keep in memory", "--free out")
+        variables.add_argument(
+            "--free",
+            choices=["out", "traceback"],
+            help="let go of IPython's old outputs, or its last traceback, instead",
+        )
+        views.add_json(variables)
 
         diff = add("diff", self._diff, "compare two cells, regions or recordings, and tell changes from noise", "4 6")
         diff.add_argument("before", help="a cell's number, a lap's name or a recording")
@@ -236,6 +244,18 @@ class LaptimeMagics(Magics):
 
     def _history(self, options: argparse.Namespace) -> None:
         self._notebook.show_document(self._notebook.open(options.recording).history(options.cells))
+
+    def _variables(self, options: argparse.Namespace) -> None:
+        if (variables := self._notebook.variables) is None:
+            raise ValueError(
+                "a wrapped kernel's variables are out of reach; use the kernel that `laptime kernel install` makes"
+            )
+        if options.free:
+            variables.free(options.free)
+        if options.json:
+            print(variables.census().json())
+        elif not options.free:
+            self._notebook.show_document(variables.census().document())
 
     def _diff(self, options: argparse.Namespace) -> None:
         if options.after is None or options.before.rstrip("/").endswith(".lap"):

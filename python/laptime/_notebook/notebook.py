@@ -17,6 +17,7 @@ from laptime._notebook.origin import Origin
 from laptime._session import Session, say, sync
 
 if TYPE_CHECKING:
+    from laptime._notebook.variables import NotebookVariables
     from laptime._track.live import Trackings
 
 Bundle: TypeAlias = dict[str, Any]
@@ -91,6 +92,7 @@ class Notebook:
         self.after_cell: Callable[[str], None] | None = None
         self.modes_under_way: dict[str, ShownMode] = {}  # by kind, from `%laptime trace on` and its like
         self.tracking: Trackings | None = None
+        self.variables: NotebookVariables | None = None  # of a kernel that records its own cells
         self.cells_begun = 0
         self.is_closed = False
         self.last_profile_ns: tuple[int, int] | None = None  # on the monotonic clock
