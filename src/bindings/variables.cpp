@@ -1,4 +1,5 @@
 // `%laptime variables`, and the account of a failed allocation. laptime/_variables describes the arguments.
+#include <malloc.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -66,6 +67,11 @@ DeviceRoom room_on_host(const Census& census) {
                              static_cast<double>(limit.rlim_cur)};
     if (limited.capacity_bytes - limited.used_bytes < room.capacity_bytes - room.used_bytes) room = limited;
   }
+#if __GLIBC_PREREQ(2, 33)
+  room.free_heap_bytes = static_cast<double>(mallinfo2().fordblks);
+#else
+  room.free_heap_bytes = static_cast<unsigned>(mallinfo().fordblks);
+#endif
   return room;
 }
 

@@ -18,7 +18,29 @@ std::string batch_verdict(const FailedStep& step, const BatchFit& fit) {
                      format_count(*fit.largest));
 }
 
-Table memory_split_table(const MemorySplit& split, const BatchFit& fit) {
+// With their classes, since a Sequential's layers have only numbers.
+NamedBytes titled_blocks(NamedBytes blocks, const ModelShape& model) {
+  for (auto& [name, bytes] : blocks) {
+    const auto module = std::ranges::find(model.modules, name, &ModuleFacts::name);
+    if (module != model.modules.end())
+      name += fmt::format(" ({})", module->classes.substr(0, module->classes.find(' ')));
+  }
+  return blocks;
+}
+
+std::string how_to_free_step(const MemorySplit& split) {
+  std::vector<std::string> results;
+  std::vector<std::string> others;
+  for (const Holder* holder : split.step_variables) {
+    const bool is_result = holder->type == "Tensor" || holds_any(holder->type, {"Output"});
+    (is_result ? results : others).push_back(printable(holder->name));
+  }
+  return fmt::format("Its tensors are still alive. Run {}`%laptime variables --free traceback`.{}",
+                     results.empty() ? "" : fmt::format("`del {}` and ", fmt::join(results, ", ")),
+                     others.empty() ? "" : fmt::format(" Some are also held by {}.", fmt::join(others, ", ")));
+}
+
+Table memory_split_table(const MemorySplit& split, const BatchFit& fit, const ModelShape& model) {
   Table table{"part", {"memory", Unit::kBytes}, {"share", Unit::kShare}, {"still to come", Unit::kBytes}};
   const double total =
       split.parameters + split.gradients + split.optimizer + split.activations + split.kv_cache + split.other;
@@ -29,7 +51,7 @@ Table memory_split_table(const MemorySplit& split, const BatchFit& fit) {
     double rest = 0;
     for (std::size_t index = 0; index < parts.size(); ++index) {
       if (index < most && parts[index].second >= total / 1000)
-        add("  " + clipped(parts[index].first, 48), parts[index].second);
+        add("  " + clipped(parts[index].first, 60), parts[index].second);
       else
         rest += parts[index].second;
     }
@@ -40,7 +62,7 @@ Table memory_split_table(const MemorySplit& split, const BatchFit& fit) {
   add("optimizer state", split.optimizer, fit.coming_optimizer);
   add("activations", split.activations,
       fit.sample_bytes.value_or(0) * static_cast<double>(fit.batch.value_or(0)) - split.activations - split.step_cache);
-  add_largest(split.blocks, 8, "  other layers");
+  add_largest(titled_blocks(split.blocks, model), 8, "  other layers");
   add("KV cache", split.kv_cache);
   add("other", split.other);
   if (split.older_traceback >= total / 1000) add("  an older traceback", split.older_traceback);
@@ -57,7 +79,7 @@ Document out_of_memory_sections(const Census& census, const FailedStep& step, co
   const BatchFit fit = fit_batch(step, split, room, failure);
   const std::string place = failure.on_gpu ? "on " + printable(room.device) : "on the CPU";
   Section section{.heading = {fmt::format("Out of memory {}. {}", place, batch_verdict(step, fit))},
-                  .table = memory_split_table(split, fit),
+                  .table = memory_split_table(split, fit, step.model),
                   .ends_with_total = true};
   section.heading.push_back(fmt::format(
       "{} of {} were in use{}.", format_bytes(room.used_bytes), format_bytes(room.capacity_bytes),
@@ -72,8 +94,7 @@ Document out_of_memory_sections(const Census& census, const FailedStep& step, co
     section.notes.push_back({Note::Kind::kFinding, std::move(text), std::move(title)});
   };
   if (split.activations + split.step_cache + split.older_traceback >= room.capacity_bytes / 100) {
-    advise("Free the traceback before you try again",
-           "It keeps the failed step's tensors alive. `%laptime variables --free traceback` frees them.");
+    advise("Free the failed step before you try again", how_to_free_step(split));
   }
   if (split.in_variables >= room.capacity_bytes / 10) {
     const bool gains = fit.largest_without_variables > fit.largest;

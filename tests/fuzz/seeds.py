@@ -26,6 +26,11 @@ NCCL_LOG = """# nThread 1 nGpus 1 minBytes 1024 maxBytes 1048576 step: 1024(fact
   34.95  34.95       0  31.00  33.83  33.83       0
 # Out of bounds values : 0 OK
 """
+ALLOCATION_FAILURES = [
+    "DefaultCPUAllocator: can't allocate memory: you tried to allocate 4096 bytes.",
+    "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 1 has a total capacity of 79.15 GiB",
+    "Allocation on device 0 would exceed allowed memory. (out of memory)\nRequested               : 2.50 GiB",
+]
 MONITORED = """
 import laptime, time
 with laptime.record("run.lap", interval=0.2):
@@ -192,6 +197,7 @@ def ray_events():
 def seeds(build):
     results = {file.name: file.read_bytes() for file in STORED.glob("*.json") if b"laptime-bench" in file.read_bytes()}
     return {
+        "allocation_failure": ALLOCATION_FAILURES,
         "bench_result": [together(results), *(together({"a.json": one, "b.json": one}) for one in results.values())],
         "cluster_messages": [cluster_message()],
         "elf": [(ROOT / "build/dev/fakes/libplain_sleep.so").read_bytes()],

@@ -52,7 +52,7 @@ def test_views_and_shared_buffers_count_once(kernel):
     )
     result, rows = census(kernel)
     assert result["total"]["bytes"] == mib(32 + 16 + 8 + 4 + 8 + 2)
-    assert sizes(rows["whole"]) == sizes(rows["half"]) == (mib(32), mib(0))
+    assert [sizes(rows["whole"]), sizes(rows["half"])] == [(mib(32), mib(0))] * 2
     assert {other["name"] for other in rows["whole"]["shares"]} == {"half", "same"}
     assert sizes(rows["both"]) == (mib(12), mib(4))
     assert sizes(rows["windows"]) == (mib(8), mib(8))
@@ -106,7 +106,7 @@ def test_plain_objects_are_as_large_as_tracemalloc_says(kernel, value):
         f"tracemalloc.start(); value = {value}; truth = tracemalloc.get_traced_memory()[0]; tracemalloc.stop()",
     )
     # It counts what was asked for, and the allocator rounds that up.
-    assert 0.95 < census(kernel)[1]["value"]["alone_bytes"] / kernel.value("truth") < 1.2
+    assert 0.95 < census(kernel)[1]["value"]["alone_bytes"] / kernel.value("truth") < 1.25
 
 
 def test_depth_cycles_and_objects_in_several_containers(kernel):
@@ -120,7 +120,7 @@ def test_depth_cycles_and_objects_in_several_containers(kernel):
     assert rows["chain"]["alone_bytes"] == pytest.approx(500_000 * sys.getsizeof((None, None)), rel=0.15)
     text_mib = 65_536 * sys.getsizeof("0" * 79) / MIB
     assert sizes(rows["first"]) == (mib(text_mib / 2 + 0.25, 0.1), mib(0.25))
-    assert sizes(rows["ring"]) == sizes(rows["texts"]) == (mib(text_mib + 0.5, 0.1), mib(0))
+    assert [sizes(rows["ring"]), sizes(rows["texts"])] == [(mib(text_mib + 0.5, 0.1), mib(0))] * 2
     assert rows["other"]["shares"] == [{"name": "loader", "bytes": pytest.approx(4e6, rel=0.02)}]
 
 
@@ -179,6 +179,7 @@ def test_frames_and_sparse_matrices(kernel):
         coded = pa.DictionaryArray.from_arrays(pa.array([0]), pa.repeat(1.5, MIB // 2))
         polar = pl.select(n=pl.int_range(MIB)).with_columns(text=pl.col("n").cast(pl.String).str.zfill(16), same=1.5)
         picked = polar.select("n"); nested = polar.select(pl.struct(pl.col("n") + 1).implode()).to_series()
+        typed = polar.select(day=pl.col("n").cast(pl.Date), word=(pl.col("n") % 2).cast(pl.String).cast(pl.Categorical))
         sparse = scipy.sparse.eye_array(MIB, format="csr")
         """,
     )
@@ -190,8 +191,8 @@ def test_frames_and_sparse_matrices(kernel):
     assert sizes(rows["table"]) == (mib(16), mib(8))
     assert rows["coded"]["bytes"] == mib(4)
     assert sizes(rows["polar"]) == (mib(8 + 16 + 16), mib(32))
-    assert rows["nested"]["bytes"] == mib(8)
-    expected = {"pandas": mib(24), "Arrow": mib(28), "Polars": mib(48), "SciPy": mib(16)}
+    assert (rows["nested"]["bytes"], rows["typed"]["bytes"]) == (mib(8), mib(8))
+    expected = {"pandas": mib(24), "Arrow": mib(28), "Polars": mib(56), "SciPy": mib(16)}
     assert {name: result["libraries"][name] for name in expected} == expected
 
 

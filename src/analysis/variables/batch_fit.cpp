@@ -12,6 +12,8 @@ namespace {
 
 // Of the room for samples. The rest is for fragmentation and the libraries' workspaces.
 constexpr double kUsableShare = 0.85;
+// glibc maps larger blocks one by one. Smaller ones lie in its heap, where aligned blocks leave many holes.
+constexpr double kLargestHeapBlock = 32 << 20, kUsableHeapShare = 0.65;
 // For the calls in `forward` that no module shows.
 constexpr double kUnseenFactor = 1.15;
 
@@ -74,12 +76,31 @@ double inference_peak(const FailedStep& step, const MemorySplit& split, const st
          std::max(split.step_cache / batch, step.cache_values * step.model.element_bytes);
 }
 
+double usable_share(const ModelShape& model, const std::vector<BlockSize>& blocks, double samples) {
+  double all = 0;
+  double in_heap = 0;
+  for (const BlockSize& block : blocks) {
+    all += block.kept + block.output;
+    if (block.output * samples * kUsableShare < kLargestHeapBlock) in_heap += block.kept + block.output;
+  }
+  return model.on_gpu || all == 0 ? kUsableShare : std::lerp(kUsableShare, kUsableHeapShare, in_heap / all);
+}
+
+void add_step_variables(const Census& census, const std::map<std::uint32_t, double>& held, const DeviceRoom& room,
+                        MemorySplit& split) {
+  for (const auto& [holder, bytes] : held) {
+    if (census.holders[holder].kind == Holder::Kind::kVariable && bytes >= room.capacity_bytes / 200)
+      split.step_variables.push_back(&census.holders[holder]);
+  }
+}
+
 }  // namespace
 
 MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
   MemorySplit split;
   std::map<std::string, double> blocks;
   std::map<std::string, double> variables;
+  std::map<std::uint32_t, double> step_holders;
   for (const Holding& holding : census.holdings) {
     if (holding.device != room.device) continue;
     const auto first = [&](Holder::Kind kind) -> const Holder* {
@@ -106,11 +127,13 @@ MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
     } else if (layer != nullptr) {
       split.activations += bytes;
       blocks[block_of_layer(layer->name)] += bytes;
+      for (const std::uint32_t holder : holding.holders) step_holders[holder] += layer->name == kInputLayer ? 0 : bytes;
     } else if (name != nullptr && !is_of_step) {
       split.in_variables += bytes;
       variables[name->name] += bytes;
     }
   }
+  add_step_variables(census, step_holders, room, split);
   split.blocks = largest_bytes_first(blocks);
   split.variables = largest_bytes_first(variables);
   const double named = split.parameters + split.gradients + split.optimizer + split.activations + split.kv_cache;
@@ -135,7 +158,8 @@ BatchFit fit_batch(const FailedStep& step, const MemorySplit& split, const Devic
   }
   // A new gradient exists beside the one that it is added to.
   const double passing = step.is_training ? step.largest_parameter_bytes : 0;
-  const double lasting = present + fit.coming_gradients + fit.coming_optimizer;
+  // Of the holes that the step has left in the heap, some will serve again.
+  const double lasting = present - room.free_heap_bytes / 2 + fit.coming_gradients + fit.coming_optimizer;
   const double beside_samples = lasting + passing + (cast > 0 ? std::max(cast, step.trained_bytes / 2) : 0);
   fit.fixed_bytes = lasting + update;
   if (fit.fixed_bytes > room.capacity_bytes) fit.largest = 0;
@@ -152,7 +176,8 @@ BatchFit fit_batch(const FailedStep& step, const MemorySplit& split, const Devic
     if (fit.fixed_bytes - freed > room.capacity_bytes) return 0;
     const double samples = (room.capacity_bytes + freed - beside_samples) / sample;
     // The margins alone are no reason to say that nothing fits.
-    return std::llround(std::clamp(std::floor(samples * kUsableShare), samples >= 1 ? 1.0 : 0.0, batch));
+    return std::llround(
+        std::clamp(std::floor(samples * usable_share(step.model, blocks, samples)), samples >= 1 ? 1.0 : 0.0, batch));
   };
   fit.batch = std::llround(batch);
   fit.sample_bytes = sample;

@@ -35,8 +35,9 @@ struct FailedStep {
 struct DeviceRoom {
   std::string device;
   double used_bytes = 0;
-  double capacity_bytes = 0;  // that `used_bytes` may reach
-  double cached_bytes = 0;    // which the allocator has, and could not use
+  double capacity_bytes = 0;   // that `used_bytes` may reach
+  double cached_bytes = 0;     // free in PyTorch's allocator, beside `used_bytes`
+  double free_heap_bytes = 0;  // free in malloc's heap, and a part of `used_bytes`
 };
 
 using NamedBytes = std::vector<std::pair<std::string, double>>;
@@ -53,8 +54,9 @@ struct MemorySplit {
   double older_traceback = 0;
   double in_variables = 0;
   NamedBytes variables;  // the largest first
-  // What the next try would not hold from its start.
+  // The part of the KV cache that the next try would not hold from its start.
   double step_cache = 0;
+  std::vector<const Holder*> step_variables;  // such as the loss, which keep its tensors as the traceback does
 };
 
 struct BatchFit {

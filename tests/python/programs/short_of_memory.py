@@ -98,7 +98,7 @@ def address_space():
 
 
 def session(name, model, cell, batch, explains):
-    """With `explains`, it goes on as a user would: it frees the traceback, and tries the batch that was named."""
+    """With `explains`, it goes on as a user would: it frees the failed step as it is told, and tries the batch that was named."""
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), colors="nocolor")
     shell.InteractiveTB.set_mode("Minimal")
     shell.user_ns.update(
@@ -114,7 +114,8 @@ def session(name, model, cell, batch, explains):
         outcome["text"] = shown[-1]
         if found := re.search(r"the largest that fits is ~([\d,]+)", shown[-1]):
             outcome["named"] = shell.user_ns["batch"] = int(found[1].replace(",", ""))
-            shell.run_cell("%laptime variables --free traceback", store_history=True)
+            for command in re.findall(r"`(del .*?|%laptime variables --free .*?)`", shown[-1]):
+                shell.run_cell(command, store_history=True)
             outcome["named_runs"] = shell.run_cell(cell, store_history=True).success
         shell.run_cell("%unload_ext laptime")
     return outcome
