@@ -98,7 +98,7 @@ Document out_of_memory_sections(const Census& census, const FailedStep& step, co
   }
   if (split.in_variables >= room.capacity_bytes / 10) {
     const bool gains = fit.largest_without_variables > fit.largest;
-    advise(fmt::format("Variables that the step does not use hold {}", format_bytes(split.in_variables)),
+    advise(fmt::format("Other variables hold {}", format_bytes(split.in_variables)),
            fmt::format("{}`%laptime variables` lists them.",
                        gains ? fmt::format("Without them, a batch of ~{} fits. ",
                                            format_count(fit.largest_without_variables.value_or(0)))

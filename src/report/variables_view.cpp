@@ -36,7 +36,7 @@ std::string sharers_text(const VariableSize& size) {
   for (const auto& [other, bytes] : size.shared) {
     if (bytes >= noticeable) names.push_back(clipped(other->name, 18));
   }
-  if (names.size() > 2) return fmt::format("{}, {} and more", names[0], names[1]);
+  if (names.size() > 2) return fmt::format("{}, {}, …", names[0], names[1]);
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -82,7 +82,8 @@ void add_variable_rows(const VariableSizes& sizes, Section& section) {
          held_cell(absent > host.resident / 20 ? absent : 0), sharers.empty() ? Cell::absent() : Cell(sharers)});
   }
   erase_empty_columns(section.table);
-  if (section.table.rows() > 0) section.footnote("alone is what no other name reaches, and so what `del` would free.");
+  if (section.table.rows() > 0)
+    section.footnote("A name holds alone what no other reaches, so `del` would free that much.");
   if (section.table.find("not resident") != nullptr)
     section.footnote("Files that are mapped, and pages that were never written, are not resident.");
   if (left_out > 0)
@@ -96,11 +97,11 @@ void add_variable_findings(const VariableSizes& sizes, Section& section) {
     section.notes.push_back({Note::Kind::kFinding, std::move(text), std::move(title)});
   };
   if (sizes.only_traceback.resident() >= noticeable) {
-    add(fmt::format("The last traceback keeps {} alive", held_text(sizes.only_traceback)),
-        fmt::format("It holds the local variables of the calls that failed. `{}` frees them.", kFreeTraceback));
+    add(fmt::format("The last traceback alone holds {}", held_text(sizes.only_traceback)),
+        fmt::format("It keeps the local variables of the calls that failed. `{}` frees them.", kFreeTraceback));
   }
   if (sizes.only_outputs.resident() >= noticeable) {
-    add(fmt::format("Old outputs keep {} alive", held_text(sizes.only_outputs)),
+    add(fmt::format("Old outputs alone hold {}", held_text(sizes.only_outputs)),
         fmt::format("IPython keeps the value of each cell in `Out`, `_` and `_N`. `{}` frees them.", kFreeOutputs));
   } else if (sizes.outputs_and_variables.resident() >= noticeable) {
     section.footnote(fmt::format("`Out` also holds {} of these variables, which `del` frees only after `{}`.",
@@ -190,17 +191,16 @@ std::string variables_json(const Census& census, std::optional<std::int64_t> pro
 Document variables_sections(const Census& census, std::optional<std::int64_t> process_bytes) {
   const VariableSizes sizes = size_variables(census);
   if (sizes.variables.empty()) return {{.heading = {"The notebook has no variables."}}};
-  const VariableSize& largest = sizes.variables.front();
-  Section answer{.heading = {fmt::format("The notebook holds {}. The largest is {}{}, with {}.", held_text(sizes.total),
-                                         largest.holder->kind == Holder::Kind::kTraceback ? "the " : "",
-                                         clipped(largest.holder->name, 40), held_text(largest.held))}};
+  Section answer{.heading = {fmt::format("The notebook holds {}.", held_text(sizes.total))}};
+  const auto largest = std::ranges::find(sizes.variables, Holder::Kind::kVariable,
+                                         [](const VariableSize& size) { return size.holder->kind; });
+  if (largest != sizes.variables.end()) {
+    answer.heading.front() += fmt::format(" The largest variable is {}, with {}.", clipped(largest->holder->name, 40),
+                                          held_text(largest->held));
+  }
   Section names;
   add_variable_rows(sizes, names);
-  add_variable_findings(sizes, names);
-  for (const Note& note : names.notes) {
-    if (note.kind == Note::Kind::kFinding) answer.notes.push_back(note);
-  }
-  std::erase_if(names.notes, [](const Note& note) { return note.kind == Note::Kind::kFinding; });
+  add_variable_findings(sizes, answer);
   Section libraries = held_by_library(sizes);
   if (process_bytes > sizes.total.host().resident) {
     libraries.footnote(fmt::format(

@@ -43,9 +43,9 @@ TEST(BatchFit, LayersAheadCostWhatTheirLikeWasSeenToKeep) {
       .parameters = 16e6, .activations = 84e6, .blocks = {{"0", 40e6}, {"1", 40e6}, {"(input)", 4e6}}};
   const BatchFit fit = fit_batch(step, split, {"cuda:0", 100e6, 110e6}, {true, 0, 40e6});
   EXPECT_EQ(fit.fixed_bytes, 48e6);
-  // The input, four layers, and four tensors for the loss.
-  EXPECT_EQ(fit.sample_bytes, 4e3 + 4 * 40e3 + 4 * 4e3);
-  EXPECT_EQ(fit.largest, static_cast<int>(0.85 * (110e6 - 52e6) / 180e3));
+  // The input, four layers, and three tensors for the loss.
+  EXPECT_EQ(fit.sample_bytes, 4e3 + 4 * 40e3 + 3 * 4e3);
+  EXPECT_EQ(fit.largest, static_cast<int>(0.85 * (110e6 - 52e6) / 176e3));
 }
 
 TEST(BatchFit, StateThatIsStillToComeCanLeaveRoomForNothing) {

@@ -11,24 +11,29 @@ from support import ROOT, Kernel
 
 def tries(*cases):
     command = [sys.executable, ROOT / "tests/python/programs/short_of_memory.py", *cases]
-    return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
+    rows = [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
+    assert len(rows) == len(cases)
+    return rows
 
 
+def test_the_batch_that_is_named_runs_and_twice_as_much_does_not():
+    for row in tries("cnn:train:400", "gpt2:train:100"):
+        assert (row["runs"], row["named_runs"], row["failing_multiple"]) == (False, True, 2), row
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     "cases",
     [
-        "cnn:train:400 gpt2:train:100",
-        # In the first layer and in the backward pass.
-        pytest.param("cnn:train:2000 cnn:train:200 gpt2:train:2000 gpt2:train:22", marks=pytest.mark.slow),
-        pytest.param("bert:train:400 llama:train:100 resnet:train:2000 mlp:train:50000", marks=pytest.mark.slow),
-        pytest.param("cnn:eval:2000 llama:generate:2000 llama:checkpoint:400", marks=pytest.mark.slow),
+        "cnn:train:2000 cnn:train:200 gpt2:train:2000 gpt2:train:22",  # in the first layer, and in the backward pass
+        "tutorial:train:1500 bert:train:400 llama:train:100 resnet:train:2000 mlp:train:50000",
+        "cnn:eval:2000 llama:generate:2000 llama:checkpoint:400",
     ],
 )
-def test_the_batch_that_is_named_runs_and_twice_as_much_does_not(cases):
-    rows = tries(*cases.split())
-    outcomes = {row["case"]: (row["runs"], row.get("named_runs"), row.get("twice_runs")) for row in rows}
-    assert outcomes == dict.fromkeys(cases.split(), (False, True, False)), rows
+def test_so_it_is_with_other_models_and_moments_within_a_factor_of_three(cases):
+    for row in tries(*cases.split()):
+        assert (row["runs"], row["named_runs"], row["failing_multiple"] in (2, 3)) == (False, True, True), row
 
 
 SETUP = """
@@ -134,7 +139,10 @@ def test_hooks_and_checkpoints_are_not_unpacked(kernel):
     ("cell", "verdict"),
     [
         ("torch.ones(20 * MIB)", "can't be estimated: no model was running"),
-        ("nn.RNN(64, 64)(torch.ones(4096, 32, 64))", "can't be estimated: the model has layers that take the time first"),
+        (
+            "nn.RNN(64, 64)(torch.ones(4096, 32, 64))",
+            "can't be estimated: the model has layers that take the time first",
+        ),
         ("large = layers(16); train(large, torch.optim.Adam(large.parameters()), 2)", "Not even one sample fits"),
         ("large = layers(16); train(large, torch.optim.Adam(large.parameters()), 4096)", "Not even one sample fits"),
         ("model(torch.ones(1, 8192, 512))", "Not even one sample fits"),

@@ -87,6 +87,7 @@ def test_mapped_files_and_untouched_pages_are_not_resident(kernel):
     [
         "[(n, str(n), [n * 0.5]) for n in range(60_000)]",
         "{str(n): {'key': n, 'set': {n}} for n in range(30_000)}",
+        "collections.Counter(str(n) * 9 for n in range(100_000))",
         "[Point(n) for n in range(100_000)]",
         "np.array([str(n) * 9 for n in range(100_000)], dtype=object)[::2]",
         "collections.deque(Slotted(n) for n in range(100_000))",
@@ -156,8 +157,8 @@ def test_outputs_and_the_traceback_are_freed_by_the_commands_shown(kernel):
     assert sizes(rows["Out[4]"]) == (mib(16), mib(16))
     assert sizes(rows["named"]) == (mib(24), mib(0))
     text = shown(kernel)
-    assert "The last traceback keeps 32" in text
-    assert "Old outputs keep 24" in text
+    assert "The last traceback alone holds 32" in text
+    assert "Old outputs alone hold 24" in text
     for holder, alive in ("traceback", [True, True, True, False]), ("outputs", [False, False, True, False]):
         assert result[holder]["command"] in text
         kernel.run(result[holder]["command"])

@@ -53,15 +53,19 @@ class NotebookVariables:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._origins = _core.NameOrigins()
-        self._origins.note(shell.user_ns, None)
+        self._note(None)
         self._failed_cells: list[int | None] = []
         # A failed cell's result and its traceback refer to each other, and so live until the collector runs.
         self._failures: list[weakref.ref[ExecutionResult]] = []
 
+    def _note(self, cell: int | None) -> None:
+        if isinstance(names := self._shell.user_ns, dict):  # an embedded shell may have any mapping
+            self._origins.note(names, cell)
+
     def note_cell(self, result: ExecutionResult) -> None:
         if result.execution_count is None or result.info is None or not result.info.store_history:
             return  # the cell around it, or the next one, gets its names
-        self._origins.note(self._shell.user_ns, result.execution_count)
+        self._note(result.execution_count)
         if not result.success:
             self._failed_cells.append(result.execution_count)
             self._failures = [*(one for one in self._failures if one() is not None), weakref.ref(result)]
@@ -69,7 +73,7 @@ class NotebookVariables:
     def _cells(self) -> dict[str, int | None]:
         """A new object often takes the address of the one that it replaces, so the cells' code is read too."""
         names = self._shell.user_ns
-        self._origins.note(names, self._running_cell())
+        self._note(self._running_cell())
         cells = dict(zip(list(names), self._origins.cells(), strict=False))
         history = self._shell.history_manager
         failed = set(self._failed_cells)

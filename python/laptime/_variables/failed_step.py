@@ -240,7 +240,9 @@ class _StepReader:
         config = self._config
         attention = _core.attributes_of(config).get("_attn_implementation_internal")
         step.has_eager_attention = config is None or (type(attention) is str and attention == "eager")
-        if any(base_named(call.locals.get("past_key_values"), "transformers.Cache") for call in self._running):
+        values = [value for call in self._running for value in call.locals.values()]
+        values += [inner for value in values if type(value) is dict and len(value) < 100 for inner in value.values()]
+        if any(base_named(value, "transformers.Cache") for value in values):
             heads = number_in(config, "num_attention_heads", "n_head") or 1
             width = number_in(config, "head_dim") or number_in(config, "hidden_size", "n_embd", "d_model") / heads
             longest = max(number_in(call.locals.get("generation_config"), "max_length") for call in self._calls)

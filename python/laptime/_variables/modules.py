@@ -74,8 +74,10 @@ def _area(size: object, classes: str) -> float | None:
 
 
 def _add_attention(facts: ModuleFacts, module: object, config: object) -> None:
+    if "Attention" not in name_of(type(module)):
+        return
     inner = [child for _, child in list(modules_in(module))[1:]]
-    if "Attention" not in name_of(type(module)) or any("Attention" in name_of(type(child)) for child in inner):
+    if any("Attention" in name_of(type(child)) for child in inner):
         return
     names = "num_heads", "num_attention_heads", "n_heads", "n_head"
     facts.heads = number_in(module, *names) or number_in(config, *names) or 1

@@ -45,8 +45,13 @@ def ask(tensor: Any, name: str) -> Any:
 
 def dispatches(cls: type) -> bool:
     """Such a subclass may answer for its own sizes and device, whatever is switched off."""
-    return any(
-        "__torch_dispatch__" in members_of(base) and public_name(base) != "torch.Tensor" for base in bases_of(cls)
+    torch = sys.modules["torch"]
+    return (
+        cls is not torch.Tensor
+        and cls is not torch.nn.Parameter
+        and any(
+            "__torch_dispatch__" in members_of(base) and public_name(base) != "torch.Tensor" for base in bases_of(cls)
+        )
     )
 
 

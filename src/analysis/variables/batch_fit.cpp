@@ -12,8 +12,8 @@ namespace {
 
 // Of the room for samples. The rest is for fragmentation and the libraries' workspaces.
 constexpr double kUsableShare = 0.85;
-// glibc maps larger blocks one by one. Smaller ones lie in its heap, where aligned blocks leave many holes.
-constexpr double kLargestHeapBlock = 32 << 20, kUsableHeapShare = 0.65;
+// glibc maps larger blocks one by one. Smaller ones lie in its heap, where aligned blocks leave up to half as holes.
+constexpr double kLargestHeapBlock = 32 << 20, kUsableHeapShare = 0.5;
 // For the calls in `forward` that no module shows.
 constexpr double kUnseenFactor = 1.15;
 
@@ -81,7 +81,7 @@ double usable_share(const ModelShape& model, const std::vector<BlockSize>& block
   double in_heap = 0;
   for (const BlockSize& block : blocks) {
     all += block.kept + block.output;
-    if (block.output * samples * kUsableShare < kLargestHeapBlock) in_heap += block.kept + block.output;
+    if (block.largest * samples * kUsableHeapShare < kLargestHeapBlock) in_heap += block.kept + block.output;
   }
   return model.on_gpu || all == 0 ? kUsableShare : std::lerp(kUsableShare, kUsableHeapShare, in_heap / all);
 }

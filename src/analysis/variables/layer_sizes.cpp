@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "base/text.h"
 
@@ -53,7 +54,7 @@ class ShapeFlow {
  public:
   explicit ShapeFlow(const ModelShape& model) : model_(&model), modules_(model.modules) {
     const auto sample = std::span(model.input).subspan(1);
-    width_ = model.takes_tokens ? 1 : sample.back();
+    width_ = model.takes_tokens ? 1 : std::max(sample.back(), 1.0);
     const auto first = std::ranges::find_if(modules_, [](auto& one) { return is_dense(one) || is_convolution(one); });
     if (first != modules_.end() && !model.takes_tokens)
       width_ = std::max(is_convolution(*first) ? sample.front() : dense_widths(*first).first, 1.0);
@@ -78,14 +79,19 @@ class ShapeFlow {
       else if (holds_any(module.classes, {"MaxPool", "AvgPool", "Upsample", "LPPool"}))
         add_resampling(module);
       else
-        add_function(module);
+        add_function(index);
     }
-    // A loss such as cross entropy keeps a copy in fp32 and makes two gradients, and a variable holds the last output.
-    if (!blocks_.empty()) blocks_.back().backward += 2 * blocks_.back().output * (2 * 4 / model_->element_bytes - 1);
+    // Beside the last output, a loss such as cross entropy has a copy and two gradients in fp32.
+    if (!blocks_.empty()) {
+      BlockSize& last = blocks_.back();
+      last.backward = std::max(last.backward, 3 * last.output * 4 / model_->element_bytes);
+    }
     return std::move(blocks_);
   }
 
  private:
+  static constexpr std::size_t kNeighbours = 8;
+
   double elements() const { return positions_ * width_; }
 
   // Pooling that is a call in `forward` shows only in the width of the first dense layer. If it is 2×2 after each
@@ -119,9 +125,10 @@ class ShapeFlow {
     BlockSize& block = blocks_.back();
     const double in = input * model_->element_bytes;
     block.output = elements() * model_->element_bytes;
+    block.largest = std::max(block.largest, block.output);
     if (keeps_) block.kept += copies * block.output;
     block.backward = std::max({block.backward, 2 * block.output, block.output + in});
-    block.forward = std::max(block.forward, 2 * block.output + 2 * in);
+    block.forward = std::max(block.forward, 2 * block.output + in);
   }
 
   void add_convolution(const ModuleFacts& module) {
@@ -136,17 +143,18 @@ class ShapeFlow {
     width_ = out;
     is_image_ = true;
     // The libraries convert the input and its gradient to a layout of their own.
-    add_tensor(1, 3 * input);
-    blocks_.back().forward = std::max(blocks_.back().forward - 4 * input * model_->element_bytes, 0.0);
+    add_tensor(1, input);
+    blocks_.back().backward = std::max(blocks_.back().backward, (elements() + 3 * input) * model_->element_bytes);
     if (hidden_stride_ > 1) shrink_to(positions_ / hidden_stride_, true);
   }
 
   void add_dense(std::size_t index) {
     const auto [in, out] = dense_widths(modules_[index]);
     const auto later = modules_.subspan(index + 1);
-    const bool stays_spatial =
-        std::ranges::any_of(later, is_convolution) || std::ranges::any_of(modules_, is_attention);
-    if (std::exchange(is_image_, false) && !stays_spatial) positions_ = 1;
+    // A classifier takes the whole image, whereas a vision transformer's layers take each patch.
+    if (std::exchange(is_image_, false) && std::ranges::none_of(later, is_convolution) &&
+        std::ranges::none_of(modules_, is_attention))
+      positions_ = 1;
     // `generate` needs the logits of the last token alone.
     if (model_->is_generating && std::ranges::none_of(later, is_dense)) positions_ = 1;
     width_ = out;
@@ -164,14 +172,18 @@ class ShapeFlow {
       shrink_to(module.positions.value_or(positions_ / module.stride), holds_any(module.classes, {"MaxPool"}));
   }
 
-  void add_function(const ModuleFacts& module) {
+  void add_function(std::size_t index) {
+    const ModuleFacts& module = modules_[index];
+    double residuals = 0;
     double copies = saved_by_function(module);
     double width = width_;
     // Outside a Sequential it may be defined anywhere. It then belongs to the widest layer beside it, and if that has a
     // twin, the two are a gate whose product is kept too.
     if (copies > 0 && !parse_integer(module.name.substr(module.name.rfind('.') + 1))) {
       std::vector<double> widths;
-      for (const ModuleFacts& other : modules_) {
+      const std::size_t first = index - std::min(index, kNeighbours);
+      residuals = 3 * elements() * model_->element_bytes;
+      for (const ModuleFacts& other : modules_.subspan(first, std::min(2 * kNeighbours, modules_.size() - first))) {
         if (is_dense(other) && parent_of_layer(other.name) == parent_of_layer(module.name))
           widths.push_back(dense_widths(other).second);
       }
@@ -181,7 +193,7 @@ class ShapeFlow {
     if (module.dropout > 0) copies = model_->on_gpu ? 1 : 1.5;  // a mask, and often the result beside the input
     const double bytes = positions_ * width * model_->element_bytes;
     if (keeps_) blocks_.back().kept += copies * bytes;
-    blocks_.back().forward = std::max(blocks_.back().forward, (1 + copies) * bytes);
+    blocks_.back().forward = std::max(blocks_.back().forward, (1 + copies) * bytes + residuals);
   }
 
   // Fused kernels keep no scores, but the CPU's has no dropout.

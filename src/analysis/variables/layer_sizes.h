@@ -42,6 +42,7 @@ struct BlockSize {
   std::string classes;
   double kept = 0;      // for the backward pass
   double output = 0;    // of its last layer
+  double largest = 0;   // of its layers' outputs
   double backward = 0;  // the most that is briefly needed besides
   double forward = 0;   // the most at a time if nothing is kept
   bool is_finished = true;

@@ -62,7 +62,7 @@ struct Inherited {
 };
 
 struct Task {
-  enum class Step : std::uint8_t { kEnterSole, kEnterShared, kExpand, kSequence, kDictionary, kIterator };
+  enum class Step : std::uint8_t { kEnterSole, kEnterShared, kExpand, kSequence, kDictionary, kTextKeys, kIterator };
 
   Owned<> object;
   Py_ssize_t position = 0;
@@ -272,6 +272,7 @@ class Walk {
         next_of_sequence(std::move(task));
         break;
       case Step::kDictionary:
+      case Step::kTextKeys:
         next_of_dictionary(std::move(task));
         break;
       case Step::kIterator:
@@ -308,7 +309,13 @@ class Walk {
     while (may_go_on(height)) {
       if (PyDict_Next(task.object.get(), &task.position, &key, &value) == 0) return;
       // The names of attributes belong to the class.
-      if (!PyUnicode_CheckExact(key) || PyUnicode_CHECK_INTERNED(key) == 0) reach(key, Py_REFCNT(key) == 1, task.from);
+      const bool is_text = PyUnicode_CheckExact(key);
+      const bool is_name = is_text && PyUnicode_CHECK_INTERNED(key) != 0;
+      if (task.step == Step::kTextKeys) {
+        if (is_text && !is_name) reach(key, false, task.from);
+        continue;
+      }
+      if (!is_name) reach(key, Py_REFCNT(key) == 1, task.from);
       reach(value, Py_REFCNT(value) == 1, task.from);
     }
     resume_later(std::move(task), height);
@@ -323,6 +330,8 @@ class Walk {
       task.step = Step::kDictionary;
       next_of_dictionary(std::move(task));
     } else {
+      // tp_traverse leaves out a dictionary's keys if all are texts. So texts get marks here, in case it does not.
+      if (PyDict_Check(object)) stack_.push_back({shared(object), 0, task.from, Step::kTextKeys});
       if (PyObject_IS_GC(object) != 0) traverse(object, task.from);
       if (const Kind& kind = learn(object); kind.reader) read(object, kind, task.from);
     }
@@ -332,13 +341,15 @@ class Walk {
     struct Visit {
       Walk* walk;
       Inherited from;
+      bool marks_texts;
       std::int64_t references = 0;
-    } visit{this, from};
+    } visit{this, from, PyDict_Check(object) != 0};
     const visitproc on_reference = [](PyObject* child, void* argument) {
       auto& state = *static_cast<Visit*>(argument);
       ++state.references;
       try {
-        state.walk->reach(child, Py_REFCNT(child) == 1, state.from);
+        state.walk->reach(child, Py_REFCNT(child) == 1 && !(state.marks_texts && PyUnicode_CheckExact(child)),
+                          state.from);
         return 0;
       } catch (const std::bad_alloc&) {  // it must not pass through C
         return -1;

@@ -51,6 +51,8 @@ def mlp():
 def hugging_face(name):
     import transformers
 
+    transformers.logging.set_verbosity_error()
+
     sizes = {"hidden_size": 128, "num_hidden_layers": 4, "num_attention_heads": 4, "vocab_size": 4000}
     if name == "resnet":
         config = transformers.ResNetConfig(
@@ -159,7 +161,8 @@ def main():
                 truths[name, kind] = largest_that_runs(name, model, CELLS[kind], low, int(batch))
             row["largest"] = truths[name, kind]
         elif "named" in row:
-            row["twice_runs"] = in_fork(name, model, CELLS[kind], 2 * row["named"], False)["runs"]
+            failing = (n for n in (2, 3) if not in_fork(name, model, CELLS[kind], n * row["named"], False)["runs"])
+            row["failing_multiple"] = next(failing, None)
         print(json.dumps(row), flush=True)
 
 
