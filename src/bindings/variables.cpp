@@ -102,6 +102,7 @@ FailedStep failed_step_of(nb::handle given) {
   take_field(given, "why_unknown", step.why_unknown);
   take_field(given, "is_training", step.is_training);
   take_field(given, "is_checkpointed", step.is_checkpointed);
+  take_field(given, "hides_activations", step.hides_activations);
   take_field(given, "trained_bytes", step.trained_bytes);
   take_field(given, "largest_parameter_bytes", step.largest_parameter_bytes);
   take_field(given, "missing_gradient_bytes", step.missing_gradient_bytes);

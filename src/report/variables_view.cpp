@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <array>
+
 #include "analysis/variables/variable_sizes.h"
 #include "base/json.h"
 #include "base/text.h"

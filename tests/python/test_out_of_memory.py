@@ -129,7 +129,8 @@ def test_hooks_and_checkpoints_are_not_unpacked(kernel):
     text, _ = breakdown(
         kernel,
         "with torch.autograd.graph.saved_tensors_hooks(lambda saved: [saved.detach()], calls.append):\n"
-        "  model(checkpoint(lambda x: calls.append(1) or x.sin(), torch.ones(5000, 512).requires_grad_(), use_reentrant=False))",
+        "  x = torch.ones(5000, 512, requires_grad=True)\n"
+        "  model(checkpoint(lambda x: calls.append(1) or x.sin(), x, use_reentrant=False))",
     )
     assert named_batch(text) < 2200
     assert kernel.value("calls") == [1]
@@ -145,11 +146,20 @@ def test_hooks_and_checkpoints_are_not_unpacked(kernel):
         ),
         ("large = layers(16); train(large, torch.optim.Adam(large.parameters()), 2)", "Not even one sample fits"),
         ("large = layers(16); train(large, torch.optim.Adam(large.parameters()), 4096)", "Not even one sample fits"),
+        ("def predict(kept):\n  while True: kept.append(model(torch.ones(256, 512)))\npredict([])", "the graphs of"),
         ("model(torch.ones(1, 8192, 512))", "Not even one sample fits"),
     ],
 )
 def test_it_says_when_there_is_no_batch_to_name(kernel, cell, verdict):
     assert verdict in breakdown(kernel, cell)[0]
+
+
+def test_a_pytorch_that_hides_saved_tensors_gets_no_estimate(kernel):
+    kernel.run("saved = torch._C._autograd.SavedTensor; data = saved.data; del saved.data")
+    text, parts = breakdown(kernel, "train(model, optimizer, 6000)")
+    kernel.run("saved.data = data")
+    assert "can't be estimated: this version of PyTorch" in text
+    assert parts["parameters"] == 6
 
 
 def test_other_errors_get_nothing(kernel):

@@ -115,7 +115,8 @@ def test_depth_cycles_and_objects_in_several_containers(kernel):
         kernel,
         "chain = None\nfor _n in range(500_000): chain = (chain, None)",
         "texts = [f'{n:079}' for n in range(65_536)]; first = texts[:32_768]; ring = [texts]; ring.append(ring)",
-        "class Loader: pass\nloader = Loader(); loader.rows = [float(n) for n in range(100_000)]; other = {1: loader.rows}",
+        "class Loader: pass\nloader = Loader(); loader.rows = [float(n) for n in range(100_000)]",
+        "other = {1: loader.rows}",
     )
     _, rows = census(kernel)
     assert rows["chain"]["alone_bytes"] == pytest.approx(500_000 * sys.getsizeof((None, None)), rel=0.15)
@@ -223,7 +224,8 @@ HOSTILE = """
         __torch_function__ = trap("mode")
     plain = Plain(); plain.held = np.ones(MIB)
     array, frame, tensor = np.ones(MIB).view(Array), Frame(np.ones(MIB)), torch.ones(2 * MIB).as_subclass(Tensor)
-    wrapper = torch.Tensor._make_wrapper_subclass(Dispatching, (9,), dispatch_sizes_strides_policy="sizes", dispatch_device=True)
+    policies = {"dispatch_sizes_strides_policy": "sizes", "dispatch_device": True}
+    wrapper = torch.Tensor._make_wrapper_subclass(Dispatching, (9,), **policies)
     wrapper.inner = torch.ones(2 * MIB)
     module, listed, mapped = Module(2048, 1024, bias=False), Listed([np.ones(MIB)]), Mapped(a=np.ones(MIB))
     raw = Bytes(b"x" * 8 * MIB)
@@ -244,7 +246,7 @@ def test_none_of_the_users_code_runs(kernel):
     _, rows = census(kernel)
     assert "Dispatching" in shown(kernel)
     assert kernel.value("calls") == []
-    names = "plain array frame tensor wrapper module listed mapped raw hooked generator".split()
+    names = ["plain", "array", "frame", "tensor", "wrapper", "module", "listed", "mapped", "raw", "hooked", "generator"]
     assert {name: rows[name]["bytes"] for name in names} == dict.fromkeys(names, mib(8))
 
 

@@ -15,6 +15,8 @@ from laptime._variables.classes import base_named, name_of
 from laptime._variables.modules import ModuleFacts, OptimizerFacts, number_in
 
 _INPUT, _CAST_WEIGHTS, _OUTSIDE = "(input)", "(cast weights)", "(outside the layers)"
+# A GAN or a contrastive loss makes a few. More are a loop that keeps its results with their graphs.
+_MOST_PASSES = 4
 
 
 @dataclass
@@ -30,6 +32,7 @@ class FailedStep:
     is_generating: bool = False
     is_training: bool = False
     is_checkpointed: bool = False
+    hides_activations: bool = False
     trained_bytes: int = 0
     largest_parameter_bytes: int = 0
     missing_gradient_bytes: int = 0
@@ -200,6 +203,9 @@ class _StepReader:
         for facts in reached[: max(intact - 1, 0)]:
             facts.is_finished = True
         self._last_layer = reached[-1].name if reached else ""
+        if (passes := sum(facts is reached[0] for facts in reached)) > _MOST_PASSES:
+            self.step.input = []
+            self.step.why_unknown = f"the graphs of {passes:,} passes through the model are kept, and more may follow"
 
     def _read_running_layers(self) -> None:
         """What their frames hold besides, which is all that there is without gradients."""
@@ -227,7 +233,7 @@ class _StepReader:
     def _read_settings(self) -> None:
         step, functions = self.step, {call.function for call in self._calls}
         step.is_generating = "generate" in functions
-        # `no_grad` has ended by now. It shows in a missing graph, unless the first layer that would make one has failed.
+        # `no_grad` has ended by now. It shows in a missing graph, unless the first layer to make one has failed.
         first = next((facts for facts in step.modules if facts.is_trained and facts.weights), None)
         failed_at_once = not self._running or self._facts[id(self._running[-1].module)] is first
         may_train = failed_at_once and _core.attributes_of(self._model).get("training") is True
@@ -272,4 +278,7 @@ def read_failed_step(tracebacks: list[types.TracebackType | None], variables: li
     if not graph and not any(call.function in ("_call_impl", "forward") for call in calls):
         step.why_unknown = "no batch was under way"
         step.is_training = any(base_named(call.locals.get("self"), "torch.Optimizer") for call in calls)
+    if graph and not tensors.shows_saved_tensors():
+        step.hides_activations = True
+        step.why_unknown = "this version of PyTorch does not show what the graph has saved, so that counts as other"
     return step

@@ -63,7 +63,8 @@ def modules_in(model: object) -> Iterator[tuple[str, Any]]:
 def number_in(value: object, *names: str) -> float:
     """The first of these attributes that is a number, or 0."""
     attributes = _core.attributes_of(value)
-    return next((found for name in names if type(found := attributes.get(name)) in (int, float)), 0)  # type: ignore[misc]
+    values = (attributes.get(name) for name in names)
+    return next((float(value) for value in values if type(value) is int or type(value) is float), 0)
 
 
 def _area(size: object, classes: str) -> float | None:

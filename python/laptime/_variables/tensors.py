@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from laptime import _core
 from laptime._variables.buffers import HOST, Buffer, Contents, Reader, group_of
 from laptime._variables.classes import bases_of, members_of, public_name
 
@@ -22,7 +23,7 @@ _SPARSE_PARTS = {
 def without_overrides() -> Iterator[None]:
     """Keeps the user's `__torch_function__` and `__torch_dispatch__` out, of subclasses and of modes alike."""
     with contextlib.ExitStack() as stack:
-        if native := getattr(sys.modules.get("torch"), "_C", None):
+        if native := _core.attributes_of(sys.modules.get("torch")).get("_C"):  # a lazy module would load now
             stack.enter_context(native.DisableTorchFunction())
             stack.enter_context(native._DisableTorchDispatch())
             stack.enter_context(sys.modules["torch"].no_grad())
@@ -132,10 +133,15 @@ def leaf_of(node: Any) -> Any:
     return ask_node(node, "variable") if public_name(type(node)).endswith(".AccumulateGrad") else None
 
 
+def shows_saved_tensors() -> bool:
+    """Older versions can only unpack them, which may run a hook or a checkpoint."""
+    return hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
+
+
 def saved_by(node: Any) -> list[Any]:
     """Tensors, or what a hook or a checkpoint has packed in their place. Nothing is unpacked."""
     saved = []
-    for name in members_of(node_base(type(node))):
+    for name in members_of(node_base(type(node))) if shows_saved_tensors() else ():
         if name.startswith("_raw_saved_"):
             with contextlib.suppress(RuntimeError):  # the backward pass has freed it, or a hook in C++ has it
                 found = ask_node(node, name)

@@ -144,6 +144,7 @@ MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
 BatchFit fit_batch(const FailedStep& step, const MemorySplit& split, const DeviceRoom& room,
                    const AllocationFailure& failure) {
   BatchFit fit;
+  if (step.hides_activations) return fit;
   const double cast = bytes_of_block(split, kCastWeightsLayer);
   const double present = split.parameters + split.gradients + split.optimizer + split.kv_cache - split.step_cache +
                          split.other - split.older_traceback;

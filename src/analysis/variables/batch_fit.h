@@ -25,6 +25,7 @@ struct FailedStep {
   std::string why_unknown;
   bool is_training = false;
   bool is_checkpointed = false;
+  bool hides_activations = false;  // which then count as other
   double trained_bytes = 0;
   double largest_parameter_bytes = 0;
   double missing_gradient_bytes = 0;

@@ -100,7 +100,7 @@ def address_space():
 
 
 def session(name, model, cell, batch, explains):
-    """With `explains`, it goes on as a user would: it frees the failed step as it is told, and tries the batch that was named."""
+    """With `explains`, it goes on as a user would: it runs the commands shown, and tries the batch that was named."""
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), colors="nocolor")
     shell.InteractiveTB.set_mode("Minimal")
     shell.user_ns.update(

@@ -38,8 +38,8 @@ class SmallGpu(TorchDispatchMode):
             if (size := storage.nbytes()) > (free := self.capacity - self.allocated()):
                 del result, storage, arguments, options
                 raise torch.OutOfMemoryError(
-                    f"CUDA out of memory. Tried to allocate {size / MIB:.2f} MiB. GPU {self._index} has a total capacity "
-                    f"of {(self.capacity + OTHERS_BYTES) / MIB:.2f} MiB of which {free / MIB:.2f} MiB is free."
+                    f"CUDA out of memory. Tried to allocate {size / MIB:.2f} MiB. GPU {self._index} has a total "
+                    f"capacity of {(self.capacity + OTHERS_BYTES) / MIB:.2f} MiB of which {free / MIB:.2f} MiB is free."
                 )
             self._sizes[storage.data_ptr()] = size
             weakref.finalize(storage, self._sizes.pop, storage.data_ptr(), None)
