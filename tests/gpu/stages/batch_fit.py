@@ -39,8 +39,7 @@ def limited_gpu(rig, capacity):
     return SmallGpu(capacity, index=0)
 
 
-def check(rig, capacity):
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"hist_file": ":memory:"}}))
+def check(rig, shell, capacity):
     shell.user_ns["device"] = rig.device
     shown = []
     shell.display_pub.publish = lambda bundle, **_: shown.append(bundle["text/plain"])
@@ -49,7 +48,6 @@ def check(rig, capacity):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             return shell.run_cell(cell, store_history=True).success, printed.getvalue()
 
-    run_cell("%load_ext laptime\n%laptime on 1000")
     run_cell(f"{MODEL}kept = torch.ones({capacity // 16}, device=device); part = kept[:9]")
     rows = {row["name"]: row for row in json.loads(run_cell("%laptime variables --json")[1])["variables"]}
     rig.equal("a view's bytes on its GPU", rows["part"]["devices"].get("cuda:0"), capacity // 4)
@@ -64,11 +62,14 @@ def check(rig, capacity):
     run_cell("%laptime variables --free traceback")
     rig.equal("that batch runs", run_cell(f"train({batch})")[0], True)
     rig.equal("one and a half times as much does not", run_cell(f"train({batch * 3 // 2})")[0], False)
-    run_cell("%unload_ext laptime")
 
 
 def run(rig):
     os.environ["IPYTHONDIR"] = str(rig.scratch / "ipython")
     capacity = (2048 if rig.real else 64) * MIB
-    with contextlib.chdir(rig.scratch), limited_gpu(rig, capacity):
-        check(rig, capacity)
+    with contextlib.chdir(rig.scratch):
+        shell = InteractiveShell.instance(config=Config({"HistoryManager": {"hist_file": ":memory:"}}))
+        shell.run_cell("%load_ext laptime\n%laptime on 1000", store_history=True).raise_error()
+        with limited_gpu(rig, capacity):
+            check(rig, shell, capacity)
+        shell.run_cell("%unload_ext laptime")
