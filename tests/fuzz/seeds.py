@@ -35,6 +35,11 @@ with laptime.record("run.lap", profile=True):
         kept.append(b"x" * (20 << 20)); words = [str(n) for n in range(20_000)]; time.sleep(0.03)
     _core.label_storages("parameters", [(4096, 1 << 20, False), (1 << 60, 1 << 20, True)])
 """
+ALLOCATION_FAILURES = [
+    "DefaultCPUAllocator: can't allocate memory: you tried to allocate 4096 bytes.",
+    "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 1 has a total capacity of 79.15 GiB",
+    "Allocation on device 0 would exceed allowed memory. (out of memory)\nRequested               : 2.50 GiB",
+]
 MONITORED = """
 import laptime, time
 with laptime.record("run.lap", interval=0.2):
@@ -201,6 +206,7 @@ def ray_events():
 def seeds(build):
     results = {file.name: file.read_bytes() for file in STORED.glob("*.json") if b"laptime-bench" in file.read_bytes()}
     return {
+        "allocation_failure": ALLOCATION_FAILURES,
         "bench_result": [together(results), *(together({"a.json": one, "b.json": one}) for one in results.values())],
         "cluster_messages": [cluster_message()],
         "elf": [(ROOT / "build/dev/fakes/libplain_sleep.so").read_bytes()],
