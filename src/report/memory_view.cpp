@@ -59,7 +59,7 @@ Tab memory_lines_tab(const MemoryProfile& memory, std::size_t space) {
   std::ranges::stable_sort(lines, std::greater(), [&](const MemoryLine* line) { return line->held[space].peak; });
   double others = peak.bytes - peak.before - peak.unattributed;
   for (const MemoryLine* line : lines) {
-    const HeldBytes& held = line->held[space];
+    const LineBytes& held = line->held[space];
     others -= held.peak;
     tab.table.add_row({label_in(memory, *line), bytes_cell(held.peak), share(held.peak), bytes_cell(held.highest),
                        bytes_cell(held.retained), bytes_cell(held.allocated)});

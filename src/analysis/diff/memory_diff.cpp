@@ -49,7 +49,7 @@ LineDiff line_diff(const SideLine& named, const SideLine* before, const SideLine
   LineDiff result{named.file->name, named.line->code.line.value_or(0), std::string(named.code())};
   for (std::size_t index = 0; index < result.changes.size(); ++index) {
     const std::size_t space = index / 3;
-    const auto figure = std::array{&HeldBytes::peak, &HeldBytes::retained, &HeldBytes::allocated}.at(index % 3);
+    const auto figure = std::array{&LineBytes::peak, &LineBytes::retained, &LineBytes::allocated}.at(index % 3);
     const auto bytes = [&](const SideLine* side) { return side != nullptr ? side->line->held[space].*figure : 0; };
     if (!is_known[space]) continue;
     result.changes[index] = {bytes(before), bytes(after),

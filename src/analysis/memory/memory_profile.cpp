@@ -109,7 +109,7 @@ void reconcile(MemoryProfile& profile, std::size_t space, double held_before) {
   double on_lines = 0;
   for (MemoryLine& line : profile.lines) on_lines += line.held[space].peak = std::floor(line.held[space].peak * scale);
   for (MemoryLine& line : profile.lines) {
-    HeldBytes& held = line.held[space];
+    LineBytes& held = line.held[space];
     // Processes that hold it at once show only in the timeline.
     const double together = held.timeline.empty() ? 0 : std::ranges::max(held.timeline);
     held.highest = std::round(std::min(std::max({held.highest, held.peak, together}), peak.bytes));
@@ -181,7 +181,7 @@ MemoryProfile summarize_memory(const Recording& recording, const MeasuredLaps& l
   find_sources(profile, sources, window);
   std::erase_if(profile.lines, [](const MemoryLine& line) {
     return std::ranges::all_of(line.held,
-                               [](const HeldBytes& held) { return held.peak + held.retained + held.allocated < 1; });
+                               [](const LineBytes& held) { return held.peak + held.retained + held.allocated < 1; });
   });
   std::ranges::stable_sort(profile.lines, std::greater(), [](const MemoryLine& line) {
     return std::pair(line.held[kHost].peak + line.held[kGpu].peak, line.held[kHost].allocated);

@@ -18,7 +18,7 @@ inline constexpr std::array<std::string_view, kMemorySpaces> kSpacePrefixes{"", 
 inline constexpr std::array<std::string_view, kTensorRoles> kRoleKeys{"other",     "parameters",  "gradients",
                                                                       "optimizer", "activations", "kv_cache"};
 
-struct HeldBytes {
+struct LineBytes {
   double peak = 0;      // held at the program's peak
   double retained = 0;  // still held at the end
   double allocated = 0;
@@ -29,7 +29,7 @@ struct HeldBytes {
 // What it allocates includes the libraries that it calls, but not the user's other functions.
 struct MemoryLine {
   CallFrame code;
-  std::array<HeldBytes, kMemorySpaces> held;
+  std::array<LineBytes, kMemorySpaces> held;
   // Of its largest allocations: the user's lines that have led to it, the innermost first, and whether they are a
   // model's results.
   std::vector<CallFrame> callers;

@@ -128,7 +128,7 @@ class MemoryTally::Replay {
     for (; next_ != questions_->snapshots.end() && next_->events <= events_; ++next_) {
       const auto [events, space, step] = *next_;
       for (const auto& [line, held] : lines_held_) {
-        HeldBytes& bytes = profile_->lines[line].held[space];
+        LineBytes& bytes = profile_->lines[line].held[space];
         if (held[space].sum.bytes < 1) continue;
         if (step) bytes.timeline.resize(tally_->steps_);
         (step ? bytes.timeline[*step] : bytes.peak) += held[space].sum.bytes;

@@ -64,7 +64,7 @@ class MemoryRows {
   }
 
   // A line that was profiled and has no sample has allocated next to nothing.
-  Cell cell(const LineFigures& line, std::size_t space, double HeldBytes::* figure) const {
+  Cell cell(const LineFigures& line, std::size_t space, double LineBytes::* figure) const {
     const auto found = held_.find(line.use);
     if (found == held_.end()) return line.is_profiled ? Cell::estimate(0.0) : Cell();
     const double bytes = found->second->held[space].*figure;
@@ -147,10 +147,10 @@ Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored,
     return Cell::estimate(OptionalDouble(row.growth_bytes), row.growth_bytes.has_value());
   });
   for (std::size_t space = 0; space < kMemorySpaces; ++space) {
-    for (const auto& figure : {std::pair("peak", &HeldBytes::peak),
-                               {"retained", &HeldBytes::retained},
-                               {"allocated", &HeldBytes::allocated},
-                               {"highest", &HeldBytes::highest}}) {
+    for (const auto& figure : {std::pair("peak", &LineBytes::peak),
+                               {"retained", &LineBytes::retained},
+                               {"allocated", &LineBytes::allocated},
+                               {"highest", &LineBytes::highest}}) {
       table.add(fmt::format("{}{}_bytes", kSpacePrefixes[space], figure.first), [&](Row row) {
         return memory.peaks[space].is_known ? memory_rows.cell(row, space, figure.second) : Cell();
       });

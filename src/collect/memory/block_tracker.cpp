@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "collect/memory/allocation_gate.h"
-#include "collect/memory/residency.h"
+#include "collect/memory/block_residency.h"
 
 namespace laptime::inline collect::inline memory {
 namespace {

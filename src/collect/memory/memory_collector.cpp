@@ -2,7 +2,7 @@
 
 #include "collect/memory/allocation_gate.h"
 #include "collect/memory/library_patches.h"
-#include "collect/memory/residency.h"
+#include "collect/memory/block_residency.h"
 #include "collect/sampler/pause_meter.h"
 
 namespace laptime::inline collect::inline memory {

@@ -1,4 +1,4 @@
-#include "collect/memory/residency.h"
+#include "collect/memory/block_residency.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
