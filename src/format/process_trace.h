@@ -93,6 +93,7 @@ struct ProcessTrace {
   std::deque<SpanCount> span_counts;
   std::vector<WorkCounter> counters;
   std::vector<StackFrame> frames{{}};
+  std::vector<NativeFrame> native_frames{{}};
   std::vector<StackSample> samples;
 
   // Spans by thread with the outer ones first, work by device and start, and samples by time. Analyses rely on it.

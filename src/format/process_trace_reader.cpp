@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "format/native_tables.h"
 #include "format/rows.h"
 #include "format/tables.h"
 
@@ -56,7 +57,8 @@ void ProcessTraceReader::read_definitions() {
     constexpr std::int64_t kLargestSkip = 1024;
     const std::int64_t stored = row.integer("id").value_or(0);
     const TextId id = log_->texts.add(row.text("text").value_or(""));
-    if (sparse_ids_.empty() && stored >= std::ssize(ids_) && stored < std::ssize(ids_) + kLargestSkip)
+    const bool is_dense = sparse_ids_.empty() || sparse_ids_.rbegin()->first < 0;
+    if (is_dense && stored >= std::ssize(ids_) && stored < std::ssize(ids_) + kLargestSkip)
       ids_.resize(static_cast<std::size_t>(stored) + 1);
     (stored >= 0 && stored < std::ssize(ids_) ? ids_[static_cast<std::size_t>(stored)] : sparse_ids_[stored]) = id;
   });
@@ -91,11 +93,22 @@ void ProcessTraceReader::read_samples() {
     log_->frames.push_back({stack(parent), text(function), text(file), std::max<std::int64_t>(line, 0), is_users == 1});
     if (id != 0) stacks_[id] = static_cast<StackId>(log_->frames.size() - 1);
   });
-  for_each_long_row<7>(*stream_, tables::stack_samples(), from_, to_, [&](Nanos time, const auto& values) {
-    const auto [weight, thread, state, stack, symbol, library, scope] = values;
+  std::unordered_map<std::int64_t, NativeId> natives;
+  const auto native = [&](std::int64_t stored) {
+    const auto found = natives.find(stored);
+    return found != natives.end() ? found->second : 0;
+  };
+  for_each_long_row<5>(*stream_, tables::native_frames(), INT64_MIN, INT64_MAX, [&](Nanos, const auto& values) {
+    const auto [id, parent, python_frames, symbol, library] = values;
+    log_->native_frames.push_back({native(parent), text(symbol), text(library), python_frames});
+    if (id > 0) natives[id] = static_cast<NativeId>(log_->native_frames.size() - 1);
+  });
+  for_each_long_row<8>(*stream_, tables::stack_samples(), from_, to_, [&](Nanos time, const auto& values) {
+    const auto [weight, thread, state, stack, symbol, library, scope, callers] = values;
     if (!is_known(state, SampleState::kWaiting)) return;
     log_->samples.push_back({time, std::clamp<Nanos>(weight, 0, kHeaviestSample), this->stack(stack), text(symbol),
-                             text(library), text(scope), thread_at(thread), static_cast<SampleState>(state)});
+                             text(library), text(scope), thread_at(thread), static_cast<SampleState>(state),
+                             native(callers)});
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -45,9 +46,10 @@ class ProcessTraceReader {
   Nanos from_;
   Nanos to_;
   ProcessTrace* log_;
-  // The log's ids by the stored ones. Writers count up from 1, so the map is for damaged files only.
+  // The log's ids by the stored ones. A process counts up from 1, so the map is for the monitor's, which are
+  // negative, and for damaged files.
   std::vector<TextId> ids_{0};
-  std::unordered_map<std::int64_t, TextId> sparse_ids_;
+  std::map<std::int64_t, TextId> sparse_ids_;
   std::unordered_map<std::int64_t, StackId> stacks_;
 };
 

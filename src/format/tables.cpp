@@ -194,7 +194,16 @@ const Schema& stack_frames() {
 const Schema& stack_samples() {
   return made_once([] {
     return Schema{"stack_samples",
-                  {{"weight_ns"}, {"thread"}, {"state"}, {"stack"}, {"symbol"}, {"library"}, {"scope"}}};
+                  {{"weight_ns"},
+                   {"thread"},
+                   {"state"},
+                   {"stack"},
+                   {"symbol"},
+                   {"library"},
+                   {"scope"},
+                   {"callers"},
+                   {"build_id"},
+                   {"offset"}}};
   });
 }
 

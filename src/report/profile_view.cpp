@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "base/text.h"
@@ -175,30 +176,75 @@ CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
   return frame;
 }
 
+// Copies the nodes of one of the summary's trees into the tree that is shown.
+class ShownNodes {
+ public:
+  ShownNodes(const CallTree& stacks, const SampleSummary& samples, CallTree& shown)
+      : stacks_(&stacks), samples_(&samples), shown_(&shown), frames_(stacks.frames().size()), nodes_(stacks.size()) {
+    std::iota(nodes_.begin(), nodes_.begin() + kThreadGroups, 0);
+  }
+
+  NodeId operator[](NodeId node) {
+    std::vector<NodeId> unknown;
+    for (; !stacks_->is_root(node) && nodes_[node] == 0; node = stacks_->parent(node)) unknown.push_back(node);
+    NodeId shown = nodes_[node];
+    for (const NodeId inner : unknown | std::views::reverse) nodes_[inner] = shown = child(shown, inner);
+    return shown;
+  }
+
+  NodeId child(NodeId parent, NodeId node) {
+    const CallFrame& code = (*stacks_)[node];
+    const bool is_python = code.kind == FrameKind::kFunction;
+    // In some libraries, decorators are every second row.
+    if (is_python && !code.is_users && holds_any(code.name, {"<locals>.wrap"})) return parent;
+    FrameId& frame = frames_[stacks_->nodes()[node].frame];
+    if (frame == 0)
+      frame = shown_->add_frame(is_python ? shown_frame(code, *samples_) : CallFrame{code.name, code.kind});
+    return shown_->child(parent, frame);
+  }
+
+ private:
+  const CallTree* stacks_;
+  const SampleSummary* samples_;
+  CallTree* shown_;
+  // 0 is not yet known.
+  std::vector<FrameId> frames_;
+  std::vector<NodeId> nodes_;
+};
+
 }  // namespace
 
 Tree sample_tree(const ProfileSummary& model) {
-  const CallTree& stacks = model.samples.stacks;
+  const SampleSummary& samples = model.samples;
   CallTree tree(kThreadGroups);
-  std::vector<NodeId> nodes{0, 1, 2};
-  for (NodeId node = kThreadGroups; node < stacks.size(); ++node) {
-    // In some libraries, decorators are every second row.
-    const bool only_wraps = !stacks[node].is_users && holds_any(stacks[node].name, {"<locals>.wrap"});
-    const NodeId parent = nodes[stacks.parent(node)];
-    nodes.push_back(only_wraps ? parent : tree.child(parent, shown_frame(stacks[node], model.samples)));
-  }
-  for (const auto& [key, count] : model.samples.leaves) {
-    const Hotspot& hotspot = key.second;
+  ShownNodes python(samples.stacks, samples, tree);
+  ShownNodes mixed(samples.mixed_stacks, samples, tree);
+  const auto add = [&](NodeId node, const Hotspot& hotspot, std::span<const NodeId> callers, const SampleCount& count) {
     const OperatorContext& context = hotspot.context;
-    NodeId node = nodes[key.first];
     if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
     if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
+    for (const NodeId caller : callers | std::views::reverse) node = mixed.child(node, caller);
     // The interpreter's own functions would only hide the line.
     if ((hotspot.state != SampleState::kPython && hotspot.state != SampleState::kRunning) || tree.is_root(node)) {
       const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
       node = tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
     }
     tree.add(node, count.samples, count.time);
+  };
+  for (const auto& [leaf, whole] : samples.leaves) {
+    SampleCount rest = whole;
+    if (const auto parts = samples.mixed_leaves.find(leaf); parts != samples.mixed_leaves.end()) {
+      for (const auto& [innermost, count] : parts->second) {
+        // The callers inside the innermost Python frame stand under the operator.
+        std::vector<NodeId> callers;
+        NodeId node = innermost;
+        for (; samples.mixed_stacks[node].kind != FrameKind::kFunction; node = samples.mixed_stacks.parent(node))
+          callers.push_back(node);
+        add(mixed[node], leaf.second, callers, count);
+        rest = {rest.samples - count.samples, rest.time - count.time};
+      }
+    }
+    if (rest.samples > 0 || rest.time > 0) add(python[leaf.first], leaf.second, {}, rest);
   }
   return tree_of(summarize_tree(std::move(tree)), CallsOf::kSamples);
 }

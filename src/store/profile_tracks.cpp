@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 
+#include "store/mixed_stacks.h"
 #include "store/profile_reader.h"
 #include "store/sources.h"
 #include "store/symbol_names.h"
@@ -60,6 +61,7 @@ class ProfileSource {
         end_(walk.store->recording->since_start(stream, stream.latest())),
         reader_(*walk.store->recording, stream, walk.window, names_->layers, spans_per_chunk),
         log_(&reader_.log()),
+        native_labels_(*log_),
         first_step_(names_->steps.size()),
         flows_(log_->work.size()),
         threads_(log_->threads.size()) {
@@ -178,59 +180,77 @@ class ProfileSource {
             .bytes = work.bytes != kNull ? std::optional(work.bytes) : std::nullopt};
   }
 
-  // By the log's stacks.
-  std::vector<NodeId> python_nodes() {
+  void add_python_frames() {
     const Sources sources(*walk_->store->recording);
     const Nanos end = std::min(end_, walk_->window.to);
-    std::vector<NodeId> nodes{0};
     for (const StackFrame& frame : std::span(log_->frames).subspan(1)) {
       const Source* source = sources.latest(log_->texts[frame.file], end);
       const std::string_view file = (source != nullptr ? source->cell : std::nullopt).value_or(log_->texts[frame.file]);
       CallFrame code{.name = log_->texts[frame.function], .file = file, .is_users = frame.is_users};
       if (frame.line > 0) code.line = frame.line;
       const std::string shown = fmt::format("{} ({}:{})", code.name, file.substr(file.rfind('/') + 1), frame.line);
-      nodes.push_back(names_->stacks.child(nodes[frame.parent], walk_->add_frame(code, shown)));
+      python_frames_.push_back(walk_->add_frame(code, shown));
     }
-    return nodes;
   }
 
-  NodeId inner_node(NodeId node, FrameKind kind, TextId name) {
+  FrameId native_frame(NativeId id) {
+    native_frames_.resize(log_->native_frames.size());
+    if (native_frames_[id] != 0) return native_frames_[id];
+    const CallFrame frame = native_labels_.frame_of(id);
+    return native_frames_[id] = walk_->add_frame(frame, frame.name);
+  }
+
+  NodeId node_of(StackId stack, NativeId callers, LayerId layer, TextId operator_name) {
+    const auto [entry, is_new] = callers_.try_emplace({stack, callers, layer, operator_name});
+    if (!is_new) return entry->second;
+    const MixedStack mixed = mix_stacks(*log_, stack, callers);
+    NodeId node = 0;
+    for (const auto& [is_native, id] : mixed.outer)
+      node = names_->stacks.child(node, is_native ? native_frame(id) : python_frames_[id]);
+    node = inner_node(node, FrameKind::kLayer, names_->label_of(layer));
+    node = inner_node(node, FrameKind::kOperator, text(operator_name));
+    for (const NativeId id : mixed.inner) node = names_->stacks.child(node, native_frame(id));
+    return entry->second = node;
+  }
+
+  NodeId inner_node(NodeId node, FrameKind kind, TextId name, TextId library = 0) {
     if (name == 0) return node;
-    FrameId& frame = frames_[{kind, name}];
-    if (frame == 0) frame = walk_->add_frame({names_->texts[name], kind}, names_->texts[name]);
+    FrameId& frame = frames_[{kind, name, library}];
+    CallFrame code{names_->texts[name], kind};
+    if (library != 0) code.file = log_->texts[library];
+    if (frame == 0) frame = walk_->add_frame(code, code.name);
     return names_->stacks.child(node, frame);
   }
 
-  ThreadSample sample_of(const StackSample& sample, const SampleContext& context, std::span<const NodeId> nodes) {
+  ThreadSample sample_of(const StackSample& sample, const SampleContext& context) {
     TextId& label = labels_[{sample.state, sample.symbol, sample.library}];
     if (label == 0)
       label = names_->texts.add(sample_label(sample.state, log_->texts[sample.symbol], log_->texts[sample.library]));
     const bool works = sample.state == SampleState::kNative || sample.state == SampleState::kPython;
-    NodeId node = inner_node(nodes[sample.stack], FrameKind::kLayer, names_->label_of(context.layer));
-    node = inner_node(node, FrameKind::kOperator, text(context.operator_name));
-    return {.time = sample.time + offset_,
-            .weight = sample.weight,
-            .stack = inner_node(node, works ? FrameKind::kNative : FrameKind::kState, label),
-            .caller = nodes[context.stack],
-            .state = context.state,
-            .phase = context.phase,
-            .layer = context.layer,
-            .operator_name = text(context.operator_name),
-            .symbol = text(sample.symbol),
-            .library = text(sample.library)};
+    const NodeId node = node_of(sample.stack, sample.callers, context.layer, context.operator_name);
+    return {
+        .time = sample.time + offset_,
+        .weight = sample.weight,
+        .stack = inner_node(node, works ? FrameKind::kNative : FrameKind::kState, label, works ? sample.library : 0),
+        .caller = node_of(context.stack, 0, 0, 0),
+        .state = context.state,
+        .phase = context.phase,
+        .layer = context.layer,
+        .operator_name = text(context.operator_name),
+        .symbol = text(sample.symbol),
+        .library = text(sample.library)};
   }
 
   void add_samples() {
     const std::vector<SampleContext> contexts = reader_.sample_contexts();
-    const std::vector<NodeId> nodes = python_nodes();
+    add_python_frames();
     std::map<std::uint16_t, std::vector<std::uint32_t>> by_thread;
     for (std::uint32_t index = 0; const StackSample& sample : log_->samples)
       by_thread[sample.thread].push_back(index++);
     for (const auto& [thread, indices] : by_thread) {
       std::vector<ThreadSample> samples;
       samples.reserve(indices.size());
-      for (const std::uint32_t index : indices)
-        samples.push_back(sample_of(log_->samples[index], contexts[index], nodes));
+      for (const std::uint32_t index : indices) samples.push_back(sample_of(log_->samples[index], contexts[index]));
       TrackWriter writer(*walk_, thread_track(TrackKind::kSamples, thread));
       if (walk_->visitor->takes_samples()) {
         for (const ThreadSample& sample : samples) writer.add(sample);
@@ -248,13 +268,18 @@ class ProfileSource {
   Nanos end_;
   ProfileReader reader_;
   const ProcessTrace* log_;
+  NativeLabels native_labels_;
   std::size_t first_step_;
   std::size_t steps_begun_ = 0;       // by the time that was last asked about
   std::vector<std::uint64_t> flows_;  // by work
   std::vector<std::unique_ptr<TrackWriter>> threads_;
-  std::vector<TextId> ids_;  // the walk's by the log's; 0 until it is needed
-  std::map<std::pair<FrameKind, TextId>, FrameId> frames_;
+  std::vector<TextId> ids_;                                           // the walk's by the log's; 0 until it is needed
+  std::map<std::tuple<FrameKind, TextId, TextId>, FrameId> frames_;   // by name and library
   std::map<std::tuple<SampleState, TextId, TextId>, TextId> labels_;  // by symbol and library
+  std::vector<FrameId> python_frames_{0};                             // by the log's stacks
+  std::vector<FrameId> native_frames_;                                // by the log's; 0 until it is needed
+  // The node of a sample's innermost caller, by its stack, callers, layer and operator.
+  std::map<std::tuple<StackId, NativeId, LayerId, TextId>, NodeId> callers_;
 };
 
 }  // namespace

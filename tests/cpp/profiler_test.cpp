@@ -4,8 +4,10 @@
 
 #include <random>
 
+#include "base/file.h"
+#include "collect/sampler/elf_symbols.h"
 #include "collect/sampler/line_table.h"
-#include "collect/sampler/symbolizer.h"
+#include "collect/sampler/own_memory.h"
 #include "store/sample_attribution.h"
 #include "store/symbol_names.h"
 #include "support.h"
@@ -14,9 +16,6 @@ namespace laptime {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-
-int local_function(int value) { return value + 1; }
 
 TEST(OwnMemory, ABadPointerIsAnError) {
   char* pages = static_cast<char*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -30,21 +29,6 @@ TEST(OwnMemory, ABadPointerIsAnError) {
   EXPECT_FALSE(reader->read(address_of(pages + 4096), bytes.data(), 1));
   EXPECT_FALSE(reader->read(8, bytes.data(), 1));
   munmap(pages, 8192);
-}
-
-TEST(Symbolizer, NamesLocalAndGeneratedCode) {
-  const Scratch folder;
-  const Address generated = address_of(mmap(nullptr, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  folder.write("perf.map", fmt::format("{0:x} 80 old\nnonsense\n0x{0:x} 0x40 jit kernel\n", generated));
-  const Address local = reinterpret_cast<Address>(local_function) + 1;
-  Symbolizer symbolizer({folder.path() + "/perf.map"});
-  symbolizer.learn(std::array{local, generated, Address{8}});
-  EXPECT_THAT(symbolizer.find(local).symbol, HasSubstr("local_function(int)"));
-  EXPECT_EQ(symbolizer.find(local).library, "laptime_tests");
-  EXPECT_EQ(symbolizer.find(generated + 0x3F).symbol, "jit kernel");
-  EXPECT_EQ(symbolizer.find(generated + 0x40).symbol, "");
-  EXPECT_EQ(symbolizer.find(generated + 0x40).library, kGeneratedCode);
-  EXPECT_EQ(symbolizer.find(8).library, "");
 }
 
 TEST(ElfSymbols, ADamagedFileGivesOnlySymbolsThatHoldAnOffset) {

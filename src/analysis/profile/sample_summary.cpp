@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "format/rows.h"
+#include "store/mixed_stacks.h"
 #include "store/profile_reader.h"
 #include "store/sources.h"
 #include "store/symbol_names.h"
@@ -25,6 +26,14 @@ ThreadGroup group_of(const HostThread& thread, bool is_main_process) {
 
 Nanos cpu_time_of(const StackSample& sample) { return sample.state == SampleState::kWaiting ? 0 : sample.weight; }
 
+// 0 if it is left out.
+FrameId add_python_frame(CallTree& tree, const ProcessTrace& log, StackId stack) {
+  const StackFrame& frame = log.frames[stack];
+  CallFrame code{.name = log.texts[frame.function], .file = log.texts[frame.file], .is_users = frame.is_users};
+  if (frame.is_users && frame.line > 0) code.line = frame.line;
+  return only_calls_module(code.name, log.texts[frame.file]) ? 0 : tree.add_frame(code);
+}
+
 // Finds the nodes of a log's stacks in a tree over threads.
 class StackNodes {
  public:
@@ -36,10 +45,7 @@ class StackNodes {
     for (; stack != 0 && known[stack] == 0; stack = log_->frames[stack].parent) unknown_.push_back(stack);
     NodeId node = stack != 0 ? known[stack] : static_cast<NodeId>(group);
     for (; !unknown_.empty(); unknown_.pop_back()) {
-      const StackFrame& frame = log_->frames[unknown_.back()];
-      CallFrame code{.name = log_->texts[frame.function], .file = log_->texts[frame.file], .is_users = frame.is_users};
-      if (frame.is_users && frame.line > 0) code.line = frame.line;
-      if (!only_calls_module(code.name, log_->texts[frame.file])) node = tree_->child(node, code);
+      if (const FrameId frame = add_python_frame(*tree_, *log_, unknown_.back())) node = tree_->child(node, frame);
       known[unknown_.back()] = node;
     }
     return node;
@@ -51,6 +57,39 @@ class StackNodes {
   std::array<std::vector<NodeId>, kThreadGroups> nodes_;  // by stack; 0 is not yet known
   std::vector<StackId> unknown_;
 };
+
+// The same, with the native callers.
+class MixedNodes {
+ public:
+  MixedNodes(const ProcessTrace& log, CallTree& tree)
+      : log_(&log), tree_(&tree), labels_(log), python_(log.frames.size()), native_(log.native_frames.size()) {}
+
+  NodeId operator()(ThreadGroup group, StackId stack, NativeId callers) {
+    const auto [entry, is_new] = nodes_.try_emplace({group, stack, callers}, static_cast<NodeId>(group));
+    if (!is_new) return entry->second;
+    const MixedStack mixed = mix_stacks(*log_, stack, callers);
+    for (const auto& [is_native, id] : mixed.outer) descend(entry->second, is_native, id);
+    for (const NativeId id : mixed.inner) descend(entry->second, /*is_native=*/true, id);
+    return entry->second;
+  }
+
+ private:
+  void descend(NodeId& node, bool is_native, std::uint32_t id) {
+    FrameId& frame = (is_native ? native_ : python_)[id];
+    if (frame == 0) frame = is_native ? tree_->add_frame(labels_.frame_of(id)) : add_python_frame(*tree_, *log_, id);
+    if (frame != 0) node = tree_->child(node, frame);
+  }
+
+  const ProcessTrace* log_;
+  CallTree* tree_;
+  NativeLabels labels_;
+  // By the log's frames. 0 is not yet known.
+  std::vector<FrameId> python_;
+  std::vector<FrameId> native_;
+  std::map<std::tuple<ThreadGroup, StackId, NativeId>, NodeId> nodes_;
+};
+
+void add_to(SampleCount& count, const StackSample& sample) { count = {count.samples + 1, count.time + sample.weight}; }
 
 }  // namespace
 
@@ -67,15 +106,17 @@ std::string_view SourceFile::line(std::optional<std::int64_t> wanted) const {
 void SampleTally::add(const ProcessTrace& log, std::span<const SampleContext> contexts, std::span<const TextId> ids,
                       bool is_main_process) {
   StackNodes node_of(log, summary_.stacks);
+  MixedNodes mixed_node_of(log, summary_.mixed_stacks);
   for (std::size_t index = 0; const StackSample& sample : log.samples) {
     const SampleContext& context = contexts[index++];
     const HostThread& caller = log.threads[context.caller];
     const ThreadGroup group = group_of(caller, is_main_process);
     const OperatorContext where{context.phase, context.layer, ids[context.operator_name]};
-    SampleCount& count =
-        summary_
-            .leaves[{node_of(group, context.stack), {where, context.state, ids[sample.symbol], ids[sample.library]}}];
-    count = {count.samples + 1, count.time + sample.weight};
+    const std::pair leaf(node_of(group, context.stack),
+                         Hotspot{where, context.state, ids[sample.symbol], ids[sample.library]});
+    add_to(summary_.leaves[leaf], sample);
+    if (sample.callers != 0)
+      add_to(summary_.mixed_leaves[leaf][mixed_node_of(group, context.stack, sample.callers)], sample);
     ++summary_.samples;
     summary_.times.at(static_cast<std::size_t>(context.state)) += sample.weight;
     last_process_cpu_ += cpu_time_of(sample);

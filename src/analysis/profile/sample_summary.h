@@ -65,6 +65,10 @@ struct SampleSummary {
   std::vector<std::pair<Hotspot, SampleCount>> hotspots;        // user code only, most time first
   std::vector<LineUse> lines;                                   // the user's, most self time first
   std::map<std::optional<std::string_view>, SourceFile> files;  // by the file of each of those lines
+
+  // The same stacks with their native callers, and the parts of each leaf that have any, by their node in this tree.
+  CallTree mixed_stacks{kThreadGroups};
+  std::map<std::pair<NodeId, Hotspot>, std::map<NodeId, SampleCount>> mixed_leaves;
 };
 
 // Takes one process after the other.

@@ -27,6 +27,7 @@ inline constexpr std::uint32_t kCallsPerBuffer = 4096;
 // Each kind of track has its own limit, so that a flood of calls leaves
 // room for a profile's events, and those leave room for the texts and frames that they refer to.
 inline constexpr std::int32_t kBacklogWorthWaking = 32;
+inline constexpr std::int32_t kBacklogOfStacks = 256;  // past it, a sample comes without the copy of its stack
 inline constexpr std::int32_t kBacklogOfCalls = 512;
 inline constexpr std::int32_t kBacklogOfEvents = 896;
 inline constexpr std::int32_t kBacklogOfDefinitions = 1024;

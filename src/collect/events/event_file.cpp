@@ -7,6 +7,14 @@
 #include "format/tables.h"
 
 namespace laptime::inline collect::inline events {
+namespace {
+
+std::string_view name_in_losses(const Schema& schema) {
+  if (&schema == &tables::host_spans()) return "operators";
+  return schema.table == "raw_samples" ? tables::stack_samples().table : schema.table;
+}
+
+}  // namespace
 
 EventFile::EventFile(std::unique_ptr<BufferPool> pool, const WriterInfo& writer)
     : pool_(std::move(pool)), label_{.file = ++pool_->control().last_file}, writer_(encode_definition(writer)) {
@@ -59,8 +67,7 @@ void EventFile::store_losses(EventTrack& track, bool ends) {
     lost = rows.take_lost();
     if (ends) track.rows_.reset();
   });
-  for (const auto& [schema, count] : lost)
-    count_lost(schema == &tables::host_spans() ? std::string_view("operators") : schema->table, count);
+  for (const auto& [schema, count] : lost) count_lost(name_in_losses(*schema), count);
 }
 
 void EventFile::collect_tracks() {

@@ -45,6 +45,7 @@ class RowTrack final : public RowSink {
   void retry();
   void end_with(pid_t thread);
   bool has_overflowed() const { return has_overflowed_; }
+  bool is_backlog_below(std::int32_t buffers) const { return pool_->control().backlog < pool_->in_proportion(buffers); }
   bool has_begun() const { return buffer_ != nullptr; }
   void append(const Schema& schema, Nanos time, std::span<const Value> values) override;
   void append_fallback(const Schema& schema, Nanos time, std::span<const Value> values);

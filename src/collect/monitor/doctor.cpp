@@ -19,6 +19,7 @@
 #include "collect/sensors/thread_state.h"
 #include "collect/stacks/denial.h"
 #include "collect/stacks/python_process.h"
+#include "collect/unwind/dwarf_unwinder.h"
 #include "format/folder.h"
 #include "format/stack_tables.h"
 
@@ -78,6 +79,12 @@ void check_stacks(Inventory& inventory) {
   }
 }
 
+void check_unwinder(Inventory& inventory) {
+  constexpr const char* kTopic = "native stacks";
+  find_libdw() != nullptr ? inventory.available(kTopic, "in profiles, unwound by libdw")
+                          : inventory.missing(kTopic, std::string(kNoLibdw), std::string(kLibdwRemedy));
+}
+
 void check_counters(Inventory& inventory) {
   constexpr const char* kTopic = "hardware counters";
   const Count count = CounterSet("instructions", {.reach = Reach::kThread}).blank().counts.front();
@@ -118,6 +125,7 @@ std::string diagnose() {
   check_sleeps(inventory);
   check_stacks(inventory);
   check_profiler(inventory);
+  check_unwinder(inventory);
   check_counters(inventory);
   check_folder(inventory);
 

@@ -98,6 +98,7 @@ void EventDrain::close() {
     for (auto& [number, track] : tracks_) write_fallbacks(track);
     for (auto& [number, file] : files_) {
       if (!file.writer) continue;
+      if (file.samples) file.samples->flush();
       // A profile lacks its totals. Any other file has all that happened during the recording, if its process lives.
       const bool is_whole = file.closed_at || !(file.is_profile || file.ended);
       is_whole ? file.writer->close(file.closed_at.value_or(monotonic_now())) : file.writer->flush();
@@ -129,6 +130,7 @@ bool EventDrain::take_round() {
     if (file != files_.end() && is_past(file->second.ended)) write_fallbacks(track);
   }
   for (auto& [number, file] : files_) {
+    if (file.samples) file.samples->flush();
     if (file.writer && file.closed_at && is_past(file.ended)) file.writer->close(file.closed_at.value_or(0));
     flush_file(file);
   }
@@ -188,10 +190,10 @@ void EventDrain::take_rows(const EventBuffer& buffer, std::uint32_t filled, Trac
   if (track.file == kTraceFile) {
     OnOwnClock file(trace_file());
     rows.decode(all.substr(track.taken), file);
-  } else if (Writer* file = writer_of(track.file)) {
+  } else if (RowSink* file = sink_of(track.file)) {
     rows.decode(all.substr(track.taken), *file);
     // One thread's rows make a smaller block, with a narrower range of time.
-    file->end_blocks();
+    files_[track.file].writer->end_blocks();
   }
 }
 
@@ -202,6 +204,9 @@ void EventDrain::open_file(ProcessFile& file, std::string_view first_rows) {
   file.is_profile = info->role == role::kSampler;
   try {
     file.writer = std::make_unique<Writer>(recording_, *info);
+    if (file.is_profile)
+      file.samples = std::make_unique<SampleResolver>(*file.writer, static_cast<pid_t>(info->process.pid), find_libdw(),
+                                                      libraries_);
   } catch (const Error& error) {
     if (file.is_profile) stop_profiling(error.what());
   }
@@ -215,13 +220,15 @@ Writer& EventDrain::trace_file() {
   return *trace_file_;
 }
 
-Writer* EventDrain::writer_of(std::int64_t file) {
+RowSink* EventDrain::sink_of(std::int64_t file) {
   const auto found = files_.find(file);
-  return found != files_.end() ? found->second.writer.get() : nullptr;
+  if (found == files_.end()) return nullptr;
+  if (found->second.samples) return found->second.samples.get();
+  return found->second.writer.get();
 }
 
 void EventDrain::write_fallbacks(TrackState& track) {
-  if (Writer* file = writer_of(track.file); file != nullptr && track.rows) track.rows->write_fallbacks(*file);
+  if (RowSink* file = sink_of(track.file); file != nullptr && track.rows) track.rows->write_fallbacks(*file);
 }
 
 void EventDrain::flush_trace() {
@@ -246,6 +253,7 @@ void EventDrain::flush_file(ProcessFile& file) {
   modes_->profile.written_bytes += bytes - std::exchange(file.bytes_counted, bytes);
   if (const auto& failure = file.writer->failure()) {
     stop_profiling(*failure);
+    file.samples.reset();
     file.writer.reset();
   }
 }

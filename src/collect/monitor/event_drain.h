@@ -17,6 +17,7 @@
 #include "collect/events/row_track.h"
 #include "collect/modes/control.h"
 #include "collect/tracer/call_decoder.h"
+#include "collect/unwind/sample_resolver.h"
 #include "format/writer.h"
 
 namespace laptime::inline collect::inline monitor {
@@ -48,7 +49,8 @@ class EventDrain {
   };
 
   struct ProcessFile {
-    std::unique_ptr<Writer> writer;  // null until its definition has come, and if it can't be made
+    std::unique_ptr<Writer> writer;           // null until its definition has come, and if it can't be made
+    std::unique_ptr<SampleResolver> samples;  // of a profile that has a writer
     bool is_defined = false;
     bool is_profile = false;
     std::optional<Nanos> closed_at;  // by its process
@@ -65,7 +67,8 @@ class EventDrain {
   void take_rows(const EventBuffer& buffer, std::uint32_t filled, TrackState& track);
   void open_file(ProcessFile& file, std::string_view first_rows);
   Writer& trace_file();
-  Writer* writer_of(std::int64_t file);
+  // Null if the file has no writer.
+  RowSink* sink_of(std::int64_t file);
   void write_fallbacks(TrackState& track);
   void flush_trace();
   void flush_file(ProcessFile& file);
@@ -84,6 +87,7 @@ class EventDrain {
   std::mutex mutex_;
   std::unique_ptr<BufferPool> pool_;
   RowDecoder::Schemas schemas_;
+  OpenLibraries libraries_;
   std::unique_ptr<Writer> trace_file_;
   BlockBuilder* calls_ = nullptr;
   std::map<std::int64_t, ProcessFile> files_;

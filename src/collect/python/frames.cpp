@@ -18,8 +18,18 @@ constexpr std::size_t kCode = offsetof(_PyInterpreterFrame, f_code);
 constexpr std::size_t kInstruction = offsetof(_PyInterpreterFrame, prev_instr);
 #endif
 
-const Layout kLayout{kCode, offsetof(_PyInterpreterFrame, previous), kInstruction, offsetof(_PyInterpreterFrame, owner),
-                     offsetof(_PyInterpreterFrame, localsplus)};
+#if PY_VERSION_HEX >= 0x030C0000
+constexpr std::size_t kIsEntry = 0;
+#else
+constexpr std::size_t kIsEntry = offsetof(_PyInterpreterFrame, is_entry);
+#endif
+
+const Layout kLayout{kCode,
+                     offsetof(_PyInterpreterFrame, previous),
+                     kInstruction,
+                     offsetof(_PyInterpreterFrame, owner),
+                     offsetof(_PyInterpreterFrame, localsplus),
+                     kIsEntry};
 
 #if PY_VERSION_HEX >= 0x030E0000
 constexpr std::size_t kStackTop = offsetof(_PyInterpreterFrame, stackpointer);

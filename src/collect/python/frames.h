@@ -14,6 +14,7 @@ struct Layout {
   std::size_t instruction;
   std::size_t owner;
   std::size_t first_local;
+  std::size_t is_entry;  // in 3.11 only
 };
 extern const Layout kLayout;
 
@@ -41,6 +42,26 @@ Address innermost(Address thread, const auto& load) {
   return caller != 0 ? load(caller + offsetof(_PyCFrame, current_frame)) : 0;
 #endif
 }
+
+// Follows the runs of the interpreter's loop, beside a walk over the frames. Up to 3.11 each run has a _PyCFrame on the
+// machine stack, and flags its first frame. Later ones put a frame without code there.
+class EvaluationFinder {
+ public:
+  // An address in the machine frame of the run that `frame` is the outermost of, or else 0.
+  Address ended_by([[maybe_unused]] Address thread, Address frame, [[maybe_unused]] char owner,
+                   [[maybe_unused]] const auto& load) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return owner >= kFirstOwnerWithoutCode && last_ != frame ? last_ = frame : 0;
+#else
+    const Address flag = frame + kLayout.is_entry;
+    if ((load(flag & ~Address{7}) >> (8 * (flag & 7)) & 0xFF) == 0) return 0;
+    return last_ = load(last_ == 0 ? thread + offsetof(PyThreadState, cframe) : last_ + offsetof(_PyCFrame, previous));
+#endif
+  }
+
+ private:
+  Address last_ = 0;
+};
 
 // What the frame of a suspended coroutine awaits is the topmost object on its stack of values.
 Address awaited_by(Address frame, const auto& load) {

@@ -18,6 +18,7 @@ namespace {
 constexpr std::size_t kLongestName = 1024;
 constexpr std::size_t kLongestLineTable = std::size_t{16} << 20;
 constexpr std::size_t kMostThreads = 65'536;
+constexpr std::size_t kMostFrameSteps = 2048;
 constexpr std::size_t kMostCodes = 20'000;
 // A function is trusted for so long to be the object that was at its address. Other code is freed once it has run.
 constexpr Nanos kFunctionsLast = 250 * kMillisecond;
@@ -84,8 +85,13 @@ class PythonStacks final : public ScriptStacks {
 
   Address this_thread() const override { return address_of(PyGILState_GetThisThreadState()); }
 
-  // Even a thread's own frames may be half made when the signal comes.
   StackHead read(Address thread, PageReader& memory, std::span<CodeAddress> stack) const override {
+    return read_with_evaluations(thread, memory, stack, {});
+  }
+
+  // Even a thread's own frames may be half made when the signal comes.
+  StackHead read_with_evaluations(Address thread, PageReader& memory, std::span<CodeAddress> stack,
+                                  std::span<Evaluation> evaluations) const override {
     const frames::Layout& layout = frames::kLayout;
     const auto pointer_at = [&](Address from) {
       Address value = 0;
@@ -94,14 +100,23 @@ class PythonStacks final : public ScriptStacks {
     memory.forget();
     StackHead head;
     Address frame = frames::innermost(thread, pointer_at);
-    for (std::size_t steps = 0; frame != 0 && head.depth < stack.size() && steps < 2 * stack.size(); ++steps) {
+    frames::EvaluationFinder finder;
+    // In a deep recursion, the first evaluation ends past the frames that are kept.
+    const auto wants_more = [&] {
+      return head.depth < stack.size() || (head.evaluations == 0 && !evaluations.empty());
+    };
+    for (std::size_t steps = 0; frame != 0 && wants_more() && steps < kMostFrameSteps; ++steps) {
       char owner = 0;
       if (!memory.read(frame + layout.owner, &owner, 1)) break;
-      if (owner < frames::kFirstOwnerWithoutCode) {
+      if (owner < frames::kFirstOwnerWithoutCode && head.depth < stack.size()) {
         const Address code = frames::untagged(pointer_at(frame + layout.code));
         stack[head.depth++] = {code, pointer_at(frame + layout.instruction)};
         if (head.layer == 0 && code == address_of(modules_->call()))
           head.layer = frames::untagged(pointer_at(frame + layout.first_local));
+      }
+      if (head.evaluations < evaluations.size()) {
+        if (const Address on_stack = finder.ended_by(thread, frame, owner, pointer_at))
+          evaluations[head.evaluations++] = {on_stack, head.depth};
       }
       frame = pointer_at(frame + layout.previous);
     }

@@ -192,7 +192,7 @@ void Profile::sample() {
     }
     sampler->poll();
     if (setup_.memory) setup_.memory->poll(stacks.table());
-    writer.write(*sampler, stacks.table(), /*names_all=*/wanted > flushes_done_);
+    writer.write(*sampler, stacks.table(), /*defers_none=*/wanted > flushes_done_);
     file_->collect_tracks();
     if (wanted > flushes_done_) note_flush(wanted);
     hand_over_own_traffic();
@@ -204,7 +204,8 @@ void Profile::sample() {
   const Nanos ended = monotonic_now();
   const Nanos own_cpu = thread_cpu_now();
   const Nanos others_cpu = process_cpu_now() - own_cpu - cpu_before - sampler->harness_time();
-  writer.write(*sampler, stacks.table(), /*names_all=*/true);
+  writer.write_mappings();
+  writer.write(*sampler, stacks.table(), /*defers_none=*/true);
   file_->add_row(
       tables::profile_ends(), ended,
       {std::max<Nanos>(others_cpu - writer.sampled_cpu(), 0), thread_cpu_now() + sampler->time_in_handlers()});

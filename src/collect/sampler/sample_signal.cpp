@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,26 +14,16 @@
 namespace laptime::inline collect::inline sampler {
 namespace {
 
-constexpr std::size_t kHeadWords = 5;
+constexpr std::size_t kHeadWords = 8;
+// Room for the copies between two polls.
+constexpr std::size_t kSmallestArena = 512 << 10;
+constexpr std::size_t kArenaBytesPerHertz = 1024;
 // A thread that has had the signal blocked was not on this line all the while.
 constexpr Nanos kHeaviestSample = 100 * kMillisecond;
 
 constinit std::atomic<SampleSignal*> active = nullptr;
 constinit std::atomic<int> handlers_running = 0;
 struct sigaction programs_action{};
-
-Address instruction_in(const void* context) {
-  const mcontext_t& machine = static_cast<const ucontext_t*>(context)->uc_mcontext;
-#ifdef __x86_64__
-  return static_cast<Address>(machine.gregs[REG_RIP]);
-#elif defined(__aarch64__)
-  return machine.pc;
-#elif defined(__powerpc64__)
-  return machine.gp_regs[32];
-#else
-  return static_cast<void>(machine), 0;
-#endif
-}
 
 void pass_on(int number, siginfo_t* signal, void* context) {
   if (programs_action.sa_handler == SIG_DFL || programs_action.sa_handler == SIG_IGN) return;
@@ -53,24 +42,51 @@ void give_signal_back() {
 
 }  // namespace
 
-void SampleRing::add(Address instruction, const ScriptStacks& scripts) {
+SampleRing::SampleRing(std::int64_t rate, Nanos cpu, Nanos user_time_counted)
+    : arena_bytes_(std::max(kSmallestArena, static_cast<std::size_t>(rate) * kArenaBytesPerHertz)),
+      arena_(new (std::nothrow) char[arena_bytes_]),
+      cpu_at_last_sample_(cpu),
+      user_time_counted_(user_time_counted) {}
+
+std::size_t SampleRing::copy_stack(const Registers& registers, std::span<const Evaluation> evaluations) {
+  if (!arena_) return 0;
+  if (taken_ == written_) arena_used_ = 0;
+  // The C library puts a thread's descriptor at the base of its stack.
+  const auto base = static_cast<Address>(pthread_self());
+  const std::size_t bytes = copy_own_stack(registers, evaluations.empty() ? base : evaluations.front().on_stack,
+                                           evaluations.empty() ? base : evaluations.back().on_stack,
+                                           std::span(arena_.get(), arena_bytes_).subspan(arena_used_));
+  arena_used_ += bytes;
+  return bytes;
+}
+
+void SampleRing::add(const Registers& registers, const ScriptStacks& scripts) {
   const Nanos time = monotonic_now();
   const Nanos cpu = cpu_at_last_sample_ = cpu_time_of(0).value_or(0);
   const Nanos weight = std::max<Nanos>(cpu - system_time_of(0) - user_time_counted_, 0);
   user_time_counted_ += weight;
   const Address thread = scripts.this_thread();
-  const auto [depth, layer] = thread != 0 ? scripts.read(thread, memory_, stack_) : StackHead();
+  const auto [depth, layer, evaluations] =
+      thread != 0 ? scripts.read_with_evaluations(thread, memory_, stack_, evaluations_) : StackHead();
   standard_id_ = std::this_thread::get_id();
   std::size_t position = written_;
-  if (position + kHeadWords + 2 * depth - taken_ > kWords) {
+  if (position + kHeadWords + 2 * (depth + evaluations) - taken_ > kWords) {
     ++lost_;
     return;
   }
   const auto put = [&](auto word) { (*words_)[position++ % kWords] = static_cast<std::uint64_t>(word); };
   put(time);
   put(std::min(weight, kHeaviestSample));
-  put(instruction);
+  put(registers.instruction);
   put(layer);
+  const std::size_t copied = copy_stack(registers, std::span(evaluations_).first(evaluations));
+  put(arena_used_ - copied);
+  put(copied);
+  put(evaluations);
+  for (const Evaluation& evaluation : std::span(evaluations_).first(evaluations)) {
+    put(evaluation.on_stack);
+    put(evaluation.depth);
+  }
   put(depth);
   for (const CodeAddress& frame : std::span(stack_).first(depth)) {
     put(frame.code);
@@ -87,6 +103,10 @@ bool SampleRing::take(RawSample& sample) {
   sample.weight = static_cast<Nanos>(next());
   sample.instruction = next();
   sample.layer = next();
+  const char* copy = arena_.get() + next();
+  sample.stack_copy.assign(copy, copy + next());
+  sample.evaluations.resize(next());
+  for (Evaluation& evaluation : sample.evaluations) evaluation = {next(), next()};
   sample.stack.resize(next());
   for (CodeAddress& frame : sample.stack) frame = {next(), next()};
   taken_ = position;
@@ -130,10 +150,10 @@ std::size_t SampleSignal::slot_of(pid_t thread) const {
                                   threads_.begin());
 }
 
-SampleRing* SampleSignal::add_thread(pid_t thread, Nanos cpu, Nanos user_time_counted) {
+SampleRing* SampleSignal::add_thread(pid_t thread, std::int64_t rate, Nanos cpu, Nanos user_time_counted) {
   const auto slot = slot_of(0);
   if (slot == threads_.size()) return nullptr;
-  rings_[slot] = std::make_unique<SampleRing>(cpu, user_time_counted);
+  rings_[slot] = std::make_unique<SampleRing>(rate, cpu, user_time_counted);
   threads_[slot] = thread;
   return rings_[slot].get();
 }
@@ -156,7 +176,7 @@ void SampleSignal::handle(int number, siginfo_t* signal, void* context) {
   if (SampleSignal* self = active) {
     if (const std::size_t slot = self->slot_of(static_cast<pid_t>(syscall(SYS_gettid))); slot < kMostSampledThreads) {
       SampleRing& ring = *self->rings_[slot];
-      ring.add(instruction_in(context), *self->scripts_);
+      ring.add(registers_in(context), *self->scripts_);
       self->time_in_handlers_ += cpu_time_of(0).value_or(0) - ring.cpu_at_last_sample();
     }
   }

@@ -1,5 +1,5 @@
-// The part of sampling that runs in the signal handler. A thread notes its own machine instruction and its own Python
-// stack, so both are of one instant. It takes no lock and allocates nothing.
+// The part of sampling that runs in the signal handler. A thread notes its own registers, machine stack and Python
+// stack, so all are of one instant. It takes no lock and allocates nothing.
 #pragma once
 
 #include <array>
@@ -7,10 +7,12 @@
 #include <csignal>
 #include <memory>
 #include <span>
+#include <string>
 #include <thread>
 #include <vector>
 
 #include "collect/sampler/script_stacks.h"
+#include "collect/sampler/stack_copy.h"
 
 namespace laptime::inline collect::inline sampler {
 
@@ -22,16 +24,19 @@ struct RawSample {
   Address instruction = 0;
   Address layer = 0;
   std::vector<CodeAddress> stack;
+  std::vector<Evaluation> evaluations;
+  std::string stack_copy;  // empty if it had no room
 };
 
 // A lock-free single-producer, single-consumer (SPSC) ring, from one thread's signal handler to the sampler's thread.
 // Each side advances only its own counter, after it has copied a sample's words. A sample that does not fit is counted
-// as lost.
+// as lost. The copies of the machine stack lie in an arena beside it, which starts anew whenever the ring is empty. So
+// only few of its pages are ever touched.
 class SampleRing {
  public:
-  SampleRing(Nanos cpu, Nanos user_time_counted) : cpu_at_last_sample_(cpu), user_time_counted_(user_time_counted) {}
+  SampleRing(std::int64_t rate, Nanos cpu, Nanos user_time_counted);
 
-  void add(Address instruction, const ScriptStacks& scripts);
+  void add(const Registers& registers, const ScriptStacks& scripts);
   // False if there is none.
   bool take(RawSample& sample);
 
@@ -45,7 +50,15 @@ class SampleRing {
   static constexpr std::size_t kWords = std::size_t{1} << 15;
   using Words = std::array<std::uint64_t, kWords>;
 
+  static constexpr std::size_t kMostEvaluations = 128;
+
+  // Gives its size.
+  std::size_t copy_stack(const Registers& registers, std::span<const Evaluation> evaluations);
+
   std::unique_ptr<Words> words_ = std::make_unique_for_overwrite<Words>();
+  std::size_t arena_bytes_;
+  std::unique_ptr<char[]> arena_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
+  std::size_t arena_used_ = 0;
   std::atomic<std::size_t> written_ = 0;
   std::atomic<std::size_t> taken_ = 0;
   std::atomic<std::int64_t> lost_ = 0;
@@ -55,6 +68,7 @@ class SampleRing {
   // The handler's scratch space. It is kept here because the interrupted thread's stack may be nearly full.
   PageReader memory_;
   std::array<CodeAddress, kDeepestStack> stack_;
+  std::array<Evaluation, kMostEvaluations> evaluations_;
 };
 
 // Holds the signal while it lives. A process has one at a time, and a forked child has none.
@@ -70,7 +84,7 @@ class SampleSignal {
   // In all threads.
   static void discard_pending();
   // Null if all slots are taken.
-  SampleRing* add_thread(pid_t thread, Nanos cpu, Nanos user_time_counted);
+  SampleRing* add_thread(pid_t thread, std::int64_t rate, Nanos cpu, Nanos user_time_counted);
   // Only when the thread has ended.
   void remove_thread(pid_t thread);
   Nanos time_in_handlers() const { return time_in_handlers_; }

@@ -19,6 +19,19 @@ bool is_blocked(pid_t thread) {
   return stat && stat->state != 'R';
 }
 
+// A segment lies between two evaluations, and is shown if the Python frame that called it is.
+std::vector<StackSegment> segments_of(std::span<const Evaluation> evaluations, std::span<const std::size_t> shown) {
+  std::vector<StackSegment> segments;
+  segments.reserve(evaluations.size());
+  for (std::size_t caller = 0; const auto& [on_stack, depth] : evaluations) {
+    const auto found = std::ranges::find(shown, std::exchange(caller, depth));
+    const std::int64_t inside = found != shown.end() ? shown.end() - found - 1 : StackSegment::kHidden;
+    segments.push_back({on_stack, segments.empty() ? 0 : inside});
+  }
+  while (!segments.empty() && segments.back().python_frames == StackSegment::kHidden) segments.pop_back();
+  return segments;
+}
+
 }  // namespace
 
 Sampler::Sampler(TimerSource source, std::int64_t rate, ScriptStacks& scripts, ProfileStacks& stacks,
@@ -47,7 +60,7 @@ void Sampler::find_threads(Nanos now, bool are_new) {
     thread.system = system_time_of(id);
     // What a new thread has done so far goes into its first sample.
     if (are_new) thread.cpu_owed = thread.cpu;
-    thread.ring = signal_.add_thread(id, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
+    thread.ring = signal_.add_thread(id, rate_, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
     update_timer(thread);
   }
 }
@@ -118,6 +131,9 @@ void Sampler::take_own_samples(Thread& thread, Nanos now) {
     standard_ids_[thread.ring->standard_id()] = thread.id;
     thread.cpu_owed -= raw_.weight;
     add(thread, raw_.time, raw_.weight, SampleState::kNative);
+    if (thread.last_seen.is_harness) continue;
+    samples_.back().segments = segments_of(raw_.evaluations, stacks_->table().last_shown());
+    samples_.back().stack_copy = std::move(raw_.stack_copy);
   }
   lost_ += thread.ring->take_lost();
 }

@@ -19,6 +19,7 @@
 
 #include "collect/sampler/awaits.h"
 #include "collect/sampler/profile_stacks.h"
+#include "collect/sampler/raw_tables.h"
 #include "collect/sampler/sample_signal.h"
 #include "collect/sampler/sampling_timer.h"
 
@@ -35,6 +36,9 @@ struct TakenSample {
   StackId stack = 0;
   Address layer = 0;
   const std::string* scope = nullptr;
+  // Of a sample in user code.
+  std::vector<StackSegment> segments;
+  std::string stack_copy;
 };
 
 // For one thread of its own, which it leaves out.

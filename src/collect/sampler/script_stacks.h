@@ -21,9 +21,16 @@ struct CodeAddress {
   Address instruction = 0;
 };
 
+// One run of the interpreter's loop, as native code starts it. It may have many Python frames.
+struct Evaluation {
+  Address on_stack = 0;   // an address in its frame on the machine stack
+  std::size_t depth = 0;  // the number of Python frames in it and further inside
+};
+
 struct StackHead {
   std::size_t depth = 0;
   Address layer = 0;  // the innermost module of a model that is being called
+  std::size_t evaluations = 0;
 };
 
 struct SuspendedTask {
@@ -46,10 +53,15 @@ class ScriptStacks {
   ScriptStacks& operator=(const ScriptStacks&) = delete;
   virtual ~ScriptStacks() = default;
 
-  // These two are safe in a signal handler. 0 unless the interpreter knows the calling thread.
+  // These three are safe in a signal handler. 0 unless the interpreter knows the calling thread.
   virtual Address this_thread() const = 0;
   // Innermost first.
   virtual StackHead read(Address thread, PageReader& memory, std::span<CodeAddress> stack) const = 0;
+  // The same, with the places of its frames on the machine stack.
+  virtual StackHead read_with_evaluations(Address thread, PageReader& memory, std::span<CodeAddress> stack,
+                                          std::span<Evaluation> /*evaluations*/) const {
+    return read(thread, memory, stack);
+  }
 
   virtual std::unordered_map<pid_t, Address> threads() const = 0;
   // Null if the code is gone. Valid until the next call.

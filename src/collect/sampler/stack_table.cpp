@@ -79,28 +79,29 @@ StackTable::Author StackTable::author_of(std::span<const std::uint32_t> lines) c
 }
 
 StackTable::Shown StackTable::choose_lines(std::span<const std::uint32_t> lines) {
-  shown_.clear();
+  shown_positions_.clear();
   // The libraries that the harness calls are hidden with it, until the user's code is met.
   bool hidden = false;
   bool runs_users_code = false;
   bool in_cell_magic = false;
   Role caller = Role::kUsers;
-  for (const std::uint32_t number : lines | std::views::reverse) {
+  for (std::size_t position = lines.size(); position-- > 0;) {
+    const std::uint32_t number = lines[position];
     const Line& line = lines_[number];
     // Such as a line of a .pth file, or the methods that a dataclass gets.
     if (number == 0 || (line.role == Role::kUsers && line.is_made_from_text && caller == Role::kLibrary)) continue;
     caller = line.role;
     if (line.role == Role::kProfiler) {
-      shown_.clear();
+      shown_positions_.clear();
       return {.is_harness = true};
     }
     // The cell's body takes the place of the line that IPython has made of the magic.
-    if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) shown_.clear();
+    if (line.role == Role::kUsers && std::exchange(in_cell_magic, false)) shown_positions_.clear();
     in_cell_magic |= line.role == Role::kCellMagic;
     if (line.role == Role::kHarness || line.role == Role::kUsers) hidden = line.role == Role::kHarness;
     if (hidden || line.role == Role::kScaffolding || line.role == Role::kCellMagic) continue;
     runs_users_code |= line.role == Role::kUsers;
-    shown_.push_back(number);
+    shown_positions_.push_back(position);
   }
   return {hidden && !runs_users_code, runs_users_code};
 }
@@ -116,10 +117,13 @@ void StackTable::fold_lines() {
   const std::span<const std::uint32_t> called(after_innermost, shown_.end());
   std::ranges::copy(called.last(std::min(called.size(), kInnermostKept)), std::back_inserter(folded));
   shown_ = std::move(folded);
+  shown_positions_.clear();
 }
 
 StackTable::Found StackTable::add(std::span<const std::uint32_t> lines, bool is_programs_main_thread) {
   const Shown shown = choose_lines(lines);
+  shown_.clear();
+  for (const std::size_t position : shown_positions_) shown_.push_back(lines[position]);
   if (nodes_.size() >= kMostWholeNodes) fold_lines();
   Found found{.is_harness = shown.is_harness};
   for (const std::uint32_t number : shown_) {

@@ -45,6 +45,8 @@ class StackTable {
   std::uint32_t number_of(SourceLine& line, bool in_worker);
   // `lines` are numbers, the innermost first. 0 stands for code that is gone.
   Found add(std::span<const std::uint32_t> lines, bool is_programs_main_thread);
+  // The positions in `lines` of the frames of the stack that was added last, the outermost first. Empty if it was cut.
+  std::span<const std::size_t> last_shown() const { return shown_positions_; }
   // The user's if any frame is.
   Author author_of(std::span<const std::uint32_t> lines) const;
 
@@ -67,7 +69,7 @@ class StackTable {
 
   static Role role_in_laptime(const SourceLine& line);
   Role role_of(const SourceLine& line, bool in_worker) const;
-  // Into `shown_`, the outermost first.
+  // Into `shown_positions_`, the outermost first.
   Shown choose_lines(std::span<const std::uint32_t> lines);
   // To the user's outermost and innermost line, and the innermost two of those that it calls.
   void fold_lines();
@@ -76,6 +78,7 @@ class StackTable {
   CodeFolders folders_;
   std::vector<Line> lines_{{}};
   std::vector<std::uint32_t> shown_;
+  std::vector<std::size_t> shown_positions_;
   std::map<std::tuple<TextId, TextId, std::int64_t, Role>, std::uint32_t> line_numbers_;
   std::unordered_map<std::uint64_t, StackId> nodes_;  // by parent and line
   std::vector<std::pair<StackId, StackFrame>> new_frames_;

@@ -1,4 +1,5 @@
 #include "collect/sampler/elf_symbols.h"
+#include "collect/unwind/call_sites.h"
 #include "fuzz.h"
 
 namespace laptime::fuzz {
@@ -6,7 +7,13 @@ namespace laptime::fuzz {
 void try_input(std::string_view bytes) {
   std::vector<std::uint64_t> offsets;
   for (std::uint64_t offset = 0; offset < bytes.size(); offset += 16) offsets.push_back(offset);
-  find_elf_symbols(write_scratch({"library.so", std::string(bytes)}), offsets);
+  const std::string path = write_scratch({"library.so", std::string(bytes)});
+  find_elf_symbols(path, offsets);
+  ElfIndex index(path);
+  for (const std::uint64_t offset : offsets) {
+    index.find(offset);
+    x86_call_before(index.bytes(), offset);
+  }
 }
 
 }  // namespace laptime::fuzz
