@@ -176,6 +176,13 @@ CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
   return frame;
 }
 
+// In some libraries, decorators are every second row. So is PyTorch's dispatcher among the native frames.
+bool only_passes_on(const CallFrame& code) {
+  if (code.kind == FrameKind::kFunction) return !code.is_users && holds_any(code.name, {"<locals>.wrap"});
+  return code.name.starts_with("at::_ops::") || code.name.starts_with("c10::Dispatcher::") ||
+         code.name.starts_with("c10::impl::wrap_kernel_functor");
+}
+
 // Copies the nodes of one of the summary's trees into the tree that is shown.
 class ShownNodes {
  public:
@@ -195,8 +202,7 @@ class ShownNodes {
   NodeId child(NodeId parent, NodeId node) {
     const CallFrame& code = (*stacks_)[node];
     const bool is_python = code.kind == FrameKind::kFunction;
-    // In some libraries, decorators are every second row.
-    if (is_python && !code.is_users && holds_any(code.name, {"<locals>.wrap"})) return parent;
+    if (only_passes_on(code)) return parent;
     FrameId& frame = frames_[stacks_->nodes()[node].frame];
     if (frame == 0)
       frame = shown_->add_frame(is_python ? shown_frame(code, *samples_) : CallFrame{code.name, code.kind});

@@ -1,7 +1,9 @@
 // Puts a sample's native callers between its Python frames.
 #pragma once
 
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "format/process_trace.h"
@@ -20,19 +22,29 @@ struct MixedStack {
   std::vector<NativeId> inner;  // the callers inside it, which stand under the operator
 };
 
-MixedStack mix_stacks(const ProcessTrace& log, StackId stack, NativeId callers);
-
-// Finds native frames in a tree, by their short names.
-class NativeLabels {
+// Only samples in user code are unwound, and a pool's thread has none of its caller's frames. So that a Python function
+// stays in one place of a tree, such stacks borrow the native frames through which the same call was seen elsewhere.
+class StackMixer {
  public:
-  explicit NativeLabels(const ProcessTrace& log) : log_(&log) {}
+  explicit StackMixer(const ProcessTrace& log);
 
-  // Valid as long as this is.
+  MixedStack mix(StackId stack, NativeId callers, bool borrows) const;
+  // It goes by its short name, and is valid as long as this is.
   CallFrame frame_of(NativeId id);
 
  private:
+  // The calling line, and the function and file that it calls.
+  using Call = std::tuple<StackId, TextId, TextId>;
+
+  Call call_of(StackId callee) const;
+
   const ProcessTrace* log_;
+  std::map<Call, NativeId> segments_;                        // the innermost frame of each
   std::map<std::pair<TextId, TextId>, std::string> labels_;  // by symbol and library
 };
+
+inline bool is_unwound(const StackSample& sample) {
+  return sample.state == SampleState::kNative || sample.state == SampleState::kPython;
+}
 
 }  // namespace laptime::inline store

@@ -61,7 +61,7 @@ class ProfileSource {
         end_(walk.store->recording->since_start(stream, stream.latest())),
         reader_(*walk.store->recording, stream, walk.window, names_->layers, spans_per_chunk),
         log_(&reader_.log()),
-        native_labels_(*log_),
+        mixer_(*log_),
         first_step_(names_->steps.size()),
         flows_(log_->work.size()),
         threads_(log_->threads.size()) {
@@ -196,14 +196,14 @@ class ProfileSource {
   FrameId native_frame(NativeId id) {
     native_frames_.resize(log_->native_frames.size());
     if (native_frames_[id] != 0) return native_frames_[id];
-    const CallFrame frame = native_labels_.frame_of(id);
+    const CallFrame frame = mixer_.frame_of(id);
     return native_frames_[id] = walk_->add_frame(frame, frame.name);
   }
 
-  NodeId node_of(StackId stack, NativeId callers, LayerId layer, TextId operator_name) {
-    const auto [entry, is_new] = callers_.try_emplace({stack, callers, layer, operator_name});
+  NodeId node_of(StackId stack, NativeId callers, bool borrows, LayerId layer, TextId operator_name) {
+    const auto [entry, is_new] = callers_.try_emplace({stack, callers, borrows, layer, operator_name});
     if (!is_new) return entry->second;
-    const MixedStack mixed = mix_stacks(*log_, stack, callers);
+    const MixedStack mixed = mixer_.mix(stack, callers, borrows);
     NodeId node = 0;
     for (const auto& [is_native, id] : mixed.outer)
       node = names_->stacks.child(node, is_native ? native_frame(id) : python_frames_[id]);
@@ -226,13 +226,13 @@ class ProfileSource {
     TextId& label = labels_[{sample.state, sample.symbol, sample.library}];
     if (label == 0)
       label = names_->texts.add(sample_label(sample.state, log_->texts[sample.symbol], log_->texts[sample.library]));
-    const bool works = sample.state == SampleState::kNative || sample.state == SampleState::kPython;
-    const NodeId node = node_of(sample.stack, sample.callers, context.layer, context.operator_name);
+    const bool works = is_unwound(sample);
+    const NodeId node = node_of(sample.stack, sample.callers, !works, context.layer, context.operator_name);
     return {
         .time = sample.time + offset_,
         .weight = sample.weight,
         .stack = inner_node(node, works ? FrameKind::kNative : FrameKind::kState, label, works ? sample.library : 0),
-        .caller = node_of(context.stack, 0, 0, 0),
+        .caller = node_of(context.stack, 0, /*borrows=*/true, 0, 0),
         .state = context.state,
         .phase = context.phase,
         .layer = context.layer,
@@ -268,7 +268,7 @@ class ProfileSource {
   Nanos end_;
   ProfileReader reader_;
   const ProcessTrace* log_;
-  NativeLabels native_labels_;
+  StackMixer mixer_;
   std::size_t first_step_;
   std::size_t steps_begun_ = 0;       // by the time that was last asked about
   std::vector<std::uint64_t> flows_;  // by work
@@ -278,8 +278,8 @@ class ProfileSource {
   std::map<std::tuple<SampleState, TextId, TextId>, TextId> labels_;  // by symbol and library
   std::vector<FrameId> python_frames_{0};                             // by the log's stacks
   std::vector<FrameId> native_frames_;                                // by the log's; 0 until it is needed
-  // The node of a sample's innermost caller, by its stack, callers, layer and operator.
-  std::map<std::tuple<StackId, NativeId, LayerId, TextId>, NodeId> callers_;
+  // The node of a sample's innermost caller, by the arguments of `node_of`.
+  std::map<std::tuple<StackId, NativeId, bool, LayerId, TextId>, NodeId> callers_;
 };
 
 }  // namespace

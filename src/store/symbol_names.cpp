@@ -63,7 +63,8 @@ std::string short_symbol(std::string_view symbol) {
   if (symbol.find_first_of("(<") == std::string_view::npos) return std::string(symbol);
   const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
   const std::string name = function_in(text);
-  return name.empty() ? std::string(symbol) : name;
+  if (name.empty()) return std::string(symbol);
+  return name.ends_with("::") ? name + "operator()" : name;
 }
 
 std::string sample_label(SampleState state, std::string_view symbol, std::string_view library) {

@@ -203,6 +203,7 @@ def seeds(build):
         "operator_inputs": [OPERATORS, *OPERATORS.splitlines()],
         "proc": machines(),
         "ptx": kernels(build),
+        "stack_copy": [Path("/proc/self/maps").read_bytes()[:4096], b"7f00 40 kernel\n", bytes(range(256)) * 4],
         "python_memory": [b"", *(bytes(range(start, start + 120)) for start in range(0, 100, 10))],
         "python_source": [MAGIC, *(file.read_bytes() for file in sorted((ROOT / "examples/gallery").glob("*.py")))],
         "ray_events": [ray_events()],

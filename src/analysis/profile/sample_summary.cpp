@@ -62,12 +62,12 @@ class StackNodes {
 class MixedNodes {
  public:
   MixedNodes(const ProcessTrace& log, CallTree& tree)
-      : log_(&log), tree_(&tree), labels_(log), python_(log.frames.size()), native_(log.native_frames.size()) {}
+      : log_(&log), tree_(&tree), mixer_(log), python_(log.frames.size()), native_(log.native_frames.size()) {}
 
-  NodeId operator()(ThreadGroup group, StackId stack, NativeId callers) {
-    const auto [entry, is_new] = nodes_.try_emplace({group, stack, callers}, static_cast<NodeId>(group));
+  NodeId operator()(ThreadGroup group, StackId stack, NativeId callers, bool borrows) {
+    const auto [entry, is_new] = nodes_.try_emplace({group, stack, callers, borrows}, static_cast<NodeId>(group));
     if (!is_new) return entry->second;
-    const MixedStack mixed = mix_stacks(*log_, stack, callers);
+    const MixedStack mixed = mixer_.mix(stack, callers, borrows);
     for (const auto& [is_native, id] : mixed.outer) descend(entry->second, is_native, id);
     for (const NativeId id : mixed.inner) descend(entry->second, /*is_native=*/true, id);
     return entry->second;
@@ -76,17 +76,17 @@ class MixedNodes {
  private:
   void descend(NodeId& node, bool is_native, std::uint32_t id) {
     FrameId& frame = (is_native ? native_ : python_)[id];
-    if (frame == 0) frame = is_native ? tree_->add_frame(labels_.frame_of(id)) : add_python_frame(*tree_, *log_, id);
+    if (frame == 0) frame = is_native ? tree_->add_frame(mixer_.frame_of(id)) : add_python_frame(*tree_, *log_, id);
     if (frame != 0) node = tree_->child(node, frame);
   }
 
   const ProcessTrace* log_;
   CallTree* tree_;
-  NativeLabels labels_;
+  StackMixer mixer_;
   // By the log's frames. 0 is not yet known.
   std::vector<FrameId> python_;
   std::vector<FrameId> native_;
-  std::map<std::tuple<ThreadGroup, StackId, NativeId>, NodeId> nodes_;
+  std::map<std::tuple<ThreadGroup, StackId, NativeId, bool>, NodeId> nodes_;
 };
 
 void add_to(SampleCount& count, const StackSample& sample) { count = {count.samples + 1, count.time + sample.weight}; }
@@ -115,8 +115,9 @@ void SampleTally::add(const ProcessTrace& log, std::span<const SampleContext> co
     const std::pair leaf(node_of(group, context.stack),
                          Hotspot{where, context.state, ids[sample.symbol], ids[sample.library]});
     add_to(summary_.leaves[leaf], sample);
-    if (sample.callers != 0)
-      add_to(summary_.mixed_leaves[leaf][mixed_node_of(group, context.stack, sample.callers)], sample);
+    const bool borrows = !is_unwound(sample) || context.stack != sample.stack;
+    if (log.native_frames.size() > 1)
+      add_to(summary_.mixed_leaves[leaf][mixed_node_of(group, context.stack, sample.callers, borrows)], sample);
     ++summary_.samples;
     summary_.times.at(static_cast<std::size_t>(context.state)) += sample.weight;
     last_process_cpu_ += cpu_time_of(sample);

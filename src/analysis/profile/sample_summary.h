@@ -66,7 +66,8 @@ struct SampleSummary {
   std::vector<LineUse> lines;                                   // the user's, most self time first
   std::map<std::optional<std::string_view>, SourceFile> files;  // by the file of each of those lines
 
-  // The same stacks with their native callers, and the parts of each leaf that have any, by their node in this tree.
+  // The same stacks with their native callers, and each leaf's parts by their node in this tree. A process without
+  // native callers adds nothing to either.
   CallTree mixed_stacks{kThreadGroups};
   std::map<std::pair<NodeId, Hotspot>, std::map<NodeId, SampleCount>> mixed_leaves;
 };

@@ -105,7 +105,8 @@ bool RowTrack::put_row(RowTag tag, const Schema& schema, Nanos time, std::span<c
     if (schema.columns.at(column++).type != ColumnType::kText) {
       at = put_varint(at, zigzag(value.integer));
     } else {
-      at = std::ranges::copy(value.text.value_or(""), put_varint(at, value.text ? value.text->size() + 1 : 0)).out;
+      at = put_varint(at, value.text ? value.text->size() + 1 : 0);
+      if (value.text) at += value.text->copy(at, value.text->size());
     }
   }
   return put_record({record_.data(), at});

@@ -14,8 +14,10 @@
 namespace laptime::inline collect::inline sampler {
 namespace {
 
-bool is_blocked(pid_t thread) {
-  const auto stat = parse_stat(read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or(""));
+constexpr std::size_t kMostOpenFiles = 32;
+
+bool is_blocked(PolledFile& stat_file) {
+  const auto stat = parse_stat(stat_file.read().value_or(""));
   return stat && stat->state != 'R';
 }
 
@@ -55,6 +57,9 @@ void Sampler::find_threads(Nanos now, bool are_new) {
     if (id == own || threads_.contains(id)) continue;
     Thread& thread = threads_[id];
     thread.id = id;
+    // Opening it costs twice as much as reading it. With many threads, the descriptors are for their timers.
+    thread.stat = PolledFile(fmt::format("/proc/self/task/{}/stat", id),
+                             threads_.size() <= kMostOpenFiles ? PolledFile::Keep::kOpen : PolledFile::Keep::kClosed);
     thread.seen = now;
     thread.cpu = cpu_time_of(id).value_or(0);
     thread.system = system_time_of(id);
@@ -158,7 +163,7 @@ bool Sampler::poll_thread(Thread& thread, Address script_thread, Nanos now) {
     const Nanos system = std::max<Nanos>(system_time_of(thread.id) - thread.system, 0);
     thread.system += system;
     thread.system_owed += system;
-    thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.id);
+    thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.stat);
     const bool in_kernel = !thread.blocked && thread.system_owed > 0 && (is_overdue(thread) || 4 * system > 3 * ran);
     if (script_thread != 0 && (thread.blocked || in_kernel)) read_stack(thread, script_thread, now);
     if (in_kernel || thread.system_owed > most_owed) pay_system(thread, now);

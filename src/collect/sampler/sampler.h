@@ -66,6 +66,7 @@ class Sampler {
     pid_t id = 0;
     SampleRing* ring = nullptr;  // null if it can't be sampled
     std::optional<SamplingTimer> timer;
+    PolledFile stat;
     Nanos seen = 0;
     Nanos cpu = 0;
     Nanos system = 0;

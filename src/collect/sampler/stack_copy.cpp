@@ -20,13 +20,78 @@ constexpr Address kBytesAfterFirstEnd = 32 << 10;
 // An end that lies further away is on another stack, such as a coroutine's.
 constexpr Address kLargestStack = Address{1} << 30;
 
-struct CopyHead {
-  Registers registers;
-  Address inner_start = 0;
-  std::size_t inner_bytes = 0;
-  Address outer_start = 0;
+// A frame pointer has the saved registers before it, and the return address and the callers' small frames after it.
+constexpr Address kBytesBeforeFramePointer = 128;
+constexpr Address kBytesAfterFramePointer = 2 << 10;
+constexpr std::size_t kMostWindows = 24;
+
+struct WindowHead {
+  Address start = 0;
+  std::size_t bytes = 0;
 };
-static_assert(sizeof(CopyHead) + kInnerBytes + kBytesBeforeFirstEnd + kBytesAfterFirstEnd <= kLargestStackCopy);
+
+class WindowWriter {
+ public:
+  explicit WindowWriter(std::span<char> into) : into_(into) {}
+
+  std::size_t size() const { return size_; }
+  bool is_empty() const { return count_ == 0; }
+
+  // Through the kernel, which stops at the stack's end.
+  void copy(Address start, Address end) {
+    if (start >= end || count_ == kMostWindows || size_ + sizeof(WindowHead) + (end - start) > into_.size()) return;
+    char* const bytes = &into_[size_ + sizeof(WindowHead)];
+    const iovec local{bytes, end - start};
+    const iovec remote{std::bit_cast<void*>(start), end - start};
+    const ssize_t copied = process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+    if (copied <= 0) return;
+    const WindowHead head{start, static_cast<std::size_t>(copied)};
+    std::memcpy(&into_[size_], &head, sizeof head);
+    size_ += sizeof head + head.bytes;
+    windows_[count_++] = {head, bytes};
+  }
+
+  // `first` and each word of a window may be one, also in the windows that this adds.
+  void follow_frame_pointers(Address first, Address from, Address to) {
+    // It leaves room for one more.
+    const auto follow = [&](Address pointer) {
+      if (count_ + 1 < kMostWindows && pointer - from < to - from && pointer % kFrameAlignment == 0 && !holds(pointer))
+        copy(pointer - kBytesBeforeFramePointer, pointer + kBytesAfterFramePointer);
+    };
+    follow(first);
+    for (std::size_t window = 0; window < count_; ++window) {
+      const auto [head, bytes] = windows_[window];
+      for (std::size_t offset = 0; offset + sizeof(Address) <= head.bytes; offset += sizeof(Address)) {
+        Address word = 0;
+        std::memcpy(&word, bytes + offset, sizeof word);
+        follow(word);
+      }
+    }
+  }
+
+ private:
+  static constexpr Address kFrameAlignment = 16;
+
+  bool holds(Address pointer) const {
+    return std::ranges::any_of(std::span(windows_).first(count_), [&](const auto& window) {
+      return pointer >= window.first.start && pointer + kFrameAlignment <= window.first.start + window.first.bytes;
+    });
+  }
+
+  std::span<char> into_;
+  pid_t pid_ = getpid();
+  std::size_t size_ = 0;
+  std::size_t count_ = 0;
+  std::array<std::pair<WindowHead, const char*>, kMostWindows> windows_;
+};
+
+template <typename Value>
+std::optional<Value> take(std::string_view& bytes) {
+  std::array<char, sizeof(Value)> copy{};
+  if (bytes.copy(copy.data(), copy.size()) < copy.size()) return std::nullopt;
+  bytes.remove_prefix(copy.size());
+  return std::bit_cast<Value>(copy);
+}
 
 }  // namespace
 
@@ -53,36 +118,33 @@ Registers registers_in(const void* context) {
 }
 
 std::size_t copy_own_stack(const Registers& registers, Address first_end, Address last_end, std::span<char> into) {
-  if (registers.stack_pointer() < kRedZone) return 0;
-  const Address start = registers.stack_pointer() - kRedZone;
+  if (registers.stack_pointer() < kRedZone || into.size() < sizeof registers) return 0;
+  const Address start = (registers.stack_pointer() - kRedZone) & ~(sizeof(Address) - 1);
   if (first_end - start > kLargestStack) first_end = last_end = start + kInnerBytes;
   const Address end = std::clamp(last_end, first_end, first_end + kBytesAfterFirstEnd);
-  const Address inner_end = std::min(start + kInnerBytes, end);
-  CopyHead head{registers, start, inner_end - start, std::max(inner_end, first_end - kBytesBeforeFirstEnd)};
-  const std::size_t outer_bytes = end - head.outer_start;
-  if (into.size() < sizeof head + head.inner_bytes + outer_bytes) return 0;
-
-  // Through the kernel, which stops at the stack's end.
-  const iovec local{&into[sizeof head], head.inner_bytes + outer_bytes};
-  const std::array remote{iovec{std::bit_cast<void*>(start), head.inner_bytes},
-                          iovec{std::bit_cast<void*>(head.outer_start), outer_bytes}};
-  const ssize_t copied = process_vm_readv(getpid(), &local, 1, remote.data(), outer_bytes > 0 ? 2 : 1, 0);
-  if (copied <= 0) return 0;
-  head.inner_bytes = std::min(head.inner_bytes, static_cast<std::size_t>(copied));
-  std::memcpy(into.data(), &head, sizeof head);
-  return sizeof head + static_cast<std::size_t>(copied);
+  std::memcpy(into.data(), &registers, sizeof registers);
+  WindowWriter windows(into.subspan(sizeof registers));
+  if (first_end - start <= kInnerBytes + kBytesBeforeFirstEnd) {
+    windows.copy(start, end);
+  } else {
+    windows.copy(start, start + kInnerBytes);
+    windows.follow_frame_pointers(registers.general[Registers::kFramePointer], start + kInnerBytes,
+                                  first_end - kBytesBeforeFirstEnd);
+    windows.copy(first_end - kBytesBeforeFirstEnd, end);
+  }
+  return windows.is_empty() ? 0 : sizeof registers + windows.size();
 }
 
 std::optional<StackCopy> StackCopy::parse(std::string_view bytes) {
-  std::array<char, sizeof(CopyHead)> head_bytes{};
-  if (bytes.copy(head_bytes.data(), head_bytes.size()) < head_bytes.size()) return std::nullopt;
-  const auto head = std::bit_cast<CopyHead>(head_bytes);
-  bytes.remove_prefix(sizeof head);
-  if (head.inner_bytes > bytes.size()) return std::nullopt;
+  const auto registers = take<Registers>(bytes);
+  if (!registers) return std::nullopt;
   StackCopy copy;
-  copy.registers_ = head.registers;
-  copy.windows_ = {
-      {{head.inner_start, bytes.substr(0, head.inner_bytes)}, {head.outer_start, bytes.substr(head.inner_bytes)}}};
+  copy.registers_ = *registers;
+  while (const auto head = take<WindowHead>(bytes)) {
+    if (head->bytes > bytes.size() || copy.windows_.size() == kMostWindows) return std::nullopt;
+    copy.windows_.push_back({head->start, bytes.substr(0, head->bytes)});
+    bytes.remove_prefix(head->bytes);
+  }
   return copy;
 }
 

@@ -1,8 +1,9 @@
 // A thread's registers and a part of its machine stack, as its signal handler copies them for the monitor to unwind.
 // They may hold secrets, so they never reach a file.
 //
-// A copy is a head and two windows. The inner one begins at the stack pointer. The outer one lies around the place to
-// which the stack is to be unwound. So a huge frame between the two, such as OpenBLAS's 500 kB, need not be copied.
+// A copy is the registers and some windows. One begins at the stack pointer, and one lies around the place to which the
+// stack is to be unwound. So a huge frame between the two, such as OpenBLAS's 500 kB, need not be copied. Where there
+// are several, small windows follow what may be their frame pointers.
 #pragma once
 
 #include <array>
@@ -10,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "collect/sampler/own_memory.h"
 
@@ -18,9 +20,11 @@ namespace laptime::inline collect::inline sampler {
 struct Registers {
 #ifdef __x86_64__
   static constexpr std::size_t kCount = 16;
+  static constexpr std::size_t kFramePointer = 6;
   static constexpr std::size_t kStackPointer = 7;
 #else
   static constexpr std::size_t kCount = 32;
+  static constexpr std::size_t kFramePointer = 29;
   static constexpr std::size_t kStackPointer = 31;
 #endif
 
@@ -32,8 +36,6 @@ struct Registers {
 
 // Of a signal handler's third argument.
 Registers registers_in(const void* context);
-
-inline constexpr std::size_t kLargestStackCopy = 100 << 10;
 
 // Safe in a signal handler. `first_end` and `last_end` are where the innermost and the outermost stretch of native
 // frames end. Gives the size of the copy, or 0 if there is none.
@@ -55,7 +57,7 @@ class StackCopy {
   };
 
   Registers registers_;
-  std::array<Window, 2> windows_;
+  std::vector<Window> windows_;
 };
 
 }  // namespace laptime::inline collect::inline sampler

@@ -3,12 +3,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
-#include <ranges>
 
 #include "base/made_once.h"
 #include "base/shared_library.h"
-#include "base/text.h"
 
 namespace laptime::inline collect::inline unwind {
 
@@ -79,6 +78,9 @@ struct Libdw {
   Import<Handle(Handle, const char*, std::uint64_t, std::uint64_t)> report_module{this, "dwfl_report_module"};
   Import<int(Handle, void*, void*)> report_end{this, "dwfl_report_end"};
   Import<const char*(Handle, void***, void*, void*, void*, void*, void*, void*)> module_info{this, "dwfl_module_info"};
+  Import<Handle(Handle, std::uint64_t)> module_at{this, "dwfl_addrmodule"};
+  Import<Handle(Handle, std::uint64_t*)> tables_of{this, "dwfl_module_eh_cfi"};
+  Import<int(Handle, std::uint64_t, Handle*)> rules_at{this, "dwarf_cfi_addrframe"};
   Import<bool(Handle, Handle, pid_t, const ThreadCallbacks*, void*)> attach_state{this, "dwfl_attach_state"};
   Import<bool(Handle, int, unsigned, const std::uint64_t*)> set_registers{this, "dwfl_thread_state_registers"};
   Import<void(Handle, std::uint64_t)> set_instruction{this, "dwfl_thread_state_register_pc"};
@@ -105,6 +107,15 @@ class DwarfUnwinder::Session {
     }
     libdw.report_end.call(dwfl_.get(), nullptr, nullptr);
     is_attached_ = libdw.attach_state.call(dwfl_.get(), nullptr, kAnyThread, &kThreadCallbacks, this);
+  }
+
+  bool has_rules_for(Address instruction) {
+    std::uint64_t bias = 0;
+    Handle tables = libdw_->tables_of.call(libdw_->module_at.call(dwfl_.get(), instruction), &bias);
+    Handle rules = nullptr;
+    if (tables == nullptr || libdw_->rules_at.call(tables, instruction - bias, &rules) != 0) return false;
+    std::free(rules);  // NOLINT(*-no-malloc): libdw's
+    return true;
   }
 
   void unwind(const Registers& registers, const StackCopy& stack, const std::function<bool(const UnwindStep&)>& visit) {
@@ -196,10 +207,16 @@ bool DwarfUnwinder::update(bool reopens_all) {
   return true;
 }
 
+DwarfUnwinder::Session& DwarfUnwinder::session() {
+  if (!session_) session_ = std::make_unique<Session>(*libdw_, *code_);
+  return *session_;
+}
+
+bool DwarfUnwinder::has_rules_for(Address instruction) { return session().has_rules_for(instruction); }
+
 void DwarfUnwinder::unwind(const Registers& registers, const StackCopy& stack,
                            const std::function<bool(const UnwindStep&)>& visit) {
-  if (!session_) session_ = std::make_unique<Session>(*libdw_, *code_);
-  session_->unwind(registers, stack, visit);
+  session().unwind(registers, stack, visit);
 }
 
 }  // namespace laptime::inline collect::inline unwind

@@ -37,11 +37,15 @@ class DwarfUnwinder {
 
   // After the mappings were read. True if the files are others than before.
   bool update(bool reopens_all = false);
+  // Whether the tables cover it. Where they don't, libdw guesses that there is a frame pointer.
+  bool has_rules_for(Address instruction);
   // Until `visit` gives false, or has had a step without a return address.
   void unwind(const Registers& registers, const StackCopy& stack, const std::function<bool(const UnwindStep&)>& visit);
 
  private:
   class Session;
+
+  Session& session();
 
   const Libdw* libdw_;
   const Symbolizer* code_;

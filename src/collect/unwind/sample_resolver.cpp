@@ -13,11 +13,11 @@ namespace laptime::inline collect::inline unwind {
 namespace {
 
 // Past it, a sample with new callers has its innermost function alone.
-constexpr std::size_t kMostNativeFrames = 500'000;
+constexpr std::int64_t kMostNativeFrames = 500'000;
 constexpr std::size_t kMostWaitingSamples = 1024;
 // The time between two readings of the mappings, in multiples of their cost: always, and after a doubtful stack.
 constexpr int kUsualPatience = 1000;
-constexpr int kPatienceInDoubt = 100;
+constexpr int kPatienceInDoubt = 300;
 
 Address address_in(const Value& value) { return static_cast<Address>(value.integer); }
 
@@ -84,6 +84,7 @@ void SampleResolver::flush() {
     });
   };
   const bool has_changed = code_.close_changed_files();
+  if (has_changed) frames_.clear();
   if (has_changed && unwinder_) unwinder_->update(/*reopens_all=*/true);
   read_mappings(has_changed || has_sample([](const CodePlace& place) { return !place.is_code; }) ? 0 : kUsualPatience);
   if (has_sample([](const CodePlace& place) { return place.file == nullptr; })) {
@@ -158,8 +159,8 @@ std::int64_t SampleResolver::add_frame(std::int64_t parent, std::int64_t python_
   const CodePlace place = address ? code_.place_of(*address) : CodePlace();
   const std::tuple key(parent, python_frames, place.file, place.offset);
   if (const auto known = frames_.find(key); known != frames_.end()) return known->second;
-  if (frames_.size() == kMostNativeFrames) return kNull;
-  const std::int64_t id = std::ssize(frames_) + 1;
+  if (last_frame_ == kMostNativeFrames) return kNull;
+  const std::int64_t id = ++last_frame_;
   file_->add_row(tables::native_frames(), now_,
                  {id, parent, python_frames, address ? add_text(symbol_at(*address)) : 0, add_text(place.library()),
                   build_id_of(place), place.file != nullptr ? static_cast<std::int64_t>(place.offset) : kNull});

@@ -74,6 +74,7 @@ class SampleResolver final : public RowSink {
   TextPool texts_;
   // By parent, Python frames inside, file and offset.
   std::map<std::tuple<std::int64_t, std::int64_t, const CodeFile*, std::uint64_t>, std::int64_t> frames_;
+  std::int64_t last_frame_ = 0;
 };
 
 }  // namespace laptime::inline collect::inline unwind

@@ -14,7 +14,7 @@ constexpr bool kScans = true;
 constexpr bool kScans = false;
 #endif
 constexpr std::size_t kRbx = 3;
-constexpr std::size_t kRbp = 6;
+constexpr std::size_t kRbp = Registers::kFramePointer;
 
 constexpr Address kWord = sizeof(Address);
 constexpr std::size_t kMostFrames = 1024;
@@ -36,7 +36,7 @@ const StackWalk& StackWalker::walk(const StackCopy& stack, std::span<const Stack
   walk_.frames.assign(1, {registers.instruction, registers.stack_pointer() - kWord});
   walk_.whole_segments = 0;
   walk_.has_met_unknown_code = false;
-  if (!kScans || has_tables(code_->place_of(registers.instruction))) follow(registers);
+  if (!kScans || unwinder_->has_rules_for(registers.instruction)) follow(registers);
   while (kScans && !is_finished() && (scan(/*needs_matching_call=*/true) || scan(/*needs_matching_call=*/false))) {
   }
   return walk_;
@@ -46,12 +46,12 @@ void StackWalker::follow(const Registers& registers) {
   unwinder_->unwind(registers, *stack_, [this](const UnwindStep& step) { return take_step(step); });
 }
 
-bool StackWalker::has_tables(const CodePlace& place) const {
+bool StackWalker::is_in_file(const CodePlace& place) const {
   return place.file != nullptr && !code_->index_of(*place.file).bytes().empty();
 }
 
 bool StackWalker::may_return_to(const CodePlace& place) const {
-  if (!kScans || !has_tables(place)) return place.is_code;
+  if (!kScans || !is_in_file(place)) return place.is_code;
   return x86_call_before(code_->index_of(*place.file).bytes(), place.offset).has_value();
 }
 
@@ -77,7 +77,7 @@ bool StackWalker::take_step(const UnwindStep& step) {
   walk_.has_met_unknown_code |= !caller.is_code;
   if (!may_return_to(caller)) return false;
   walk_.frames.push_back({step.return_address - 1, std::max(step.slot, inner), walk_.whole_segments});
-  return !kScans || has_tables(caller);
+  return !kScans || is_in_file(caller);
 }
 
 // A dead frame may have left its return address behind. So the first pass takes only a call that can lead to the
@@ -98,7 +98,7 @@ bool StackWalker::scan(bool needs_matching_call) {
     const std::optional<std::uint64_t> word = stack_->word_at(slot);
     if (!word) break;
     const CodePlace caller = code_->place_of(*word);
-    if (!has_tables(caller)) continue;
+    if (!is_in_file(caller)) continue;
     const auto call = x86_call_before(code_->index_of(*caller.file).bytes(), caller.offset);
     if (call && matches(caller, *call) == needs_matching_call && resume_at(slot, *word)) return true;
   }

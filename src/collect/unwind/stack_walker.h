@@ -40,7 +40,7 @@ class StackWalker {
   // False if the walk ends or breaks there.
   bool take_step(const UnwindStep& step);
   bool ends_segment(const UnwindStep& step) const;
-  bool has_tables(const CodePlace& place) const;
+  bool is_in_file(const CodePlace& place) const;
   bool may_return_to(const CodePlace& place) const;
   // These three give true once another segment is whole, and else change nothing.
   bool scan(bool needs_matching_call);
