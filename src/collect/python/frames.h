@@ -51,7 +51,7 @@ class EvaluationFinder {
   Address ended_by([[maybe_unused]] Address thread, Address frame, [[maybe_unused]] char owner,
                    [[maybe_unused]] const auto& load) {
 #if PY_VERSION_HEX >= 0x030C0000
-    return owner >= kFirstOwnerWithoutCode && last_ != frame ? last_ = frame : 0;
+    return owner >= kFirstOwnerWithoutCode ? frame : 0;
 #else
     const Address flag = frame + kLayout.is_entry;
     if ((load(flag & ~Address{7}) >> (8 * (flag & 7)) & 0xFF) == 0) return 0;
@@ -60,7 +60,7 @@ class EvaluationFinder {
   }
 
  private:
-  Address last_ = 0;
+  [[maybe_unused]] Address last_ = 0;
 };
 
 // What the frame of a suspended coroutine awaits is the topmost object on its stack of values.

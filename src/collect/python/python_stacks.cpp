@@ -114,7 +114,7 @@ class PythonStacks final : public ScriptStacks {
         if (head.layer == 0 && code == address_of(modules_->call()))
           head.layer = frames::untagged(pointer_at(frame + layout.first_local));
       }
-      if (head.evaluations < evaluations.size()) {
+      if (head.depth > 0 && head.evaluations < evaluations.size()) {
         if (const Address on_stack = finder.ended_by(thread, frame, owner, pointer_at))
           evaluations[head.evaluations++] = {on_stack, head.depth};
       }
