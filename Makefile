@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h')
 # These depend on the interpreter's version.
 VERSIONED_TESTS = $(wildcard $(addprefix tests/python/,test_trace.py test_isolate*.py test_profile.py test_profile_await.py \
-  test_profile_harm.py test_profile_workers.py test_stacks.py))
+  test_profile_harm.py test_profile_workers.py test_native_stacks.py test_stacks.py))
 PYTEST = pytest --numprocesses 2 --dist loadgroup
 LAUNCHER = $$(command -v ccache >/dev/null && echo --config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 PROJECT = $(PYTHON) -c 'import sys, tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))[sys.argv[1]][sys.argv[2]], sep="\n")'

@@ -86,7 +86,29 @@ def assert_mostly(stacks, among, pattern):
     assert sum(others.values()) <= 0.05 * chosen.total(), others
 
 
-def test_native_frames_stand_between_python_frames_in_every_view_without_the_library(library):
+def test_each_run_of_the_interpreter_has_its_place_among_the_native_frames(library):
+    record(
+        f"""{LOAD}
+        def innermost(): spend(0.2, library.outer, {ROUNDS})
+        def generator(): yield library.call_back(ctypes.CFUNCTYPE(None)(innermost))
+        def callback(): list(generator())
+        library.call_back(ctypes.CFUNCTYPE(None)(callback))
+        """,
+        *PROFILE,
+    )
+    assert cli("export", "run.lap", "--to", "speedscope", "-o", "run.json").returncode == 0
+    speedscope = json.loads(Path("run.json").read_text())
+    names = [frame["name"].partition(" (")[0] for frame in speedscope["shared"]["frames"]]
+    samples = [sample for profile in speedscope["profiles"] for sample in profile.get("samples", [])]
+    stacks = collections.Counter(" ".join(names[frame] for frame in sample) for sample in samples)
+    ffi = "(?:(?!_PyEval|unknown|chain::).)*"
+    relay = f"{ffi} call_back chain::relay {ffi}"
+    whole = f"<module>{relay}callback generator{relay}innermost spend{ffi} outer chain::middle chain::leaf"
+    assert_mostly(stacks, "chain::leaf", whole)
+
+
+@pytest.mark.main_python
+def test_native_frames_stand_between_python_frames_in_sql_and_views_without_the_library(library):
     record(
         f"""{LOAD}
         import threading
@@ -114,18 +136,13 @@ def test_native_frames_stand_between_python_frames_in_every_view_without_the_lib
     assert b"c0ffee" in stored
     assert b"hunter2" not in stored and b"raw_samples" not in stored
 
-    in_order = "start.*call_back.*chain::relay.*callback.*inner.*spend.*outer.*chain::middle.*chain::leaf"
-    assert cli("export", "run.lap", "--to", "speedscope", "-o", "run.speedscope.json").returncode == 0
-    speedscope = json.loads(Path("run.speedscope.json").read_text())
-    names = [frame["name"] for frame in speedscope["shared"]["frames"]]
-    samples = [sample for profile in speedscope["profiles"] for sample in profile.get("samples", [])]
-    assert any(re.search(in_order, " ".join(names[frame] for frame in sample)) for sample in samples)
     assert cli("report", "run.lap", "--html", "run.html").returncode == 0
     assert "chain::relay" in Path("run.html").read_text()
     assert cli("export", "run.lap", "--to", "perfetto", "-o", "run.pftrace").returncode == 0
     assert b"chain::relay" in Path("run.pftrace").read_bytes()
 
 
+@pytest.mark.main_python
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel is x86-64 code")
 def test_generated_code_without_tables_reaches_its_caller(library):
     record(
@@ -141,6 +158,7 @@ def test_generated_code_without_tables_reaches_its_caller(library):
     assert_mostly(native_stacks(), "JIT", r"<module> > spend > launch > \(in \[JIT\]\)")
 
 
+@pytest.mark.main_python
 def test_a_killed_process_keeps_its_callers(library):
     process = start_run(
         f"""{LOAD}
@@ -155,6 +173,7 @@ def test_a_killed_process_keeps_its_callers(library):
     assert sum(one["time_s"] for one in report()["hotspots"] if one["library"] == library.name) > 0.4
 
 
+@pytest.mark.main_python
 def test_a_library_that_is_written_over_and_loaded_again_has_its_new_names(library):
     record(
         f"""{LOAD}
@@ -182,7 +201,7 @@ def test_numpy_and_scipy_reach_python_from_blas_and_through_a_callback():
         def multiply(): matrix @ matrix
         def solve(): np.linalg.solve(matrix, matrix)
         def integrand(x): return np.sin(values * x).sum()
-        def integrate(): scipy.integrate.fixed_quad(np.cos, 0, 1), scipy.integrate.quad(integrand, 0, 1e-5)
+        def integrate(): scipy.integrate.quad(integrand, 0, 1e-5)
         for work in multiply, solve, integrate:
             end = time.thread_time() + 0.3
             while time.thread_time() < end: work()
