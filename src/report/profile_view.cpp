@@ -176,11 +176,14 @@ CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
   return frame;
 }
 
-// In some libraries, decorators are every second row. So is PyTorch's dispatcher among the native frames.
+// In some libraries, decorators are every second row. So are PyTorch's dispatcher and autograd engine among the native
+// frames.
 bool only_passes_on(const CallFrame& code) {
   if (code.kind == FrameKind::kFunction) return !code.is_users && holds_any(code.name, {"<locals>.wrap"});
-  return code.name.starts_with("at::_ops::") || code.name.starts_with("c10::Dispatcher::") ||
-         code.name.starts_with("c10::impl::wrap_kernel_functor");
+  constexpr auto kPlumbing = std::to_array<std::string_view>(
+      {"at::_ops::", "c10::Dispatcher::", "c10::impl::wrap_kernel_functor", "torch::autograd::VariableType::",
+       "torch::autograd::Engine::", "torch::autograd::python::PythonEngine::", "torch::autograd::Node::"});
+  return std::ranges::any_of(kPlumbing, [&](std::string_view prefix) { return code.name.starts_with(prefix); });
 }
 
 // Copies the nodes of one of the summary's trees into the tree that is shown.
@@ -199,14 +202,15 @@ class ShownNodes {
     return shown;
   }
 
-  NodeId child(NodeId parent, NodeId node) {
-    const CallFrame& code = (*stacks_)[node];
+  // `original` is a node of the summary's tree.
+  NodeId child(NodeId shown, NodeId original) {
+    const CallFrame& code = (*stacks_)[original];
     const bool is_python = code.kind == FrameKind::kFunction;
-    if (only_passes_on(code)) return parent;
-    FrameId& frame = frames_[stacks_->nodes()[node].frame];
+    if (only_passes_on(code)) return shown;
+    FrameId& frame = frames_[stacks_->nodes()[original].frame];
     if (frame == 0)
       frame = shown_->add_frame(is_python ? shown_frame(code, *samples_) : CallFrame{code.name, code.kind});
-    return shown_->child(parent, frame);
+    return shown_->child(shown, frame);
   }
 
  private:
@@ -217,6 +221,13 @@ class ShownNodes {
   std::vector<FrameId> frames_;
   std::vector<NodeId> nodes_;
 };
+
+// Those inside the innermost Python frame, which stand under the operator. The innermost comes first.
+std::vector<NodeId> inner_callers(const CallTree& stacks, NodeId node) {
+  std::vector<NodeId> callers;
+  for (; stacks[node].kind != FrameKind::kFunction; node = stacks.parent(node)) callers.push_back(node);
+  return callers;
+}
 
 }  // namespace
 
@@ -241,12 +252,9 @@ Tree sample_tree(const ProfileSummary& model) {
     SampleCount rest = whole;
     if (const auto parts = samples.mixed_leaves.find(leaf); parts != samples.mixed_leaves.end()) {
       for (const auto& [innermost, count] : parts->second) {
-        // The callers inside the innermost Python frame stand under the operator.
-        std::vector<NodeId> callers;
-        NodeId node = innermost;
-        for (; samples.mixed_stacks[node].kind != FrameKind::kFunction; node = samples.mixed_stacks.parent(node))
-          callers.push_back(node);
-        add(mixed[node], leaf.second, callers, count);
+        const std::vector<NodeId> callers = inner_callers(samples.mixed_stacks, innermost);
+        const NodeId outer = callers.empty() ? innermost : samples.mixed_stacks.parent(callers.back());
+        add(mixed[outer], leaf.second, callers, count);
         rest = {rest.samples - count.samples, rest.time - count.time};
       }
     }

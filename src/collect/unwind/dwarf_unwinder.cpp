@@ -10,6 +10,7 @@
 #include "base/shared_library.h"
 
 namespace laptime::inline collect::inline unwind {
+namespace {
 
 // Of <elfutils/libdwfl.h> and <libelf.h>, whose ABI has stood since elfutils 0.158. All handles are opaque.
 using Handle = void*;
@@ -32,8 +33,6 @@ struct ThreadCallbacks {
   void* detach = nullptr;
   void* thread_detach = nullptr;
 };
-
-namespace {
 
 // Arm signs return addresses in their top bits, which older versions of libdw leave on.
 #ifdef __aarch64__
@@ -73,7 +72,7 @@ struct Libdw {
 
   Import<Handle(int, int, Handle)> elf_begin{this, "elf_begin"};
   Import<int(Handle, int)> elf_cntl{this, "elf_cntl"};
-  Import<Handle(const FileCallbacks*)> begin{this, "dwfl_begin"};
+  Import<Handle(const void* file_callbacks)> begin{this, "dwfl_begin"};
   Import<void(Handle)> end{this, "dwfl_end"};
   Import<Handle(Handle, const char*, std::uint64_t, std::uint64_t)> report_module{this, "dwfl_report_module"};
   Import<int(Handle, void*, void*)> report_end{this, "dwfl_report_end"};
@@ -81,7 +80,7 @@ struct Libdw {
   Import<Handle(Handle, std::uint64_t)> module_at{this, "dwfl_addrmodule"};
   Import<Handle(Handle, std::uint64_t*)> tables_of{this, "dwfl_module_eh_cfi"};
   Import<int(Handle, std::uint64_t, Handle*)> rules_at{this, "dwarf_cfi_addrframe"};
-  Import<bool(Handle, Handle, pid_t, const ThreadCallbacks*, void*)> attach_state{this, "dwfl_attach_state"};
+  Import<bool(Handle, Handle, pid_t, const void* thread_callbacks, void*)> attach_state{this, "dwfl_attach_state"};
   Import<bool(Handle, int, unsigned, const std::uint64_t*)> set_registers{this, "dwfl_thread_state_registers"};
   Import<void(Handle, std::uint64_t)> set_instruction{this, "dwfl_thread_state_register_pc"};
   Import<int(Handle, pid_t, int (*)(Handle, void*), void*)> thread_frames{this, "dwfl_getthread_frames"};

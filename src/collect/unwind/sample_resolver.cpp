@@ -131,9 +131,10 @@ void SampleResolver::write(const WaitingSample& sample) {
 std::int64_t SampleResolver::callers_of(const WaitingSample& sample) {
   const std::optional<StackCopy> stack = StackCopy::parse(sample.copy);
   if (!stack || !walker_) return add_frame(0, 0, std::nullopt);
-  const StackWalk* walk = &walker_->walk(*stack, sample.segments, landmarks_.interpreter);
+  StackWalker& walker = *walker_;
+  const StackWalk* walk = &walker.walk(*stack, sample.segments, landmarks_.interpreter);
   if (walk->has_met_unknown_code && read_mappings(kPatienceInDoubt))
-    walk = &walker_->walk(*stack, sample.segments, landmarks_.interpreter);
+    walk = &walker.walk(*stack, sample.segments, landmarks_.interpreter);
 
   const CodeFile* interpreter = code_.place_of(landmarks_.interpreter).file;
   const CodeFile* laptime = code_.place_of(landmarks_.laptime).file;

@@ -116,7 +116,7 @@ bool StackWalker::resume_at(Address slot, Address return_address) {
   std::erase_if(saved, [&](Address value) { return value <= slot || !stack_->word_at(value); });
   // The nearest first, since an outer frame's pointer would skip frames.
   std::ranges::sort(saved);
-  saved.erase(std::unique(saved.begin(), saved.end()), saved.end());
+  saved.erase(std::ranges::unique(saved).begin(), saved.end());
   if (saved.empty()) return try_registers(registers, slot);
   return std::ranges::any_of(saved, [&](Address value) {
     registers.general[kRbp] = registers.general[kRbx] = value;

@@ -52,7 +52,7 @@ void Symbolizer::set_root(const std::string& folder) { root_ = FileDescriptor::o
 
 std::string Symbolizer::path_to(const std::string& path) const {
   if (!path.starts_with('/')) return "";
-  std::string rooted = fmt::format("/proc/self/fd/{}{}", root_.get(), path);
+  const std::string rooted = fmt::format("/proc/self/fd/{}{}", root_.get(), path);
   return root_ && path_exists(rooted) ? rooted : path;
 }
 
