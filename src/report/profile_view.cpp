@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <ranges>
 
@@ -229,6 +230,20 @@ std::vector<NodeId> inner_callers(const CallTree& stacks, NodeId node) {
   return callers;
 }
 
+// From the innermost Python frame down to the native function.
+NodeId add_leaf(CallTree& tree, NodeId node, const ProfileSummary& model, const Hotspot& hotspot,
+                const auto& add_callers) {
+  const OperatorContext& context = hotspot.context;
+  if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
+  if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
+  node = add_callers(node);
+  // The interpreter's own functions would only hide the line.
+  if ((hotspot.state == SampleState::kPython || hotspot.state == SampleState::kRunning) && !tree.is_root(node))
+    return node;
+  const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
+  return tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
+}
+
 }  // namespace
 
 Tree sample_tree(const ProfileSummary& model) {
@@ -236,29 +251,21 @@ Tree sample_tree(const ProfileSummary& model) {
   CallTree tree(kThreadGroups);
   ShownNodes python(samples.stacks, samples, tree);
   ShownNodes mixed(samples.mixed_stacks, samples, tree);
-  const auto add = [&](NodeId node, const Hotspot& hotspot, std::span<const NodeId> callers, const SampleCount& count) {
-    const OperatorContext& context = hotspot.context;
-    if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
-    if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
-    for (const NodeId caller : callers | std::views::reverse) node = mixed.child(node, caller);
-    // The interpreter's own functions would only hide the line.
-    if ((hotspot.state != SampleState::kPython && hotspot.state != SampleState::kRunning) || tree.is_root(node)) {
-      const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
-      node = tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
-    }
-    tree.add(node, count.samples, count.time);
-  };
   for (const auto& [leaf, whole] : samples.leaves) {
     SampleCount rest = whole;
     if (const auto parts = samples.mixed_leaves.find(leaf); parts != samples.mixed_leaves.end()) {
       for (const auto& [innermost, count] : parts->second) {
         const std::vector<NodeId> callers = inner_callers(samples.mixed_stacks, innermost);
         const NodeId outer = callers.empty() ? innermost : samples.mixed_stacks.parent(callers.back());
-        add(mixed[outer], leaf.second, callers, count);
+        const auto add_callers = [&](NodeId node) {
+          return std::accumulate(callers.rbegin(), callers.rend(), node, std::bind_front(&ShownNodes::child, &mixed));
+        };
+        tree.add(add_leaf(tree, mixed[outer], model, leaf.second, add_callers), count.samples, count.time);
         rest = {rest.samples - count.samples, rest.time - count.time};
       }
     }
-    if (rest.samples > 0 || rest.time > 0) add(python[leaf.first], leaf.second, {}, rest);
+    if (rest.samples > 0 || rest.time > 0)
+      tree.add(add_leaf(tree, python[leaf.first], model, leaf.second, std::identity()), rest.samples, rest.time);
   }
   return tree_of(summarize_tree(std::move(tree)), CallsOf::kSamples);
 }

@@ -64,7 +64,7 @@ std::string short_symbol(std::string_view symbol) {
   const std::string text = without(without(symbol, "(anonymous namespace)::"), "operator()");
   const std::string name = function_in(text);
   if (name.empty()) return std::string(symbol);
-  return name.ends_with("::") ? name + "operator()" : name;
+  return name.ends_with("::") && symbol.find("::operator()") != std::string_view::npos ? name + "operator()" : name;
 }
 
 std::string sample_label(SampleState state, std::string_view symbol, std::string_view library) {

@@ -67,6 +67,7 @@ TEST(ShortSymbol, KeepsWhatTellsFunctionsApart) {
       "at::relu_kernel");
   EXPECT_EQ(short_symbol("a::B::run() const::{lambda(int)#1}::operator()(int) const"), "a::B::run");
   EXPECT_EQ(short_symbol("_ZN3c1012function_refI17cpu_serial_kernelIS3_ZN2at16bernoulli_kernelE"), "bernoulli_kernel");
+  EXPECT_EQ(short_symbol("a::Node::operator()(std::vector<int>&&)"), "a::Node::operator()");
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::string noise(1 + random() % 12, ' ');
