@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <ranges>
 
 #include "base/text.h"
@@ -175,30 +177,95 @@ CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
   return frame;
 }
 
+// In some libraries, decorators are every second row. So are PyTorch's dispatcher and autograd engine among the native
+// frames.
+bool only_passes_on(const CallFrame& code) {
+  if (code.kind == FrameKind::kFunction) return !code.is_users && holds_any(code.name, {"<locals>.wrap"});
+  constexpr auto kPlumbing = std::to_array<std::string_view>(
+      {"at::_ops::", "c10::Dispatcher::", "c10::impl::wrap_kernel_functor", "torch::autograd::VariableType::",
+       "torch::autograd::Engine::", "torch::autograd::python::PythonEngine::", "torch::autograd::Node::"});
+  return std::ranges::any_of(kPlumbing, [&](std::string_view prefix) { return code.name.starts_with(prefix); });
+}
+
+// Copies the nodes of one of the summary's trees into the tree that is shown.
+class ShownNodes {
+ public:
+  ShownNodes(const CallTree& stacks, const SampleSummary& samples, CallTree& shown)
+      : stacks_(&stacks), samples_(&samples), shown_(&shown), frames_(stacks.frames().size()), nodes_(stacks.size()) {
+    std::iota(nodes_.begin(), nodes_.begin() + kThreadGroups, 0);
+  }
+
+  NodeId operator[](NodeId node) {
+    std::vector<NodeId> unknown;
+    for (; !stacks_->is_root(node) && nodes_[node] == 0; node = stacks_->parent(node)) unknown.push_back(node);
+    NodeId shown = nodes_[node];
+    for (const NodeId inner : unknown | std::views::reverse) nodes_[inner] = shown = child(shown, inner);
+    return shown;
+  }
+
+  // `original` is a node of the summary's tree.
+  NodeId child(NodeId shown, NodeId original) {
+    const CallFrame& code = (*stacks_)[original];
+    const bool is_python = code.kind == FrameKind::kFunction;
+    if (only_passes_on(code)) return shown;
+    FrameId& frame = frames_[stacks_->nodes()[original].frame];
+    if (frame == 0)
+      frame = shown_->add_frame(is_python ? shown_frame(code, *samples_) : CallFrame{code.name, code.kind});
+    return shown_->child(shown, frame);
+  }
+
+ private:
+  const CallTree* stacks_;
+  const SampleSummary* samples_;
+  CallTree* shown_;
+  // 0 is not yet known.
+  std::vector<FrameId> frames_;
+  std::vector<NodeId> nodes_;
+};
+
+// Those inside the innermost Python frame, which stand under the operator. The innermost comes first.
+std::vector<NodeId> inner_callers(const CallTree& stacks, NodeId node) {
+  std::vector<NodeId> callers;
+  for (; stacks[node].kind != FrameKind::kFunction; node = stacks.parent(node)) callers.push_back(node);
+  return callers;
+}
+
+// From the innermost Python frame down to the native function.
+NodeId add_leaf(CallTree& tree, NodeId node, const ProfileSummary& model, const Hotspot& hotspot,
+                const auto& add_callers) {
+  const OperatorContext& context = hotspot.context;
+  if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
+  if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
+  node = add_callers(node);
+  // The interpreter's own functions would only hide the line.
+  if ((hotspot.state == SampleState::kPython || hotspot.state == SampleState::kRunning) && !tree.is_root(node))
+    return node;
+  const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
+  return tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
+}
+
 }  // namespace
 
 Tree sample_tree(const ProfileSummary& model) {
-  const CallTree& stacks = model.samples.stacks;
+  const SampleSummary& samples = model.samples;
   CallTree tree(kThreadGroups);
-  std::vector<NodeId> nodes{0, 1, 2};
-  for (NodeId node = kThreadGroups; node < stacks.size(); ++node) {
-    // In some libraries, decorators are every second row.
-    const bool only_wraps = !stacks[node].is_users && holds_any(stacks[node].name, {"<locals>.wrap"});
-    const NodeId parent = nodes[stacks.parent(node)];
-    nodes.push_back(only_wraps ? parent : tree.child(parent, shown_frame(stacks[node], model.samples)));
-  }
-  for (const auto& [key, count] : model.samples.leaves) {
-    const Hotspot& hotspot = key.second;
-    const OperatorContext& context = hotspot.context;
-    NodeId node = nodes[key.first];
-    if (context.layer != 0) node = tree.child(node, {model.tree.label(context.layer), FrameKind::kLayer});
-    if (context.operator_name != 0) node = tree.child(node, {model.texts[context.operator_name], FrameKind::kOperator});
-    // The interpreter's own functions would only hide the line.
-    if ((hotspot.state != SampleState::kPython && hotspot.state != SampleState::kRunning) || tree.is_root(node)) {
-      const bool works = hotspot.state == SampleState::kNative || hotspot.state == SampleState::kPython;
-      node = tree.child(node, {label_of(hotspot, model.texts), works ? FrameKind::kNative : FrameKind::kState});
+  ShownNodes python(samples.stacks, samples, tree);
+  ShownNodes mixed(samples.mixed_stacks, samples, tree);
+  for (const auto& [leaf, whole] : samples.leaves) {
+    SampleCount rest = whole;
+    if (const auto parts = samples.mixed_leaves.find(leaf); parts != samples.mixed_leaves.end()) {
+      for (const auto& [innermost, count] : parts->second) {
+        const std::vector<NodeId> callers = inner_callers(samples.mixed_stacks, innermost);
+        const NodeId outer = callers.empty() ? innermost : samples.mixed_stacks.parent(callers.back());
+        const auto add_callers = [&](NodeId node) {
+          return std::accumulate(callers.rbegin(), callers.rend(), node, std::bind_front(&ShownNodes::child, &mixed));
+        };
+        tree.add(add_leaf(tree, mixed[outer], model, leaf.second, add_callers), count.samples, count.time);
+        rest = {rest.samples - count.samples, rest.time - count.time};
+      }
     }
-    tree.add(node, count.samples, count.time);
+    if (rest.samples > 0 || rest.time > 0)
+      tree.add(add_leaf(tree, python[leaf.first], model, leaf.second, std::identity()), rest.samples, rest.time);
   }
   return tree_of(summarize_tree(std::move(tree)), CallsOf::kSamples);
 }

@@ -14,9 +14,24 @@
 namespace laptime::inline collect::inline sampler {
 namespace {
 
-bool is_blocked(pid_t thread) {
-  const auto stat = parse_stat(read_text(fmt::format("/proc/self/task/{}/stat", thread)).value_or(""));
+constexpr std::size_t kMostOpenFiles = 32;
+
+bool is_blocked(PolledFile& stat_file) {
+  const auto stat = parse_stat(stat_file.read().value_or(""));
   return stat && stat->state != 'R';
+}
+
+// A segment lies between two evaluations, and is shown if the Python frame that called it is.
+std::vector<StackSegment> segments_of(std::span<const Evaluation> evaluations, std::span<const std::size_t> shown) {
+  std::vector<StackSegment> segments;
+  segments.reserve(evaluations.size());
+  for (std::size_t caller = 0; const auto& [on_stack, depth] : evaluations) {
+    const auto found = std::ranges::find(shown, std::exchange(caller, depth));
+    const std::int64_t inside = found != shown.end() ? shown.end() - found - 1 : StackSegment::kHidden;
+    segments.push_back({on_stack, segments.empty() ? 0 : inside});
+  }
+  while (!segments.empty() && segments.back().python_frames == StackSegment::kHidden) segments.pop_back();
+  return segments;
 }
 
 }  // namespace
@@ -42,12 +57,15 @@ void Sampler::find_threads(Nanos now, bool are_new) {
     if (id == own || threads_.contains(id)) continue;
     Thread& thread = threads_[id];
     thread.id = id;
+    // Opening it costs twice as much as reading it. With many threads, the descriptors are for their timers.
+    thread.stat = PolledFile(fmt::format("/proc/self/task/{}/stat", id),
+                             threads_.size() <= kMostOpenFiles ? PolledFile::Keep::kOpen : PolledFile::Keep::kClosed);
     thread.seen = now;
     thread.cpu = cpu_time_of(id).value_or(0);
     thread.system = system_time_of(id);
     // What a new thread has done so far goes into its first sample.
     if (are_new) thread.cpu_owed = thread.cpu;
-    thread.ring = signal_.add_thread(id, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
+    thread.ring = signal_.add_thread(id, rate_, thread.cpu, are_new ? 0 : thread.cpu - thread.system);
     update_timer(thread);
   }
 }
@@ -118,6 +136,9 @@ void Sampler::take_own_samples(Thread& thread, Nanos now) {
     standard_ids_[thread.ring->standard_id()] = thread.id;
     thread.cpu_owed -= raw_.weight;
     add(thread, raw_.time, raw_.weight, SampleState::kNative);
+    if (thread.last_seen.is_harness) continue;
+    samples_.back().segments = segments_of(raw_.evaluations, stacks_->table().last_shown());
+    samples_.back().stack_copy = std::move(raw_.stack_copy);
   }
   lost_ += thread.ring->take_lost();
 }
@@ -142,7 +163,7 @@ bool Sampler::poll_thread(Thread& thread, Address script_thread, Nanos now) {
     const Nanos system = std::max<Nanos>(system_time_of(thread.id) - thread.system, 0);
     thread.system += system;
     thread.system_owed += system;
-    thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.id);
+    thread.blocked = script_thread != 0 && ran < elapsed * 97 / 100 && is_blocked(thread.stat);
     const bool in_kernel = !thread.blocked && thread.system_owed > 0 && (is_overdue(thread) || 4 * system > 3 * ran);
     if (script_thread != 0 && (thread.blocked || in_kernel)) read_stack(thread, script_thread, now);
     if (in_kernel || thread.system_owed > most_owed) pay_system(thread, now);
