@@ -149,7 +149,8 @@ Section largest_kernels_section(const ProfileSummary& model) {
   return text;
 }
 
-Section operators_section(std::vector<OperatorUse> operators, bool has_devices) {
+Section operators_section(const ProfileSummary& model, bool has_devices) {
+  std::vector<OperatorUse> operators = model.operators;
   // A convolution has the FLOPs, and an operator inside it the time.
   std::ranges::stable_sort(operators, std::greater(), [](const OperatorUse& use) {
     const OperatorFigures& figures = use.figures;
@@ -166,10 +167,14 @@ Section operators_section(std::vector<OperatorUse> operators, bool has_devices) 
   for (const auto& [name, figures, by_inputs] : std::span(operators).first(std::min(operators.size(), kRowsShown))) {
     const bool on_host = figures.calls > 0;
     const std::optional<OperatorCost> cost = figures.working_cost();
+    const auto rate = [&, &of = figures](double OperatorCost::* amount) {
+      return Cell::estimate(ratio(cost ? OptionalDouble((*cost).*amount) : std::nullopt, of.working_time()),
+                            of.is_total_estimated && of.device_total == 0);
+    };
     text.table.add_row({clipped(name, kLongestName), known_if(on_host, figures.calls), to_seconds(figures.device),
-                        known_if(on_host, to_seconds(figures.self)), known_if(on_host, to_seconds(figures.total)),
-                        ratio(cost ? OptionalDouble(cost->flops) : std::nullopt, figures.working_time()),
-                        ratio(cost ? OptionalDouble(cost->bytes) : std::nullopt, figures.working_time())});
+                        Cell::estimate(known_if(on_host, to_seconds(figures.self)), figures.is_self_estimated),
+                        Cell::estimate(known_if(on_host, to_seconds(figures.total)), figures.is_total_estimated),
+                        rate(&OperatorCost::flops), rate(&OperatorCost::bytes)});
     std::string& shapes = text.code.emplace_back();
     for (const auto& [inputs, part] : std::span(by_inputs).first(std::min<std::size_t>(by_inputs.size(), 5))) {
       shapes +=
@@ -179,6 +184,11 @@ Section operators_section(std::vector<OperatorUse> operators, bool has_devices) 
   }
   if (!has_devices) text.table.erase("device self");
   text.note_left_out(operators.size() - text.table.rows());
+  if (model.estimated_calls > 0) {
+    text.footnote(
+        fmt::format("All calls are counted. {} of them, inside operators of under 0.1 ms, have estimated times.",
+                    format_count(model.estimated_calls)));
+  }
   return text;
 }
 
@@ -267,7 +277,7 @@ Document model_sections(const ProfileSummary& model) {
   const bool has_devices = !model.devices.empty();
   Document document;
   append(document, {devices_section(model), steps_section(model.steps, has_devices), largest_kernels_section(model),
-                    operators_section(model.operators, has_devices)});
+                    operators_section(model, has_devices)});
   append(document, model_count_sections(model));
   return document;
 }

@@ -25,6 +25,19 @@ std::vector<Nanos> cell_starts(const Recording& recording, const Stream& profile
   return starts;
 }
 
+// On a thread of its own, so that every timeline shows it.
+std::optional<HostSpan> mark_estimates(SpanChunks& chunks) {
+  ProcessTrace& log = chunks.log();
+  const std::optional<Interval>& time = chunks.estimates().time;
+  if (!time || log.threads.size() >= kMostHostThreads) return std::nullopt;
+  log.threads.push_back({log.threads.front().pid, 0, log.texts.add("estimates")});
+  return HostSpan{.start = time->from,
+                  .length = time->to - time->from,
+                  .name = log.texts.add("Operators inside one of under 0.1 ms have estimated times"),
+                  .thread = static_cast<std::uint16_t>(log.threads.size() - 1),
+                  .kind = SpanKind::kAnnotation};
+}
+
 }  // namespace
 
 Interval on_clock_of(const Recording& recording, const Stream& stream, const Window& window) {
@@ -68,6 +81,7 @@ ProfileReader::ProfileReader(const Recording& recording, const Stream& stream, c
     : chunks_(stream, on_clock_of(recording, stream, window), cell_starts(recording, stream), spans_per_chunk),
       pauses_(paused_times(stream).with(chunks_.outline().between_cells)),
       steps_(find_steps(chunks_, pauses_)),
+      estimates_mark_(mark_estimates(chunks_)),
       layers_(&layers),
       samples_(chunks_.log(), chunks_.outline().runs_operators) {}
 
@@ -85,6 +99,8 @@ bool ProfileReader::next() {
     return std::ranges::lower_bound(steps_.spans, time, {}, &HostSpan::start);
   };
   added.insert(added.end(), first_from(contexts_.time.from), first_from(contexts_.time.to));
+  if (estimates_mark_ && estimates_mark_->start >= contexts_.time.from && estimates_mark_->start < contexts_.time.to)
+    added.push_back(*estimates_mark_);
   chunks_.log().add_spans(added);
   attribute_chunk(log(), *layers_, contexts_);
   samples_.add_chunk(contexts_, *layers_);

@@ -29,6 +29,7 @@ class ProfileReader {
   // What is no step's time: the pauses of a framework's profiler, and the waits between cells.
   const Intervals& pauses() const { return pauses_; }
   std::vector<TextId> counter_names() { return chunks_.reader().counter_names(); }
+  const FoldedSpans::Estimates& estimates() const { return chunks_.estimates(); }
 
   // Loads and attributes the next chunk. False after the last.
   bool next();
@@ -42,6 +43,7 @@ class ProfileReader {
   SpanChunks chunks_;
   Intervals pauses_;
   FoundSteps steps_;
+  std::optional<HostSpan> estimates_mark_;
   LayerTree* layers_;
   Attribution contexts_;
   SampleAttributor samples_;

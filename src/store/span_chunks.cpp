@@ -67,18 +67,32 @@ bool SpanOutline::runs_backward(std::int64_t link, Nanos since) const {
 
 SpanChunks::SpanChunks(const Stream& stream, Interval range, std::span<const Nanos> cell_starts,
                        std::size_t spans_per_chunk)
-    : stream_(&stream), range_(range), spans_per_chunk_(spans_per_chunk), reader_(stream, range.from, range.to, log_) {
+    : stream_(&stream),
+      range_(range),
+      spans_per_chunk_(spans_per_chunk),
+      reader_(stream, range.from, range.to, log_),
+      folded_(stream, range, log_) {
   // A few chunks are not worth decoding once for each pass.
   constexpr std::size_t kFewChunks = 4;
   const bool holds_all =
-      reader_.time_after(range.from, std::min(spans_per_chunk, SIZE_MAX / kFewChunks) * kFewChunks) == range.to;
+      time_after(reader_, range.from, std::min(spans_per_chunk, SIZE_MAX / kFewChunks) * kFewChunks) == range.to;
   if (holds_all) {
     reader_.load_spans(range.from, range.to);
+    folded_.add_to(log_, range);
     time_ = {range.from, INT64_MAX};
   }
   read_outline(cell_starts);
   updating_ = updating_times(outline_);
   if (holds_all) prepare_chunk(log_, outline_, INT64_MAX);
+}
+
+void SpanChunks::for_each_span(const std::function<void(const HostSpan&)>& visit) {
+  reader_.for_each_span(visit);
+  folded_.for_each(visit);
+}
+
+Nanos SpanChunks::time_after(const ProcessTraceReader& reader, Nanos from, std::size_t spans) const {
+  return std::min(reader.time_after(from, spans), folded_.time_after(from, spans));
 }
 
 void SpanChunks::read_outline(std::span<const Nanos> cell_starts) {
@@ -106,7 +120,7 @@ void SpanChunks::read_outline(std::span<const Nanos> cell_starts) {
     if (span.kind == SpanKind::kOperator && span.link != kNull) first_linked = std::min(first_linked, span.start);
     if (span.kind == SpanKind::kOperator || span.kind == SpanKind::kHelp) mark(outline_.runs_operators, span.thread);
   };
-  time_.to == INT64_MAX ? void(std::ranges::for_each(log_.spans, add)) : reader_.for_each_span(add);
+  time_.to == INT64_MAX ? void(std::ranges::for_each(log_.spans, add)) : for_each_span(add);
   if (outline_.first_work == INT64_MAX) outline_.first_work = first_linked;
   std::ranges::sort(outline_.backward_links);
   outline_.between_cells = gaps_between(by_cell);
@@ -135,8 +149,9 @@ bool SpanChunks::next() {
 Nanos SpanChunks::load(Nanos from) {
   std::optional<Nanos> cut;
   for (std::size_t spans = spans_per_chunk_; !cut; spans *= 2) {
-    const Nanos last = ahead_reader_.time_after(from, spans);
+    const Nanos last = time_after(ahead_reader_, from, spans);
     ahead_reader_.load_spans(from, last);
+    folded_.add_to(ahead_, {from, last});
     cut = last == range_.to ? INT64_MAX : find_cut(last);
   }
   prepare_chunk(ahead_, outline_, *cut);

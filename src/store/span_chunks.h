@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "format/process_trace_reader.h"
+#include "store/folded_spans.h"
 #include "store/intervals.h"
 
 namespace laptime::inline store {
@@ -46,6 +47,9 @@ class SpanChunks {
 
   const SpanOutline& outline() const { return outline_; }
   ProcessTraceReader& reader() { return reader_; }
+  const FoldedSpans::Estimates& estimates() const { return folded_.estimates(); }
+  // Streams over the whole range, in no order.
+  void for_each_span(const std::function<void(const HostSpan&)>& visit);
   // Its work and its samples are whole. Its spans are the chunk's, without steps, and with the updates marked.
   ProcessTrace& log() { return log_; }
   const ProcessTrace& log() const { return log_; }
@@ -57,6 +61,7 @@ class SpanChunks {
 
  private:
   void read_outline(std::span<const Nanos> cell_starts);
+  Nanos time_after(const ProcessTraceReader& reader, Nanos from, std::size_t spans) const;
   // Into `ahead_`. Returns the chunk's end.
   Nanos load(Nanos from);
   std::optional<Nanos> find_cut(Nanos last) const;
@@ -66,6 +71,7 @@ class SpanChunks {
   std::size_t spans_per_chunk_;
   ProcessTrace log_;
   ProcessTraceReader reader_;
+  FoldedSpans folded_;
   SpanOutline outline_;
   Intervals updating_;  // no cut may fall in here
   Interval time_;

@@ -104,7 +104,7 @@ void tell_kinds(SpanChunks& chunks, std::vector<Step>& steps) {
   }
   if (std::ranges::count(steps, StepKind::kUnknown, &Step::kind) == 0) return;
   // PyTorch's backward pass is never hidden. A step without operators, as torch.profiler leaves one, has no kind.
-  chunks.reader().for_each_span([&](const HostSpan& span) {
+  chunks.for_each_span([&](const HostSpan& span) {
     if (span.kind != SpanKind::kOperator) return;
     if (training.parts().empty() && !log.texts[span.name].starts_with("aten::")) return;
     const auto after = std::ranges::upper_bound(steps, span.start, {}, [](const Step& step) { return step.time.from; });

@@ -28,6 +28,8 @@ void add(OperatorFigures& to, const OperatorFigures& more) {
   to.device_total += more.device_total;
   add(to.self_counts, more.self_counts);
   add(to.total_counts, more.total_counts);
+  to.is_self_estimated |= more.is_self_estimated;
+  to.is_total_estimated |= more.is_total_estimated;
 }
 
 // The part before `end`, without the step that it cuts.
@@ -80,6 +82,7 @@ class ProfileTally::ProcessTally {
       host.add_chunk(contexts);
       if (rank) rank->add_chunk();
     }
+    mark_estimates(reader_.estimates());
     summary_->joined_launches += contexts.joined_launches;
     summary_->unjoined_launches += contexts.unjoined_launches;
     add_samples(log, reader_.sample_contexts());
@@ -141,8 +144,19 @@ class ProfileTally::ProcessTally {
     return *use;
   }
 
-  OperatorFigures& figures_of(TextId name, TextId inputs) {
-    return tally_->operators_[std::uint64_t{ids_[name]} << 32 | ids_[inputs]];
+  std::uint64_t key_of(TextId name, TextId inputs) const { return std::uint64_t{ids_[name]} << 32 | ids_[inputs]; }
+
+  OperatorFigures& figures_of(TextId name, TextId inputs) { return tally_->operators_[key_of(name, inputs)]; }
+
+  // An operator that repeats its parent may have no figures of its own.
+  void mark_estimates(const FoldedSpans::Estimates& estimates) {
+    summary_->estimated_calls += estimates.calls;
+    for (const auto& call : estimates.self) {
+      const auto found = tally_->operators_.find(key_of(call.first, call.second));
+      if (found == tally_->operators_.end()) continue;
+      found->second.is_self_estimated = true;
+      found->second.is_total_estimated |= estimates.total.contains(call);
+    }
   }
 
   // Null for an operator whose cost is never known, or that is not of the usual work.

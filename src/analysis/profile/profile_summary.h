@@ -30,6 +30,8 @@ struct OperatorFigures {
   OperatorCost traced_cost;
   CountTallies self_counts;
   CountTallies total_counts;
+  bool is_self_estimated = false;
+  bool is_total_estimated = false;
 
   // These two give its rates.
   std::optional<OperatorCost> working_cost() const { return cost && device_total > 0 ? traced_cost : cost; }
@@ -105,6 +107,7 @@ struct ProfileSummary {
   SampleSummary samples;
   std::vector<std::string_view> counter_names;  // of the tallies
   bool has_compiled_code = false;
+  std::int64_t estimated_calls = 0;  // of operators whose times are their pattern's
   // Where a framework's profiler has ended before the profile and the window did: the earliest such time, since the
   // recording's start. It may lie before the window. All that is "steady" above lies before it.
   std::optional<Nanos> trace_end;

@@ -41,8 +41,8 @@ TableBuilder<Row>& add_figures(TableBuilder<Row>& table, OperatorFigures Row::* 
   using Figures = const OperatorFigures&;
   const auto on_device = [&](Figures of) { return has_devices && (of.calls == 0 || of.traced_calls > 0); };
   add("calls", [](Figures of) { return known_if(of.calls > 0, of.calls); });
-  add("self_s", [](Figures of) { return seconds_if(of.calls > 0, of.self); });
-  add("total_s", [](Figures of) { return seconds_if(of.calls > 0, of.total); });
+  add("self_s", [](Figures of) { return Cell::estimate(seconds_if(of.calls > 0, of.self), of.is_self_estimated); });
+  add("total_s", [](Figures of) { return Cell::estimate(seconds_if(of.calls > 0, of.total), of.is_total_estimated); });
   add("device_calls", [&](Figures of) { return known_if(has_devices && of.calls > 0, of.traced_calls); });
   add("device_self_s", [&](Figures of) { return seconds_if(on_device(of), of.device); });
   add("device_total_s", [&](Figures of) { return seconds_if(on_device(of), of.device_total); });

@@ -14,6 +14,8 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "collect/torch/fingerprint.h"
+#include "collect/torch/operator_stack.h"
 #include "format/event_rows.h"
 
 namespace laptime::inline collect::torch {
@@ -22,6 +24,8 @@ namespace {
 constexpr std::size_t kRememberedCalls = 4096;
 // A counter that all threads share would cost a cache miss at each operator.
 constexpr std::int64_t kOperatorsPerTally = 16;
+// So that a short profile has the times of all.
+constexpr std::int64_t kOperatorsBeforeFolding = 50'000;
 constexpr std::size_t kLongestList = 8;
 
 struct Target {
@@ -29,6 +33,7 @@ struct Target {
   std::shared_ptr<ProfileFile> file;
   LayerFinder find_layer;
   std::weak_ptr<const CounterSet> counters;
+  bool ticks_from_counter = false;
 };
 
 struct Watch {
@@ -39,12 +44,15 @@ struct Watch {
 
 // Counts starts and stops. What a thread remembers is valid for one value.
 constinit std::atomic<std::uint32_t> epoch = 0;
+constinit std::atomic<bool> keeps_times = false;
+constinit std::atomic<std::int64_t> last_pattern = 0;
 // Never destroyed: operators may run while the process exits.
 Watch* watch = new Watch;
 
 // The child may not take locks that another thread held. The callbacks do nothing until it removes them.
 [[maybe_unused]] const int forgets_in_child = pthread_atfork(nullptr, nullptr, [] {
   watch = new Watch{.target = {watch->target.abi}, .handles = watch->handles};
+  keeps_times = false;
   ++epoch;
 });
 
@@ -59,40 +67,99 @@ Detail detail_of(std::string_view name) {
   return has_settings ? Detail::kSettings : Detail::kTensors;
 }
 
-class Fingerprint {
- public:
-  explicit Fingerprint(std::uint64_t seed) : value_(seed) {}
-  void add(std::integral auto word) {
-    value_ = (value_ ^ static_cast<std::uint64_t>(word)) * 0x9E37'79B9'7F4A'7C15;
-    value_ ^= value_ >> 29;
-  }
-  std::uint64_t value() const { return value_; }
+// Null until its thread runs an operator.
+class ThreadRecorder;
+constinit thread_local ThreadRecorder* own_recorder = nullptr;
+constinit thread_local std::int64_t open_spans = 0;
 
- private:
-  std::uint64_t value_;
+struct OpenSpan final : Context {
+  HostSpan span;
+  std::uint32_t epoch = 0;
+  Snapshot counters;
 };
 
 class ThreadRecorder {
  public:
-  // Null unless operators are recorded.
-  static ThreadRecorder* get() {
-    ThreadRecorder* recorder = own;
+  static ThreadRecorder& get() {
+    ThreadRecorder* recorder = own_recorder;
     if (recorder == nullptr || recorder->epoch_ != epoch.load(std::memory_order_relaxed)) [[unlikely]]
       recorder = renew();
-    return recorder->track_ ? recorder : nullptr;
+    return *recorder;
   }
 
-  std::uint32_t valid_for() const { return epoch_; }
-  const Abi& abi() const { return *target_.abi; }
+  bool is_in_operator() const { return !inherited_.empty() || (stack_ && stack_->innermost() != nullptr); }
 
-  void add(HostSpan span, const Snapshot& counters_at_start) {
-    span.thread = number_;
-    const std::span<const SpanCount> counts = counts_since(counters_at_start, span);
+  std::unique_ptr<Context> begin(const RecordFunction& call, Scope scope) {
+    if (!stack_) return nullptr;
+    const Abi& abi = *target_.abi;
+    const TimedOperator* outer = stack_->innermost();
+    // What a helper calls is part of the operator that it helps with, as in torch.profiler.
+    if (outer == nullptr && abi.is_helping()) return nullptr;
+    const Call& known = identify(call, scope);
+    const std::int64_t sequence = scope != Scope::kUser ? abi.sequence_of(call) : -1;
+    const std::int64_t link =
+        sequence < 0 ? kNull
+                     : operator_link(sequence, scope == Scope::kBackward ? abi.forward_thread_of(call) : thread_);
+    const TextId layer = outer != nullptr && outer->lends_scope ? outer->scope : find_scope();
+    if (++operators_ % kOperatorsPerTally == 0) tally();
+    if (known.nests && counts_.counts.empty()) [[likely]] {
+      stack_->begin(&call, {.link = link,
+                            .name = known.name,
+                            .inputs = known.inputs,
+                            .scope = layer,
+                            .pass = known.pass,
+                            .lends_scope = known.calls_no_module});
+      return nullptr;
+    }
+    return open_span({0, 0, link, known.name, known.inputs, layer, 0, known.kind, known.pass});
+  }
+
+  void end(const RecordFunction& call) {
+    if (!stack_ || !stack_->end(&call)) std::erase(inherited_, &call);
+  }
+
+  void end(OpenSpan& open) {
+    if (!stack_ || open.epoch != epoch_) return;
+    open.span.thread = number_;
+    const std::span<const SpanCount> counts = counts_since(open.counters, open.span);
     track_->use([&](RowTrack& rows) {
-      add_host_span(rows, span);
+      add_host_span(rows, open.span);
       for (const SpanCount& count : counts) add_span_count(rows, count);
     });
-    if (++operators_ % kOperatorsPerTally == 0) target_.file->count_operators(kOperatorsPerTally);
+  }
+
+ private:
+  struct Call {
+    std::uint64_t fingerprint = 0;
+    TextId name = 0;
+    TextId inputs = 0;
+    SpanKind kind = SpanKind::kOperator;
+    Pass pass = Pass::kUnsaid;
+    Detail detail = Detail::kTensors;
+    bool nests = false;
+    bool calls_no_module = false;
+  };
+
+  using Calls = std::array<Call, 4>;
+
+  void tally() {
+    target_.file->count_operators(kOperatorsPerTally);
+    stack_->set_folding(target_.file->operators() > kOperatorsBeforeFolding &&
+                        !keeps_times.load(std::memory_order_relaxed));
+  }
+
+  std::unique_ptr<Context> open_span(const HostSpan& span) {
+    // A pattern could not say where it lies.
+    stack_->spill();
+    auto open = std::make_unique<OpenSpan>();
+    open->epoch = epoch_;
+    open->span = span;
+    if (span.kind == SpanKind::kOperator) {
+      ++open_spans;
+      read_counters(open->counters);
+    }
+    open->span.start = monotonic_now();
+    return open;
   }
 
   void read_counters(Snapshot& snapshot) const {
@@ -112,15 +179,15 @@ class ThreadRecorder {
     return rows_;
   }
 
-  HostSpan describe(const RecordFunction& call, Scope scope) {
+  const Call& identify(const RecordFunction& call, Scope scope) {
     const Abi& abi = *target_.abi;
     const std::string_view name = abi.name_of(call);
     const std::span<const Value> inputs = scope != Scope::kUser ? abi.inputs_of(call) : std::span<const Value>();
-    const Call* known = &look_up(name, inputs, scope, Detail::kTensors);
-    if (known->detail != Detail::kTensors) known = &look_up(name, inputs, scope, known->detail);
-    HostSpan span{.name = known->name, .inputs = known->inputs, .kind = known->kind, .pass = known->pass};
-    if (const std::int64_t sequence = abi.sequence_of(call); sequence >= 0 && scope != Scope::kUser)
-      span.link = operator_link(sequence, scope == Scope::kBackward ? abi.forward_thread_of(call) : thread_);
+    const Call& known = look_up(name, inputs, scope, Detail::kTensors);
+    return known.detail == Detail::kTensors ? known : look_up(name, inputs, scope, known.detail);
+  }
+
+  TextId find_scope() {
     const std::string* layer = target_.find_layer();
     if (layer != last_layer_) {
       last_layer_ = layer;
@@ -128,65 +195,66 @@ class ThreadRecorder {
       if (is_new && layer != nullptr) entry->second = target_.file->add_text(*layer);
       last_scope_ = entry->second;
     }
-    span.scope = last_scope_;
-    return span;
+    return last_scope_;
   }
-
- private:
-  struct Call {
-    std::uint64_t fingerprint = 0;
-    TextId name = 0;
-    TextId inputs = 0;
-    SpanKind kind = SpanKind::kOperator;
-    Pass pass = Pass::kUnsaid;
-    Detail detail = Detail::kTensors;
-  };
-
-  using Calls = std::array<Call, 4>;
 
   static ThreadRecorder* renew() {
     struct AtThreadEnd {
-      ~AtThreadEnd() { delete std::exchange(own, nullptr); }
+      ~AtThreadEnd() { delete std::exchange(own_recorder, nullptr); }
     };
     static thread_local const AtThreadEnd at_end;
-    const std::unique_ptr<ThreadRecorder> old(std::exchange(own, new ThreadRecorder));
+    auto* own = new ThreadRecorder;
+    const std::unique_ptr<ThreadRecorder> old(std::exchange(own_recorder, own));
+    if (old && old->stack_) own->inherited_ = old->stack_->keys();
+    if (old) own->inherited_.insert(own->inherited_.end(), old->inherited_.begin(), old->inherited_.end());
     const std::scoped_lock lock(watch->mutex);
     own->epoch_ = epoch;
     own->target_ = watch->target;
     if (!own->target_.file) return own;
     own->track_ = own->target_.file->add_track();
     own->number_ = own->target_.file->add_this_thread();
-    own->thread_ = own->abi().own_thread();
+    own->thread_ = own->target_.abi->own_thread();
     own->calls_.resize(kRememberedCalls / Calls().size());
     if (const auto counters = own->target_.counters.lock()) own->counts_ = counters->blank();
     for (const Count& count : own->counts_.counts)
       own->rows_.push_back({.name = own->target_.file->add_text(count.name)});
+    own->stack_.emplace(*own->track_, OperatorFolder(*own->target_.file, last_pattern, own->number_), own->number_,
+                        own->target_.ticks_from_counter);
     return own;
   }
 
   // A 4-way set-associative cache, keyed by a hash of the name and the shapes, so that a known call spells no text. It
   // is flat, since each operator empties the CPU's caches, and a miss costs more than all else here.
   const Call& look_up(std::string_view name, std::span<const Value> inputs, Scope scope, Detail detail) {
-    const std::uint64_t print =
-        fingerprint(std::hash<std::string_view>()(name) + static_cast<std::uint64_t>(scope), inputs, detail);
-    Calls& near = calls_[print % calls_.size()];
-    if (const auto* known = std::ranges::find(near, print, &Call::fingerprint); known != near.end()) [[likely]]
-      return *known;
+    const std::uint64_t print = fingerprint(name, scope, inputs, detail);
+    Calls& near = calls_[print % (kRememberedCalls / Calls().size())];
+    for (const Call& known : near) {
+      if (known.fingerprint == print) return known;
+    }
+    return remember(near, print, name, inputs, scope, detail);
+  }
+
+  [[gnu::cold]] const Call& remember(Calls& near, std::uint64_t print, std::string_view name,
+                                     std::span<const Value> inputs, Scope scope, Detail detail) {
     std::ranges::rotate(near, near.end() - 1);
     const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
     const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");
+    const bool is_aten = scope == Scope::kOperator && name.starts_with("aten::");
     return near[0] = {print,
                       target_.file->add_text(name),
                       target_.file->add_text(spell(inputs, detail)),
                       scope == Scope::kUser ? other : SpanKind::kOperator,
                       is_backward ? Pass::kBackward : Pass::kUnsaid,
-                      detail_of(name)};
+                      detail_of(name),
+                      scope != Scope::kUser && (is_aten || is_backward),
+                      is_aten};
   }
 
-  std::uint64_t fingerprint(std::uint64_t seed, std::span<const Value> inputs, Detail detail) const {
+  std::uint64_t fingerprint(std::string_view name, Scope scope, std::span<const Value> inputs, Detail detail) const {
     const Abi& abi = *target_.abi;
-    Fingerprint print(seed);
-    print.add(static_cast<int>(detail));
+    Fingerprint print;
+    print.add(name);
+    print.add(static_cast<int>(scope) << 8 | static_cast<int>(detail));
     const auto add_setting = [&](const Value& value) {
       if (abi.is_integer(value) || abi.is_flag(value))
         print.add(abi.is_flag(value) ? value.payload & 0xFF : value.payload);
@@ -259,13 +327,13 @@ class ThreadRecorder {
     return text.erase(text.find_last_not_of(';') + 1);
   }
 
-  static inline constinit thread_local ThreadRecorder* own = nullptr;
-
   std::uint32_t epoch_ = 0;
   std::uint64_t thread_ = 0;
   Target target_;
   std::shared_ptr<EventTrack> track_;
-  std::uint16_t number_ = 0;  // of this thread, in the file
+  std::optional<OperatorStack> stack_;  // while operators are recorded
+  std::vector<const void*> inherited_;  // operators of an earlier epoch that still run
+  std::uint16_t number_ = 0;            // of this thread, in the file
   std::int64_t operators_ = 0;
   std::vector<Calls> calls_;
   std::unordered_map<const std::string*, TextId> scopes_;
@@ -276,38 +344,20 @@ class ThreadRecorder {
   std::vector<SpanCount> rows_;
 };
 
-constinit thread_local std::int64_t open_operators = 0;
-
-// A collective ends on another thread than it began on.
-struct OpenSpan final : Context {
-  HostSpan span;
-  std::uint32_t epoch = 0;
-  Snapshot counters;
-};
-
 template <Scope kScope>
 std::unique_ptr<Context> start(const RecordFunction& call) {
-  ThreadRecorder* recorder = ThreadRecorder::get();
-  // What a helper calls is part of the operator that it helps with, as in torch.profiler.
-  if (recorder == nullptr || recorder->abi().is_helping()) return nullptr;
-  auto open = std::make_unique<OpenSpan>();
-  open->epoch = recorder->valid_for();
-  open->span = recorder->describe(call, kScope);
-  if (kScope != Scope::kUser) {
-    ++open_operators;
-    recorder->read_counters(open->counters);
-  }
-  open->span.start = monotonic_now();
-  return open;
+  return ThreadRecorder::get().begin(call, kScope);
 }
 
-void end(const RecordFunction& /*call*/, Context* context) {
-  if (context == nullptr) return;
+void end(const RecordFunction& call, Context* context) {
+  if (context == nullptr) {
+    ThreadRecorder::get().end(call);
+    return;
+  }
   auto& open = *static_cast<OpenSpan*>(context);
   open.span.length = monotonic_now() - open.span.start;
-  if (open.span.kind == SpanKind::kOperator) --open_operators;
-  ThreadRecorder* recorder = ThreadRecorder::get();
-  if (recorder != nullptr && recorder->valid_for() == open.epoch) recorder->add(open.span, open.counters);
+  if (open.span.kind == SpanKind::kOperator) --open_spans;
+  ThreadRecorder::get().end(open);
 }
 
 struct AbiProbe {
@@ -344,7 +394,7 @@ bool learn_from(Abi& abi, const KnownOperator& known, const std::function<void()
 void record_operators(const Abi& abi, std::shared_ptr<ProfileFile> file, LayerFinder find_layer,
                       std::weak_ptr<const CounterSet> counters) {
   const std::scoped_lock lock(watch->mutex);
-  watch->target = {&abi, std::move(file), std::move(find_layer), std::move(counters)};
+  watch->target = {&abi, std::move(file), std::move(find_layer), std::move(counters), time_stamp_counter_is_sound()};
   ++epoch;
   if (!watch->handles.empty()) return;
   // One for each kind of scope, so that we need not find where a call keeps its own.
@@ -356,12 +406,15 @@ void record_operators(const Abi& abi, std::shared_ptr<ProfileFile> file, LayerFi
       abi.add(Callback{.start = start<Scope::kUser>, .end = end}.in(Scope::kUser))};
 }
 
-bool is_in_operator() { return open_operators != 0; }
+void keep_operators_times(bool keeps) { keeps_times = keeps; }
+
+bool is_in_operator() { return open_spans != 0 || (own_recorder != nullptr && own_recorder->is_in_operator()); }
 
 void stop_recording_operators() {
   const std::scoped_lock lock(watch->mutex);
   for (const Abi::Handle handle : std::exchange(watch->handles, {})) watch->target.abi->remove(handle);
   watch->target = {};
+  keeps_times = false;
   ++epoch;
 }
 
