@@ -33,7 +33,7 @@ std::optional<HostSpan> mark_estimates(SpanChunks& chunks) {
   log.threads.push_back({log.threads.front().pid, 0, log.texts.add("estimates")});
   return HostSpan{.start = time->from,
                   .length = time->to - time->from,
-                  .name = log.texts.add("Operators inside one of under 0.1 ms have estimated times"),
+                  .name = log.texts.add("Operators inside one of under 0.1 ms may have estimated times"),
                   .thread = static_cast<std::uint16_t>(log.threads.size() - 1),
                   .kind = SpanKind::kAnnotation};
 }

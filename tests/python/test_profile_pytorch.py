@@ -1,6 +1,7 @@
 """Live profiles of real PyTorch."""
 
 import collections
+import gzip
 import json
 import os
 import textwrap
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TrackEvent
 from perfetto_packets import packets_in
-from support import FAKES, ROOT, cli, python, record, report
+from support import FAKES, ROOT, cli, python, record, report, wait_for
 from test_framework_traces import by_name
 from test_profile import line_with
 from test_trace_files import slices_of
@@ -63,6 +64,96 @@ def test_operators_and_layers_equal_pytorchs_own():
         min(step[f"{phase}_s"] for phase in ("data_loading", "forward", "backward", "optimizer")) > 0
         for step in result["steps"]
     )
+
+
+SMALL = """
+    model = nn.Sequential(*(layer for _ in range(8) for layer in (nn.Linear(6, 6), nn.Tanh())))
+    torch.set_num_threads(1)
+    train(model, 1, (4, 6))
+"""
+
+
+def sql(path, query):
+    return json.loads(cli("sql", path, query, "--json").stdout)
+
+
+def test_a_long_run_of_small_operators_is_folded_and_keeps_every_count():
+    result, theirs = run(
+        SMALL
+        + """
+    def counted(steps):
+        with torch.profiler.profile() as other:
+            train(model, steps, (4, 6))
+        return {row.key: row.count for row in other.key_averages() if not row.is_user_annotation}
+    one, two = counted(1), counted(2)
+    with laptime.record("short.lap", profile=True):
+        train(model, 20, (4, 6))
+    with profile:
+        train(model, 600, (4, 6))
+    answer({name: calls + 599 * (two[name] - calls) for name, calls in one.items()})
+    """
+    )
+    short, operators = report("short.lap"), by_name(result["operators"])
+    assert {name: one["calls"] for name, one in operators.items()} == theirs
+    assert operators["aten::addmm"]["flops"] == 600 * 8 * 2 * 4 * 6 * 6
+    assert not any(one["estimated"] for one in short["operators"])
+    assert operators["aten::addmm"]["estimated"] == ["self_s", "total_s"]
+    assert (operators["aten::linear"]["estimated"], operators["aten::tanh"]["estimated"]) == (["self_s"], [])
+    assert [step["kind"] for step in result["steps"]][3:] == ["train"] * 597
+
+    # Each operator of a late step has the shapes, the layer and the phase that it has in a profile without folds.
+    calls = """
+        select name, inputs, layer, phase, depth, count(*) from slices
+        where kind = 'operator' and phase != 'data_loading' and step = 'step#{}' group by all order by all
+    """
+    whole, folded = sql("short.lap", calls.format(10)), sql("run.lap", calls.format(590))
+    assert folded == whole and {"aten::mm", "backward", "14"} <= {value for row in folded for value in row.values()}
+    marks = "select count(*) as count from slices where name like '%estimated times'"
+    assert (sql("short.lap", marks), sql("run.lap", marks)) == ([{"count": 0}], [{"count": 1}])
+    assert "All calls are counted" in cli("report", "run.lap").stdout
+    assert cli("export", "run.lap", "--to", "perfetto", "-o", "out").returncode == 0
+    exported = Path("out").read_bytes()
+    assert b"may have estimated times" in (gzip.decompress(exported) if exported[:2] == b"\x1f\x8b" else exported)
+
+
+def test_among_folded_operators_a_slow_call_is_timed_and_a_kill_loses_none():
+    result = python(
+        "from models import *\nimport os\n"
+        + textwrap.dedent(SMALL)
+        + textwrap.dedent("""
+            from torch.utils.checkpoint import checkpoint
+            x = torch.ones(4, 6, requires_grad=True)
+            with laptime.record("run.lap", profile=True):
+                for step in range(400):
+                    y = checkpoint(model, x, use_reentrant=False)
+                    y.register_hook(lambda _: time.sleep(0.05) if step == 390 else None)
+                    y.sum().backward()
+                torch.ones(2).softmax(0)
+                os.kill(os.getpid(), 9)
+        """)
+    )
+    assert result.returncode == -9, result.stderr
+    wait_for(lambda: "aten::softmax" in by_name(report()["operators"]))
+    operators = by_name(report()["operators"])
+    assert operators["aten::addmm"]["calls"] == 2 * 400 * 8 and operators["aten::mm"]["estimated"]
+    assert operators["aten::_softmax"]["calls"] == 1
+    assert sql("run.lap", "select max(self_s) as s from slices where name like '%: TanhBackward0'")[0]["s"] >= 0.05
+    # The layers that are run again inside the backward pass are told apart too.
+    by_layer = "select count(*) as calls from slices where name = 'aten::addmm' group by layer"
+    assert sql("run.lap", by_layer) == [{"calls": 800}] * 8
+
+
+def test_an_operator_with_more_calls_inside_than_a_pattern_holds():
+    result, _ = run("""
+        tensors = [torch.ones(1) for _ in range(150)]
+        with profile:
+            for _ in range(300):
+                torch._foreach_mul_(tensors, 1.0)
+    """)
+    operators = by_name(result["operators"])
+    assert (operators["aten::_foreach_mul_"]["calls"], operators["aten::mul_"]["calls"]) == (300, 300 * 150)
+    inside = "select distinct depth from slices where name = 'aten::mul_'"
+    assert sql("run.lap", inside) == [{"depth": 1}]
 
 
 def test_tensor_lists_and_a_recurrent_layers_sizes_are_recorded_without_each_steps_scalars():

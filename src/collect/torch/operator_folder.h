@@ -29,7 +29,7 @@ struct TimedOperator {
   TextId scope = 0;
   std::uint16_t size = 0;  // of its tree; 0 while it runs
   Pass pass = Pass::kUnsaid;
-  bool lends_scope = false;
+  bool is_aten = false;
 };
 
 // One for each thread.

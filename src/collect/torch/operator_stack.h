@@ -25,15 +25,16 @@ class OperatorStack {
   // The keys of those that run.
   std::vector<const void*> keys() const;
 
-  // `key` tells it from the others that run.
-  void begin(const void* key, const TimedOperator& described) {
+  // `key` tells it from the others that run. `describe` fills in all but its times, in place.
+  void begin(const void* key, const auto& describe) {
     if (operators_.size() - spilled_ == kLargestPattern) [[unlikely]]
       spill();
-    const bool is_outermost = operators_.size() == spilled_;
-    open_.push_back({key, operators_.size()});
-    TimedOperator& one = operators_.emplace_back(described);
-    if (is_outermost) began_ = monotonic_now();
-    one.start = is_outermost && !ticks_from_counter_ ? began_ : read_ticks(ticks_from_counter_);
+    const std::size_t index = operators_.size();
+    TimedOperator& one = operators_.emplace_back();
+    describe(one);
+    open_.push_back({key, index});
+    if (index == spilled_) began_ = monotonic_now();
+    one.start = index == spilled_ && !ticks_from_counter_ ? began_ : read_ticks(ticks_from_counter_);
   }
 
   // False if no such operator runs.

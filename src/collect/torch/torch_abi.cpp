@@ -1,8 +1,6 @@
 #include "collect/torch/torch_abi.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <functional>
 
 #include "base/error.h"
@@ -11,23 +9,13 @@
 namespace laptime::inline collect::torch {
 namespace {
 
-constexpr std::size_t kWord = sizeof(Address);
 constexpr std::size_t kFarthestField = 512;
-// A tensor holds so many sizes itself, and else a pointer to them.
-constexpr std::size_t kInlineSizes = 5;
 constexpr std::size_t kKnownInputs = 4;
 
 template <typename Function>
 Function* require(const SharedLibrary& library, const char* name) {
   if (auto* found = library.find<Function>(name)) return found;
   throw Error(Error::Kind::kSystem, std::string("this build of PyTorch does not export ") + name);
-}
-
-template <typename Field>
-Field field(Address object, std::size_t offset) {
-  Field value;
-  std::memcpy(static_cast<void*>(&value), std::bit_cast<const char*>(object) + offset, sizeof(Field));
-  return value;
 }
 
 std::optional<std::size_t> find_offset(Address object, const auto& is_it) {
@@ -97,33 +85,6 @@ bool Abi::learn(const RecordFunction& call, const KnownOperator& known) {
   if (!found || (layout_.inputs != 0 && *found != layout_)) return false;
   layout_ = *found;
   return name_of_type(type_of(inputs_of(call)[0])) == "float";
-}
-
-std::int64_t Abi::sequence_of(const RecordFunction& call) const {
-  return field<std::int64_t>(address_of(&call), layout_.inputs - kWord);
-}
-
-std::uint64_t Abi::forward_thread_of(const RecordFunction& call) const {
-  return layout_.forward_thread != 0 ? field<std::uint64_t>(address_of(&call), layout_.forward_thread) : 0;
-}
-
-std::span<const Value> Abi::inputs_of(const RecordFunction& call) const {
-  return {field<const Value*>(address_of(&call), layout_.inputs),
-          field<std::size_t>(address_of(&call), layout_.inputs + kWord)};
-}
-
-// Not through PyTorch, which throws for nested and symbolic tensors, and may call Python.
-std::span<const std::int64_t> Abi::sizes_of(const Value& tensor) const {
-  const auto rank = field<std::size_t>(tensor.payload, layout_.rank);
-  const Address inside = tensor.payload + layout_.rank + kWord;
-  return {rank > kInlineSizes ? field<const std::int64_t*>(inside, 0) : std::bit_cast<const std::int64_t*>(inside),
-          rank};
-}
-
-std::int32_t Abi::type_of(const Value& tensor) const {
-  std::int32_t type = -1;
-  get_type_(&tensor, &type);
-  return type;
 }
 
 std::span<const Value> Abi::elements_of(const Value& value) const {

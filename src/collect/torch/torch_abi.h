@@ -3,7 +3,9 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +15,10 @@
 #include "collect/sampler/own_memory.h"
 
 namespace laptime::inline collect::torch {
+
+inline constexpr std::size_t kWord = sizeof(Address);
+// A tensor holds so many sizes itself, and else a pointer to them.
+inline constexpr std::size_t kInlineSizes = 5;
 
 struct RecordFunction;
 
@@ -75,16 +81,33 @@ class Abi {
   bool is_helping() const { return thread_number_() != 0; }
   const char* name_of(const RecordFunction& call) const { return name_(&call); }
   // Negative if it has none.
-  std::int64_t sequence_of(const RecordFunction& call) const;
+  std::int64_t sequence_of(const RecordFunction& call) const {
+    return field<std::int64_t>(address_of(&call), layout_.inputs - kWord);
+  }
   // PyTorch's numbers for the calling thread, and for the one that ran a backward operator's forward one. Both are 0
   // if the second can't be read.
   std::uint64_t own_thread() const { return layout_.forward_thread != 0 ? own_thread_() : 0; }
-  std::uint64_t forward_thread_of(const RecordFunction& call) const;
-  std::span<const Value> inputs_of(const RecordFunction& call) const;
+  std::uint64_t forward_thread_of(const RecordFunction& call) const {
+    return layout_.forward_thread != 0 ? field<std::uint64_t>(address_of(&call), layout_.forward_thread) : 0;
+  }
+  std::span<const Value> inputs_of(const RecordFunction& call) const {
+    return {field<const Value*>(address_of(&call), layout_.inputs),
+            field<std::size_t>(address_of(&call), layout_.inputs + kWord)};
+  }
 
   bool is_tensor(const Value& value) const { return value.tag == layout_.tensor_tag && is_defined(value); }
-  std::span<const std::int64_t> sizes_of(const Value& tensor) const;
-  std::int32_t type_of(const Value& tensor) const;
+  // Not through PyTorch, which throws for nested and symbolic tensors, and may call Python.
+  std::span<const std::int64_t> sizes_of(const Value& tensor) const {
+    const auto rank = field<std::size_t>(tensor.payload, layout_.rank);
+    const Address inside = tensor.payload + layout_.rank + kWord;
+    return {rank > kInlineSizes ? field<const std::int64_t*>(inside, 0) : std::bit_cast<const std::int64_t*>(inside),
+            rank};
+  }
+  std::int32_t type_of(const Value& tensor) const {
+    std::int32_t type = -1;
+    get_type_(&tensor, &type);
+    return type;
+  }
   bool is_integer(const Value& value) const { return value.tag == layout_.integer_tag; }
   bool is_flag(const Value& value) const { return value.tag == layout_.flag_tag; }
   static bool flag_of(const Value& value) { return (value.payload & 0xFF) != 0; }
@@ -105,6 +128,13 @@ class Abi {
 
     bool operator==(const Layout&) const = default;
   };
+
+  template <typename Field>
+  static Field field(Address object, std::size_t offset) {
+    Field value;
+    std::memcpy(static_cast<void*>(&value), std::bit_cast<const char*>(object) + offset, sizeof(Field));
+    return value;
+  }
 
   static std::optional<Layout> find_layout(Address call, const KnownOperator& known);
   bool is_defined(const Value& tensor) const { return tensor.payload != undefined_tensor_; }

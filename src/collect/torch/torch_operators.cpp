@@ -21,7 +21,9 @@
 namespace laptime::inline collect::torch {
 namespace {
 
-constexpr std::size_t kRememberedCalls = 4096;
+// Of the cache of calls. Both are powers of two.
+constexpr std::size_t kFewestSets = 64;
+constexpr std::size_t kMostSets = 1024;
 // A counter that all threads share would cost a cache miss at each operator.
 constexpr std::int64_t kOperatorsPerTally = 16;
 // So that a short profile has the times of all.
@@ -67,8 +69,8 @@ Detail detail_of(std::string_view name) {
   return has_settings ? Detail::kSettings : Detail::kTensors;
 }
 
-// Null until its thread runs an operator.
 class ThreadRecorder;
+// Null until its thread runs an operator.
 constinit thread_local ThreadRecorder* own_recorder = nullptr;
 constinit thread_local std::int64_t open_spans = 0;
 
@@ -100,15 +102,20 @@ class ThreadRecorder {
     const std::int64_t link =
         sequence < 0 ? kNull
                      : operator_link(sequence, scope == Scope::kBackward ? abi.forward_thread_of(call) : thread_);
-    const TextId layer = outer != nullptr && outer->lends_scope ? outer->scope : find_scope();
+    // No module is called inside an operator of ATen, nor between autograd's engine and a node.
+    const bool inherits =
+        outer != nullptr && (outer->is_aten || (scope == Scope::kBackward && outer->pass == Pass::kBackward));
+    const TextId layer = inherits ? outer->scope : find_scope();
     if (++operators_ % kOperatorsPerTally == 0) tally();
     if (known.nests && counts_.counts.empty()) [[likely]] {
-      stack_->begin(&call, {.link = link,
-                            .name = known.name,
-                            .inputs = known.inputs,
-                            .scope = layer,
-                            .pass = known.pass,
-                            .lends_scope = known.calls_no_module});
+      stack_->begin(&call, [&](TimedOperator& one) {
+        one.link = link;
+        one.name = known.name;
+        one.inputs = known.inputs;
+        one.scope = layer;
+        one.pass = known.pass;
+        one.is_aten = known.is_aten;
+      });
       return nullptr;
     }
     return open_span({0, 0, link, known.name, known.inputs, layer, 0, known.kind, known.pass});
@@ -137,7 +144,7 @@ class ThreadRecorder {
     Pass pass = Pass::kUnsaid;
     Detail detail = Detail::kTensors;
     bool nests = false;
-    bool calls_no_module = false;
+    bool is_aten = false;
   };
 
   using Calls = std::array<Call, 4>;
@@ -214,7 +221,7 @@ class ThreadRecorder {
     own->track_ = own->target_.file->add_track();
     own->number_ = own->target_.file->add_this_thread();
     own->thread_ = own->target_.abi->own_thread();
-    own->calls_.resize(kRememberedCalls / Calls().size());
+    own->calls_.resize(kFewestSets);
     if (const auto counters = own->target_.counters.lock()) own->counts_ = counters->blank();
     for (const Count& count : own->counts_.counts)
       own->rows_.push_back({.name = own->target_.file->add_text(count.name)});
@@ -223,19 +230,22 @@ class ThreadRecorder {
     return own;
   }
 
+  Calls& set_of(std::uint64_t print) { return calls_[print & (calls_.size() - 1)]; }
+
   // A 4-way set-associative cache, keyed by a hash of the name and the shapes, so that a known call spells no text. It
-  // is flat, since each operator empties the CPU's caches, and a miss costs more than all else here.
+  // is flat and starts small, since each operator empties the CPU's caches, and a miss costs more than all else here.
   const Call& look_up(std::string_view name, std::span<const Value> inputs, Scope scope, Detail detail) {
     const std::uint64_t print = fingerprint(name, scope, inputs, detail);
-    Calls& near = calls_[print % (kRememberedCalls / Calls().size())];
-    for (const Call& known : near) {
+    for (const Call& known : set_of(print)) {
       if (known.fingerprint == print) return known;
     }
-    return remember(near, print, name, inputs, scope, detail);
+    return remember(print, name, inputs, scope, detail);
   }
 
-  [[gnu::cold]] const Call& remember(Calls& near, std::uint64_t print, std::string_view name,
-                                     std::span<const Value> inputs, Scope scope, Detail detail) {
+  [[gnu::cold]] const Call& remember(std::uint64_t print, std::string_view name, std::span<const Value> inputs,
+                                     Scope scope, Detail detail) {
+    if (++misses_ > 2 * calls_.size() && calls_.size() < kMostSets) calls_.assign(4 * calls_.size(), {});
+    Calls& near = set_of(print);
     std::ranges::rotate(near, near.end() - 1);
     const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
     const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");
@@ -261,8 +271,8 @@ class ThreadRecorder {
       print.add(value.tag);
     };
     const auto add_tensor = [&](const Value& tensor) {
-      for (const std::int64_t size : abi.sizes_of(tensor)) print.add(size);
       print.add(-2 - abi.type_of(tensor));
+      for (const std::int64_t size : abi.sizes_of(tensor)) print.add(size);
     };
     for (const Value& input : inputs) {
       if (abi.is_tensor(input)) {
@@ -336,6 +346,7 @@ class ThreadRecorder {
   std::uint16_t number_ = 0;            // of this thread, in the file
   std::int64_t operators_ = 0;
   std::vector<Calls> calls_;
+  std::size_t misses_ = 0;
   std::unordered_map<const std::string*, TextId> scopes_;
   const std::string* last_layer_ = nullptr;
   TextId last_scope_ = 0;
