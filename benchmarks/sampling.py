@@ -1,4 +1,4 @@
-"""What a profile finds and costs, beside torch.profiler, py-spy and Scalene."""
+"""What a profile finds and costs, beside torch.profiler, py-spy, Scalene and memray."""
 
 import argparse
 import contextlib
@@ -19,10 +19,19 @@ from tables import head, row
 
 SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
-TOOLS = ("laptime", "torch.profiler", "py-spy", "Scalene")
+TOOLS = ("laptime", "empty callback", "torch.profiler", "py-spy", "Scalene", "memray")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 ROUNDS, BLOCK_S = 30, 2
 SCRIPT = str(Path(__file__).resolve())
+EMPTY_CALLBACK = """
+#include <ATen/record_function.h>
+extern "C" void set_callback(bool is_on) {
+  static at::CallbackHandle handle;
+  if (!is_on) return at::removeCallback(handle);
+  const auto start = [](const at::RecordFunction&) { return std::unique_ptr<at::ObserverContext>(); };
+  handle = at::addGlobalCallback(at::RecordFunctionCallback(start).needsInputs(true));
+}
+"""
 _numbers = itertools.count()
 
 
@@ -75,6 +84,28 @@ def ours():
     return laptime.record(f"{os.getpid()}-{next(_numbers)}.lap", profile=True)
 
 
+def build_empty_callback():
+    import torch
+
+    folder = Path(torch.__file__).parent
+    flags = [f"-I{folder}/include", f"-L{folder}/lib", "-ltorch_cpu", "-lc10", "-o", "empty.so"]
+    subprocess.run(
+        ["c++", "-std=c++20", "-O2", "-shared", "-fPIC", "-xc++", "-", *flags],
+        input=EMPTY_CALLBACK,
+        text=True,
+        check=True,
+    )
+
+
+@contextlib.contextmanager
+def empty_callback():
+    """What PyTorch itself charges for showing each operator with its inputs: the floor of any exact count."""
+    set_callback = ctypes.CDLL("./empty.so").set_callback
+    set_callback(True)
+    yield
+    set_callback(False)
+
+
 def theirs():
     import torch
 
@@ -98,14 +129,21 @@ def scalene():
     return enable_profiling()
 
 
+def memray():
+    from memray import FileDestination, Tracker
+
+    return Tracker(destination=FileDestination("memray.bin", overwrite=True))
+
+
 def slowdown(tool, kind):
     """Blocks with and without the tool take turns. Gives the median of their ratios, and its 95% interval."""
     step = training_step(kind)
-    count = steps_in(step, BLOCK_S if tool == "laptime" else BLOCK_S / 4)
+    is_cheap = tool in TOOLS[:2]
+    count = steps_in(step, BLOCK_S if is_cheap else BLOCK_S / 4)
     ratios = []
-    for _ in range(ROUNDS if tool == "laptime" else ROUNDS // 6):
+    for _ in range(ROUNDS if is_cheap else ROUNDS // 6):
         before = repeat(step, count // 2)
-        with dict(zip(TOOLS, (ours, theirs, py_spy, scalene), strict=True))[tool]():
+        with dict(zip(TOOLS, (ours, empty_callback, theirs, py_spy, scalene, memray), strict=True))[tool]():
             during = repeat(step, count // 2 * 2)
         ratios.append(during / (before + repeat(step, count // 2)))
     low, middle, high = statistics.quantiles(ratios)
@@ -177,12 +215,12 @@ def whole_overhead():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--without-peers", action="store_true", help="leave py-spy and Scalene out")
+    parser.add_argument("--without-peers", action="store_true", help="leave py-spy, Scalene and memray out")
     options = parser.parse_args()
     if options.child:
         Path("answer.json").write_text(json.dumps(slowdown(*options.child)))
         return
-    tools = TOOLS[:2] if options.without_peers else TOOLS
+    tools = TOOLS[:3] if options.without_peers else TOOLS
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         head("Of the samples outside spin", "With operator", "With layer", "With symbol", "Counts", "Times apart")
         row("Target", "95%", "90%", "90%", "equal", "10%")
@@ -195,6 +233,7 @@ def main():
             subprocess.run(
                 [sys.executable, "-m", "pip", "install", "-qqq", "--target", "peer", f"scalene=={SCALENE}"], check=True
             )
+        build_empty_callback()
         head("A training step is slower by", *tools)
         for kind in MODELS:
             row(kind, *(slowdown_in_child(tool, kind) for tool in tools))

@@ -143,6 +143,31 @@ def test_among_folded_operators_a_slow_call_is_timed_and_a_kill_loses_none():
     assert sql("run.lap", by_layer) == [{"calls": 800}] * 8
 
 
+def test_validation_and_a_prediction_are_the_same_with_folds():
+    result, _ = run(
+        SMALL
+        + """
+    def epoch(steps):
+        train(model, steps, (4, 6))
+        with torch.no_grad():
+            for batch in torch.utils.data.DataLoader(torch.ones(7, 4, 6), batch_size=None):
+                model(batch)
+    with laptime.record("short.lap", profile=True):
+        epoch(20)
+    with profile:
+        epoch(300), epoch(300)
+    """
+    )
+    assert by_name(result["operators"])["aten::mm"]["estimated"]
+    kinds = collections.Counter(step["kind"] for step in result["steps"])
+    assert (kinds["train"] + kinds["warm-up"], kinds["eval"]) == (600, 14)
+    whole, folded = (
+        json.loads(cli("predict", "run", path, "--gpu", "h100-sxm", "--json").stdout)["step"]["gpu_time_s"]
+        for path in ("short.lap", "run.lap")
+    )
+    assert folded == pytest.approx(whole, rel=0.01)
+
+
 def test_an_operator_with_more_calls_inside_than_a_pattern_holds():
     result, _ = run("""
         tensors = [torch.ones(1) for _ in range(150)]

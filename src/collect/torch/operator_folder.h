@@ -30,6 +30,9 @@ struct TimedOperator {
   std::uint16_t size = 0;  // of its tree; 0 while it runs
   Pass pass = Pass::kUnsaid;
   bool is_aten = false;
+  // While it runs.
+  const void* key = nullptr;
+  TimedOperator* outer = nullptr;
 };
 
 // One for each thread.

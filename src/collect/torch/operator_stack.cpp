@@ -28,14 +28,14 @@ class OperatorStack::TickLine {
 };
 
 std::vector<const void*> OperatorStack::keys() const {
-  std::vector<const void*> all(open_.size());
-  std::ranges::transform(open_, all.begin(), &Open::key);
+  std::vector<const void*> all;
+  for (const TimedOperator* one = top_; one != operators_.data(); one = one->outer) all.push_back(one->key);
   return all;
 }
 
 OperatorStack::TickLine OperatorStack::line_until_now() const {
   const Ticks ticks = read_ticks(ticks_from_counter_);
-  return {operators_[spilled_].start, began_, ticks, ticks_from_counter_ ? monotonic_now() : ticks};
+  return {tree_->start, began_, ticks, ticks_from_counter_ ? monotonic_now() : ticks};
 }
 
 void OperatorStack::store(const TimedOperator& one, Nanos start, Nanos end, RowSink& rows) const {
@@ -53,50 +53,52 @@ void OperatorStack::store(std::span<const TimedOperator> tree, const TickLine& c
 }
 
 void OperatorStack::spill() {
-  if (operators_.size() == spilled_) return;
+  if (free_ == tree_) return;
   const TickLine clock = line_until_now();
-  for (std::size_t index = spilled_; index < operators_.size();) {
-    TimedOperator one = operators_[index];
-    if (one.size != 0) {
-      store(std::span(operators_).subspan(index, one.size), clock);
-      index += one.size;
+  for (const TimedOperator* next = tree_; next != free_;) {
+    if (next->size != 0) {
+      store({next, next->size}, clock);
+      next += next->size;
       continue;
     }
-    one.start = clock(one.start);
-    open_[spilled_].index = spilled_;
-    operators_[spilled_++] = one;
-    ++index;
+    top_ = tree_++;
+    *top_ = *next++;
+    top_->start = clock(top_->start);
+    top_->outer = top_ - 1;
   }
-  operators_.resize(spilled_);
+  free_ = tree_;
 }
 
 bool OperatorStack::end_outermost(const void* key) {
-  if (open_.empty()) return false;
-  if (open_.back().key == key && open_.back().index == spilled_) [[likely]] {
-    const std::span tree = std::span(operators_).subspan(spilled_);
-    if (tree.size() == 1) {
+  if (top_ == tree_ && top_->key == key) [[likely]] {
+    if (free_ == tree_ + 1) {
       const Nanos now = monotonic_now();
-      track_->use([&](RowTrack& rows) { store(tree[0], began_, now, rows); });
+      track_->use([&](RowTrack& rows) { store(*tree_, began_, now, rows); });
     } else {
       const TickLine clock = line_until_now();
-      tree[0].end = clock.last();
-      tree[0].size = static_cast<std::uint16_t>(tree.size());
-      store(tree, clock);
+      tree_->end = clock.last();
+      tree_->size = static_cast<std::uint16_t>(free_ - tree_);
+      store({tree_, free_}, clock);
     }
-    operators_.resize(spilled_);
-    open_.pop_back();
+    free_ = top_--;
     return true;
   }
   // One that was spilled. Where greenlets switch inside operators, it need not be the innermost.
-  const auto found = std::ranges::find(open_, key, &Open::key);
-  if (found == open_.end()) return false;
+  const auto find = [&] {
+    TimedOperator* one = top_;
+    while (one != nullptr && one->key != key) one = one->outer;
+    return one;
+  };
+  if (find() == nullptr) return false;
   spill();
   const Nanos now = monotonic_now();
-  const auto one = operators_.begin() + (found - open_.begin());
+  TimedOperator* one = find();
   track_->use([&](RowTrack& rows) { store(*one, one->start, now, rows); });
-  operators_.erase(one);
-  for (auto inner = open_.erase(found); inner != open_.end(); ++inner) --inner->index;
-  --spilled_;
+  for (; one != top_; ++one) {
+    *one = one[1];
+    one->outer = one - 1;
+  }
+  free_ = tree_ = top_--;
   return true;
 }
 

@@ -6,7 +6,9 @@
 // outermost. So a killed process loses only a moment's operators.
 #pragma once
 
+#include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "collect/events/event_file.h"
@@ -19,33 +21,43 @@ class OperatorStack {
   OperatorStack(EventTrack& track, OperatorFolder folder, std::uint16_t thread, bool ticks_from_counter)
       : track_(&track), folder_(std::move(folder)), thread_(thread), ticks_from_counter_(ticks_from_counter) {}
 
+  OperatorStack(const OperatorStack&) = delete;
+  OperatorStack& operator=(const OperatorStack&) = delete;
+  ~OperatorStack() = default;
+
   void set_folding(bool folds) { folds_ = folds; }
-  // Null if none runs.
-  const TimedOperator* innermost() const { return open_.empty() ? nullptr : &operators_[open_.back().index]; }
+  bool empty() const { return top_ == operators_.data(); }
+  bool has_room() const { return std::cmp_greater_equal(&operators_.back() - tree_, kLargestPattern); }
+  // A blank one if none runs.
+  const TimedOperator& innermost() const { return *top_; }
   // The keys of those that run.
   std::vector<const void*> keys() const;
 
-  // `key` tells it from the others that run. `describe` fills in all but its times, in place.
+  // It must have room. `key` tells it from the others that run. `describe` fills in what it is.
   void begin(const void* key, const auto& describe) {
-    if (operators_.size() - spilled_ == kLargestPattern) [[unlikely]]
-      spill();
-    const std::size_t index = operators_.size();
-    TimedOperator& one = operators_.emplace_back();
+    TimedOperator& one = *free_++;
     describe(one);
-    open_.push_back({key, index});
-    if (index == spilled_) began_ = monotonic_now();
-    one.start = index == spilled_ && !ticks_from_counter_ ? began_ : read_ticks(ticks_from_counter_);
+    one.size = 0;
+    one.key = key;
+    one.outer = std::exchange(top_, &one);
+    if (&one == tree_) {
+      began_ = monotonic_now();
+      one.start = ticks_from_counter_ ? read_ticks(true) : began_;
+      return;
+    }
+    one.start = read_ticks(ticks_from_counter_);
+    if (free_ == tree_ + kLargestPattern) [[unlikely]]
+      spill();
   }
 
   // False if no such operator runs.
   bool end(const void* key) {
-    if (open_.empty() || open_.back().key != key || open_.back().index <= spilled_) return end_outermost(key);
-    const std::size_t index = open_.back().index;
-    open_.pop_back();
-    TimedOperator& one = operators_[index];
+    TimedOperator& one = *top_;
+    if (one.key != key || &one <= tree_) return end_outermost(key);
     one.end = read_ticks(ticks_from_counter_);
-    one.size = static_cast<std::uint16_t>(operators_.size() - index);
-    if (one.end - operators_[spilled_].start > kTicksUntilSpill) [[unlikely]]
+    one.size = static_cast<std::uint16_t>(free_ - &one);
+    top_ = one.outer;
+    if (one.end - tree_->start > kTicksUntilSpill) [[unlikely]]
       spill();
     return true;
   }
@@ -56,10 +68,6 @@ class OperatorStack {
   // About 0.1 ms.
   static constexpr Ticks kTicksUntilSpill = 1 << 18;
 
-  struct Open {
-    const void* key = nullptr;
-    std::size_t index = 0;
-  };
   class TickLine;
 
   bool end_outermost(const void* key);
@@ -72,11 +80,12 @@ class OperatorStack {
   std::uint16_t thread_;
   bool ticks_from_counter_;
   bool folds_ = false;
-  // The first `spilled_` still run, and have their start on the clock. The rest is one tree, which began at `began_`.
-  std::vector<TimedOperator> operators_;
-  std::size_t spilled_ = 0;
-  Nanos began_ = 0;
-  std::vector<Open> open_;
+  Nanos began_ = 0;  // the tree
+  // A sentinel; those that were spilled, which still run and have their start on the clock; and one tree.
+  std::array<TimedOperator, 4 * kLargestPattern> operators_;
+  TimedOperator* top_ = operators_.data();
+  TimedOperator* tree_ = top_ + 1;
+  TimedOperator* free_ = tree_;
 };
 
 }  // namespace laptime::inline collect::torch

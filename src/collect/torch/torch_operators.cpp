@@ -25,7 +25,7 @@ namespace {
 constexpr std::size_t kFewestSets = 64;
 constexpr std::size_t kMostSets = 1024;
 // A counter that all threads share would cost a cache miss at each operator.
-constexpr std::int64_t kOperatorsPerTally = 16;
+constexpr std::int64_t kOperatorsPerTally = 64;
 // So that a short profile has the times of all.
 constexpr std::int64_t kOperatorsBeforeFolding = 50'000;
 constexpr std::size_t kLongestList = 8;
@@ -89,25 +89,26 @@ class ThreadRecorder {
     return *recorder;
   }
 
-  bool is_in_operator() const { return !inherited_.empty() || (stack_ && stack_->innermost() != nullptr); }
+  bool is_in_operator() const { return !inherited_.empty() || (stack_ && !stack_->empty()); }
 
-  std::unique_ptr<Context> begin(const RecordFunction& call, Scope scope) {
+  [[gnu::always_inline]] std::unique_ptr<Context> begin(const RecordFunction& call, Scope scope) {
     if (!stack_) return nullptr;
     const Abi& abi = *target_.abi;
-    const TimedOperator* outer = stack_->innermost();
-    // What a helper calls is part of the operator that it helps with, as in torch.profiler.
-    if (outer == nullptr && abi.is_helping()) return nullptr;
+    const TimedOperator& outer = stack_->innermost();
+    TextId layer = outer.scope;
+    // No module is called inside an operator of ATen, nor between autograd's engine and a node.
+    if (!outer.is_aten && (scope != Scope::kBackward || outer.pass != Pass::kBackward)) {
+      // What a helper calls is part of the operator that it helps with, as in torch.profiler.
+      if (stack_->empty() && abi.is_helping()) return nullptr;
+      if (untallied_ >= kOperatorsPerTally) tally();
+      layer = find_scope();
+    }
+    ++untallied_;
     const Call& known = identify(call, scope);
     const std::int64_t sequence = scope != Scope::kUser ? abi.sequence_of(call) : -1;
-    const std::int64_t link =
-        sequence < 0 ? kNull
-                     : operator_link(sequence, scope == Scope::kBackward ? abi.forward_thread_of(call) : thread_);
-    // No module is called inside an operator of ATen, nor between autograd's engine and a node.
-    const bool inherits =
-        outer != nullptr && (outer->is_aten || (scope == Scope::kBackward && outer->pass == Pass::kBackward));
-    const TextId layer = inherits ? outer->scope : find_scope();
-    if (++operators_ % kOperatorsPerTally == 0) tally();
-    if (known.nests && counts_.counts.empty()) [[likely]] {
+    const std::uint64_t thread = scope == Scope::kBackward ? abi.forward_thread_of(call) : thread_;
+    const std::int64_t link = sequence < 0 ? kNull : operator_link(sequence, thread);
+    if (known.nests && stack_->has_room()) [[likely]] {
       stack_->begin(&call, [&](TimedOperator& one) {
         one.link = link;
         one.name = known.name;
@@ -125,7 +126,7 @@ class ThreadRecorder {
     if (!stack_ || !stack_->end(&call)) std::erase(inherited_, &call);
   }
 
-  void end(OpenSpan& open) {
+  [[gnu::noinline]] void end(OpenSpan& open) {
     if (!stack_ || open.epoch != epoch_) return;
     open.span.thread = number_;
     const std::span<const SpanCount> counts = counts_since(open.counters, open.span);
@@ -150,12 +151,12 @@ class ThreadRecorder {
   using Calls = std::array<Call, 4>;
 
   void tally() {
-    target_.file->count_operators(kOperatorsPerTally);
+    target_.file->count_operators(std::exchange(untallied_, 0));
     stack_->set_folding(target_.file->operators() > kOperatorsBeforeFolding &&
                         !keeps_times.load(std::memory_order_relaxed));
   }
 
-  std::unique_ptr<Context> open_span(const HostSpan& span) {
+  [[gnu::noinline]] std::unique_ptr<Context> open_span(const HostSpan& span) {
     // A pattern could not say where it lies.
     stack_->spill();
     auto open = std::make_unique<OpenSpan>();
@@ -205,7 +206,7 @@ class ThreadRecorder {
     return last_scope_;
   }
 
-  static ThreadRecorder* renew() {
+  [[gnu::cold]] static ThreadRecorder* renew() {
     struct AtThreadEnd {
       ~AtThreadEnd() { delete std::exchange(own_recorder, nullptr); }
     };
@@ -256,39 +257,45 @@ class ThreadRecorder {
                       scope == Scope::kUser ? other : SpanKind::kOperator,
                       is_backward ? Pass::kBackward : Pass::kUnsaid,
                       detail_of(name),
-                      scope != Scope::kUser && (is_aten || is_backward),
+                      scope != Scope::kUser && counts_.counts.empty() && (is_aten || is_backward),
                       is_aten};
   }
 
   std::uint64_t fingerprint(std::string_view name, Scope scope, std::span<const Value> inputs, Detail detail) const {
-    const Abi& abi = *target_.abi;
     Fingerprint print;
     print.add(name);
     print.add(static_cast<int>(scope) << 8 | static_cast<int>(detail));
+    for (const Value& input : inputs) {
+      if (target_.abi->is_tensor(input)) {
+        add_tensor(input, print);
+      } else {
+        print.add(-1);
+        if (detail != Detail::kTensors) [[unlikely]]
+          print = with_details(input, detail, print);
+      }
+    }
+    return print.value();
+  }
+
+  [[gnu::always_inline]] void add_tensor(const Value& tensor, Fingerprint& print) const {
+    print.add(-2 - target_.abi->type_of(tensor));
+    for (const std::int64_t size : target_.abi->sizes_of(tensor)) print.add(size);
+  }
+
+  [[gnu::noinline]] Fingerprint with_details(const Value& input, Detail detail, Fingerprint print) const {
+    const Abi& abi = *target_.abi;
     const auto add_setting = [&](const Value& value) {
       if (abi.is_integer(value) || abi.is_flag(value))
         print.add(abi.is_flag(value) ? value.payload & 0xFF : value.payload);
       print.add(value.tag);
     };
-    const auto add_tensor = [&](const Value& tensor) {
-      print.add(-2 - abi.type_of(tensor));
-      for (const std::int64_t size : abi.sizes_of(tensor)) print.add(size);
-    };
-    for (const Value& input : inputs) {
-      if (abi.is_tensor(input)) {
-        add_tensor(input);
-        continue;
-      }
-      print.add(-1);
-      if (detail == Detail::kTensors) continue;
-      for (const Value& element : abi.elements_of(input)) {
-        if (abi.is_tensor(element)) add_tensor(element);
-      }
-      if (detail == Detail::kTensorLists) continue;
-      add_setting(input);
-      for (const Value& element : abi.elements_of(input) | std::views::take(kLongestList)) add_setting(element);
+    for (const Value& element : abi.elements_of(input)) {
+      if (abi.is_tensor(element)) add_tensor(element, print);
     }
-    return print.value();
+    if (detail == Detail::kTensorLists) return print;
+    add_setting(input);
+    for (const Value& element : abi.elements_of(input) | std::views::take(kLongestList)) add_setting(element);
+    return print;
   }
 
   // A long list is given as one flat tensor of all its elements.
@@ -341,10 +348,9 @@ class ThreadRecorder {
   std::uint64_t thread_ = 0;
   Target target_;
   std::shared_ptr<EventTrack> track_;
-  std::optional<OperatorStack> stack_;  // while operators are recorded
   std::vector<const void*> inherited_;  // operators of an earlier epoch that still run
   std::uint16_t number_ = 0;            // of this thread, in the file
-  std::int64_t operators_ = 0;
+  std::int64_t untallied_ = 0;
   std::vector<Calls> calls_;
   std::size_t misses_ = 0;
   std::unordered_map<const std::string*, TextId> scopes_;
@@ -353,6 +359,7 @@ class ThreadRecorder {
   Snapshot now_;
   Counts counts_;
   std::vector<SpanCount> rows_;
+  std::optional<OperatorStack> stack_;  // while operators are recorded
 };
 
 template <Scope kScope>
