@@ -83,10 +83,11 @@ void FoldedSpans::find_estimates() {
     const Interval known = estimates_.time.value_or(Interval{INT64_MAX, INT64_MIN});
     estimates_.time = {std::min(known.from, std::max(fold.start, range_.from)), std::max(known.to, fold.end())};
   });
-  for (const Pattern* pattern : used) {
-    for (const HostSpan& span : *pattern) {
+  for (const auto& [id, pattern] : patterns_) {
+    if (!used.contains(&pattern)) continue;
+    for (const HostSpan& span : pattern) {
       estimates_.self.emplace(span.name, span.inputs);
-      if (&span != pattern->data()) estimates_.total.emplace(span.name, span.inputs);
+      if (&span != pattern.data()) estimates_.total.emplace(span.name, span.inputs);
     }
   }
   if (folds > 0) spans_per_fold_ += static_cast<std::size_t>(estimates_.calls / folds);

@@ -226,8 +226,9 @@ class ThreadRecorder {
     if (const auto counters = own->target_.counters.lock()) own->counts_ = counters->blank();
     for (const Count& count : own->counts_.counts)
       own->rows_.push_back({.name = own->target_.file->add_text(count.name)});
-    own->stack_.emplace(*own->track_, OperatorFolder(*own->target_.file, last_pattern, own->number_), own->number_,
-                        own->target_.ticks_from_counter);
+    own->stack_ =
+        std::make_unique<OperatorStack>(*own->track_, OperatorFolder(*own->target_.file, last_pattern, own->number_),
+                                        own->number_, own->target_.ticks_from_counter);
     return own;
   }
 
@@ -359,7 +360,7 @@ class ThreadRecorder {
   Snapshot now_;
   Counts counts_;
   std::vector<SpanCount> rows_;
-  std::optional<OperatorStack> stack_;  // while operators are recorded
+  std::unique_ptr<OperatorStack> stack_;  // null unless operators are recorded
 };
 
 template <Scope kScope>
