@@ -235,10 +235,11 @@ std::string describe_death(const Summary& summary) {
   if (!death.stack.empty())
     line += ". The last sample of its stack, a moment earlier, was at " + describe_place(death.stack);
   for (std::size_t index = 0; index < std::min<std::size_t>(death.holders.size(), 3); ++index) {
-    const auto& [file, number, code, bytes] = death.holders[index];
-    line += printable(fmt::format("{}ine {} of {}{} held ~{}", index == 0 ? ". L" : ", l", number,
+    const auto& [file, number, code, bytes, is_growth] = death.holders[index];
+    line += printable(fmt::format("{}ine {} of {}{} {} ~{}", index == 0 ? ". L" : ", l", number,
                                   file.substr(file.rfind('/') + 1),
-                                  code.empty() ? "" : fmt::format(" ({})", clipped(code, 60)), format_bytes(bytes)));
+                                  code.empty() ? "" : fmt::format(" ({})", clipped(code, 60)),
+                                  is_growth ? "had added" : "held", format_bytes(bytes)));
   }
   if (death.memory_bytes.empty()) return line + ".";
   const double top = std::ranges::max(death.memory_bytes);

@@ -108,7 +108,7 @@ Tab parts_tab(const MemoryProfile& memory, std::size_t space) {
 
 Tree peak_tree(const MemoryProfile& memory, const MemoryPeak& peak) {
   CallTree tree(kThreadGroups);
-  const std::vector<NodeId> nodes = copy_as_shown(peak.stacks, memory.files, tree);
+  ShownNodes nodes(peak.stacks, memory.files, tree);
   const std::vector<Nanos> self = peak.stacks.self_times();
   for (NodeId node = 0; node < peak.stacks.size(); ++node) {
     if (self[node] > 0 && !tree.is_root(nodes[node])) tree.add(nodes[node], 0, self[node]);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/calls_view.h"
+#include "report/shown_stacks.h"
 
 namespace laptime::inline report {
 namespace {
@@ -154,75 +155,6 @@ Tab hotspots_tab(const ProfileSummary& model) {
   return text;
 }
 
-// Libraries are told apart by colour.
-std::string_view package_of(std::string_view file) {
-  const std::size_t packages = file.rfind("-packages/");
-  if (packages == std::string_view::npos) return "python";
-  file.remove_prefix(packages + 10);
-  return file.substr(0, file.find_first_of("/."));
-}
-
-// The user's lines go by their text.
-CallFrame shown_frame(CallFrame frame, const SampleSummary& samples) {
-  if (!frame.is_users) {
-    if (frame.name == "<module>") frame.name = "import";
-    frame.module = package_of(frame.file.value_or(""));
-    return frame;
-  }
-  const SourceFile& file = samples.files.at(frame.file);
-  if (const std::string_view text = file.line(frame.line); !text.empty()) frame.name = text;
-  frame.module = "__main__";
-  frame.file = file.name;
-  if (file.is_cell) frame.cell_code = file.code;
-  return frame;
-}
-
-// In some libraries, decorators are every second row. So are PyTorch's dispatcher and autograd engine among the native
-// frames.
-bool only_passes_on(const CallFrame& code) {
-  if (code.kind == FrameKind::kFunction) return !code.is_users && holds_any(code.name, {"<locals>.wrap"});
-  constexpr auto kPlumbing = std::to_array<std::string_view>(
-      {"at::_ops::", "c10::Dispatcher::", "c10::impl::wrap_kernel_functor", "torch::autograd::VariableType::",
-       "torch::autograd::Engine::", "torch::autograd::python::PythonEngine::", "torch::autograd::Node::"});
-  return std::ranges::any_of(kPlumbing, [&](std::string_view prefix) { return code.name.starts_with(prefix); });
-}
-
-// Copies the nodes of one of the summary's trees into the tree that is shown.
-class ShownNodes {
- public:
-  ShownNodes(const CallTree& stacks, const SampleSummary& samples, CallTree& shown)
-      : stacks_(&stacks), samples_(&samples), shown_(&shown), frames_(stacks.frames().size()), nodes_(stacks.size()) {
-    std::iota(nodes_.begin(), nodes_.begin() + kThreadGroups, 0);
-  }
-
-  NodeId operator[](NodeId node) {
-    std::vector<NodeId> unknown;
-    for (; !stacks_->is_root(node) && nodes_[node] == 0; node = stacks_->parent(node)) unknown.push_back(node);
-    NodeId shown = nodes_[node];
-    for (const NodeId inner : unknown | std::views::reverse) nodes_[inner] = shown = child(shown, inner);
-    return shown;
-  }
-
-  // `original` is a node of the summary's tree.
-  NodeId child(NodeId shown, NodeId original) {
-    const CallFrame& code = (*stacks_)[original];
-    const bool is_python = code.kind == FrameKind::kFunction;
-    if (only_passes_on(code)) return shown;
-    FrameId& frame = frames_[stacks_->nodes()[original].frame];
-    if (frame == 0)
-      frame = shown_->add_frame(is_python ? shown_frame(code, *samples_) : CallFrame{code.name, code.kind});
-    return shown_->child(shown, frame);
-  }
-
- private:
-  const CallTree* stacks_;
-  const SampleSummary* samples_;
-  CallTree* shown_;
-  // 0 is not yet known.
-  std::vector<FrameId> frames_;
-  std::vector<NodeId> nodes_;
-};
-
 // Those inside the innermost Python frame, which stand under the operator. The innermost comes first.
 std::vector<NodeId> inner_callers(const CallTree& stacks, NodeId node) {
   std::vector<NodeId> callers;
@@ -249,8 +181,8 @@ NodeId add_leaf(CallTree& tree, NodeId node, const ProfileSummary& model, const 
 Tree sample_tree(const ProfileSummary& model) {
   const SampleSummary& samples = model.samples;
   CallTree tree(kThreadGroups);
-  ShownNodes python(samples.stacks, samples, tree);
-  ShownNodes mixed(samples.mixed_stacks, samples, tree);
+  ShownNodes python(samples.stacks, samples.files, tree);
+  ShownNodes mixed(samples.mixed_stacks, samples.files, tree);
   for (const auto& [leaf, whole] : samples.leaves) {
     SampleCount rest = whole;
     if (const auto parts = samples.mixed_leaves.find(leaf); parts != samples.mixed_leaves.end()) {

@@ -20,7 +20,7 @@ Json death_json(const std::optional<Death>& death) {
   Json memory = Json::array();
   for (const double bytes : death->memory_bytes) memory.push_back(whole_or_null(bytes));
   Json holders = Json::array();
-  for (const auto& [file, line, code, bytes] : death->holders)
+  for (const auto& [file, line, code, bytes, is_growth] : death->holders)
     holders.push_back({{"file", file},
                        {"line", line},
                        {"code", code.empty() ? Json() : Json(code)},

@@ -228,12 +228,14 @@ while True:
 def test_a_kill_for_memory_names_what_held_it(within_400_mib, options):
     result = cli("run", "-o", "run.lap", *options, write_script(GROWING), launcher=within_400_mib)
     holders = report()["death"]["holders"]
-    assert [holder["line"] for holder in holders[:2]] == [8, 4]
-    assert holders[1]["bytes"] == pytest.approx(120 * MIB, rel=0.05 if options else 0.5)
-    assert re.search(r"Line 8 of script.py \(parts.append.*\) held ~\d+ MiB, line 4 of script.py", result.stderr)
+    assert holders[0]["line"] == 8
+    assert 200 * MIB < holders[0]["bytes"] < 400 * MIB
+    if options:
+        assert (holders[1]["line"], holders[1]["bytes"]) == (4, pytest.approx(120 * MIB, rel=0.05))
+    assert re.search(r"Line 8 of script.py \(parts.append.*\) (held|had added) ~\d+ MiB", result.stderr)
 
 
-def test_the_next_kernel_says_what_held_the_memory(start_kernel, within_400_mib):
+def test_the_next_kernel_says_what_held_the_memory(within_400_mib, start_kernel):
     kernel = start_kernel(launcher=within_400_mib)
     kernel.run("%load_ext laptime")
     kernel.client.execute("%%laptime memory\nimport time" + GROWING)

@@ -15,6 +15,7 @@ struct MemoryHolder {
   std::int64_t line = 0;
   std::string code;
   double bytes = 0;
+  bool is_growth = false;  // all that is known is that memory grew while the line ran
 };
 
 struct Death {

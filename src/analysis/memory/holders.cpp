@@ -41,11 +41,9 @@ std::vector<MemoryHolder> grown_lines(const Recording& recording, const Stream& 
   std::vector<MemoryHolder> holders;
   for (const auto& [line, bytes] : ledger.held()) {
     if (line.second == 0 || bytes <= 0) continue;
-    const std::string_view file = stacks.code().texts[line.first];
-    const Source* found = sources.latest(file, to);
-    const auto [time, cell, code] = found != nullptr ? *found : Source();
-    holders.push_back({std::string(cell.value_or(file)), line.second,
-                       std::string(line_in(code.value_or(""), line.second)), static_cast<double>(bytes)});
+    const SourceFile file = source_file(sources, stacks.code().texts[line.first], to);
+    holders.push_back(
+        {file.name, line.second, std::string(file.line(line.second)), static_cast<double>(bytes), /*is_growth=*/true});
   }
   return holders;
 }

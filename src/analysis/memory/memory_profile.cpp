@@ -127,11 +127,8 @@ void reconcile(MemoryProfile& profile, std::size_t space, double held_before) {
 
 void find_sources(MemoryProfile& profile, const Sources& sources, const Window& window) {
   for (const CallFrame& frame : profile.frames.frames()) {
-    if (!frame.is_users || profile.files.contains(frame.file)) continue;
-    const Source* found = sources.latest(frame.file, window.to);
-    const auto [time, cell, code] = found != nullptr ? *found : Source();
-    profile.files[frame.file] = {std::string(cell.value_or(frame.file.value_or(""))), std::string(code.value_or("")),
-                                 cell.has_value()};
+    if (frame.is_users && !profile.files.contains(frame.file))
+      profile.files[frame.file] = source_file(sources, frame.file, window.to);
   }
 }
 

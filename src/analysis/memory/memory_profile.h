@@ -56,7 +56,7 @@ struct MemoryProfile {
   std::array<MemoryPeak, kMemorySpaces> peaks;
   std::vector<MemoryLine> lines;  // most at the peak first
   CallTree frames;
-  std::map<std::optional<std::string_view>, SourceFile> files;
+  SourceFiles files;
   Window time;  // of the timelines
   bool has_tensors = false;
   // By a layer's label, with the layers inside it, at the moment when the activations were at their highest.

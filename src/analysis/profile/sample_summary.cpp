@@ -103,6 +103,12 @@ std::string_view SourceFile::line(std::optional<std::int64_t> wanted) const {
   return line_in(code, wanted.value_or(0));
 }
 
+SourceFile source_file(const Sources& sources, std::optional<std::string_view> file, Nanos time) {
+  const Source* found = sources.latest(file, time);
+  const auto [stored, cell, code] = found != nullptr ? *found : Source();
+  return {std::string(cell.value_or(file.value_or(""))), std::string(code.value_or("")), cell.has_value()};
+}
+
 void SampleTally::add(const ProcessTrace& log, std::span<const SampleContext> contexts, std::span<const TextId> ids,
                       bool is_main_process) {
   StackNodes node_of(log, summary_.stacks);
@@ -214,12 +220,8 @@ void SampleTally::find_sources(const Recording& recording, const Window& window)
   if (summary_.lines.empty()) return;
   const Sources sources(recording);
   for (const LineUse& use : summary_.lines) {
-    const auto [entry, is_new] = summary_.files.try_emplace(use.code.file);
-    if (!is_new) continue;
-    const Source* found = sources.latest(use.code.file, window.to);
-    const auto [time, cell, code] = found != nullptr ? *found : Source();
-    entry->second = {std::string(cell.value_or(use.code.file.value_or(""))), std::string(code.value_or("")),
-                     cell.has_value()};
+    if (!summary_.files.contains(use.code.file))
+      summary_.files[use.code.file] = source_file(sources, use.code.file, window.to);
   }
 }
 

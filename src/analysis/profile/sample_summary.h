@@ -12,6 +12,7 @@
 #include "analysis/profile/sample_shortfall.h"
 #include "analysis/profile/watched_samples.h"
 #include "store/sample_attribution.h"
+#include "store/sources.h"
 #include "store/window.h"
 
 namespace laptime::inline analysis::inline profile {
@@ -48,6 +49,11 @@ struct SourceFile {
   std::string_view line(std::optional<std::int64_t> wanted) const;
 };
 
+// By the file of a frame.
+using SourceFiles = std::map<std::optional<std::string_view>, SourceFile>;
+// As it was stored last by that time.
+SourceFile source_file(const Sources& sources, std::optional<std::string_view> file, Nanos time);
+
 struct SampleSummary {
   std::set<std::string> sources;  // of the alarms; empty if nothing was profiled
   std::int64_t samples = 0;
@@ -61,10 +67,10 @@ struct SampleSummary {
 
   // Of Python's frames. Only the user's have lines, since a library's functions are taken whole.
   CallTree stacks{kThreadGroups};
-  std::map<std::pair<NodeId, Hotspot>, SampleCount> leaves;     // by node
-  std::vector<std::pair<Hotspot, SampleCount>> hotspots;        // user code only, most time first
-  std::vector<LineUse> lines;                                   // the user's, most self time first
-  std::map<std::optional<std::string_view>, SourceFile> files;  // by the file of each of those lines
+  std::map<std::pair<NodeId, Hotspot>, SampleCount> leaves;  // by node
+  std::vector<std::pair<Hotspot, SampleCount>> hotspots;     // user code only, most time first
+  std::vector<LineUse> lines;                                // the user's, most self time first
+  SourceFiles files;                                         // by the file of each of those lines
 
   // The same stacks with their native callers, and each leaf's parts by their node in this tree. A process without
   // native callers adds nothing to either.
