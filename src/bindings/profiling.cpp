@@ -179,6 +179,7 @@ class LiveTrace {
       : process_(&process), only_devices_(only_devices), budget_(most_growth) {}
 
   void begin() {
+    torch::keep_operators_times(true);
     budget_.begin(read());
     began_ = ClockPair::now();
     process_->use([time = began_.monotonic](Profile& profile) { add_trace_state(*profile.file(), time, true); });
@@ -215,6 +216,7 @@ class LiveTrace {
 
   // Says that the profile goes on without this profiler's events, or that it never had any.
   void mark_end(bool had_events) const {
+    torch::keep_operators_times(false);
     const Nanos time = (had_events ? complete_until_ : first_began_).value_or(monotonic_now());
     process_->use([time](Profile& profile) { add_trace_state(*profile.file(), time, false); });
   }

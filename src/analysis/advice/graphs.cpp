@@ -20,12 +20,14 @@ bool builds_unused_graphs(const Recording& recording, const Window& window, Nano
     std::vector<std::int64_t> made;
     std::vector<std::int64_t> used;
     ProcessTrace log;
-    ProcessTraceReader(*stream, from, to, log).for_each_span([&](const HostSpan& span) {
+    const auto add = [&](const HostSpan& span) {
       const bool is_backward = span.pass == Pass::kBackward;
       if (span.kind != SpanKind::kOperator || span.link == kNull || (!is_backward && span.start > last_made)) return;
       std::vector<std::int64_t>& links = is_backward ? used : made;
       if (links.empty() || links.back() != span.link) links.push_back(span.link);
-    });
+    };
+    ProcessTraceReader(*stream, from, to, log).for_each_span(add);
+    FoldedSpans(*stream, {from, to}, log).for_each(add);
     if (const std::size_t nodes = distinct(made); nodes >= kFewestNodes && 4 * distinct(used) < nodes) return true;
   }
   return false;
