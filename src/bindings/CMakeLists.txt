@@ -9,3 +9,6 @@ install(TARGETS _core LIBRARY DESTINATION laptime)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/site/ DESTINATION . PATTERN __pycache__ EXCLUDE)
 # nanobind asks for small code, but a read of counters is timed in nanoseconds.
 set_source_files_properties(counters.cpp PROPERTIES COMPILE_OPTIONS -O2)
+if(LAPTIME_HAS_STATIC_LIBSTDCXX AND NOT LAPTIME_SANITIZERS)
+  set_source_files_properties(operator_new.cpp PROPERTIES COMPILE_DEFINITIONS LAPTIME_OWN_LIBSTDCXX COMPILE_OPTIONS -O2)
+endif()

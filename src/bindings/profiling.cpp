@@ -144,7 +144,7 @@ class ProfiledProcess {
   std::shared_ptr<PolledCollector> memory_collector(std::shared_ptr<const CodeOrigins> origins,
                                                     const CodeFolders& folders, bool is_worker) {
     if (!reads_frames_ || environment("LAPTIME_ALLOCATIONS") == "0") return nullptr;
-    const auto print = [names = names_](Address thread) { return print_own_stack(thread, address_of(names->call())); };
+    const auto print = [names = names_](Address thread) { return print_own_stack(thread, *names); };
     return std::make_shared<MemoryCollector>(
         std::make_unique<AllocationSites>(python_stacks(names_, std::move(origins)), print, folders, is_worker),
         /*counts_arenas=*/!objects_.emplace().sees_objects());

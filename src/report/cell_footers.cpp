@@ -54,7 +54,7 @@ std::optional<MimeBundle> CellFooters::of(const EndedCell& ended, const advice::
   const bool has_line = is_noticeable && profiled == nullptr &&
                         add_slowest_line(cell.lines, run.name, run.source,
                                          cell.wall_s() - cell.measures[Measure::kGpuQueued].value_or(0), footer);
-  if (is_noticeable) add_growing_line(cell.lines, run.name, footer);
+  if (is_noticeable && profiled == nullptr) add_growing_line(cell.lines, run.name, footer);
   if (gain) add_gain(*gain, footer);
   if (top != nullptr) add_finding(*top, footer);
   if (top == nullptr && !gain && cell.wall_s() >= kLongCellSeconds) {

@@ -89,13 +89,14 @@ Json change_json(const Change& change) {
 }
 
 Json lines_json(std::span<const LineDiff> lines) {
-  constexpr std::array kFigures{"peak_bytes", "retained_bytes", "allocated_bytes"};
   Json list = Json::array();
   for (const LineDiff& line : lines) {
     Json& row = list.emplace_back(
         Json{{"file", line.file}, {"line", line.line}, {"code", line.code.empty() ? Json() : Json(line.code)}});
-    for (std::size_t index = 0; index < line.changes.size(); ++index)
-      row[fmt::format("{}{}", kSpacePrefixes.at(index / 3), kFigures.at(index % 3))] = change_json(line.changes[index]);
+    for (std::size_t space = 0; space < kMemorySpaces; ++space) {
+      for (std::size_t index = 0; const auto& [key, figure] : LineDiff::kFigures)
+        row[fmt::format("{}{}", kSpacePrefixes[space], key)] = change_json(line.changes[space][index++]);
+    }
   }
   return list;
 }

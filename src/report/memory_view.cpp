@@ -150,9 +150,13 @@ std::string peak_verdict(const MemoryProfile& memory, std::size_t space) {
   const MemoryPeak& peak = memory.peaks[space];
   std::string text =
       fmt::format("{} peaked at {}", space == kGpu ? "Tensors on the GPU" : "Memory", format_bytes(peak.bytes));
-  const auto most =
-      std::ranges::max_element(memory.lines, {}, [&](const MemoryLine& line) { return line.held[space].peak; });
-  if (most == memory.lines.end() || most->held[space].peak < std::max(peak.bytes / 50, 1.0 * kMebibyte)) return text;
+  // Nobody would drop an import for its memory.
+  const auto to_blame = [&](const MemoryLine& line) {
+    std::string_view words = memory.files.at(line.code.file).line(line.code.line);
+    return lists("import from", take_word(words)) ? 0 : line.held[space].peak;
+  };
+  const auto most = std::ranges::max_element(memory.lines, {}, to_blame);
+  if (most == memory.lines.end() || to_blame(*most) < std::max(peak.bytes / 50, 1.0 * kMebibyte)) return text;
   const SourceFile& file = memory.files.at(most->code.file);
   const std::string_view code = file.line(most->code.line);
   return printable(fmt::format("{}. Line {} of {} held ~{} of that{}{}", text, most->code.line.value_or(0),
@@ -196,7 +200,7 @@ Document memory_sections(const MemoryProfile& memory, bool is_asked_for) {
 }
 
 Section memory_diff_section(std::span<const LineDiff> lines) {
-  Section section{.heading = {"Memory by line"}, .table = {"line", "at the peak", "at the end"}};
+  Section section{.heading = {"Memory by line"}, .table = {"line", "at its highest", "at the end"}};
   const auto has_changed = [](const Change& change) { return change.verdict().value_or("noise") != "noise"; };
   const auto in_words = [&](const Change& change) {
     return has_changed(change) ? fmt::format("{} → {}", format_bytes(change.before), format_bytes(change.after)) : "";
@@ -204,11 +208,11 @@ Section memory_diff_section(std::span<const LineDiff> lines) {
   std::size_t left_out = 0;
   for (const LineDiff& line : lines) {
     for (const std::size_t space : {kHost, kGpu}) {
-      const Change& peak = line.changes[3 * space];
-      const Change& retained = line.changes[3 * space + 1];
-      if (!has_changed(peak) && !has_changed(retained)) continue;
+      const Change& highest = line.changes[space][0];
+      const Change& retained = line.changes[space][1];
+      if (!has_changed(highest) && !has_changed(retained)) continue;
       const std::string label = (space == kGpu ? "GPU  " : "") + line_label(line.file, line.line, line.code);
-      section.table.rows() < kMemoryLinesShown ? section.table.add_row({label, in_words(peak), in_words(retained)})
+      section.table.rows() < kMemoryLinesShown ? section.table.add_row({label, in_words(highest), in_words(retained)})
                                                : void(++left_out);
     }
   }

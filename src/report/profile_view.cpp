@@ -38,7 +38,7 @@ void note_missing_symbols(const ProfileSummary& model, Section& text) {
       nameless[model.texts[hotspot.library]] += count.time;
   }
   for (const auto& [library, time] : nameless) {
-    if (library.empty() || share_of(time, sum_of(model.samples.times)) < kNoticeable) continue;
+    if (library.empty() || library == "laptime" || share_of(time, sum_of(model.samples.times)) < kNoticeable) continue;
     text.footnote(
         library == "[JIT]"
             ? "Some generated code has no names. oneDNN gives them only if asked before its first use: use `laptime "

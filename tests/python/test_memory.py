@@ -180,7 +180,7 @@ def test_diff_pairs_lines_that_have_moved_or_changed():
     for name, code in {"a": kept + "table = b't' * (120 << 20)", "b": "\n\ntable = b'u' * (40 << 20)\n" + kept}.items():
         assert cli("run", "--profile", "-o", f"{name}.lap", write_script(code)).returncode == 0
     lines = {line["code"]: line for line in json.loads(cli("diff", "a.lap", "b.lap", "--json").stdout)["lines"]}
-    change = lines["table = b'u' * (40 << 20)"]["peak_bytes"]
+    change = lines["table = b'u' * (40 << 20)"]["highest_bytes"]
     assert [change["before"] / MIB, change["after"] / MIB] == pytest.approx([120, 40], abs=1)
     assert (change["verdict"], lines[kept.strip()]["peak_bytes"]["verdict"]) == ("lower", "noise")
     shown = cli("diff", "a.lap", "b.lap").stdout
@@ -206,9 +206,16 @@ LOOP = """
         ("history.extend(str(n) for n in range(40_000))", "", True),
         ("history[:] = [*history[-3:], b'h' * (3 << 20)]", "", False),
         ("history.append(b'h' * (3 << 20))", "time.sleep(1.5)", False),
+        ("history.append(b'h' * (3 << 20))", "print(len(history))", True),
+        ("history.append(b'h' * (3 << 20))", "print(max(part[0] for part in history))", False),
+        (
+            "whole = bytearray(b'h') * (3 << 20); whole = memoryview(whole)\n        history.append(whole[:4])",
+            "del history",
+            True,
+        ),
         ("history.append(open('/dev/zero', 'rb').read(3 << 20))", "", False),
     ],
-    ids=["blocks", "objects", "bounded", "built and then used", "read"],
+    ids=["blocks", "objects", "bounded", "built and then idle", "only counted", "used later", "sliced", "read"],
 )
 def test_a_leak_is_a_line_that_keeps_more_with_every_pass(keep, after, is_leak):
     leaks = [one["line"] for one in profiled(LOOP.format(keep=keep, after=after))["findings"] if one["id"] == "leak"]

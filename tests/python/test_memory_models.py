@@ -50,6 +50,21 @@ def test_activations_are_on_their_layers():
     assert highest(found, "activations") == pytest.approx([56 * MIB], rel=0.05)
 
 
+def test_a_module_that_no_model_holds_counts_as_each_layer_that_calls_it():
+    found = measured("""
+        import torch
+        from torch import nn
+        shared = nn.Tanh()
+        class Block(nn.Module):
+            def forward(self, x):
+                return shared(x)
+        with laptime.record("run.lap", profile=True):
+            nn.Sequential(Block(), Block(), Block())(torch.ones(1 << 20, requires_grad=True)).sum().backward()
+    """)
+    layers = {layer["name"]: layer["activation_bytes"] / MIB for layer in found["layers"]}
+    assert layers == pytest.approx({"": 12, "0": 4, "1": 4, "2": 4}, abs=0.3)
+
+
 def test_the_kv_cache_of_generation():
     found = measured("""
         import torch, transformers

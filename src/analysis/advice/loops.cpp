@@ -56,6 +56,26 @@ std::size_t find_outside(TokenSpan tokens, std::string_view words) {
   return tokens.size();
 }
 
+// The name before `.append(` and its like, or before `[…] =`. The number of tokens if there is none.
+std::size_t container_in(TokenSpan tokens) {
+  for (std::size_t index = 0; index + 2 < tokens.size(); ++index) {
+    if (tokens[index + 1] == "." && lists("append extend add update appendleft", tokens[index + 2])) return index;
+  }
+  const std::size_t sign = find_outside(tokens, "=");
+  const std::size_t bracket = find_outside(tokens, "[");
+  return bracket > 0 && bracket < sign && sign < tokens.size() ? bracket - 1 : tokens.size();
+}
+
+bool reads_container(TokenSpan tokens, std::string_view name) {
+  const std::size_t filled = container_in(tokens);
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    const bool is_counted = index >= 2 && tokens[index - 2] == "len";
+    const bool is_replaced = index + 1 < tokens.size() && tokens[index + 1] == "=";
+    if (tokens[index] == name && index != filled && !is_counted && !is_replaced) return true;
+  }
+  return false;
+}
+
 bool has_token(TokenSpan tokens, std::string_view words) {
   return std::ranges::any_of(tokens, [&](std::string_view token) { return lists(words, token); });
 }
@@ -265,6 +285,30 @@ LoopFacts PythonSource::loops_around(std::int64_t line) const {
     add_loop(loop, false, facts);
   }
   return facts;
+}
+
+Keeping PythonSource::keeping_of(std::int64_t line) const {
+  const std::size_t own = index_at(line);
+  if (own == statements_.size()) return Keeping::kUnknown;
+  const Tokens& made = statements_[own].tokens;
+  const std::string_view result = made.size() > 2 && made[1] == "=" ? made[0] : "";
+  for (std::size_t index = own; index < statements_.size() && statements_[index].indent >= statements_[own].indent;
+       ++index) {
+    const Tokens& tokens = statements_[index].tokens;
+    const std::size_t container = container_in(tokens);
+    if (container == tokens.size()) continue;
+    if (index > own) {
+      const auto use = std::ranges::find(tokens, result);
+      if (use == tokens.end()) continue;
+      const bool is_sliced =
+          std::next(use) != tokens.end() && *std::next(use) == "[" && std::ranges::count(tokens, result) == 1;
+      if (is_sliced) return Keeping::kOnlyASlice;
+    }
+    const auto reads_it = [&](const Statement& later) { return reads_container(later.tokens, tokens[container]); };
+    return std::ranges::any_of(std::span(statements_).subspan(index + 1), reads_it) ? Keeping::kReadLater
+                                                                                    : Keeping::kUnknown;
+  }
+  return Keeping::kUnknown;
 }
 
 bool PythonSource::calls_only_arithmetic(std::int64_t line) const {

@@ -24,6 +24,13 @@ struct LoopFacts {
   bool walks_rows = false;     // of a DataFrame
 };
 
+// What becomes of a line's result, where a container is given it there or right afterwards.
+enum class Keeping : std::uint8_t {
+  kUnknown,
+  kReadLater,   // a later statement uses the container for more than its length
+  kOnlyASlice,  // the container is given a slice of it, and nothing else
+};
+
 // It points into the source.
 class PythonSource {
  public:
@@ -37,6 +44,7 @@ class PythonSource {
   explicit PythonSource(std::string_view source);
 
   LoopFacts loops_around(std::int64_t line) const;
+  Keeping keeping_of(std::int64_t line) const;
   // Whether the line, or the lambda in it, calls nothing but arithmetic.
   bool calls_only_arithmetic(std::int64_t line) const;
 

@@ -47,13 +47,14 @@ LineDiff line_diff(const SideLine& named, const SideLine* before, const SideLine
   constexpr double kNoiseShare = 0.1;
   constexpr double kLeastNoise = 2 * kMebibyte;
   LineDiff result{named.file->name, named.line->code.line.value_or(0), std::string(named.code())};
-  for (std::size_t index = 0; index < result.changes.size(); ++index) {
-    const std::size_t space = index / 3;
-    const auto figure = std::array{&LineBytes::peak, &LineBytes::retained, &LineBytes::allocated}.at(index % 3);
-    const auto bytes = [&](const SideLine* side) { return side != nullptr ? side->line->held[space].*figure : 0; };
-    if (!is_known[space]) continue;
-    result.changes[index] = {bytes(before), bytes(after),
-                             std::max(kNoiseShare * std::max(bytes(before), bytes(after)), kLeastNoise)};
+  for (std::size_t space = 0; space < kMemorySpaces; ++space) {
+    for (std::size_t index = 0; index < LineDiff::kFigures.size() && is_known[space]; ++index) {
+      const auto bytes = [&](const SideLine* side) {
+        return side != nullptr ? side->line->held[space].*LineDiff::kFigures[index].second : 0;
+      };
+      result.changes[space][index] = {bytes(before), bytes(after),
+                                      std::max(kNoiseShare * std::max(bytes(before), bytes(after)), kLeastNoise)};
+    }
   }
   return result;
 }
@@ -81,10 +82,10 @@ std::vector<LineDiff> compare_memory(const MemoryProfile& before, const MemoryPr
     if (line.partner == nullptr) diffs.push_back(line_diff(line, &line, nullptr, is_known));
   }
   std::ranges::stable_sort(diffs, std::greater(), [](const LineDiff& one) {
-    const auto size = [&](std::size_t index) {
-      return std::abs(one.changes[index].after.value_or(0) - one.changes[index].before.value_or(0));
+    const auto size = [](const Change& change) {
+      return std::abs(change.after.value_or(0) - change.before.value_or(0));
     };
-    return std::pair(size(0) + size(3), size(1) + size(4));
+    return size(one.changes[kHost][0]) + size(one.changes[kGpu][0]);
   });
   return diffs;
 }

@@ -33,7 +33,8 @@ double measured_peak(const Recording& recording, const MeasuredLaps& laps, const
   const Stream* monitor = recording.owners_monitor();
   // A longer lap's peak may be from outside the profile, unless it fits what the profile has seen.
   const auto if_it_fits = [&](OptionalDouble peak) { return peak <= 1.02 * most ? peak.value_or(0) : 0; };
-  double of_laps = if_it_fits(laps.total_peak_bytes);
+  double of_longer_laps = if_it_fits(laps.total_peak_bytes);
+  double of_laps = 0;
   double sampled = least;
   bool are_all_covered = true;
   for (const auto& [number, profile] : profile_windows(recording)) {
@@ -46,7 +47,8 @@ double measured_peak(const Recording& recording, const MeasuredLaps& laps, const
         continue;
       const OptionalDouble peak = lap.measures[Measure::kPeakMemory];
       const bool is_inside = is_within(lap, part, is_whole_profile, of_command);
-      of_laps = std::max(of_laps, is_inside ? peak.value_or(0) : if_it_fits(peak));
+      if (is_inside) of_laps = std::max(of_laps, peak.value_or(0));
+      of_longer_laps = std::max(of_longer_laps, if_it_fits(peak));
       is_covered |= is_inside && peak && lap.end_s() - lap.start_s >= 0.9 * to_seconds(part.to - part.from);
     }
     are_all_covered &= is_covered;
@@ -55,7 +57,9 @@ double measured_peak(const Recording& recording, const MeasuredLaps& laps, const
     sampled = std::max(sampled, Series(*monitor, "memory_bytes").highest(from, to).value_or(0));
   }
   // A lap's figure is the one that the report shows elsewhere, and is without a framework's profiler's pauses.
-  return (are_all_covered && of_laps > 0) || of_laps >= 0.9 * sampled ? of_laps : sampled;
+  if (are_all_covered && of_laps > 0) return of_laps;
+  of_laps = std::max(of_laps, of_longer_laps);
+  return of_laps >= 0.9 * sampled ? of_laps : sampled;
 }
 
 }  // namespace laptime::inline analysis::inline memory

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "collect/memory/block_tracker.h"
+#include "collect/memory/own_heap.h"
 
 namespace laptime::inline collect::inline memory {
 namespace {
@@ -33,6 +34,7 @@ void in_hook(const auto& work) noexcept {
   const int saved_errno = errno;
   {
     const InsideAllocator inside;
+    const OnOwnHeap heap;
     const std::scoped_lock lock(tracker_mutex);
     try {
       if (current_tracker != nullptr) work(*current_tracker);
@@ -127,6 +129,7 @@ void set_tracker(BlockTracker* tracker) {
 
 void with_tracker(const std::function<void(BlockTracker&)>& work) {
   const InsideAllocator inside;
+  const OnOwnHeap heap;
   const std::scoped_lock lock(tracker_mutex);
   if (current_tracker != nullptr) work(*current_tracker);
 }

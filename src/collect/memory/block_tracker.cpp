@@ -100,7 +100,8 @@ void BlockTracker::set_resident(Block& block, std::int64_t resident, Nanos now) 
   }
 }
 
-// Measuring a block costs a hundredth of filling it, so those that are far larger than the released one are left out.
+// Measuring a block costs a hundredth of filling it, so one that is far larger than the released one is measured only
+// once between two polls.
 void BlockTracker::measure_youngest(const Block& released, Nanos now) {
   constexpr std::size_t kMostMeasured = 4;
   constexpr std::size_t kMostLookedAt = 16;
@@ -109,9 +110,10 @@ void BlockTracker::measure_youngest(const Block& released, Nanos now) {
   std::size_t count = 0;
   if (const auto own = unfilled_.find(released.id); own != unfilled_.end()) chosen[count++] = own->second;
   for (const auto& [id, address] : unfilled_ | std::views::reverse | std::views::take(kMostLookedAt)) {
-    const std::int64_t bytes = blocks_.at(address).bytes;
-    if (count < chosen.size() && id != released.id && bytes >= kLarge && bytes / 16 <= released.resident)
-      chosen[count++] = address;
+    Block& block = blocks_.at(address);
+    if (count == chosen.size() || id == released.id || block.bytes < kLarge) continue;
+    const bool is_due = block.next_check <= now && !std::exchange(block.was_measured_by_hook, true);
+    if (is_due || block.bytes / 16 <= released.resident) chosen[count++] = address;
   }
   for (const Address address : std::span(chosen).first(count)) {
     Block& block = blocks_.at(address);
@@ -238,6 +240,7 @@ void BlockTracker::apply(std::span<const ResidencyCheck> checks) {
       continue;
     }
     Block& block = entry->second;
+    block.was_measured_by_hook = false;
     const bool is_filling = *check.resident > block.resident;
     // A hook may have measured it since, and found more.
     if (is_filling || block.bytes < kLarge || block.resident == block.bytes) set_resident(block, *check.resident, now);

@@ -77,6 +77,7 @@ class BlockTracker {
     Allocator allocator = Allocator::kMalloc;
     MemorySpace space = MemorySpace::kHost;
     TensorRole role = TensorRole::kOther;
+    bool was_measured_by_hook = false;  // since the last poll
   };
   using Blocks = std::map<Address, Block>;
 

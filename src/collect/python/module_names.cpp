@@ -83,13 +83,15 @@ std::optional<ModuleNames::Entry> ModuleNames::find(const PyObject* module) {
 const std::string* ModuleNames::known(const PyObject* module) { return find(module).value_or(Entry()).scope; }
 
 const std::string* ModuleNames::of_this_thread() {
-  const PyObject* innermost = nullptr;
+  bool is_new = false;
+  const std::string* scope = nullptr;
   for_each_running_module([&](const PyObject* module) {
-    innermost = module;
-    return false;
+    const std::optional<Entry> entry = find(module);
+    is_new = !entry;
+    if (entry) scope = entry->scope;
+    return entry && entry->is_unnamed;
   });
-  if (innermost == nullptr) return nullptr;
-  if (const std::string* scope = known(innermost)) return scope;
+  if (!is_new) return scope;
   const GilForLearning held;
   return closed_ ? nullptr : learn();
 }
@@ -109,7 +111,8 @@ const std::string* ModuleNames::learn() {
     // The outer one may have gained children since it was named.
     if (!find(module) && around) name_tree(outer, *around->scope, around->model.address);
     // One that its caller does not hold as a child has no name, and counts as the caller.
-    if (!find(module) && around) remember(module, *around->scope, around->model.address);
+    if (!find(module) && around) remember(module, *around->scope, around->model.address, /*is_unnamed=*/true);
+    if (const std::optional<Entry> own = find(module); around && own && own->is_unnamed) continue;
     around = find(module);
     outer = module;
   }
@@ -131,7 +134,7 @@ void ModuleNames::name_tree(PyObject* top, const std::string& scope, PyObject* m
   list_tree(top, scope, named, 0);
   for (const auto& [module, its_scope] : named) {
     const std::optional<Entry> before = find(module);
-    if (!before || (before->model.address != model && named.contains(before->model.address)))
+    if (!before || before->is_unnamed || (before->model.address != model && named.contains(before->model.address)))
       remember(module, its_scope, model);
   }
 }
@@ -141,13 +144,17 @@ void ModuleNames::release(const Entry& entry) {
   Py_XDECREF(entry.model.reference);
 }
 
-void ModuleNames::remember(PyObject* module, const std::string& scope, PyObject* model) {
+void ModuleNames::remember(PyObject* module, const std::string& scope, PyObject* model, bool is_unnamed) {
+  for (std::atomic<Address>& one : unnamed_) {
+    if (one == address_of(module)) one = 0;
+  }
+  if (is_unnamed) unnamed_[next_unnamed_++ % unnamed_.size()] = address_of(module);
   const auto weaken = [](PyObject* object) {
     const WeakModule weak{object, PyWeakref_NewRef(object, nullptr)};
     PyErr_Clear();
     return weak;
   };
-  Entry entry{weaken(module), weaken(model), &*scopes_.insert(scope).first};
+  Entry entry{weaken(module), weaken(model), &*scopes_.insert(scope).first, is_unnamed};
   const std::scoped_lock lock(mutex_);
   if (modules_.size() >= sweep_at_) {
     std::erase_if(modules_, [](const auto& known) {

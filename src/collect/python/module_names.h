@@ -2,6 +2,8 @@
 // would cost time at each layer and make torch.compile give up.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -24,6 +26,12 @@ class ModuleNames {
   const std::string* of_this_thread();
   // It does not touch the module, which may be gone.
   const std::string* known(const PyObject* module);
+  // Whether it was last seen in a model that does not hold it as a child, and so counts as whichever module calls it.
+  // Safe in a signal handler.
+  bool is_unnamed(std::uintptr_t module) const {
+    return std::ranges::any_of(unnamed_,
+                               [&](const auto& one) { return one.load(std::memory_order_relaxed) == module; });
+  }
   // Needs the GIL. It learns nothing after this.
   void close();
 
@@ -39,6 +47,7 @@ class ModuleNames {
     WeakModule module;
     WeakModule model;
     const std::string* scope = nullptr;
+    bool is_unnamed = false;
   };
 
   // Innermost first.
@@ -47,16 +56,18 @@ class ModuleNames {
   std::string name_model(PyObject* model);
   std::optional<Entry> find(const PyObject* module);
   void name_tree(PyObject* top, const std::string& scope, PyObject* model);
-  void remember(PyObject* module, const std::string& scope, PyObject* model);
+  void remember(PyObject* module, const std::string& scope, PyObject* model, bool is_unnamed = false);
   static void release(const Entry& entry);
 
   std::atomic<const PyObject*> call_ = nullptr;
+  std::array<std::atomic<std::uintptr_t>, 16> unnamed_{};  // the latest
   std::mutex mutex_;
   std::unordered_map<const PyObject*, Entry> modules_;
   // The rest is guarded by the GIL.
   std::set<std::string> scopes_;
   std::unordered_map<std::string, int> models_;  // how many of each class
   std::size_t sweep_at_ = 1024;
+  std::size_t next_unnamed_ = 0;
   bool closed_ = false;
 };
 

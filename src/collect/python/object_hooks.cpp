@@ -98,7 +98,7 @@ ObjectHooks::~ObjectHooks() {
 }
 
 // The thread is in a call to C, so its frames are whole. Only the innermost may be one that is being cleared.
-StackPrint print_own_stack(Address thread, Address module_call) {
+StackPrint print_own_stack(Address thread, const ModuleNames& modules) {
   constexpr std::size_t kTableBytes = 64;
   const frames::Layout& layout = frames::kLayout;
   StackPrint print;
@@ -109,8 +109,10 @@ StackPrint print_own_stack(Address thread, Address module_call) {
     const auto* code = std::bit_cast<const PyCodeObject*>(frames::untagged(load(frame + layout.code)));
     if (code == nullptr || code->ob_base.ob_base.ob_type != &PyCode_Type || code->ob_base.ob_base.ob_refcnt == 0)
       continue;
-    if (print.layer == 0 && address_of(code) == module_call)
+    if (print.layer == 0 && address_of(code) == address_of(modules.call())) {
       print.layer = frames::untagged(load(frame + layout.first_local));
+      if (modules.is_unnamed(print.layer)) print.layer = 0;
+    }
     print.value = mixed(print.value, load(frame + layout.instruction) ^ (address_of(code->co_filename) << 20) ^
                                          (std::uint64_t{static_cast<unsigned>(code->co_firstlineno)} << 48));
     if ((code->co_flags & CO_OPTIMIZED) != 0) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/memory/allocation_sites.h"
+#include "collect/python/module_names.h"
 
 namespace laptime::inline collect::inline python {
 
@@ -20,7 +21,7 @@ class ObjectHooks {
   bool sees_objects_;
 };
 
-// For AllocationSites. `module_call` is as in ModuleNames.
-StackPrint print_own_stack(Address thread, Address module_call);
+// For AllocationSites.
+StackPrint print_own_stack(Address thread, const ModuleNames& modules);
 
 }  // namespace laptime::inline collect::inline python

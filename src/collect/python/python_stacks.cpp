@@ -111,8 +111,10 @@ class PythonStacks final : public ScriptStacks {
       if (owner < frames::kFirstOwnerWithoutCode && head.depth < stack.size()) {
         const Address code = frames::untagged(pointer_at(frame + layout.code));
         stack[head.depth++] = {code, pointer_at(frame + layout.instruction)};
-        if (head.layer == 0 && code == address_of(modules_->call()))
+        if (head.layer == 0 && code == address_of(modules_->call())) {
           head.layer = frames::untagged(pointer_at(frame + layout.first_local));
+          if (modules_->is_unnamed(head.layer)) head.layer = 0;
+        }
       }
       if (head.depth > 0 && head.evaluations < evaluations.size()) {
         if (const Address on_stack = finder.ended_by(thread, frame, owner, pointer_at))

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "collect/memory/own_heap.h"
 #include "collect/python/describe.h"
 #include "collect/python/model_facts.h"
 #include "collect/session/recorder.h"
@@ -75,6 +76,7 @@ PyObject* timed(const auto& call, const auto& tell) {
   if (steps != before) return result;
   steps->is_in_call = false;
   const Nanos to = steps->last_call = monotonic_now();
+  const OnOwnHeap heap;
   tell(from, to);
   write_rows_if_due(to);
   return result;

@@ -14,6 +14,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "collect/memory/own_heap.h"
 #include "collect/torch/fingerprint.h"
 #include "collect/torch/operator_stack.h"
 #include "format/event_rows.h"
@@ -365,10 +366,12 @@ class ThreadRecorder {
 
 template <Scope kScope>
 std::unique_ptr<Context> start(const RecordFunction& call) {
+  const OnOwnHeap heap;
   return ThreadRecorder::get().begin(call, kScope);
 }
 
 void end(const RecordFunction& call, Context* context) {
+  const OnOwnHeap heap;
   if (context == nullptr) {
     ThreadRecorder::get().end(call);
     return;

@@ -12,6 +12,7 @@ void try_input(std::string_view bytes) {
   const advice::PythonSource source(bytes);
   for (std::int64_t line = 0; line < 20; ++line) {
     source.loops_around(line);
+    source.keeping_of(line);
     source.calls_only_arithmetic(line);
     for (const char* name : {"main", "Net.forward", "main.<locals>.<lambda>"}) defines_function(bytes, name, line);
   }

@@ -1,8 +1,9 @@
 // Memory grows with every pass of a loop, and is never let go.
 //
 // A program that builds a large structure grows in the same way. So the growth must go on to the lap's end and outlast
-// the profile, and must be neither data that is read nor a model's plain results. Results that keep their autograd
-// graphs alive, for a backward pass that never comes, are a mistake in any case.
+// the profile, and must be neither data that is read from files, a container that later code uses, nor a model's plain
+// results. A large array that is kept for a slice of it is a mistake in any case. Results that keep their autograd
+// graphs alive, for a backward pass that never comes, are one too.
 #include "analysis/advice/loops.h"
 #include "analysis/advice/rules.h"
 #include "analysis/memory/memory_profile.h"
@@ -116,8 +117,10 @@ Finding kept_graphs(const RuleContext& context, double pace, bool on_host, std::
 Verdict leak(const RuleContext& context) {
   if (context.model == nullptr) return std::nullopt;
   const OptionalDouble pace = steady_growth(context);
-  const bool may_grow = context.curve().highest(Metric::kUnreclaimable).value_or(INFINITY) >=
-                        context.curve().first(Metric::kUnreclaimable).value_or(0) + kLeastGrowth / 2;
+  // Memory that an allocator has kept hides the growth, so a profile of this lap alone is always read.
+  const bool may_grow = context.model->samples.overhead ||
+                        context.curve().highest(Metric::kUnreclaimable).value_or(INFINITY) >=
+                            context.curve().first(Metric::kUnreclaimable).value_or(0) + kLeastGrowth / 2;
   const MemoryProfile memory =
       context.read_memory && (may_grow || context.holds_gpu()) ? context.read_memory(false) : MemoryProfile();
   const GrowingLine growing = fastest_growing(memory);
@@ -136,8 +139,18 @@ Verdict leak(const RuleContext& context) {
                                                                    context.builds_unused_graphs())
     return kept_graphs(context, *pace, true, source ? source : context.busiest_line({SampleState::kNative}));
 
-  if (growing.line == nullptr || is_loading(growing, context) || !is_in_loop(*growing.line, memory) ||
-      !is_never_freed(growing, context))
+  if (growing.line == nullptr || !is_in_loop(*growing.line, memory)) return std::nullopt;
+  const Keeping keeping =
+      PythonSource(memory.files.at(growing.line->code.file).code).keeping_of(growing.line->code.line.value_or(0));
+  if (keeping == Keeping::kOnlyASlice) {
+    return Finding{.id = "leak",
+                   .evidence = fmt::format(
+                       "each pass of the loop keeps a slice of this line's result, and with it all the rest: {} in all",
+                       format_bytes(growing.bytes)),
+                   .advice = "Keep a copy of the slice, from copy() or clone()",
+                   .source = source};
+  }
+  if (keeping == Keeping::kReadLater || is_loading(growing, context) || !is_never_freed(growing, context))
     return std::nullopt;
   return Finding{.id = "leak",
                  .evidence = fmt::format("this line keeps more {}memory with every pass of its loop, {} a second, and "
