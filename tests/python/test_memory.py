@@ -84,6 +84,18 @@ def test_pages_that_are_never_written_are_not_blamed():
     assert mebibytes(found, "empty = ", "allocated_bytes") == pytest.approx(1024, abs=1)
 
 
+def test_pages_that_were_given_back_are_not_blamed():
+    found = profiled("""
+        import mmap
+        pool = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE); touch(pool); time.sleep(0.1)
+        pool.madvise(mmap.MADV_DONTNEED)
+        later = b"l" * (150 << 20)
+    """)
+    assert [mebibytes(found, "pool =", key) for key in ("peak_bytes", "highest_bytes")] == pytest.approx(
+        [0, 100], abs=2
+    )
+
+
 def test_a_block_that_grows_in_place_counts_once():
     found = profiled("""
         numbers = bytearray()

@@ -104,6 +104,35 @@ def test_tracemalloc_may_begin_and_end_at_any_time():
     assert held("small =") == pytest.approx(61, rel=0.1)
 
 
+WALKING = """
+    import ctypes, threading
+    libc = ctypes.CDLL(None)
+    def walk(visit):
+        libc.dl_iterate_phdr(ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(lambda *_: visit() or 1), None)
+    def walk_slowly():
+        walk(lambda: inside.set() or time.sleep(0.4))
+    inside = threading.Event()
+    with laptime.record("run.lap", profile=True):
+        {}
+"""
+MEANWHILE = "thread = threading.Thread(target=walk_slowly); thread.start(); inside.wait(); {}; thread.join()"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "walk(lambda: ctypes.CDLL({library!r}).churn and time.sleep(0.2) or libc['getpid'] and 0)",
+        MEANWHILE.format("libc['getpid']"),
+        MEANWHILE.format("(child := os.fork()) or sys.exit(); os.waitpid(child, 0)"),
+    ],
+    ids=["a lookup inside, as threadpoolctl's", "a lookup in another thread", "a fork"],
+)
+@pytest.mark.timeout(60)
+def test_the_program_may_hold_the_loader_s_lock(library, work):
+    result = python(WALKING.format(work.format(library=library)))
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["{ours}, {theirs}", "{theirs}, {ours}"], ids=["memray inside", "memray outside"])
 def test_it_gives_way_to_memray(order):

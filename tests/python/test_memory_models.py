@@ -65,6 +65,18 @@ def test_a_module_that_no_model_holds_counts_as_each_layer_that_calls_it():
     assert layers == pytest.approx({"": 12, "0": 4, "1": 4, "2": 4}, abs=0.3)
 
 
+def test_models_that_come_and_go_are_not_summed():
+    found = measured("""
+        import torch
+        with laptime.record("run.lap", profile=True), torch.no_grad():
+            for _ in range(6):
+                model = torch.nn.Sequential(*(torch.nn.Linear(128, 128, bias=False) for _ in range(160)))
+                model(torch.ones(1, 128))
+                del model
+    """)
+    assert highest(found, "parameters") == pytest.approx([10 * MIB], rel=0.05)
+
+
 def test_the_kv_cache_of_generation():
     found = measured("""
         import torch, transformers

@@ -59,7 +59,7 @@ double measured_peak(const Recording& recording, const MeasuredLaps& laps, const
   // A lap's figure is the one that the report shows elsewhere, and is without a framework's profiler's pauses.
   if (are_all_covered && of_laps > 0) return of_laps;
   of_laps = std::max(of_laps, of_longer_laps);
-  return of_laps >= 0.9 * sampled ? of_laps : sampled;
+  return of_laps >= 0.9 * sampled ? of_laps : std::min(sampled, laps.total_peak_bytes.value_or(sampled));
 }
 
 }  // namespace laptime::inline analysis::inline memory

@@ -50,7 +50,7 @@ class MemoryTally::Replay {
   void add(const BlockEvent& event, const LiveBlock& block, double change) {
     const BlockEvent& made = block.allocation;
     if (made.allocator == Allocator::kFound) {
-      if (event.kind == BlockEvent::Kind::kFreed) add_to_part(block, change);
+      if (event.kind != BlockEvent::Kind::kAllocated || !roles_.is_backdated(block)) add_to_part(block, change);
       return;
     }
     const auto weight = static_cast<double>(made.weight);

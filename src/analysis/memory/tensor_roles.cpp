@@ -46,12 +46,14 @@ void TensorRoles::add(const BlockEvent& event, const LiveBlock& block) {
     roles_.push_back(role_by_life(made.activity, ModelActivity::kNone));
     is_named_.push_back(false);
     has_tensors_ |= made.allocator >= Allocator::kTensor;
-    if (made.allocator == Allocator::kFound) found_.push_back(block);
+    if (is_backdated(block)) found_.push_back(block);
   } else if (event.kind == kLabelled) {
     roles_[block.number] = event.role;
     is_named_[block.number] = true;
   } else if (event.kind == kFreed && !is_named_[block.number]) {
     roles_[block.number] = role_by_life(made.activity, event.activity);
+  } else if (event.kind == kFreed && roles_[block.number] == TensorRole::kParameter) {
+    first_later_ = std::min(first_later_, roles_.size());
   }
   if (made.activity != ModelActivity::kForward) return;
   Growth& growth = growth_[std::uint64_t{made.stack} << 32 | made.scope];

@@ -23,8 +23,11 @@ class TensorRoles {
   double full_bytes(const LiveBlock& block) const {
     return static_cast<double>(is_named_[block.number] ? block.allocation.bytes : block.allocation.weight);
   }
-  // The blocks without a sample. They are taken to have been there from the start.
+  // The blocks without a sample that are taken to have been there from the start: all until a model is deleted.
   const std::vector<LiveBlock>& found() const { return found_; }
+  bool is_backdated(const LiveBlock& block) const {
+    return block.allocation.allocator == Allocator::kFound && block.number < first_later_;
+  }
   bool has_tensors() const { return has_tensors_; }
 
  private:
@@ -43,6 +46,7 @@ class TensorRoles {
   std::vector<LiveBlock> found_;
   std::unordered_map<std::uint64_t, Growth> growth_;  // by stack and scope
   std::set<StackId> cache_stacks_;
+  std::size_t first_later_ = SIZE_MAX;
   bool has_tensors_ = false;
 };
 

@@ -95,6 +95,10 @@ void release_range(const void* start, std::size_t bytes) noexcept {
   in_hook([&](BlockTracker& tracker) { tracker.unmap(address_of(start), address_of(start) + bytes); });
 }
 
+void measure_range(const void* start, std::size_t bytes) noexcept {
+  in_hook([&](BlockTracker& tracker) { tracker.discard(address_of(start), address_of(start) + bytes); });
+}
+
 std::int64_t begin_resize(const void* block) noexcept {
   std::int64_t ticket = 0;
   in_hook([&](BlockTracker& tracker) { ticket = tracker.begin_resize(address_of(block)); });

@@ -79,6 +79,8 @@ void release_block(const void* block) noexcept;
 // Only if it is one of Python's small objects.
 void release_object(const void* block) noexcept;
 void release_range(const void* start, std::size_t bytes) noexcept;
+// After its pages were given back.
+void measure_range(const void* start, std::size_t bytes) noexcept;
 // Around a call that may move a block, whose old address another thread may get at once. The first gives a ticket, or
 // 0 if the block is not tracked. The second takes a null block if the call has failed.
 std::int64_t begin_resize(const void* block) noexcept;

@@ -23,7 +23,7 @@ struct LibraryRole {
 
 // The functions of the C library, for all libraries but the one that defines them. `after_load` is called when the
 // interpreter or ctypes may have loaded a library. False if they can't be found.
-bool find_c_allocator(void (*after_load)());
+bool find_c_allocator(void (*after_load)(const void* handle));
 // Empty also if the library's calls lead elsewhere, as under memray or RTLD_DEEPBIND.
 Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& program, LibraryRole role);
 

@@ -140,7 +140,7 @@ void BlockTracker::remove(Address address) {
   report_release(extract(entry).mapped(), now);
 }
 
-void BlockTracker::unmap(Address start, Address end) {
+std::vector<std::pair<Address, Address>> BlockTracker::overlapping(Address start, Address end) const {
   auto entry = blocks_.lower_bound(start);
   if (entry != blocks_.begin()) --entry;
   std::vector<std::pair<Address, Address>> touched;
@@ -148,7 +148,22 @@ void BlockTracker::unmap(Address start, Address end) {
     const Address last = entry->first + static_cast<Address>(entry->second.bytes);
     if (last > start && entry->second.space == MemorySpace::kHost) touched.emplace_back(entry->first, last);
   }
-  for (const auto& [from, to] : touched) {
+  return touched;
+}
+
+// At most that much is gone, and the next poll finds out if it was less.
+void BlockTracker::discard(Address start, Address end) {
+  for (const auto& [from, to] : overlapping(start, end)) {
+    Block& block = blocks_.at(from);
+    const auto gone = static_cast<std::int64_t>(std::min(to, end) - std::max(from, start));
+    block.next_check = 0;
+    set_resident(block, std::max<std::int64_t>(block.resident - gone, 0), monotonic_now());
+    if (block.resident < block.bytes) unfilled_[block.id] = from;
+  }
+}
+
+void BlockTracker::unmap(Address start, Address end) {
+  for (const auto& [from, to] : overlapping(start, end)) {
     const Allocator allocator = blocks_.at(from).allocator;
     remove(from);
     // What is left of a mapping, as when it is trimmed to an alignment, counts as a new one.
@@ -258,6 +273,7 @@ std::vector<PendingEvent> BlockTracker::take_events() {
 
 void BlockTracker::adapt_interval(Nanos elapsed) {
   constexpr double kSamplesPerSecond = 1000;
+  constexpr double kFlood = 8;  // times that rate
   constexpr double kBurst = 20'000;
   constexpr std::int64_t kCoarsestInterval = std::int64_t{16} << 20;
   constexpr std::int64_t kLeastSamplesHeld = 128;
@@ -265,12 +281,13 @@ void BlockTracker::adapt_interval(Nanos elapsed) {
   const double refill = kSamplesPerSecond * to_seconds(elapsed);
   const double before = samples_owed_;
   samples_owed_ = std::clamp(samples_owed_ - refill, 0.0, kBurst + refill);
-  // However fast the samples come, what is held must still have enough of them.
+  // Short of a flood, what is held must still have enough of them.
   const std::int64_t coarsest =
       std::clamp(static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(held_bytes_ / kLeastSamplesHeld))),
                  4 * kFinestInterval, kCoarsestInterval);
   if (before > kBurst + 2 * refill || blocks_.size() > kManyBlocks) {
-    interval_ = std::min(2 * interval_, coarsest);
+    const bool is_flooded = before > kBurst + kFlood * refill;
+    if (interval_ < (is_flooded ? kCoarsestInterval : coarsest)) interval_ *= 2;
   } else if (samples_owed_ < kBurst - kSamplesPerSecond / 2) {
     interval_ = std::max(interval_ / 2, kFinestInterval);
   }

@@ -44,6 +44,7 @@ class BlockTracker {
   std::optional<Allocator> allocator_of(Address address) const;
   void remove(Address address);
   void unmap(Address start, Address end);
+  void discard(Address start, Address end);
   std::int64_t begin_resize(Address address);
   // Gives the allocator if the block is now to be sampled like a new one.
   std::optional<Allocator> end_resize(std::int64_t ticket, Address address, std::int64_t bytes);
@@ -83,6 +84,8 @@ class BlockTracker {
 
   Block& insert(Address address, Block block, const Site& site);
   Blocks::node_type extract(Blocks::iterator entry);
+  // The first address of each such block of the host's, and its end.
+  std::vector<std::pair<Address, Address>> overlapping(Address start, Address end) const;
   void put_back(Blocks::node_type node);
   void report_release(const Block& block, Nanos now);
   void measure_youngest(const Block& released, Nanos now);

@@ -29,8 +29,9 @@ constinit struct {
   void* (*mmap)(void*, size_t, int, int, int, off_t);
   void* (*mremap)(void*, size_t, size_t, int, ...);
   int (*munmap)(void*, size_t);
+  int (*madvise)(void*, size_t, int);
   void (*ffi_call)(void*, void*, void*, void**);
-  void (*after_load)();
+  void (*after_load)(const void*);
   bool is_preloaded;
 } real{};
 
@@ -88,9 +89,15 @@ int hook_munmap(void* block, size_t bytes) {
   return real.munmap(block, bytes);
 }
 
+int hook_madvise(void* block, size_t bytes, int advice) {
+  const int result = real.madvise(block, bytes, advice);
+  if (result == 0 && (advice == MADV_DONTNEED || advice == MADV_REMOVE)) measure_range(block, bytes);
+  return result;
+}
+
 // It follows each dlopen of theirs. A hook on dlopen itself would change whose run path is searched.
 void* hook_dlsym(void* library, const char* name) {
-  real.after_load();
+  real.after_load(library);
   return dlsym(library, name);
 }
 
@@ -120,7 +127,8 @@ auto functions(bool skips_arenas) {
                     function("mmap", real.mmap, mapper),
                     function("mmap64", real.mmap, mapper),
                     function("mremap", real.mremap, hook_mremap),
-                    function("munmap", real.munmap, hook_munmap)};
+                    function("munmap", real.munmap, hook_munmap),
+                    function("madvise", real.madvise, hook_madvise)};
 }
 
 // ctypes and cffi call through pointers from dlsym, which no slot holds.
@@ -156,7 +164,7 @@ void* definition_of(const char* name) {
 
 }  // namespace
 
-bool find_c_allocator(void (*after_load)()) {
+bool find_c_allocator(void (*after_load)(const void*)) {
   if (real.after_load != nullptr) return true;
   for (const Function& one : functions(/*skips_arenas=*/false)) {
     void* found = definition_of(one.name);

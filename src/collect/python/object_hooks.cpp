@@ -20,8 +20,12 @@ constinit const ObjectHooks* newest_hooks = nullptr;
 
 std::size_t size_class_of(std::size_t bytes) { return (bytes + 15) & ~std::size_t{15}; }
 
+void unhook_python_objects();
+
+// Another tool may put the hooks back after the profile, and they then take themselves out.
 void* sampled(void* block, std::size_t bytes) {
-  if (are_objects_sampled) sample_allocation(objects, block, size_class_of(bytes), Allocator::kObject);
+  are_objects_sampled ? sample_allocation(objects, block, size_class_of(bytes), Allocator::kObject)
+                      : unhook_python_objects();
   return block;
 }
 
@@ -84,6 +88,12 @@ bool hook_python_objects() {
   return are_objects_sampled = true;
 }
 
+void unhook_python_objects() {
+  for (const PyMemAllocatorDomain domain : kDomains) {
+    if (allocator_of(domain).malloc == object_malloc) PyMem_SetAllocator(domain, &pymalloc);
+  }
+}
+
 }  // namespace
 
 ObjectHooks::ObjectHooks() : sees_objects_(hook_python_objects()) { newest_hooks = this; }
@@ -92,9 +102,7 @@ ObjectHooks::~ObjectHooks() {
   // A forked child has its parent's too.
   if (newest_hooks != this) return;
   are_objects_sampled = false;
-  for (const PyMemAllocatorDomain domain : kDomains) {
-    if (allocator_of(domain).malloc == object_malloc) PyMem_SetAllocator(domain, &pymalloc);
-  }
+  unhook_python_objects();
 }
 
 // The thread is in a call to C, so its frames are whole. Only the innermost may be one that is being cleared.

@@ -6,7 +6,8 @@
 
 namespace laptime::inline collect::inline python {
 
-// Make and destroy it with the GIL. Under the hooks of a tool that comes later, ours stay and pass everything on.
+// Make and destroy it with the GIL. Under the hooks of a tool that comes later, ours pass everything on until that has
+// ended.
 class ObjectHooks {
  public:
   ObjectHooks();
