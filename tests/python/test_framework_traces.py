@@ -217,6 +217,7 @@ def test_an_xplane_with_known_answers_whole_cut_and_damaged():
             "backward_s": 50 * US,
             "device_forward_s": 0,
             "device_backward_s": 7 * US,
+            "activation_bytes": None,
         }
     )
     operator, (gpu,), (step,) = result["operators"][0], result["devices"], result["steps"]

@@ -58,8 +58,9 @@ def test_a_module_that_no_model_holds_counts_as_each_layer_that_calls_it():
         class Block(nn.Module):
             def forward(self, x):
                 return shared(x)
+        model = nn.Sequential(Block(), Block(), Block())
         with laptime.record("run.lap", profile=True):
-            nn.Sequential(Block(), Block(), Block())(torch.ones(1 << 20, requires_grad=True)).sum().backward()
+            model(torch.ones(1 << 20, requires_grad=True)).sum().backward()
     """)
     layers = {layer["name"]: layer["activation_bytes"] / MIB for layer in found["layers"]}
     assert layers == pytest.approx({"": 12, "0": 4, "1": 4, "2": 4}, abs=0.3)

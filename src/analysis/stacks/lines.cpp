@@ -59,7 +59,7 @@ class MemoryRows {
       MemoryLine& rest = rests_.emplace_back();
       for (std::size_t space = 0; space < kMemorySpaces; ++space)
         rest.held[space] = {memory.peaks[space].*part, NAN, NAN, NAN};
-      held_[add_row({}, files_.emplace_back(SourceFile{std::string(name)}))] = &rest;
+      held_[add_row({.line = 0}, files_.emplace_back(SourceFile{std::string(name)}))] = &rest;
     }
   }
 
@@ -133,7 +133,10 @@ Table lines_table(const SampleSummary& profile, const MonitoredLines& monitored,
   table.add("file", [](Row row) { return row.file->name; })
       .add("line", [](Row row) { return row.use->code.line; })
       .add("function", [](Row row) { return row.use->code.name; })
-      .add("code", [](Row row) { return unless_empty(row.file->line(row.use->code.line)); })
+      .add("code",
+           [](Row row) {
+             return unless_empty(row.use->code.line == 0 ? row.file->name : row.file->line(row.use->code.line));
+           })
       .add("self_s", [](Row row) { return Cell::estimate(to_seconds(sum_of(row.self))); })
       .add("total_s", [](Row row) { return Cell::estimate(to_seconds(row.total)); });
   for (std::size_t state = 0; state < kSampleStates; ++state) {
