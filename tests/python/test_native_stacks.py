@@ -209,7 +209,7 @@ def test_numpy_and_scipy_reach_python_from_blas_and_through_a_callback():
         *PROFILE,
     )
     stacks = native_stacks()
-    assert_mostly(stacks, "> multiply > ", "<module> > multiply > .*DOUBLE_matmul.*")
+    assert_mostly(stacks, "> multiply > .*(gemm|inner_thread)", "<module> > multiply > .*DOUBLE_matmul.*")
     assert_mostly(stacks, "> solve > .*dge", "<module> > solve > .*solve > .*dgesv.*")
     assert_mostly(
         stacks, "> integrand > ", "<module> > integrate > quad > _quad > .*qagse.* > integrand > (?!.*unknown).*"

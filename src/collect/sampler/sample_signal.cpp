@@ -15,9 +15,10 @@ namespace laptime::inline collect::inline sampler {
 namespace {
 
 constexpr std::size_t kHeadWords = 8;
-// Room for the copies between two polls.
+// Room for the largest copies between two polls. Only the pages that are used take memory.
 constexpr std::size_t kSmallestArena = 512 << 10;
-constexpr std::size_t kArenaBytesPerHertz = 1024;
+constexpr std::size_t kLargestArena = 16 << 20;
+constexpr std::size_t kArenaBytesPerHertz = 12 << 10;
 // A thread that has had the signal blocked was not on this line all the while.
 constexpr Nanos kHeaviestSample = 100 * kMillisecond;
 
@@ -43,7 +44,7 @@ void give_signal_back() {
 }  // namespace
 
 SampleRing::SampleRing(std::int64_t rate, Nanos cpu, Nanos user_time_counted)
-    : arena_bytes_(std::max(kSmallestArena, static_cast<std::size_t>(rate) * kArenaBytesPerHertz)),
+    : arena_bytes_(std::clamp(static_cast<std::size_t>(rate) * kArenaBytesPerHertz, kSmallestArena, kLargestArena)),
       arena_(new (std::nothrow) char[arena_bytes_]),
       cpu_at_last_sample_(cpu),
       user_time_counted_(user_time_counted) {}
