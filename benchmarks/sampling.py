@@ -21,7 +21,7 @@ SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
 TOOLS = ("laptime", "empty callback", "torch.profiler", "py-spy", "Scalene", "memray")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-ROUNDS, BLOCK_S = 30, 2
+ROUNDS, BLOCK_S = 18, 0.7
 SCRIPT = str(Path(__file__).resolve())
 EMPTY_CALLBACK = """
 #include <ATen/record_function.h>
@@ -139,7 +139,7 @@ def slowdown(tool, kind):
     """Blocks with and without the tool take turns. Gives the median of their ratios, and its 95% interval."""
     step = training_step(kind)
     is_cheap = tool in TOOLS[:2]
-    count = steps_in(step, BLOCK_S if is_cheap else BLOCK_S / 4)
+    count = steps_in(step, BLOCK_S if is_cheap else BLOCK_S / 2)
     ratios = []
     for _ in range(ROUNDS if is_cheap else ROUNDS // 6):
         before = repeat(step, count // 2)

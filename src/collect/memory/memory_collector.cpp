@@ -1,8 +1,8 @@
 #include "collect/memory/memory_collector.h"
 
 #include "collect/memory/allocation_gate.h"
-#include "collect/memory/library_patches.h"
 #include "collect/memory/block_residency.h"
+#include "collect/memory/library_patches.h"
 #include "collect/sampler/pause_meter.h"
 
 namespace laptime::inline collect::inline memory {
