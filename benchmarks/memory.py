@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import laptime
-from sampling import SCALENE, training_step
+from sampling import SCALENE, SETTLING_S, training_step
 from tables import head, row
 
 MEMRAY = "1.21.1"
@@ -133,6 +133,7 @@ def time_blocks(name, tool, rounds, block_s):
         if tool == "laptime":
             os.environ["LAPTIME_ALLOCATIONS"] = str(int(is_on))
             with laptime.record(f"{os.getpid()}-{number}-{is_on}.lap", profile=True):
+                seconds_for(step, SETTLING_S)
                 return seconds_for(step, block_s)
         if not is_on:
             return seconds_for(step, block_s)
@@ -179,8 +180,8 @@ def overhead(rounds, block_s):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--block", type=float, default=1, help="its seconds")
+    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--block", type=float, default=0.7, help="its seconds")
     parser.add_argument("--blocks", nargs=2, help=argparse.SUPPRESS)
     parser.add_argument("--once", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -21,7 +21,7 @@ SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
 TOOLS = ("laptime", "empty callback", "torch.profiler", "py-spy", "Scalene", "memray")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-ROUNDS, BLOCK_S = 18, 0.7
+ROUNDS, BLOCK_S, SETTLING_S = 12, 0.8, 0.3
 SCRIPT = str(Path(__file__).resolve())
 EMPTY_CALLBACK = """
 #include <ATen/record_function.h>
@@ -139,11 +139,13 @@ def slowdown(tool, kind):
     """Blocks with and without the tool take turns. Gives the median of their ratios, and its 95% interval."""
     step = training_step(kind)
     is_cheap = tool in TOOLS[:2]
-    count = steps_in(step, BLOCK_S if is_cheap else BLOCK_S / 2)
+    block_s = BLOCK_S if is_cheap else BLOCK_S / 2
+    count = steps_in(step, block_s)
     ratios = []
-    for _ in range(ROUNDS if is_cheap else ROUNDS // 6):
+    for _ in range(ROUNDS if is_cheap else ROUNDS // 4):
         before = repeat(step, count // 2)
         with dict(zip(TOOLS, (ours, empty_callback, theirs, py_spy, scalene, memray), strict=True))[tool]():
+            repeat(step, round(count * SETTLING_S / block_s))
             during = repeat(step, count // 2 * 2)
         ratios.append(during / (before + repeat(step, count // 2)))
     low, middle, high = statistics.quantiles(ratios)
