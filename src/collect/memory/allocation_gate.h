@@ -51,7 +51,7 @@ class AddressFilter {
   std::array<std::atomic<std::uint8_t>, kSlots> counts_{};
 };
 
-struct Gate {
+struct Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): what is written often has a cache line to itself
   std::atomic<std::int64_t> interval = 0;  // 0 while nothing is sampled
   // The interpreter's thread that a pool's threads are most likely working for.
   alignas(64) std::atomic<Address> caller = 0;
@@ -90,7 +90,7 @@ void end_resize(std::int64_t ticket, const void* block, std::size_t bytes) noexc
 inline bool passes(Countdown& countdown, std::size_t bytes) {
   const std::int64_t interval = gate.interval.load(std::memory_order_relaxed);
   const auto size = static_cast<std::int64_t>(bytes);
-  if (countdown.interval != interval || bytes >= static_cast<std::size_t>(interval / 2) || countdown.left < size)
+  if (countdown.interval != interval || std::cmp_greater_equal(bytes, interval / 2) || countdown.left < size)
     return false;
   countdown.left -= size;
   return true;

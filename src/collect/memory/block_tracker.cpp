@@ -185,7 +185,7 @@ std::int64_t BlockTracker::begin_resize(Address address) {
 }
 
 std::optional<Allocator> BlockTracker::end_resize(std::int64_t ticket, Address address, std::int64_t bytes) {
-  auto held = resizing_.extract(ticket);
+  const auto held = resizing_.extract(ticket);
   if (!held) return std::nullopt;
   Blocks::node_type node = std::move(held.mapped());
   const Block old = node.mapped();

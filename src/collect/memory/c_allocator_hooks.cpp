@@ -139,6 +139,12 @@ void hook_ffi_call(void* interface, void* callee, void* result, void** arguments
   real.ffi_call(interface, callee, result, arguments);
 }
 
+// A process may have several copies of libffi, and the first that is met is hooked.
+bool is_our_ffi_call(Address function) {
+  if (real.ffi_call == nullptr) real.ffi_call = std::bit_cast<decltype(real.ffi_call)>(function);
+  return function == reinterpret_cast<Address>(real.ffi_call);
+}
+
 bool is_defined_at(void* address) {
   Dl_info place{};
   void* symbol = nullptr;
@@ -184,7 +190,7 @@ Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& 
   const auto is_here = [&](const Function& one) { return library_holds(library, one.target()); };
   if (std::ranges::any_of(all, is_here) || library_holds(library, all[0].hook)) return {};
   Redirections found;
-  std::vector<Address> symbol_lookups;
+  Redirections symbol_lookups;
   bool calls_ffi = false;
   bool is_foreign = false;
   bool is_bound = false;
@@ -194,11 +200,10 @@ Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& 
     // Until its first call, a slot points to the library's own stub.
     const bool is_unbound = library_holds(library, value);
     const std::string_view name = import.function;
-    if (name == "dlsym") symbol_lookups.push_back(import.slot);
-    if (name == "ffi_call" && !is_unbound) {
-      if (real.ffi_call == nullptr) real.ffi_call = std::bit_cast<decltype(real.ffi_call)>(value);
-      calls_ffi = value == reinterpret_cast<Address>(real.ffi_call);
-      if (calls_ffi) found.push_back({import.slot, reinterpret_cast<Address>(hook_ffi_call)});
+    if (name == "dlsym") symbol_lookups.push_back({import.slot, reinterpret_cast<Address>(hook_dlsym)});
+    if (name == "ffi_call" && !is_unbound && is_our_ffi_call(value)) {
+      calls_ffi = true;
+      found.push_back({import.slot, reinterpret_cast<Address>(hook_ffi_call)});
     }
     const auto* known = std::ranges::find_if(all, [&](const Function& one) { return name == one.name; });
     if (known == all.end()) return;
@@ -211,9 +216,7 @@ Redirections c_allocator_hooks(const dl_phdr_info& library, const dl_phdr_info& 
   });
   // Under RTLD_DEEPBIND its calls would go past a preloaded allocator, and only a bound slot shows that they don't.
   if (is_foreign || (real.is_preloaded && !is_bound)) return {};
-  for (const Address slot : symbol_lookups) {
-    if (role.is_interpreter || calls_ffi) found.push_back({slot, reinterpret_cast<Address>(hook_dlsym)});
-  }
+  if (role.is_interpreter || calls_ffi) found.insert(found.end(), symbol_lookups.begin(), symbol_lookups.end());
   return found;
 }
 
