@@ -171,8 +171,8 @@ BatchFit fit_batch(const FailedStep& step, const MemorySplit& split, const Devic
   // Whatever the layers suggest, this batch did not fit.
   const double asked = split.activations - cast + split.step_cache + failure.requested_bytes.value_or(0);
   const double refused = room.capacity_bytes - room.cached_bytes - present - cast - split.older_traceback;
-  const double sample = std::max(
-      {(step.is_training ? training_peak : inference_peak)(step, split, blocks), asked / batch, refused / batch, 1.0});
+  const double by_layers = step.is_training ? training_peak(step, split, blocks) : inference_peak(step, split, blocks);
+  const double sample = std::max({by_layers, asked / batch, refused / batch, 1.0});
   const auto largest_with = [&](double freed) -> std::int64_t {
     if (fit.fixed_bytes - freed > room.capacity_bytes) return 0;
     const double samples = (room.capacity_bytes + freed - beside_samples) / sample;
