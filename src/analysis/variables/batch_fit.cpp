@@ -94,6 +94,22 @@ void add_step_variables(const Census& census, const std::map<std::uint32_t, doub
   }
 }
 
+const Holder* first_holder(const Census& census, const Holding& holding, Holder::Kind kind) {
+  const auto found = std::ranges::find(holding.holders, kind, [&](auto one) { return census.holders[one].kind; });
+  return found == holding.holders.end() ? nullptr : &census.holders[*found];
+}
+
+// A variable, or else an output.
+const Holder* naming_holder(const Census& census, const Holding& holding) {
+  const Holder* variable = first_holder(census, holding, Holder::Kind::kVariable);
+  return variable != nullptr ? variable : first_holder(census, holding, Holder::Kind::kOutput);
+}
+
+void add_to_holders(const Holding& holding, const Holder& layer, std::map<std::uint32_t, double>& step_holders) {
+  const double bytes = layer.name == kInputLayer ? 0 : static_cast<double>(holding.bytes.allocated());
+  for (const std::uint32_t holder : holding.holders) step_holders[holder] += bytes;
+}
+
 }  // namespace
 
 MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
@@ -103,15 +119,11 @@ MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
   std::map<std::uint32_t, double> step_holders;
   for (const Holding& holding : census.holdings) {
     if (holding.device != room.device) continue;
-    const auto first = [&](Holder::Kind kind) -> const Holder* {
-      const auto found = std::ranges::find(holding.holders, kind, [&](auto one) { return census.holders[one].kind; });
-      return found == holding.holders.end() ? nullptr : &census.holders[*found];
-    };
+    const auto first = [&](Holder::Kind kind) { return first_holder(census, holding, kind); };
     const auto bytes = static_cast<double>(holding.bytes.allocated());
     const std::string part = holding.group ? census.groups[*holding.group].part : "";
     const Holder* layer = holding.group ? first(Holder::Kind::kLayer) : nullptr;
-    const Holder* name = first(Holder::Kind::kVariable);
-    if (name == nullptr) name = first(Holder::Kind::kOutput);
+    const Holder* name = naming_holder(census, holding);
     const bool is_of_step = first(Holder::Kind::kTraceback) != nullptr;
     if (name == nullptr && !is_of_step && first(Holder::Kind::kOlderTraceback) != nullptr) {
       split.older_traceback += bytes;
@@ -127,7 +139,7 @@ MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
     } else if (layer != nullptr) {
       split.activations += bytes;
       blocks[block_of_layer(layer->name)] += bytes;
-      for (const std::uint32_t holder : holding.holders) step_holders[holder] += layer->name == kInputLayer ? 0 : bytes;
+      add_to_holders(holding, *layer, step_holders);
     } else if (name != nullptr && !is_of_step) {
       split.in_variables += bytes;
       variables[name->name] += bytes;
