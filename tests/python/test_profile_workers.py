@@ -74,13 +74,17 @@ def test_a_cells_function_in_joblib_and_then_in_its_older_pool(start_kernel):
 
 def test_one_cell_of_a_longer_profile_shows_its_unsampled_time(start_kernel):
     kernel = start_kernel()
-    kernel.run("%load_ext laptime\nimport subprocess, sys, work")
+    kernel.run("%load_ext laptime\nimport os, subprocess, work")
+    before = kernel.value("os.times().children_user + os.times().children_system")
     kernel.run("%laptime profile on")
     kernel.run("_ = subprocess.run('ulimit -t 1; while :; do :; done', shell=True)")
     kernel.run("work.compute(0.5)")
     kernel.run("%laptime profile off")
-    other, own = (kernel.displays(f"%laptime profile --cells {cell}")[0]["text/plain"] for cell in (3, 4))
-    assert re.search(r"(9\d\d m|1\.[01]\d )s of unsampled CPU time", other) and "unsampled" not in own
+    other, own = (kernel.displays(f"%laptime profile --cells {cell}")[0]["text/plain"] for cell in (4, 5))
+    number, milli = re.search(r"([\d.]+) (m?)s of unsampled CPU time", other).groups()
+    # The limit counts ticks, so on a busy machine the shell gets more or less than a second.
+    used = kernel.value("os.times().children_user + os.times().children_system") - before
+    assert float(number) / (1000 if milli else 1) == pytest.approx(used, abs=0.1) and "unsampled" not in own
 
 
 def test_killed_workers_an_older_worker_and_other_programs_are_counted():
