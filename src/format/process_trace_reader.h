@@ -33,9 +33,9 @@ class ProcessTraceReader {
 
   // The log's number for a stored one.
   StackId stack(std::int64_t stored) const;
+  TextId text(std::int64_t stored) const;
 
  private:
-  TextId text(std::int64_t stored) const;
   std::uint16_t thread_at(std::int64_t stored);
   void read_definitions();
   void read_work();

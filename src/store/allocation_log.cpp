@@ -29,16 +29,11 @@ double resident_share(std::int64_t resident, std::int64_t bytes) {
 bool has_allocations(const Stream& stream) { return !stream.blocks(tables::memory_readings().table).empty(); }
 
 AllocationLog::AllocationLog(const Recording& recording, const Stream& stream)
-    : stream_(&stream), offset_(recording.since_start(stream, 0)), reader_(stream, INT64_MAX, INT64_MIN, code_) {
-  for (StackId id = 0; const StackFrame& frame : code_.frames) {
-    users_lines_.push_back(frame.is_users || id == 0 ? id : users_lines_[frame.parent]);
-    ++id;
-  }
+    : stream_(&stream),
+      offset_(recording.since_start(stream, 0)),
+      reader_(stream, INT64_MAX, INT64_MIN, code_),
+      users_lines_(users_lines_of(code_.frames)) {
   for_each_row(stream, tables::profiles(), [&](const Row& row) { profile_ = row.integer("profile").value_or(0); });
-  for_each_row(stream, tables::texts(), [&](const Row& row) {
-    if (const std::string_view text = row.text("text").value_or(""); text.starts_with("/:"))
-      scopes_[row.integer("id").value_or(0)] = text;
-  });
   for_each_long_row<2>(stream, tables::memory_readings(), INT64_MIN, INT64_MAX, [&](Nanos time, const auto& values) {
     MemoryReading& reading = readings_.emplace_back(MemoryReading{time + offset_});
     for (std::size_t space = 0; space < kMemorySpaces; ++space) {
@@ -50,11 +45,6 @@ AllocationLog::AllocationLog(const Recording& recording, const Stream& stream)
 }
 
 bool AllocationLog::has_users_lines() const { return std::ranges::any_of(code_.frames, &StackFrame::is_users); }
-
-std::string_view AllocationLog::scope(TextId stored) const {
-  const auto found = scopes_.find(stored);
-  return found != scopes_.end() ? std::string_view(found->second) : "";
-}
 
 void AllocationLog::replay(Nanos until, const Visit& visit) const {
   using enum BlockEvent::Kind;
@@ -74,7 +64,7 @@ void AllocationLog::replay(Nanos until, const Visit& visit) const {
       event.bytes = size_of(bytes, 0);
       event.weight = size_of(weight, event.bytes);
       event.stack = reader_.stack(stack);
-      event.scope = scope != kNull ? static_cast<TextId>(scope) : 0;
+      event.scope = reader_.text(scope);
       event.allocator = stored_as(allocator, Allocator::kFound, Allocator::kMalloc);
       event.space = stored_as(space, MemorySpace::kGpu, MemorySpace::kHost);
       const LiveBlock block{event, allocations, resident_share(size_of(resident, event.bytes), event.bytes)};

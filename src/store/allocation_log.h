@@ -48,7 +48,6 @@ class AllocationLog {
   // The stack's part up to the innermost of the user's lines.
   StackId users_line(StackId stack) const { return users_lines_[stack]; }
   bool has_users_lines() const;
-  std::string_view scope(TextId stored) const;
 
   // From the process's first event, in the order of time. Events of a block whose allocation is lost are left out.
   void replay(Nanos until, const Visit& visit) const;
@@ -61,7 +60,6 @@ class AllocationLog {
   ProcessTraceReader reader_;
   std::vector<StackId> users_lines_;
   std::vector<MemoryReading> readings_;
-  std::unordered_map<std::int64_t, std::string> scopes_;
 };
 
 bool has_allocations(const Stream& stream);

@@ -38,10 +38,10 @@ MonitoredStacks::MonitoredStacks(const Recording& recording, const Stream& monit
     : monitor_(&monitor),
       offset_(recording.since_start(monitor, 0)),
       is_live_(recording.is_live(monitor)),
-      reader_(monitor, 0, -1, code_) {
+      reader_(monitor, 0, -1, code_),
+      users_lines_(users_lines_of(code_.frames)) {
   for (StackId stack = 0; stack < code_.frames.size(); ++stack) {
     const StackFrame& frame = code_.frames[stack];
-    users_lines_.push_back(frame.is_users || stack == 0 ? stack : users_lines_[frame.parent]);
     const bool begins_worker = stack == 0 || code_.texts[frame.function] == "BaseProcess._bootstrap";
     has_own_lines_.push_back(!begins_worker && (frame.is_users || has_own_lines_[frame.parent]));
   }

@@ -34,9 +34,18 @@ TEST(OwnMemory, ABadPointerIsAnError) {
 TEST(ElfSymbols, ADamagedFileGivesOnlySymbolsThatHoldAnOffset) {
   const Scratch folder;
   const std::string whole = read_text(LAPTIME_SMALL_LIBRARY).value_or("");
-  std::vector<std::uint64_t> offsets;
-  for (std::uint64_t offset = 0; offset < whole.size(); offset += 16) offsets.push_back(offset);
-  ASSERT_FALSE(find_elf_symbols(LAPTIME_SMALL_LIBRARY, offsets).empty());
+  const auto count_named = [&](const std::string& path) {
+    ElfIndex index(path);
+    int named = 0;
+    for (std::uint64_t offset = 0; offset < whole.size(); offset += 16) {
+      const Symbol* symbol = index.find(offset);
+      if (symbol == nullptr) continue;
+      EXPECT_TRUE(symbol->start <= offset && offset < symbol->end);
+      ++named;
+    }
+    return named;
+  };
+  ASSERT_GT(count_named(LAPTIME_SMALL_LIBRARY), 0);
   std::mt19937 random(3);
   for (int round = 0; round < 200; ++round) {
     std::string damaged = round % 4 == 0 ? whole.substr(0, 1 + random() % whole.size()) : whole;
@@ -44,8 +53,7 @@ TEST(ElfSymbols, ADamagedFileGivesOnlySymbolsThatHoldAnOffset) {
     for (int change = 0; change < 30; ++change)
       damaged[(random() % 2600 + damaged.size() * 2600 - 2500) % damaged.size()] = static_cast<char>(random());
     folder.write("damaged.so", damaged);
-    for (const Symbol& symbol : find_elf_symbols(folder.path() + "/damaged.so", offsets))
-      EXPECT_LT(*std::ranges::lower_bound(offsets, symbol.start), symbol.end);
+    count_named(folder.path() + "/damaged.so");
   }
 }
 

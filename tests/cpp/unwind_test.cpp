@@ -67,6 +67,37 @@ TEST(SampleResolver, UnwindsAThreadToItsStart) {
   EXPECT_THAT(log.texts[log.native_frames.at(1).library], testing::StartsWith("libc"));
 }
 
+template <int kWhich>
+[[gnu::noinline]] void call_by_way_of(CopiedThread& into) {
+  call_the_copier(into);
+  asm volatile("" : : "r"(kWhich));
+}
+
+// The two ways have frames of one size, so the inner frames lie at the same places.
+TEST(StackWalker, RememberedCallersAreThoseThatUnwindingFinds) {
+  if (find_libdw() == nullptr) GTEST_SKIP() << kNoLibdw;
+  std::array<CopiedThread, 4> copies;
+  std::thread([&] {
+    for (std::size_t index = 0; index < copies.size(); ++index)
+      (index % 2 == 0 ? call_by_way_of<0> : call_by_way_of<1>)(copies[index]);
+  }).join();
+  OpenLibraries libraries;
+  Symbolizer code(libraries);
+  code.add_mappings(own_mappings());
+  DwarfUnwinder unwinder(*find_libdw(), code);
+  StackWalker remembering(unwinder, code);
+  std::vector<std::vector<WalkedFrame>> walks;
+  for (const CopiedThread& thread : copies) {
+    const StackCopy stack = StackCopy::parse(thread.copy).value_or(StackCopy());
+    const StackWalk& walk = remembering.walk(stack, {}, 0);
+    EXPECT_EQ(walk.whole_segments, 1);
+    EXPECT_EQ(walk.frames, StackWalker(unwinder, code).walk(stack, {}, 0).frames);
+    walks.push_back(walk.frames);
+  }
+  EXPECT_EQ(walks[0].at(1), walks[1].at(1));
+  EXPECT_NE(walks[0].at(2), walks[1].at(2));
+}
+
 TEST(SampleResolver, WithoutACopyTheCallersAreUnknown) {
   if (find_libdw() == nullptr) GTEST_SKIP() << kNoLibdw;
   const Scratch folder;

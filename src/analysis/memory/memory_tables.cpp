@@ -89,7 +89,7 @@ Table allocations_table(const TraceStore& store) {
            })
       .add("layer",
            [&](Row row) {
-             return known_if(row.made.scope != 0, layers.label(layers.of_scope(row.log->scope(row.made.scope))));
+             return known_if(row.made.scope != 0, layers.label(layers.of_scope(row.log->code().texts[row.made.scope])));
            })
       .add("file", file_of)
       .add("line", [](Row row) { return row.line() != nullptr ? std::optional(row.line()->line) : std::nullopt; })

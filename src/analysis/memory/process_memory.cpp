@@ -179,7 +179,8 @@ class MemoryTally::Replay {
     std::map<LayerId, double> by_layer;
     for (const auto& [scope, bytes] : highest_activations_) {
       const LayerTree& layers = tally_->layers_;
-      for (LayerId layer = tally_->layers_.of_scope(log_->scope(scope)); layer != 0; layer = layers.parent(layer))
+      for (LayerId layer = tally_->layers_.of_scope(log_->code().texts[scope]); layer != 0;
+           layer = layers.parent(layer))
         by_layer[layer] += bytes;
     }
     for (const auto& [layer, bytes] : by_layer) join(tally_->activations_[layer], bytes);

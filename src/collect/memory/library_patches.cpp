@@ -119,12 +119,6 @@ void try_with_loader_lock(const auto& work) {
   });
 }
 
-std::uint64_t count_of_loads() {
-  std::uint64_t loads = 0;
-  for_each_library([&](const dl_phdr_info& library) { loads = library.dlpi_adds; });
-  return loads;
-}
-
 void patch_news() {
   std::uint64_t loads = 0;
   std::vector<std::string> names;

@@ -77,6 +77,12 @@ void with_loader_lock(const std::function<void()>& work) {
 
 void for_each_library(const std::function<void(const dl_phdr_info&)>& visit) { walk<0>(std::cref(visit)); }
 
+std::uint64_t count_of_loads() {
+  std::uint64_t loads = 0;
+  walk<1>([&](const dl_phdr_info& program) { loads = program.dlpi_adds; });
+  return loads;
+}
+
 // dladdr takes the lock that dlopen holds until its constructors have run.
 void wait_for_loads() {
   Dl_info place{};

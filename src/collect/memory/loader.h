@@ -31,6 +31,8 @@ class ListEnd {
 void with_loader_lock(const std::function<void()>& work);
 // Inside that.
 void for_each_library(const std::function<void(const dl_phdr_info&)>& visit);
+// Of the libraries that were ever loaded.
+std::uint64_t count_of_loads();
 // A library is listed before it is relocated. All that were listed before this call are complete after it.
 void wait_for_loads();
 

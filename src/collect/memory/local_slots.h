@@ -15,6 +15,6 @@ struct LocalSlot {
 };
 
 // For the functions whose names begin so, by the relocations and the full symbol table of an ELF file.
-std::vector<LocalSlot> find_local_slots(std::string_view file, std::string_view prefix);
+std::vector<LocalSlot> find_local_slots(std::string_view bytes, std::string_view prefix);
 
 }  // namespace laptime::inline collect::inline memory

@@ -1,65 +1,30 @@
 #include "collect/sampler/elf_symbols.h"
 
-#include <elf.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
+#include <optional>
 #include <tuple>
+#include <vector>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/text.h"
+#include "collect/sampler/elf_file.h"
 
 namespace laptime::inline collect::inline sampler {
 namespace {
 
 constexpr std::size_t kLongestName = 2048;
 
-// Empty if it can't be read.
-class ElfFile {
- public:
-  explicit ElfFile(const std::string& path) {
-    try {
-      bytes_ = file_.emplace(path).bytes();
-    } catch (const Error&) {
-      bytes_ = {};
-    }
+std::unique_ptr<MappedFile> map_if_readable(const std::string& path) {
+  try {
+    return std::make_unique<MappedFile>(path);
+  } catch (const Error&) {
+    return nullptr;
   }
-
-  std::string_view bytes() const { return bytes_; }
-  void release_pages() const {
-    if (file_) file_->release_pages();
-  }
-
-  // Empty unless all of them lie in the file.
-  template <typename Entry>
-  std::span<const Entry> array(std::uint64_t offset, std::uint64_t count) const {
-    const std::size_t size = bytes_.size();
-    if (offset > size || count > (size - offset) / sizeof(Entry) || offset % alignof(Entry) != 0) return {};
-    return {reinterpret_cast<const Entry*>(bytes_.data() + offset), count};
-  }
-
- private:
-  std::optional<MappedFile> file_;
-  std::string_view bytes_;
-};
-
-std::string name_at(std::span<const char> names, std::size_t start) {
-  if (start >= names.size()) return "";
-  return {&names[start], strnlen(&names[start], names.size() - start)};
-}
-
-const Elf64_Shdr* section_of(std::span<const Elf64_Shdr> sections, Elf64_Word type) {
-  const auto found = std::ranges::find(sections, type, &Elf64_Shdr::sh_type);
-  return found != sections.end() && found->sh_link < sections.size() ? &*found : nullptr;
-}
-
-const Elf64_Ehdr* header_of(const ElfFile& file) {
-  const auto header = file.array<Elf64_Ehdr>(0, 1);
-  return !header.empty() && std::memcmp(header[0].e_ident, ELFMAG "\2", SELFMAG + 1) == 0 ? header.data() : nullptr;
 }
 
 struct Function {
@@ -73,15 +38,13 @@ struct Function {
 // A file's full table or, if it is stripped, that of its exports.
 class SymbolTable {
  public:
-  explicit SymbolTable(const ElfFile& file) {
-    const Elf64_Ehdr* header = header_of(file);
-    if (header != nullptr) sections_ = file.array<Elf64_Shdr>(header->e_shoff, header->e_shnum);
-    const Elf64_Shdr* table = section_of(sections_, SHT_SYMTAB);
-    is_full_ = table != nullptr;
-    if (table == nullptr) table = section_of(sections_, SHT_DYNSYM);
-    if (table == nullptr) return;
-    names_ = file.array<char>(sections_[table->sh_link].sh_offset, sections_[table->sh_link].sh_size);
-    symbols_ = file.array<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym));
+  explicit SymbolTable(const ElfFile& file) : file_(&file), sections_(file.sections()) {
+    auto table = std::ranges::find(sections_, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
+    is_full_ = table != sections_.end();
+    if (!is_full_) table = std::ranges::find(sections_, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
+    if (table == sections_.end()) return;
+    names_ = table->sh_link;
+    symbols_ = file.entries<Elf64_Sym>(*table);
   }
 
   void for_each_function(const auto& visit) const {
@@ -100,22 +63,21 @@ class SymbolTable {
   }
 
   std::string name_of(const Function& function) const {
-    return demangled(name_at(names_, function.symbol->st_name)).substr(0, kLongestName);
+    return demangled(std::string(file_->text(names_, function.symbol->st_name))).substr(0, kLongestName);
   }
 
  private:
+  const ElfFile* file_;
   std::span<const Elf64_Shdr> sections_;
   std::span<const Elf64_Sym> symbols_;
-  std::span<const char> names_;
+  std::size_t names_ = 0;
   bool is_full_ = false;
 };
 
 std::string build_id_in(const ElfFile& file) {
   constexpr std::size_t kLongestId = 64;
-  const Elf64_Ehdr* header = header_of(file);
-  if (header == nullptr) return "";
   const auto padded = [](std::uint64_t size) { return (size + 3) / 4 * 4; };
-  for (const Elf64_Shdr& section : file.array<Elf64_Shdr>(header->e_shoff, header->e_shnum)) {
+  for (const Elf64_Shdr& section : file.sections()) {
     const auto note = file.array<Elf64_Nhdr>(section.sh_offset, section.sh_type == SHT_NOTE ? 1 : 0);
     if (note.empty() || note[0].n_type != NT_GNU_BUILD_ID || note[0].n_descsz > kLongestId) continue;
     const std::uint64_t start = section.sh_offset + sizeof(Elf64_Nhdr) + padded(note[0].n_namesz);
@@ -126,34 +88,12 @@ std::string build_id_in(const ElfFile& file) {
 
 }  // namespace
 
-std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const std::uint64_t> offsets) {
-  if (offsets.empty()) return {};
-  const ElfFile file(path);
-  const SymbolTable table(file);
-  // For each offset, the last function that starts after the offset before it.
-  std::vector<Function> nearest(offsets.size());
-  table.for_each_function([&](const Function& function) {
-    const auto next = static_cast<std::size_t>(std::ranges::lower_bound(offsets, function.start) - offsets.begin());
-    if (next < offsets.size() && (nearest[next].symbol == nullptr || function.rank() > nearest[next].rank()))
-      nearest[next] = function;
-  });
-  std::vector<Symbol> symbols;
-  Function before;
-  for (std::size_t index = 0; index < offsets.size(); ++index) {
-    if (nearest[index].symbol != nullptr) before = nearest[index];
-    const std::uint64_t end = before.symbol != nullptr ? table.end_of(before, offsets[index] + 1) : 0;
-    if (offsets[index] >= end) continue;
-    if (symbols.empty() || symbols.back().start != before.start)
-      symbols.push_back({before.start, end, table.name_of(before)});
-    symbols.back().end = end;
-  }
-  return symbols;
-}
-
 struct ElfIndex::Contents {
-  explicit Contents(const std::string& path) : file(path) {}
+  explicit Contents(const std::string& path) : mapped(map_if_readable(path)) {}
 
-  ElfFile file;
+  std::unique_ptr<MappedFile> mapped;
+  std::string_view bytes = mapped ? mapped->bytes() : std::string_view();
+  ElfFile file{bytes};
   SymbolTable table{file};
   std::string build_id = build_id_in(file);
   std::optional<std::vector<Function>> functions;
@@ -163,7 +103,7 @@ struct ElfIndex::Contents {
 ElfIndex::ElfIndex(const std::string& path) : contents_(std::make_unique<Contents>(path)) {}
 ElfIndex::~ElfIndex() = default;
 
-std::string_view ElfIndex::bytes() const { return contents_->file.bytes(); }
+std::string_view ElfIndex::bytes() const { return contents_->bytes; }
 const std::string& ElfIndex::build_id() const { return contents_->build_id; }
 
 const Symbol* ElfIndex::find(std::uint64_t offset) {
@@ -174,7 +114,7 @@ const Symbol* ElfIndex::find(std::uint64_t offset) {
     std::ranges::sort(all, [](const Function& first, const Function& second) {
       return first.start != second.start ? first.start < second.start : first.rank() < second.rank();
     });
-    contents_->file.release_pages();
+    if (contents_->mapped) contents_->mapped->release_pages();
   }
   const std::vector<Function>& functions = *contents_->functions;
   const auto after = std::ranges::upper_bound(functions, offset, {}, &Function::start);

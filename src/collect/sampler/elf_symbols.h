@@ -2,10 +2,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace laptime::inline collect::inline sampler {
 
@@ -16,11 +14,7 @@ struct Symbol {
   std::string name;
 };
 
-// The functions that hold any of `offsets`, which are sorted positions in the file. Names are demangled. It passes over
-// the symbols once and keeps nothing, since PyTorch has half a million. A file that can't be read has none.
-std::vector<Symbol> find_elf_symbols(const std::string& path, std::span<const std::uint64_t> offsets);
-
-// The same for many questions, outside the program. It sorts the functions once, when the first is asked for.
+// Names the functions of an ELF file, demangled. It sorts them once, when the first is asked for.
 class ElfIndex {
  public:
   explicit ElfIndex(const std::string& path);

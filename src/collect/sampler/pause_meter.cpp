@@ -7,27 +7,30 @@
 
 #include "base/file.h"
 #include "base/kernel_count.h"
+#include "collect/sensors/proc_files.h"
 
 namespace laptime::inline collect::inline sampler {
 namespace {
 
-std::int64_t status_bytes(std::string_view key) {
-  return keyed_integer(read_text("/proc/self/status").value_or(""), key).value_or(0) * 1024;
+std::int64_t high_water_mark() {
+  return keyed_kibibytes(read_text("/proc/self/status").value_or(""), "VmHWM:").value_or(0);
 }
 
 Nanos cpu_of_process() { return read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0); }
 
 }  // namespace
 
-std::int64_t own_resident_bytes() { return status_bytes("VmRSS:"); }
+std::int64_t own_resident_bytes() {
+  return parse_statm(read_text("/proc/self/statm").value_or("")).value_or(Resident()).total();
+}
 
 PauseMeter::PauseMeter()
     : pause_{.start = monotonic_now(), .cpu = -cpu_of_process()},
       resident_(own_resident_bytes()),
-      high_water_(status_bytes("VmHWM:")) {}
+      high_water_(high_water_mark()) {}
 
 void PauseMeter::note_memory() {
-  const std::int64_t mark = status_bytes("VmHWM:");
+  const std::int64_t mark = high_water_mark();
   pause_.added_bytes = std::max(pause_.added_bytes, (mark > high_water_ ? mark : own_resident_bytes()) - resident_);
 }
 

@@ -63,7 +63,13 @@ void SampleResolver::take_sample(Nanos time, std::span<const Value> values) {
 
 void SampleResolver::add_mappings(std::string_view lines) {
   code_.add_mappings(lines);
-  if (unwinder_) unwinder_->update();
+  update_unwinder();
+}
+
+bool SampleResolver::update_unwinder(bool reopens_all) {
+  if (!unwinder_ || !walker_ || !unwinder_->update(reopens_all)) return false;
+  walker_->forget_callers();
+  return true;
 }
 
 // Those of the profile's thread, which an exec ends. So they are never another program's.
@@ -73,7 +79,7 @@ bool SampleResolver::read_mappings(int patience) {
   code_.add_mappings(read_text(fmt::format("/proc/{}/task/{}/maps", pid_, landmarks_.thread)).value_or(""));
   mappings_cost_ = thread_cpu_now() - cpu;
   mappings_read_ = monotonic_now();
-  return unwinder_ && unwinder_->update();
+  return update_unwinder();
 }
 
 void SampleResolver::flush() {
@@ -85,7 +91,7 @@ void SampleResolver::flush() {
   };
   const bool has_changed = code_.close_changed_files();
   if (has_changed) frames_.clear();
-  if (has_changed && unwinder_) unwinder_->update(/*reopens_all=*/true);
+  if (has_changed) update_unwinder(/*reopens_all=*/true);
   read_mappings(has_changed || has_sample([](const CodePlace& place) { return !place.is_code; }) ? 0 : kUsualPatience);
   if (has_sample([](const CodePlace& place) { return place.file == nullptr; })) {
     for (const std::string_view path : split(landmarks_.jit_maps, '\n')) code_.read_jit_map(std::string(path));

@@ -51,6 +51,8 @@ class SampleResolver final : public RowSink {
   void take_landmarks(std::span<const Value> values);
   void take_sample(Nanos time, std::span<const Value> values);
   void add_mappings(std::string_view lines);
+  // True if other files are loaded now.
+  bool update_unwinder(bool reopens_all = false);
   // Unless the last reading was less than `patience` times its cost ago. True if other files are loaded now.
   bool read_mappings(int patience);
   void write(const WaitingSample& sample);

@@ -39,6 +39,7 @@ const StackWalk& StackWalker::walk(const StackCopy& stack, std::span<const Stack
   if (!kScans || unwinder_->has_rules_for(registers.instruction)) follow(registers);
   while (kScans && !is_finished() && (scan(/*needs_matching_call=*/true) || scan(/*needs_matching_call=*/false))) {
   }
+  if (is_finished()) known_.remember(walk_.frames, segments);
   return walk_;
 }
 
@@ -77,6 +78,10 @@ bool StackWalker::take_step(const UnwindStep& step) {
   walk_.has_met_unknown_code |= !caller.is_code;
   if (!may_return_to(caller)) return false;
   walk_.frames.push_back({step.return_address - 1, std::max(step.slot, inner), walk_.whole_segments});
+  if (known_.complete(walk_.frames, segments_, *stack_)) {
+    walk_.whole_segments = all_segments();
+    return false;
+  }
   return !kScans || is_in_file(caller);
 }
 

@@ -9,16 +9,10 @@
 #include <span>
 #include <vector>
 
-#include "collect/sampler/raw_tables.h"
 #include "collect/unwind/dwarf_unwinder.h"
+#include "collect/unwind/known_callers.h"
 
 namespace laptime::inline collect::inline unwind {
-
-struct WalkedFrame {
-  Address address = 0;  // of the instruction, or within the call
-  Address slot = 0;     // on the stack, just inside the frame
-  std::size_t segment = 0;
-};
 
 struct StackWalk {
   std::vector<WalkedFrame> frames;  // the innermost first
@@ -32,9 +26,12 @@ class StackWalker {
 
   // `interpreter` is any address in its code.
   const StackWalk& walk(const StackCopy& stack, std::span<const StackSegment> segments, Address interpreter);
+  // When other files are loaded.
+  void forget_callers() { known_.clear(); }
 
  private:
-  bool is_finished() const { return walk_.whole_segments >= std::max<std::size_t>(segments_.size(), 1); }
+  std::size_t all_segments() const { return std::max<std::size_t>(segments_.size(), 1); }
+  bool is_finished() const { return walk_.whole_segments >= all_segments(); }
   // From the last frame, which has these registers.
   void follow(const Registers& registers);
   // False if the walk ends or breaks there.
@@ -53,6 +50,7 @@ class StackWalker {
   std::span<const StackSegment> segments_;
   const CodeFile* interpreter_ = nullptr;
   StackWalk walk_;
+  KnownCallers known_;
   int tries_left_ = 0;
 };
 
