@@ -68,6 +68,16 @@ TEST_F(Allocations, AFullBufferIsCountedAndLeavesNoBlockBehind) {
   EXPECT_EQ(take_events().size(), kept);
 }
 
+TEST_F(Allocations, PagesThatAreGivenBackWereHeldUntilThen) {
+  constexpr std::int64_t kBytes = 512 << 10;
+  note_allocation(block_at(0), kBytes, Allocator::kMapping);
+  measure_range(block_at(0), kBytes);
+  const std::vector<PendingEvent> events = take_events();
+  ASSERT_EQ(events.size(), 2);
+  EXPECT_EQ(events[0].event.resident, kBytes);
+  EXPECT_EQ(events[1].event.resident, 0);
+}
+
 TEST_F(Allocations, AFloodWidensTheIntervalUntilItIsOver) {
   Address next = 0;
   for (int poll = 0; poll < 10; ++poll) {

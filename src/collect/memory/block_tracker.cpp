@@ -93,8 +93,8 @@ void BlockTracker::set_resident(Block& block, std::int64_t resident, Nanos now) 
   if (resident >= block.bytes - block.bytes / 100) resident = block.bytes;
   if (resident == block.bytes) unfilled_.erase(block.id);
   if (std::exchange(block.resident, resident) == resident) return;
-  if (block.bytes < kLarge && block.id > last_id_taken_) {
-    events_[block.event].event.resident = resident;
+  if (block.bytes < kLarge && block.id > last_id_taken_ && block.event) {
+    events_[*block.event].event.resident = resident;
   } else {
     events_.push_back({{.time = now, .block = block.id, .resident = resident, .kind = BlockEvent::Kind::kMeasured}});
   }
@@ -157,6 +157,7 @@ void BlockTracker::discard(Address start, Address end) {
     Block& block = blocks_.at(from);
     const auto gone = static_cast<std::int64_t>(std::min(to, end) - std::max(from, start));
     block.next_check = 0;
+    block.event.reset();
     set_resident(block, std::max<std::int64_t>(block.resident - gone, 0), monotonic_now());
     if (block.resident < block.bytes) unfilled_[block.id] = from;
   }

@@ -73,7 +73,7 @@ class BlockTracker {
     std::int64_t resident = 0;
     Nanos allocated = 0;
     Nanos next_check = 0;
-    std::size_t event = 0;  // of its allocation, as long as that is pending
+    std::optional<std::size_t> event;  // of its allocation, which a first measurement corrects while it is pending
     StackPrint print;
     Allocator allocator = Allocator::kMalloc;
     MemorySpace space = MemorySpace::kHost;
