@@ -252,7 +252,8 @@ class ThreadRecorder {
     std::ranges::rotate(near, near.end() - 1);
     const SpanKind other = name.starts_with("ProfilerStep#") ? SpanKind::kStep : SpanKind::kAnnotation;
     const bool is_backward = scope == Scope::kBackward || name.starts_with("autograd::engine::");
-    const bool is_aten = scope == Scope::kOperator && name.starts_with("aten::");
+    // Autograd's own part of aten::detach lacks the prefix, and each parameter's gradient passes it.
+    const bool is_aten = scope == Scope::kOperator && (name.starts_with("aten::") || name == "detach");
     return near[0] = {print,
                       target_.file->add_text(name),
                       target_.file->add_text(spell(inputs, detail)),
