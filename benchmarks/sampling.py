@@ -19,7 +19,7 @@ from tables import head, row
 
 SCALENE = "2.4.0"
 MODELS = ("MLP", "CNN", "transformer", "small operators")
-TOOLS = ("laptime", "empty callback", "torch.profiler", "py-spy", "Scalene", "memray")
+TOOLS = ("laptime", "with a spare core", "empty callback", "torch.profiler", "py-spy", "Scalene", "memray")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 ROUNDS, BLOCK_S, SETTLING_S = 12, 0.8, 0.3
 SCRIPT = str(Path(__file__).resolve())
@@ -137,14 +137,18 @@ def memray():
 
 def slowdown(tool, kind):
     """Blocks with and without the tool take turns. Gives the median of their ratios, and its 95% interval."""
+    if tool == "with a spare core":
+        import torch
+
+        torch.set_num_threads(max(len(os.sched_getaffinity(0)) - 1, 1))
     step = training_step(kind)
-    is_cheap = tool in TOOLS[:2]
+    is_cheap = tool in TOOLS[:3]
     block_s = BLOCK_S if is_cheap else BLOCK_S / 2
     count = steps_in(step, block_s)
     ratios = []
     for _ in range(ROUNDS if is_cheap else ROUNDS // 4):
         before = repeat(step, count // 2)
-        with dict(zip(TOOLS, (ours, empty_callback, theirs, py_spy, scalene, memray), strict=True))[tool]():
+        with dict(zip(TOOLS, (ours, ours, empty_callback, theirs, py_spy, scalene, memray), strict=True))[tool]():
             repeat(step, round(count * SETTLING_S / block_s))
             during = repeat(step, count // 2 * 2)
         ratios.append(during / (before + repeat(step, count // 2)))
@@ -222,7 +226,7 @@ def main():
     if options.child:
         Path("answer.json").write_text(json.dumps(slowdown(*options.child)))
         return
-    tools = TOOLS[:3] if options.without_peers else TOOLS
+    tools = TOOLS[:4] if options.without_peers else TOOLS
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         head("Of the samples outside spin", "With operator", "With layer", "With symbol", "Counts", "Times apart")
         row("Target", "95%", "90%", "90%", "equal", "10%")

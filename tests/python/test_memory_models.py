@@ -93,6 +93,19 @@ def test_the_kv_cache_of_generation():
     assert highest(found, "gradients", "optimizer") == [0, 0]
 
 
+def test_a_profile_leaves_no_holes_between_the_growing_tensors_of_generation():
+    found = measured("""
+        import torch, transformers
+        config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=100, eos_token_id=None)
+        model = transformers.GPT2LMHeadModel(config).eval()
+        prompt = torch.ones(32, 40, dtype=torch.long)
+        with laptime.record("run.lap", profile=True):
+            model.generate(prompt, attention_mask=prompt, max_new_tokens=120, pad_token_id=0)
+    """)
+    # It takes about 85 MiB without a profile, and ten times that if laptime's blocks lie between the program's.
+    assert sum(line["peak_bytes"] or 0 for line in found["lines"] if line["file"] != "(before the profile)") < 300 * MIB
+
+
 def test_a_kv_cache_that_is_written_by_hand():
     found = measured("""
         import torch
