@@ -28,10 +28,10 @@ void keep_family(StackSnapshot& snapshot, const std::vector<pid_t>& family) {
   });
 }
 
-nb::tuple stacks_of_process(std::int64_t id) {
+nb::tuple stacks_of_process(std::int64_t id, bool with_native) {
   const pid_t pid = checked_process(id);
   try {
-    const StackSnapshot snapshot = without_gil([pid] { return take_snapshot(pid); });
+    const StackSnapshot snapshot = without_gil([&] { return take_snapshot(pid, with_native); });
     return json_and_document(snapshot, stacks_sections(snapshot));
   } catch (const Error&) {
     // Its monitor may read what this process may not.
@@ -44,17 +44,21 @@ nb::tuple stacks_of_process(std::int64_t id) {
     family.push_back(pid);
     keep_family(stacks.snapshot, family);
     if (std::ranges::all_of(stacks.snapshot.processes, &std::string::empty, &SnapshotProcess::python)) throw;
+    if (with_native)
+      stacks.snapshot.notes.emplace_back("there are no native frames, since only the monitor may read this process");
     return json_and_document(stacks.snapshot, stacks_sections(stacks, summary));
   }
 }
 
-nb::tuple stacks_of_recording(const OpenRecording& opened) {
-  const LastStacks stacks = without_gil([&] { return last_stacks(opened.recording, opened.summary); });
+nb::tuple stacks_of_recording(const OpenRecording& opened, bool with_native) {
+  LastStacks stacks = without_gil([&] { return last_stacks(opened.recording, opened.summary); });
   if (stacks.snapshot.processes.empty() && !opened.summary.header.live) {
     const std::vector<std::string>& notes = stacks.snapshot.notes;
     throw invalid(fmt::format("{} holds no stacks: {}", opened.recording.path(),
                               notes.empty() ? "the monitor saw no Python code run" : notes.front()));
   }
+  if (with_native)
+    stacks.snapshot.notes.emplace_back("these stacks have no native frames; give a running process's id for those");
   return json_and_document(stacks.snapshot, stacks_sections(stacks, opened.summary));
 }
 

@@ -15,8 +15,18 @@ struct SnapshotFrame {
   std::int64_t line = 0;  // 0 is unknown
   std::string code;       // of the user's lines, where it is known
   bool is_users = false;
+  bool is_native = false;  // only as they are shown
 
   auto operator<=>(const SnapshotFrame&) const = default;
+};
+
+// Without a library, it stands for callers that could not be unwound.
+struct NativeCall {
+  std::string symbol;
+  std::string library;
+  std::size_t python_frames = 0;  // that lie inside it
+
+  auto operator<=>(const NativeCall&) const = default;
 };
 
 struct SnapshotThread {
@@ -26,6 +36,7 @@ struct SnapshotThread {
   std::optional<double> still_s;      // for how long it has had this stack
   std::vector<SnapshotFrame> frames;  // innermost first
   bool is_torn = false;               // it lacks inner frames that changed while they were read
+  std::vector<NativeCall> native;     // innermost first; only if they were asked for
 };
 
 struct SnapshotProcess {

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/symbol_names.h"
 #include "table/table_builder.h"
 #include "table/table_json.h"
 
@@ -56,19 +57,36 @@ std::string describe_waits(const StackGroup& group) {
                      still_s >= 2 ? fmt::format(", and has been here for {}", format_seconds(still_s)) : "");
 }
 
+// The Python frames, with any native ones between them.
+std::vector<SnapshotFrame> mixed_frames(const SnapshotThread& thread) {
+  std::vector<SnapshotFrame> frames;
+  auto call = thread.native.begin();
+  for (std::size_t depth = 0; depth <= thread.frames.size(); ++depth) {
+    for (; call != thread.native.end() && call->python_frames <= depth; ++call) {
+      frames.push_back({.function = call->library.empty()
+                                        ? "(unknown callers)"
+                                        : sample_label(SampleState::kNative, call->symbol, call->library),
+                        .file = call->library,
+                        .is_native = true});
+    }
+    if (depth < thread.frames.size()) frames.push_back(thread.frames[depth]);
+  }
+  return frames;
+}
+
 Section group_section(const StackGroup& group, bool has_hosts) {
   Section section{.heading = {fmt::format("{}{}: {}", group.is_odd ? "Unlike the others: " : "",
                                           name_members(group, has_hosts), describe_waits(group))}};
-  const std::vector<SnapshotFrame>& frames = group.first().frames;
+  const std::vector<SnapshotFrame> frames = mixed_frames(group.first());
   if (group.first().is_torn) section.heading.emplace_back("  (its inner calls changed while they were read)");
-  if (frames.empty()) section.heading.emplace_back("  (no Python code)");
+  if (group.first().frames.empty()) section.heading.emplace_back("  (no Python code)");
   const auto harness = std::ranges::find(frames, "InteractiveShell.run_code", &SnapshotFrame::function);
   const auto end = std::any_of(harness, frames.end(), std::mem_fn(&SnapshotFrame::is_users)) ? frames.end() : harness;
   for (auto frame = frames.begin(); frame != end;) {
     const auto next = std::find_if(frame, end, [&](const SnapshotFrame& other) { return other != *frame; });
-    section.heading.push_back(
-        printable(fmt::format("  {}  {}:{}{}", frame->function, short_path(*frame), frame->line,
-                              next - frame > 1 ? fmt::format("  ({} times)", next - frame) : "")));
+    const std::string place = frame->is_native ? frame->file : fmt::format("{}:{}", short_path(*frame), frame->line);
+    section.heading.push_back(printable(fmt::format(
+        "  {}  {}{}", frame->function, place, next - frame > 1 ? fmt::format("  ({} times)", next - frame) : "")));
     if (!frame->code.empty()) section.heading.push_back("      " + clipped(frame->code, 200));
     frame = next;
   }
@@ -79,13 +97,16 @@ Section group_section(const StackGroup& group, bool has_hosts) {
 
 Json thread_json(const SnapshotThread& thread) {
   const char* state = thread.wait == ThreadWait::kRunning ? "running" : "waiting";
+  const std::vector<SnapshotFrame> frames = mixed_frames(thread);
+  Json rows = rows_json(frames_table(frames));
+  for (std::size_t index = 0; index < frames.size(); ++index) rows[index]["native"] = frames[index].is_native;
   return {{"id", thread.id},
           {"name", thread.name},
           {"state", thread.wait == ThreadWait::kStopped ? "stopped" : state},
           {"waits_for", or_null(unless_empty(kThreadWaitKeys.at(static_cast<std::size_t>(thread.wait))))},
           {"still_s", or_null(thread.still_s)},
           {"torn", thread.is_torn},
-          {"frames", rows_json(frames_table(thread.frames))}};
+          {"frames", std::move(rows)}};
 }
 
 }  // namespace

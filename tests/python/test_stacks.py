@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +15,8 @@ from pathlib import Path
 
 import pytest
 from laptime import _core
-from support import ROOT, cli, wait_for
+from support import LAPTIME, ROOT, cli, python, wait_for
+from test_native_stacks import library  # noqa: F401
 
 THREADS = """
 import queue, threading, time
@@ -91,6 +94,81 @@ def test_all_threads_have_their_names_lines_and_waits_and_equal_ones_are_grouped
     assert shown.index("yield time.sleep(1000)") < shown.index("lock.acquire()")
 
 
+NATIVE = """
+import ctypes, threading, time
+library = ctypes.CDLL("./libchain.so")
+def through_c(function): library.call_back(ctypes.CFUNCTYPE(None)(function))
+def nap(): time.sleep(1000)
+def work(): library.far(ctypes.c_long(1 << 60))
+threading.Thread(target=lambda: through_c(nap), name="asleep", daemon=True).start()
+print(flush=True)
+through_c(work)
+"""
+
+
+def native_stacks(pid, run=cli):
+    """By thread, outermost first, with a library's frames in brackets and without those of ctypes."""
+    answer = json.loads(run("stacks", str(pid), "--native", "--json").stdout)
+    found = {"notes": " ".join(answer["notes"])}
+    for thread in answer["processes"][0]["threads"]:
+        frames = [one for one in reversed(thread["frames"]) if not re.search("ctypes|libffi|threading", one["file"])]
+        found[thread["name"]] = " ".join(("[{}]" if one["native"] else "{}").format(one["function"]) for one in frames)
+    return found
+
+
+def check_native_stacks(pid):
+    def once_both_are_there():
+        (process,) = stacks(pid)
+        return {"nap", "work"} == {thread["frames"][0]["function"] for thread in process["threads"] if thread["frames"]}
+
+    wait_for(once_both_are_there)
+    found, relay = native_stacks(pid), r"through_c \[call_back\] \[chain::relay\]"
+    if platform.machine() == "x86_64":
+        assert re.fullmatch(rf"<lambda> {relay} nap .*nanosleep\]", found["asleep"]), found
+    if "perf_event_open is denied" not in found["notes"]:
+        chain = r"\[far\] (\[chain::huge\] ){3}\[chain::leaf\]"
+        assert re.fullmatch(f"<module> {relay} work {chain}", found["MainThread"]), found
+
+
+def test_native_frames_stand_between_the_python_frames_of_waiting_and_running_threads(start, library):  # noqa: F811
+    pid = start(NATIVE).pid
+    check_native_stacks(pid)
+    assert re.search(r"nanosleep  libc.so.6\n", cli("stacks", str(pid), "--native").stdout)
+    assert "libc.so" not in cli("stacks", str(pid)).stdout
+
+
+def test_without_perf_a_running_thread_keeps_its_python_frames_and_a_note_says_why(start, library):  # noqa: F811
+    def without_perf(*arguments):
+        command = [str(LAPTIME), *arguments]
+        return python(f"deny_system_call(x86_64=298, aarch64=241); os.execv({command[0]!r}, {command})")
+
+    check_native_stacks(pid := start(NATIVE).pid)
+    found = native_stacks(pid, without_perf)
+    assert found["MainThread"] == "<module> through_c work" and "nanosleep" in found["asleep"]
+    assert f"thread {pid} of process {pid} has no native frames, since it is running" in found["notes"]
+
+
+def test_native_frames_are_not_put_under_a_neighbouring_line(start, library):  # noqa: F811
+    pid = start("""
+        import ctypes
+        library, lengths = ctypes.CDLL("./libchain.so"), [ctypes.c_long(10**power) for power in (3, 4, 5, 6, 7)]
+        print(flush=True)
+        while True:
+            for rounds in [one for one in lengths for _ in range(10**7 // one.value)]:
+                library.outer(rounds)
+                library.far(rounds)
+    """).pid
+    stacks(pid)
+    threads = [json.loads(_core.stacks_of_process(pid, True)[0])["processes"][0]["threads"][0] for _ in range(40)]
+    agree = [
+        thread["frames"][-1]["code"] == f"library.{frame['function']}(rounds)"
+        for thread in threads
+        for frame in thread["frames"]
+        if frame["function"] in ("outer", "far")
+    ]
+    assert (agree and all(agree)) or "denied" in native_stacks(pid)["notes"]
+
+
 def test_the_systems_python_is_read_too(start):
     """Debian's is linked statically, and is not position-independent."""
     if subprocess.run(["sh", "-c", "/usr/bin/python3 -c 'import tomllib'"], check=False).returncode != 0:
@@ -114,8 +192,9 @@ def conda_python(wanted):
     [f"python={version}" for version in ("3.11.0", "3.12.0", "3.12", "3.13", "3.14", "3.15")]
     + [f"python-freethreading={version}" for version in ("3.13", "3.14")],
 )
-def test_each_python_is_read_whichever_laptime_was_built_for(start, wanted):
+def test_each_python_is_read_whichever_laptime_was_built_for(start, library, wanted):  # noqa: F811
     assert check_threads(start(THREADS, conda_python(wanted)).pid).startswith(wanted.partition("=")[2])
+    check_native_stacks(start(NATIVE, conda_python(wanted)).pid)
 
 
 @pytest.mark.slow
@@ -174,7 +253,7 @@ def test_a_stack_that_changes_all_the_time_is_seldom_one_that_cannot_be(start):
     """
     pid = start(code).pid
     stacks(pid)
-    found = [json.loads(_core.stacks_of_process(pid)[0])["processes"][0]["threads"][0] for _ in range(400)]
+    found = [json.loads(_core.stacks_of_process(pid, False)[0])["processes"][0]["threads"][0] for _ in range(400)]
     seen = Counter((one[-1][1], *{name for name, _ in one[:-1]}) for one in map(places, found) if len(one) > 1)
     assert seen[6, "even"] + seen[7, "odd"] > 0.95 * seen.total() > 50
 

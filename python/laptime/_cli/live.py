@@ -23,6 +23,7 @@ def add_commands(commands: Commands) -> None:
         example="laptime stacks 12345\nlaptime stacks train.lap",
     )
     stacks.add_argument("target", metavar="PID|REC", help="a running process, or a recording")
+    stacks.add_argument("--native", action="store_true", help="add a running process's C, C++ and Fortran frames")
     top = add_command(commands, "top", _top, "watch a running recording", example="laptime top\nlaptime top train.lap")
     top.add_argument("recording", metavar="REC", nargs="?", help="default: the latest in LAPTIME_DIR")
     top.add_argument("--once", action="store_true", help="print one screen and exit, as it does into a pipe")
@@ -37,9 +38,9 @@ def checked_pid(pid: int) -> int:
 def _stacks(options: argparse.Namespace) -> None:
     target = options.target
     if target.isascii() and target.isdigit():
-        print_result(options, *_core.stacks_of_process(checked_pid(int(target[:30]))))
+        print_result(options, *_core.stacks_of_process(checked_pid(int(target[:30])), options.native))
     elif os.path.lexists(target):
-        print_result(options, *_core.stacks_of_recording(_core.Recording(target)))
+        print_result(options, *_core.stacks_of_recording(_core.Recording(target), options.native))
     else:
         raise CommandError(f"{target} is neither a process's id nor a recording; `pgrep -af python` lists the ids")
 

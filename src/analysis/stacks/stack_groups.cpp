@@ -53,7 +53,15 @@ std::vector<StackGroup> group_stacks(const StackSnapshot& snapshot) {
   }
   std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });
   groups.clear();
-  for (auto& [key, group] : keyed) groups.push_back(std::move(group));
+  // Native frames part a group only now, since those of threads that run differ by chance and make none of them odd.
+  for (const auto& [key, group] : keyed) {
+    std::map<std::vector<NativeCall>, std::size_t> parts;
+    for (const StackGroup::Member& member : group.members) {
+      const auto [index, is_new] = parts.try_emplace(member.thread->native, groups.size());
+      if (is_new) groups.push_back({.is_odd = group.is_odd});
+      groups[index->second].members.push_back(member);
+    }
+  }
   return groups;
 }
 

@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "collect/sampler/own_memory.h"
@@ -44,6 +45,15 @@ std::size_t copy_own_stack(const Registers& registers, Address first_end, Addres
 // Reads a copy, which it does not trust.
 class StackCopy {
  public:
+  struct Window {
+    Address start = 0;
+    std::string_view bytes;
+  };
+
+  StackCopy() = default;
+  // Where windows overlap, the first counts.
+  StackCopy(const Registers& registers, std::vector<Window> windows)
+      : registers_(registers), windows_(std::move(windows)) {}
   static std::optional<StackCopy> parse(std::string_view bytes);
 
   const Registers& registers() const { return registers_; }
@@ -51,11 +61,6 @@ class StackCopy {
   std::optional<std::uint64_t> word_at(Address address) const;
 
  private:
-  struct Window {
-    Address start = 0;
-    std::string_view bytes;
-  };
-
   Registers registers_;
   std::vector<Window> windows_;
 };

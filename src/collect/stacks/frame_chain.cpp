@@ -7,8 +7,6 @@ namespace laptime::inline collect::inline stacks {
 namespace {
 
 constexpr int kMostReads = 12;
-// From this value on, a frame only marks where C has called Python.
-constexpr std::uint8_t kFirstOwnerWithoutCode = 3;
 
 struct Walk {
   Address top = 0;

@@ -14,6 +14,8 @@ namespace laptime::inline collect::inline stacks {
 
 // Of a deeper stack, the outer frames are lost.
 inline constexpr std::size_t kLongestChain = 4096;
+// From this value on, a frame only marks where C has called Python.
+inline constexpr std::uint8_t kFirstOwnerWithoutCode = 3;
 
 struct RawFrame {
   Address frame = 0;

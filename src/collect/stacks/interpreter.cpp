@@ -36,7 +36,8 @@ std::variant<NoInterpreter, std::unique_ptr<Interpreter>> Interpreter::find(Remo
   NoInterpreter none;
   for (const Address start : candidates) {
     const LoadedLibrary library(memory, start);
-    if (library.find("Py_GetVersion") == 0) continue;
+    const Address code = library.find("Py_GetVersion");
+    if (code == 0) continue;
     // A program may have its own copy of a library's variable, which the library then uses too.
     const LoadedLibrary program(memory, candidates.front());
     const auto symbol = [&](std::string_view name) {
@@ -54,7 +55,7 @@ std::variant<NoInterpreter, std::unique_ptr<Interpreter>> Interpreter::find(Remo
                             symbol("PyLong_Type")};
     // Not so in a file that is only mapped as data, or that has yet to be relocated.
     if (layout && memory.load<Address>(types.code + layout->object.type) == symbol("PyType_Type"))
-      return std::make_unique<Interpreter>(PythonObjects(memory, *layout, types), runtime, version_at);
+      return std::make_unique<Interpreter>(PythonObjects(memory, *layout, types), runtime, version_at, code);
   }
   return none;
 }
@@ -98,6 +99,37 @@ Interpreter::Stack Interpreter::read_stack(PythonThread& thread) {
   FrameChain chain = read_frame_chain(snapshot_, objects_.layout(), thread);
   std::vector<LocatedFrame> frames = codes_.locate(objects_, chain);
   return {std::move(frames), chain.is_torn};
+}
+
+// Each run of the interpreter's loop has a _PyCFrame on the machine stack in 3.11, and later a frame without code.
+std::vector<StackSegment> Interpreter::segments_of(const PythonThread& thread, const Stack& stack) const {
+  constexpr PythonLayout::Offset kPreviousCFrame = 16;
+  const PythonLayout& layout = objects_.layout();
+  RemoteMemory& memory = objects_.memory();
+  std::vector<StackSegment> segments;
+  Address link = memory.pointer(thread.state + layout.thread.frame);
+  const auto frame_in = [&](Address c_frame) {
+    return memory.pointer(c_frame + layout.thread.frame_in_cframe.value_or(0));
+  };
+  if (layout.version.minor() == 11) {
+    for (; link != 0 && segments.size() < stack.frames.size(); link = memory.pointer(link + kPreviousCFrame)) {
+      const auto innermost = std::ranges::find(stack.frames, frame_in(link), &LocatedFrame::frame);
+      if (innermost == stack.frames.end()) break;
+      segments.push_back({link, innermost - stack.frames.begin()});
+    }
+    return segments;
+  }
+  if (layout.thread.frame_in_cframe) link = frame_in(link);
+  std::size_t depth = 0;
+  for (std::size_t inside = 0, steps = 0; link != 0 && steps < kLongestChain; ++steps) {
+    if (depth < stack.frames.size() && stack.frames[depth].frame == link) {
+      ++depth;
+    } else if (depth > inside && memory.load<std::uint8_t>(link + layout.frame.owner) >= kFirstOwnerWithoutCode) {
+      segments.push_back({link, static_cast<std::int64_t>(std::exchange(inside, depth))});
+    }
+    link = memory.pointer(link + layout.frame.previous);
+  }
+  return segments;
 }
 
 Address Interpreter::local(const LocatedFrame& frame, std::size_t index) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "collect/sampler/raw_tables.h"
 #include "collect/stacks/code_cache.h"
 
 namespace laptime::inline collect::inline stacks {
@@ -23,10 +24,12 @@ class Interpreter {
   // The memory must outlast it.
   static std::variant<NoInterpreter, std::unique_ptr<Interpreter>> find(RemoteMemory& memory,
                                                                         std::span<const Address> candidates);
-  Interpreter(const PythonObjects& objects, Address runtime, Address version)
-      : objects_(objects), runtime_(runtime), version_(version), snapshot_(objects.memory()) {}
+  Interpreter(const PythonObjects& objects, Address runtime, Address version, Address code)
+      : objects_(objects), runtime_(runtime), version_(version), code_(code), snapshot_(objects.memory()) {}
 
   const PythonObjects& objects() const { return objects_; }
+  // An address in its machine code.
+  Address code() const { return code_; }
   // False after the process has ended, or has become another program.
   bool is_there() const;
 
@@ -38,6 +41,8 @@ class Interpreter {
     bool is_torn = false;
   };
   Stack read_stack(PythonThread& thread);
+  // Where native frames lie between those of the stack, which the thread must still have.
+  std::vector<StackSegment> segments_of(const PythonThread& thread, const Stack& stack) const;
 
   // That of its threading.Thread, if it has one.
   std::optional<std::string> thread_name(const Stack& stack) const;
@@ -50,6 +55,7 @@ class Interpreter {
   PythonObjects objects_;
   Address runtime_;
   Address version_;
+  Address code_;
   Address main_interpreter_ = 0;
   PageSnapshot snapshot_;
   std::vector<Address> pages_of_threads_;

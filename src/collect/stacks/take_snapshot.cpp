@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <deque>
 #include <filesystem>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "collect/stacks/denial.h"
 #include "collect/stacks/installed_code.h"
+#include "collect/stacks/native_reader.h"
 #include "collect/stacks/thread_probe.h"
 #include "format/folder.h"
 
@@ -23,6 +25,9 @@ using Access = PythonProcess::Access;
 
 class SnapshotTaker {
  public:
+  // With `libdw`, it reads native frames too.
+  explicit SnapshotTaker(const Libdw* libdw) : libdw_(libdw) {}
+
   // Gives why it could not be read, in words that follow "process N".
   std::optional<std::string> add(pid_t pid) {
     PythonProcess python(pid);
@@ -63,18 +68,35 @@ class SnapshotTaker {
   void add_threads(PythonProcess& python, SnapshotProcess& process) {
     auto states = python.threads();
     for (int tries = 1; !states && tries < kMostTries; ++tries) states = python.threads();
+    if (libdw_ != nullptr) readers_.emplace_back(python.pid(), *libdw_, libraries_);
     for (const auto& [id, state] : states.value_or(std::map<pid_t, Address>())) {
       ThreadProbe probe(python.pid(), id);
       PythonThread thread{state};
-      PythonProcess::Stack stack = python.read_stack(thread);
-      for (int tries = 1; stack.is_torn && tries < kMostTries; ++tries) stack = python.read_stack(thread);
+      auto [stack, native, obstacle] = read_stack(python, id, thread);
+      if (!obstacle.empty())
+        snapshot.notes.push_back(
+            fmt::format("thread {} of process {} has no native frames, since {}", id, process.pid, obstacle));
       const auto name = id == process.pid ? "MainThread" : python.interpreter()->thread_name(stack);
-      SnapshotThread read{
-          .id = id, .name = name ? *name : probe.name(), .wait = probe.wait(), .is_torn = stack.is_torn};
+      SnapshotThread read{.id = id,
+                          .name = name ? *name : probe.name(),
+                          .wait = probe.wait(),
+                          .is_torn = stack.is_torn,
+                          .native = std::move(native)};
       for (const LocatedFrame& frame : stack.frames)
         read.frames.push_back(describe(python, *frame.source, process.is_forked));
       process.threads.insert(id == process.pid ? process.threads.begin() : process.threads.end(), std::move(read));
     }
+  }
+
+  NativeStack read_stack(PythonProcess& python, pid_t id, PythonThread& thread) {
+    NativeStack stack;
+    if (libdw_ != nullptr) {
+      stack = readers_.back().read(python, id, thread);
+      if (stack.obstacle.empty()) return stack;
+    }
+    stack.python = python.read_stack(thread);
+    for (int tries = 1; stack.python.is_torn && tries < kMostTries; ++tries) stack.python = python.read_stack(thread);
+    return stack;
   }
 
   SnapshotFrame describe(const PythonProcess& python, SourceLine& line, bool in_worker) {
@@ -91,6 +113,9 @@ class SnapshotTaker {
     return frame;
   }
 
+  const Libdw* libdw_;
+  OpenLibraries libraries_;
+  std::deque<NativeReader> readers_;  // all are kept, so that the processes share their libraries' symbols
   std::string host_ = ProcessIdentity::of_this_process().host;
   TextPool texts_;
   StackTable table_{[this](std::string_view text) { return texts_.add(text); }, {}};
@@ -114,13 +139,15 @@ pid_t checked_process(std::int64_t pid) {
                                           : fmt::format("there is no process {} on this host; it may have ended", pid));
 }
 
-StackSnapshot take_snapshot(pid_t pid) {
-  SnapshotTaker taker;
+StackSnapshot take_snapshot(pid_t pid, bool with_native) {
+  SnapshotTaker taker(with_native ? find_libdw() : nullptr);
   const std::optional<std::string> obstacle = taker.add(pid);
   for (const pid_t descendant : scan_descendants(SystemRoot(), pid)) {
     if (descendant != pid && descendant != getpid()) taker.add(descendant);
   }
   StackSnapshot& snapshot = taker.snapshot;
+  if (with_native && find_libdw() == nullptr && !snapshot.processes.empty())
+    snapshot.notes.push_back(fmt::format("native frames need libdw; {}", kLibdwRemedy));
   if (!snapshot.processes.empty()) return std::move(snapshot);
   // A shell's or a launcher's children say more than it does.
   throw Error(Error::Kind::kSystem, snapshot.notes.empty() ? fmt::format("process {} {}", pid, obstacle.value_or(""))

@@ -7,7 +7,7 @@
 namespace laptime::inline collect::inline stacks {
 
 // Reads all threads of that process and of its descendants, now. Throws, with the cause, if none can be read.
-StackSnapshot take_snapshot(pid_t pid);
+StackSnapshot take_snapshot(pid_t pid, bool with_native = false);
 
 // Throws unless it is a living process that this user may watch. A thread's id stands for its process.
 pid_t checked_process(std::int64_t pid);

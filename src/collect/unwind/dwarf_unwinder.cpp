@@ -1,6 +1,8 @@
 #include "collect/unwind/dwarf_unwinder.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -41,10 +43,16 @@ constexpr std::uint64_t kAddressBits = (std::uint64_t{1} << 48) - 1;
 constexpr std::uint64_t kAddressBits = UINT64_MAX;
 #endif
 
-// The monitor lies in site-packages/laptime. pystack's wheel bundles a libdw, and a conda environment may have one.
+// The monitor and the extension lie in site-packages/laptime. pystack's wheel bundles a libdw, and a conda environment
+// may have one.
 std::string libdw_in_environment() {
+  Dl_info place{};
+  void* entry = nullptr;
+  dladdr1(reinterpret_cast<void*>(&libdw_in_environment), &place, &entry, RTLD_DL_LINKMAP);
+  const char* library = entry != nullptr ? static_cast<const link_map*>(entry)->l_name : "";
   std::error_code error;
-  const auto packages = std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path();
+  const auto packages =
+      std::filesystem::canonical(*library != '\0' ? library : "/proc/self/exe", error).parent_path().parent_path();
   for (const std::string& name : list_folder(packages / "pystack.libs")) {
     if (name.starts_with("libdw-")) return packages / "pystack.libs" / name;
   }
