@@ -4,6 +4,7 @@
 
 #include "format/rows.h"
 #include "format/tables.h"
+#include "store/profile_reader.h"
 
 namespace laptime::inline store {
 namespace {
@@ -28,20 +29,28 @@ double resident_share(std::int64_t resident, std::int64_t bytes) {
 
 bool has_allocations(const Stream& stream) { return !stream.blocks(tables::memory_readings().table).empty(); }
 
+std::vector<MemoryReading> read_memory_readings(const Recording& recording, const Stream& stream,
+                                                const Window& window) {
+  const auto [from, to] = on_clock_of(recording, stream, window);
+  std::vector<MemoryReading> readings;
+  for_each_long_row<2>(stream, tables::memory_readings(), from, to, [&](Nanos time, const auto& values) {
+    MemoryReading& reading = readings.emplace_back(MemoryReading{recording.since_start(stream, time)});
+    for (std::size_t space = 0; space < kMemorySpaces; ++space) {
+      if (values[space] != kNull) reading.bytes[space] = static_cast<double>(size_of(values[space], 0));
+    }
+  });
+  std::ranges::stable_sort(readings, {}, &MemoryReading::time);
+  return readings;
+}
+
 AllocationLog::AllocationLog(const Recording& recording, const Stream& stream)
     : stream_(&stream),
       offset_(recording.since_start(stream, 0)),
       reader_(stream, INT64_MAX, INT64_MIN, code_),
       users_lines_(users_lines_of(code_.frames)) {
   for_each_row(stream, tables::profiles(), [&](const Row& row) { profile_ = row.integer("profile").value_or(0); });
-  for_each_long_row<2>(stream, tables::memory_readings(), INT64_MIN, INT64_MAX, [&](Nanos time, const auto& values) {
-    MemoryReading& reading = readings_.emplace_back(MemoryReading{time + offset_});
-    for (std::size_t space = 0; space < kMemorySpaces; ++space) {
-      if (values[space] != kNull) reading.bytes[space] = static_cast<double>(size_of(values[space], 0));
-    }
-  });
+  readings_ = read_memory_readings(recording, stream, {});
   if (readings_.empty()) readings_.emplace_back();
-  std::ranges::stable_sort(readings_, {}, &MemoryReading::time);
 }
 
 bool AllocationLog::has_users_lines() const { return std::ranges::any_of(code_.frames, &StackFrame::is_users); }

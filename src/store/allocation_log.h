@@ -63,5 +63,7 @@ class AllocationLog {
 };
 
 bool has_allocations(const Stream& stream);
+// In the order of time.
+std::vector<MemoryReading> read_memory_readings(const Recording& recording, const Stream& stream, const Window& window);
 
 }  // namespace laptime::inline store

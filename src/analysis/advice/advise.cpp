@@ -8,6 +8,7 @@
 
 #include "analysis/advice/graphs.h"
 #include "analysis/advice/rules.h"
+#include "analysis/memory/floor_growth.h"
 #include "analysis/stacks/hang.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -284,6 +285,7 @@ class Adviser {
       const Nanos end = to_outermost_end ? end_of_outermost(range) : range.window().to;
       return summarize_memory(*evidence_.recording, {summary_->laps}, {range.window().from, end});
     };
+    context.floor_growth = [&] { return floor_growth(*evidence_.recording, range.window()); };
     // The traces of a job's ranks need not cover the same stretch.
     if (const auto steps = advice::typical_step(context); steps && summary_->header.imported)
       context.wall_s = traced_seconds(*context.model, steps->count);

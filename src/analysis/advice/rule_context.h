@@ -69,6 +69,8 @@ struct RuleContext {
   std::function<bool()> builds_unused_graphs = [] { return false; };
   // So does this, if there is one: for this lap, or on to the end of the cell or program around it.
   std::function<MemoryProfile(bool to_outermost_end)> read_memory;
+  // That is slow after a long profile, and this is quick.
+  std::function<double()> floor_growth = [] { return 0.0; };
 
   MetricCurve curve() const { return MetricCurve(metric_samples); }
   // Enough to tell a habit from a moment.

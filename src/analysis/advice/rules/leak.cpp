@@ -118,11 +118,8 @@ Verdict leak(const RuleContext& context) {
   if (context.model == nullptr) return std::nullopt;
   const OptionalDouble pace = steady_growth(context);
   // Memory that an allocator has kept hides the growth, so a profile of this lap alone is always read.
-  const bool may_grow = context.model->samples.overhead ||
-                        context.curve().highest(Metric::kUnreclaimable).value_or(INFINITY) >=
-                            context.curve().first(Metric::kUnreclaimable).value_or(0) + kLeastGrowth / 2;
-  const MemoryProfile memory =
-      context.read_memory && (may_grow || context.holds_gpu()) ? context.read_memory(false) : MemoryProfile();
+  const bool may_grow = context.model->samples.overhead || context.floor_growth() >= kLeastGrowth / 2;
+  const MemoryProfile memory = context.read_memory && may_grow ? context.read_memory(false) : MemoryProfile();
   const GrowingLine growing = fastest_growing(memory);
   std::optional<SourceLocation> source;
   if (growing.line != nullptr) {
