@@ -35,6 +35,17 @@ std::vector<std::pair<Address, std::int64_t>> lines_of(const PythonProcess::Stac
   return lines;
 }
 
+// Of its functions, only the one that waits or works says anything, such as take_gil.
+std::vector<NativeCall> without_interpreter(std::span<const NativeCall> calls, std::string_view interpreter) {
+  std::vector<NativeCall> shown;
+  for (bool is_innermost = true; const NativeCall& call : calls) {
+    const bool says_something = is_innermost && !call.symbol.empty() && !call.symbol.starts_with("_PyEval_EvalFrame");
+    if (call.library != interpreter || says_something) shown.push_back(call);
+    is_innermost &= call.library.starts_with("libc.") || call.library.starts_with("libpthread");
+  }
+  return shown;
+}
+
 }  // namespace
 
 NativeReader::NativeReader(pid_t pid, const Libdw& libdw, OpenLibraries& libraries)
@@ -77,6 +88,7 @@ NativeStack NativeReader::read(PythonProcess& python, pid_t id, PythonThread& th
     stack.python.is_torn |= ours != stack.calls.rend();
     stack.calls.erase(stack.calls.begin(), ours.base());
   }
+  stack.calls = without_interpreter(stack.calls, code_.place_of(interpreter.code()).library());
   return stack;
 }
 
@@ -88,16 +100,11 @@ std::vector<NativeCall> NativeReader::unwind(const StackCopy& copy, std::span<co
     return segment < segments.size() ? static_cast<std::size_t>(segments[segment].python_frames) : 0;
   };
   std::vector<NativeCall> calls;
-  bool is_innermost = true;
   for (const WalkedFrame& frame : walk.frames) {
     const CodePlace place = code_.place_of(frame.address);
     const Symbol* symbol = code_.symbol_at(place);
-    const std::string name = symbol != nullptr ? symbol->name : "";
-    // Of the interpreter's own functions, only the one that waits or works says anything, such as take_gil.
-    const bool is_shown = place.file != code_.place_of(interpreter).file ||
-                          (is_innermost && !name.empty() && !name.starts_with("_PyEval_EvalFrame"));
-    if (is_shown) calls.push_back({name, std::string(place.library()), python_frames_in(frame.segment)});
-    is_innermost &= place.library().starts_with("libc.") || place.library().starts_with("libpthread");
+    calls.push_back(
+        {symbol != nullptr ? symbol->name : "", std::string(place.library()), python_frames_in(frame.segment)});
   }
   if (walk.whole_segments < segments.size()) calls.push_back({.python_frames = python_frames_in(walk.whole_segments)});
   return calls;
