@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "store/rust_symbols.h"
+
 namespace laptime::inline store {
 namespace {
 
@@ -55,6 +57,7 @@ std::string function_in(std::string_view text) {
 }  // namespace
 
 std::string short_symbol(std::string_view symbol) {
+  if (auto name = rust_function(symbol)) return *std::move(name);
   if (symbol.starts_with("_Z")) return std::string(kernel_in(symbol));
   // Compilers and oneDNN number their copies of a function.
   if (const std::size_t dot = symbol.find_last_not_of("0123456789");

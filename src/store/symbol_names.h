@@ -7,8 +7,8 @@
 
 namespace laptime::inline store {
 
-// A C++ function's name without its return type, parameters and template arguments. A generic loop is named after the
-// function whose lambda it runs.
+// A C++ or Rust function's name without its return type, parameters and template arguments. A generic loop is named
+// after the function whose lambda it runs.
 std::string short_symbol(std::string_view symbol);
 
 // A sample's innermost frame: its short symbol, or else what is known of it.

@@ -65,6 +65,15 @@ TEST(LineTable, FollowsEveryForm) {
   EXPECT_THAT(lines, ElementsAre(10, 10, 10, 12, 12, 82, 79));
 }
 
+TEST(ShortSymbol, ReadsRustsMangling) {
+  EXPECT_EQ(short_symbol("_RNvMs3_NtCs7q0g3jU0gIq_10rayon_core5latchNtB5_9LockLatch14wait_and_reset"),
+            "rayon_core::latch::LockLatch::wait_and_reset");
+  EXPECT_EQ(short_symbol("_RNCINvCs1_4sort5mergeTRShAjKj8_EFUKCmEuE0B4_.llvm.7"), "sort::merge");
+  EXPECT_EQ(short_symbol("_RNvXCs1_2ioShNtB2_4Read4read"), "io::Read::read");
+  // One that is cut, and one that refers to itself.
+  for (const char* broken : {"_RNvCs1_4so", "_RNvB_1a"}) EXPECT_EQ(short_symbol(broken), broken);
+}
+
 TEST(ShortSymbol, KeepsWhatTellsFunctionsApart) {
   EXPECT_EQ(short_symbol("dgemm_kernel"), "dgemm_kernel");
   EXPECT_EQ(short_symbol("jit_conv_t.12"), "jit_conv_t");
