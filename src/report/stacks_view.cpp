@@ -50,7 +50,9 @@ std::string describe_waits(const StackGroup& group) {
   std::set<std::string_view> waits;
   std::optional<double> still_s = INFINITY;
   for (const StackGroup::Member& member : group.members) {
-    waits.insert(describe_wait(member.thread->wait));
+    const bool wants_gil = member.thread->wait != ThreadWait::kRunning &&
+                           std::ranges::count(member.thread->native, "take_gil", &NativeCall::symbol) > 0;
+    waits.insert(wants_gil ? "waits for the GIL" : describe_wait(member.thread->wait));
     still_s = std::min(still_s, member.thread->still_s);
   }
   return fmt::format("{}{}{}", group.members.size() > 1 ? "each " : "", fmt::join(waits, " or "),

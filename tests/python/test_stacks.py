@@ -137,6 +137,20 @@ def test_native_frames_stand_between_the_python_frames_of_waiting_and_running_th
     assert "libc.so" not in cli("stacks", str(pid)).stdout
 
 
+def test_native_threads_and_a_wait_for_the_gil_are_shown(start, library):  # noqa: F811
+    pid = start("""
+        import ctypes, re, threading, time
+        thread, library = ctypes.c_ulong(), ctypes.CDLL("./libchain.so")
+        ctypes.CDLL(None).pthread_create(ctypes.byref(thread), None, library.call_back, ctypes.CDLL(None).pause)
+        print(flush=True)
+        threading.Thread(target=re.match, args=("(a+)+$", "a" * 99 + "b")).start()
+    """).pid
+    stacks(pid)
+    shown = wait_for(lambda: "3 threads" in (shown := cli("stacks", str(pid), "--native").stdout) and shown)
+    assert platform.machine() != "x86_64" or re.search(r"no Python code\)\n  pause .*\n  chain::relay ", shown), shown
+    assert "take_gil" not in shown or "MainThread: waits for the GIL" in shown
+
+
 def test_without_perf_a_running_thread_keeps_its_python_frames_and_a_note_says_why(start, library):  # noqa: F811
     def without_perf(*arguments):
         command = [str(LAPTIME), *arguments]
@@ -268,7 +282,8 @@ def test_a_very_deep_stack_keeps_its_innermost_frames(start):
     """
     pid = start(code).pid
     assert len(stacks(pid)[0]["threads"][0]["frames"]) in range(256, 4097)
-    assert len(cli("stacks", str(pid)).stdout.splitlines()) < 50
+    shown = cli("stacks", str(pid)).stdout
+    assert len(shown.splitlines()) < 50 and "is deeper than the" in shown
 
 
 def refusal(*arguments, **options):

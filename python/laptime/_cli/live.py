@@ -23,7 +23,7 @@ def add_commands(commands: Commands) -> None:
         example="laptime stacks 12345\nlaptime stacks train.lap",
     )
     stacks.add_argument("target", metavar="PID|REC", help="a running process, or a recording")
-    stacks.add_argument("--native", action="store_true", help="add a running process's C, C++ and Fortran frames")
+    stacks.add_argument("--native", action="store_true", help="add a running process's native frames and threads")
     top = add_command(commands, "top", _top, "watch a running recording", example="laptime top\nlaptime top train.lap")
     top.add_argument("recording", metavar="REC", nargs="?", help="default: the latest in LAPTIME_DIR")
     top.add_argument("--once", action="store_true", help="print one screen and exit, as it does into a pipe")

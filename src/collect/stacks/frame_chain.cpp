@@ -12,6 +12,7 @@ struct Walk {
   Address top = 0;
   std::vector<RawFrame> frames;
   bool is_broken = false;
+  bool is_cut = false;
 };
 
 Walk walk_frames(PageSnapshot& memory, const PythonLayout& layout, PythonThread& thread) {
@@ -34,6 +35,7 @@ Walk walk_frames(PageSnapshot& memory, const PythonLayout& layout, PythonThread&
     if (std::has_single_bit(step)) mark = frame;
     frame = previous.value_or(0);
   }
+  walk.is_cut = frame != 0 && !walk.is_broken;
   thread.pages = memory.used();
   return walk;
 }
@@ -67,7 +69,8 @@ FrameChain read_frame_chain(PageSnapshot& memory, const PythonLayout& layout, Py
   for (int reads = 1; reads < kMostReads; ++reads) {
     Walk walk = walk_frames(memory, layout, thread);
     for (Walk& candidate : candidates) {
-      if (walk.top == candidate.top && confirms(walk, candidate)) return {std::move(candidate.frames)};
+      if (walk.top == candidate.top && confirms(walk, candidate))
+        return {.frames = std::move(candidate.frames), .is_cut = candidate.is_cut};
     }
     const Walk& first = candidates.front();
     if (const std::size_t depth = shared_depth(first, walk); depth > outer.size())

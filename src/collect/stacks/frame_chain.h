@@ -29,6 +29,7 @@ struct RawFrame {
 struct FrameChain {
   std::vector<RawFrame> frames;  // innermost first
   bool is_torn = false;
+  bool is_cut = false;
 };
 
 // A thread state of the interpreter's.

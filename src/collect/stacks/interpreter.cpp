@@ -98,7 +98,7 @@ std::optional<std::map<pid_t, Address>> Interpreter::threads() {
 Interpreter::Stack Interpreter::read_stack(PythonThread& thread) {
   FrameChain chain = read_frame_chain(snapshot_, objects_.layout(), thread);
   std::vector<LocatedFrame> frames = codes_.locate(objects_, chain);
-  return {std::move(frames), chain.is_torn};
+  return {std::move(frames), chain.is_torn, chain.is_cut};
 }
 
 // Each run of the interpreter's loop has a _PyCFrame on the machine stack in 3.11, and later a frame without code.

@@ -39,6 +39,7 @@ class Interpreter {
   struct Stack {
     std::vector<LocatedFrame> frames;  // innermost first, and valid until the next stack is read
     bool is_torn = false;
+    bool is_cut = false;  // it lacks its outer frames
   };
   Stack read_stack(PythonThread& thread);
   // Where native frames lie between those of the stack, which the thread must still have.

@@ -11,6 +11,8 @@ namespace {
 
 constexpr Nanos kPatience = 500 * kMillisecond;
 constexpr std::size_t kCopies = 8;
+// Without perf, a running thread may still be caught as it waits.
+constexpr int kMostRefusals = 100;
 
 // Up to the end of the outermost segment, or as far as the stack is mapped.
 std::string read_machine_stack(RemoteMemory& memory, Address start, std::span<const StackSegment> segments) {
@@ -60,22 +62,23 @@ NativeStack NativeReader::read(PythonProcess& python, pid_t id, PythonThread& th
   std::vector<StackSegment> segments;
   std::vector<std::pair<ThreadRegisters, std::string>> copies;
   const Nanos deadline = monotonic_now() + kPatience;
-  while (copies.size() < kCopies) {
+  for (int refusals = 0; copies.size() < kCopies;) {
     if (copies.empty()) segments = interpreter.segments_of(thread, stack.python);
     const auto lines = lines_of(stack.python);
     auto found = read_registers(python.pid(), id, deadline);
     if (auto* registers = std::get_if<ThreadRegisters>(&found)) {
       const Address start = registers->values.stack_pointer();
       copies.emplace_back(std::move(*registers), read_machine_stack(interpreter.objects().memory(), start, segments));
-    } else if (stack.obstacle.empty()) {
-      stack.obstacle = std::get<std::string>(found);
+    } else {
+      ++refusals;
+      if (stack.obstacle.empty()) stack.obstacle = std::get<std::string>(found);
     }
     stack.python = python.read_stack(thread);
     if (stack.python.is_torn || lines_of(stack.python) != lines) {
       copies.clear();
       if (stack.obstacle.empty()) stack.obstacle = "its calls changed while they were read";
     }
-    if (copies.size() < kCopies && monotonic_now() >= deadline)
+    if (copies.size() < kCopies && (refusals == kMostRefusals || monotonic_now() >= deadline))
       return {.obstacle = stack.obstacle.empty() ? "it was too slow to read" : stack.obstacle};
   }
   stack.obstacle.clear();
@@ -106,7 +109,8 @@ std::vector<NativeCall> NativeReader::unwind(const StackCopy& copy, std::span<co
     calls.push_back(
         {symbol != nullptr ? symbol->name : "", std::string(place.library()), python_frames_in(frame.segment)});
   }
-  if (walk.whole_segments < segments.size()) calls.push_back({.python_frames = python_frames_in(walk.whole_segments)});
+  if (walk.whole_segments < std::max<std::size_t>(segments.size(), 1))
+    calls.push_back({.python_frames = python_frames_in(walk.whole_segments)});
   return calls;
 }
 

@@ -68,18 +68,27 @@ class SnapshotTaker {
   void add_threads(PythonProcess& python, SnapshotProcess& process) {
     auto states = python.threads();
     for (int tries = 1; !states && tries < kMostTries; ++tries) states = python.threads();
-    if (libdw_ != nullptr) readers_.emplace_back(python.pid(), *libdw_, libraries_);
+    if (libdw_ != nullptr && states && !states->empty()) {
+      readers_.emplace_back(python.pid(), *libdw_, libraries_);
+      // A library's own threads have no state in the interpreter.
+      for (const std::string& name : list_folder(SystemRoot().proc(python.pid(), "task")))
+        states->try_emplace(static_cast<pid_t>(parse_integer(name).value_or(python.pid())));
+    }
     for (const auto& [id, state] : states.value_or(std::map<pid_t, Address>())) {
       ThreadProbe probe(python.pid(), id);
+      const ThreadWait wait = probe.wait();
       PythonThread thread{state};
       auto [stack, native, obstacle] = read_stack(python, id, thread);
       if (!obstacle.empty())
         snapshot.notes.push_back(
             fmt::format("thread {} of process {} has no native frames, since {}", id, process.pid, obstacle));
+      if (stack.is_cut)
+        snapshot.notes.push_back(fmt::format("thread {} of process {} is deeper than the {} calls that are shown", id,
+                                             process.pid, stack.frames.size()));
       const auto name = id == process.pid ? "MainThread" : python.interpreter()->thread_name(stack);
       SnapshotThread read{.id = id,
                           .name = name ? *name : probe.name(),
-                          .wait = probe.wait(),
+                          .wait = wait,
                           .is_torn = stack.is_torn,
                           .native = std::move(native)};
       for (const LocatedFrame& frame : stack.frames)
