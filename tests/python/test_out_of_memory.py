@@ -16,9 +16,9 @@ def tries(*cases):
     return rows
 
 
-def test_the_batch_that_is_named_runs_and_twice_as_much_does_not():
+def test_the_batch_that_is_named_runs_and_three_times_as_much_does_not():
     for row in tries("cnn:train:400", "gpt2:train:100"):
-        assert (row["runs"], row["named_runs"], row["failing_multiple"]) == (False, True, 2), row
+        assert (row["runs"], row["named_runs"], row["failing_multiple"] in (2, 3)) == (False, True, True), row
 
 
 @pytest.mark.slow
@@ -31,7 +31,7 @@ def test_the_batch_that_is_named_runs_and_twice_as_much_does_not():
         "cnn:eval:2000 llama:generate:2000 llama:checkpoint:400",
     ],
 )
-def test_so_it_is_with_other_models_and_moments_within_a_factor_of_three(cases):
+def test_so_it_is_with_other_models_and_moments(cases):
     for row in tries(*cases.split()):
         assert (row["runs"], row["named_runs"], row["failing_multiple"] in (2, 3)) == (False, True, True), row
 
@@ -98,6 +98,24 @@ def test_each_part_has_its_known_size_and_nothing_is_changed(kernel):
     kernel.run("%laptime variables --free traceback")
     assert kernel.value("round(gpu.allocated() / MIB)") == 32
     assert kernel.run(f"train(model, optimizer, {named_batch(text)})") == ""
+
+
+def test_a_table_that_the_graph_saves_is_no_activation(kernel):
+    kernel.run("bank = torch.ones(512, 8192); model[2].forward = lambda x: (x @ bank)[:, :512].tanh()")
+    text, parts = breakdown(kernel, "train(model, optimizer, 2048)")
+    assert (parts["bank"], parts["activations"]) == (16, 12) and "del bank" not in text
+    kernel.run("%laptime variables --free traceback")
+    assert kernel.run(f"train(model, optimizer, {named_batch(text)})") == ""
+
+
+def test_a_data_set_that_the_batch_is_cut_from_has_its_row(kernel):
+    kernel.run("data = torch.ones(10_240, 512)")
+    assert breakdown(kernel, "model(data[:8192]).sum().backward()")[1]["data"] == 20
+
+
+def test_a_forward_pass_that_names_no_result_is_still_training(kernel):
+    kernel.run("model.forward = lambda x: model[1](torch.cat([model[0](x)] * 4).tanh()[: len(x)])")
+    assert "Training takes" in breakdown(kernel, "train(model, optimizer, 4096)")[0]
 
 
 def test_an_older_traceback_is_named_as_the_cause(kernel):

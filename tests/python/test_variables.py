@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from support import MIB, wait_for
@@ -196,6 +197,64 @@ def test_frames_and_sparse_matrices(kernel):
     assert (rows["nested"]["bytes"], rows["typed"]["bytes"]) == (mib(8), mib(8))
     expected = {"pandas": mib(24), "Arrow": mib(28), "Polars": mib(56), "SciPy": mib(16)}
     assert {name: result["libraries"][name] for name in expected} == expected
+
+
+def test_contents_that_lie_outside_an_arrays_own_buffer(kernel):
+    run(
+        kernel,
+        "import pyarrow as pa, mmap; texts = lambda: (f'{n:0975}' for n in range(8192))",
+        "strings = np.array([*texts()], dtype=np.dtypes.StringDType())",
+        "records = np.zeros(8192, [('n', int), ('inner', [('text', object)])]); records['inner']['text'] = [*texts()]",
+        "coded = pa.StructArray.from_arrays([pa.array(texts()).dictionary_encode()], ['text'])",
+        "shared = mmap.mmap(-1, 256 * MIB); shared[: 8 * MIB] = bytes(8 * MIB)",
+    )
+    _, rows = census(kernel)
+    names = ["strings", "records", "coded", "shared"]
+    assert {name: rows[name]["bytes"] for name in names} == dict.fromkeys(names, mib(8, 0.06))
+
+
+def test_a_closure_that_a_module_has_made_is_a_variable(kernel):
+    Path("maker.py").write_text("def make(weights): return lambda x: weights @ x")
+    run(kernel, "from maker import make; predict = make(np.ones(MIB))")
+    _, rows = census(kernel)
+    assert (rows["predict"]["bytes"], "make" in rows) == (mib(8), False)
+
+
+def test_the_views_of_an_array_of_objects_share_its_items(kernel):
+    run(
+        kernel,
+        "words = np.array([f'{n:079}' for n in range(65_536)], dtype=object); head, tail = words[:5], words[-5:]",
+    )
+    result, rows = census(kernel)
+    whole = mib(65_536 * (8 + sys.getsizeof("0" * 79)) / MIB, 0.1)
+    assert [result["total"]["bytes"], *sizes(rows["head"]), *sizes(rows["words"])] == [
+        whole,
+        whole,
+        mib(0),
+        whole,
+        mib(0),
+    ]
+
+
+def test_an_arrow_type_of_the_users_is_counted_as_unread_and_not_called(kernel):
+    run(
+        kernel,
+        """
+        import pyarrow as pa
+        calls = []
+        class Own(pa.ExtensionType):
+            def __init__(self): super().__init__(pa.int64(), "own")
+            def __arrow_ext_serialize__(self): return calls.append(1) or b""
+            @classmethod
+            def __arrow_ext_deserialize__(cls, *_): return calls.append(2) or Own()
+            def __arrow_ext_class__(self): return calls.append(3) or pa.ExtensionArray
+        table = pa.table({"a": pa.ExtensionArray.from_storage(Own(), pa.array([1]))}); column = table["a"]
+        chunk = column.chunk(0)
+        plain = pa.table({"a": pa.repeat(1.5, MIB)}); calls.clear()
+        """,
+    )
+    result = json.loads(kernel.run("%laptime variables --json"))
+    assert (kernel.value("calls"), result["unread_objects"], result["total"]["bytes"]) == ([], 2, mib(8))
 
 
 HOSTILE = """

@@ -4,13 +4,22 @@ Each function takes the library's class, and calls only what that class defines.
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from typing import Any
 
 from laptime import _core
 from laptime._variables.buffers import HOST, Buffer, Contents, Reader, stand_in_address
-from laptime._variables.classes import base_named, field
+from laptime._variables.classes import base_named, field, module_of
+
+_LONGEST_INLINE_STRING = 15  # StringDType keeps longer ones in an arena, whose address it does not tell
+
+
+def _object_fields(array: Any) -> list[Any]:
+    if array.dtype.names is None:
+        return [array] if array.dtype.kind == "O" else []
+    return [one for name in array.dtype.names for one in _object_fields(array[name])]
 
 
 def numpy_reader(ndarray: Any) -> Reader:
@@ -31,11 +40,16 @@ def numpy_reader(ndarray: Any) -> Reader:
             size = sum(map(abs, reaches)) + dtype_of(owner).itemsize
         buffers: list[Buffer] = [(HOST, start, size, size_of(array))]
         parts = [] if base is None else [base]
-        if interface["typestr"] != "|O" or base is not None:
+        if not dtype_of(owner).hasobject or base is not None:
             return buffers, parts, None
-        if owner is array:
-            return buffers, parts, ndarray.flat.__get__(array)
-        return buffers, [owner], None
+        if owner is not array:
+            return buffers, [owner], None
+        plain = ndarray.view(array, ndarray)
+        if plain.dtype.kind != "T":
+            return buffers, parts, itertools.chain.from_iterable(one.flat for one in _object_fields(plain))
+        lengths = sys.modules["numpy"].strings.str_len(plain)
+        size = int(lengths[lengths > _LONGEST_INLINE_STRING].sum())
+        return [*buffers, (HOST, stand_in_address(array), size, size)], parts, None
 
     return read
 
@@ -57,6 +71,17 @@ def _arrow_buffer(buffer: Any) -> Buffer:
     return HOST if buffer.is_cpu else f"cuda:{buffer.device.device_id}", buffer.address, buffer.size, shown
 
 
+def _dictionaries(array: Any) -> list[Any]:
+    """An array's `buffers` has those of its children, but not of their dictionaries."""
+    arrow = sys.modules["pyarrow"]
+    if issubclass(type(array), arrow.DictionaryArray):
+        return [field(arrow.DictionaryArray, "dictionary", array)]
+    if type(array) is arrow.StructArray:
+        return [one for index in range(array.type.num_fields) for one in _dictionaries(array.field(index))]
+    is_list = type(array) in (arrow.ListArray, arrow.LargeListArray, arrow.FixedSizeListArray, arrow.MapArray)
+    return _dictionaries(array.values) if is_list else []
+
+
 def _arrow_buffers(array: Any) -> list[Buffer]:
     arrow = sys.modules["pyarrow"]
     buffers = [_arrow_buffer(buffer) for buffer in arrow.Array.buffers(array) if buffer is not None]
@@ -66,9 +91,17 @@ def _arrow_buffers(array: Any) -> list[Buffer]:
         return buffers
     share = min(shown / max(sum(buffer[3] for buffer in buffers), 1), 1)
     buffers = [(*buffer[:3], int(buffer[3] * share)) for buffer in buffers]
-    if issubclass(type(array), arrow.DictionaryArray):
-        buffers += _arrow_buffers(field(arrow.DictionaryArray, "dictionary", array))
-    return buffers
+    return buffers + [buffer for dictionary in _dictionaries(array) for buffer in _arrow_buffers(dictionary)]
+
+
+def _may_have_users_type(base: Any, value: Any) -> bool:
+    """Arrow calls the methods of an extension type whenever it hands out an array of it."""
+    arrow = sys.modules["pyarrow"]
+    if all(module_of(cls) != "__main__" for cls in type.__subclasses__(arrow.ExtensionType)):
+        return False
+    if base.__name__ in ("Array", "ChunkedArray"):
+        return bool(base.__name__ == "ChunkedArray")  # even asking for its type would call them
+    return b"ARROW:extension" in field(base, "schema", value).serialize().to_pybytes()
 
 
 def arrow_reader(base: Any) -> Reader:
@@ -83,6 +116,8 @@ def arrow_reader(base: Any) -> Reader:
     def read(value: Any) -> Contents:
         if base.__name__ == "Buffer":
             return [_arrow_buffer(value)], [], None
+        if _may_have_users_type(base, value):
+            raise TypeError("it would run the notebook's code")  # so it counts as unread
         return [buffer for array in arrays_of(value) for buffer in _arrow_buffers(array)], [], None
 
     return read

@@ -137,10 +137,11 @@ class _StepReader:
         self._layer_of_node: dict[int, str] = {}
         self._placed: set[int] = set()
 
-    def read(self) -> FailedStep:
+    def read(self, variables: list[Any]) -> FailedStep:
         step = self.step
         step.modules = list(self._facts.values())
         self._read_input()
+        self._set_constants_aside(variables)
         self._read_graph()
         self._read_running_layers()
         self._read_parameters()
@@ -177,6 +178,14 @@ class _StepReader:
         else:
             self.step.input = shape
             self.step.takes_tokens = len(shape) == 2 and not tensors.ask(inputs[0], "dtype").is_floating_point
+
+    def _set_constants_aside(self, variables: list[Any]) -> None:
+        """A data set, a buffer or a table of the notebook's is no activation, although the graph may save it."""
+        attributes = [_core.attributes_of(module) for module in self._modules]
+        for tensor in [*_tensors_in(variables, depth=1), *_tensors_in(attributes, depth=2)]:
+            is_of_batch = tensors.shape_of(tensor)[:1] == self.step.input[:1]
+            if tensors.node_of(tensor) is None and not is_of_batch:
+                self._placed.add(_address(tensor))
 
     def _inputs_saved_by(self, node: Any) -> list[Any]:
         saved = filter(tensors.is_tensor, tensors.saved_by(node))
@@ -233,10 +242,11 @@ class _StepReader:
     def _read_settings(self) -> None:
         step, functions = self.step, {call.function for call in self._calls}
         step.is_generating = "generate" in functions
-        # `no_grad` has ended by now. It shows in a missing graph, unless the first layer to make one has failed.
+        # `no_grad` has ended by now. It shows in results without a graph, if a layer has made any that are still held.
         first = next((facts for facts in step.modules if facts.is_trained and facts.weights), None)
         failed_at_once = not self._running or self._facts[id(self._running[-1].module)] is first
-        may_train = failed_at_once and _core.attributes_of(self._model).get("training") is True
+        has_results = not failed_at_once and any(held for layer, held in step.layers.items() if layer != _INPUT)
+        may_train = not has_results and _core.attributes_of(self._model).get("training") is True
         step.is_training = bool(self._graph) or (
             may_train and not step.is_generating and "decorate_context" not in functions
         )
@@ -274,7 +284,7 @@ def read_failed_step(tracebacks: list[types.TracebackType | None], variables: li
                 for tensor in filter(tensors.is_tensor, tensors.saved_by(node)):
                     step.layers[_OUTSIDE] += tensors.storages_of(tensor)
             return step
-    step = _StepReader(model, calls, graph, device).read()
+    step = _StepReader(model, calls, graph, device).read(variables)
     if not graph and not any(call.function in ("_call_impl", "forward") for call in calls):
         step.why_unknown = "no batch was under way"
         step.is_training = any(base_named(call.locals.get("self"), "torch.Optimizer") for call in calls)

@@ -91,7 +91,8 @@ def _is_imported(value: Any) -> bool:
     if issubclass(type(value), type):
         return module_of(value) != "__main__"
     if type(value) is types.FunctionType:
-        return type(value.__module__) is not str or value.__module__ != "__main__"
+        is_own = type(value.__module__) is str and value.__module__ == "__main__"
+        return not is_own and "<locals>" not in value.__qualname__  # a closure holds what it was made from
     return issubclass(type(value), types.ModuleType | types.BuiltinFunctionType)
 
 

@@ -140,8 +140,8 @@ MemorySplit split_memory(const Census& census, const DeviceRoom& room) {
       split.activations += bytes;
       blocks[block_of_layer(layer->name)] += bytes;
       add_to_holders(holding, *layer, step_holders);
-    } else if (name != nullptr && !is_of_step) {
-      split.in_variables += bytes;
+    } else if (name != nullptr) {
+      if (!is_of_step) split.in_variables += bytes;
       variables[name->name] += bytes;
     }
   }

@@ -53,8 +53,8 @@ struct MemorySplit {
   NamedBytes blocks;  // of the activations, the largest first
   // Parts of `other`.
   double older_traceback = 0;
-  double in_variables = 0;
-  NamedBytes variables;  // the largest first
+  double in_variables = 0;  // that the step does not use
+  NamedBytes variables;     // the largest first
   // The part of the KV cache that the next try would not hold from its start.
   double step_cache = 0;
   std::vector<const Holder*> step_variables;  // such as the loss, which keep its tensors as the traceback does

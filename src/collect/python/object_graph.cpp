@@ -75,6 +75,7 @@ struct Source {
   std::uint16_t group = 0;
   std::set<std::uint32_t> reached;
   std::int64_t viewed_bytes = 0;
+  Owned<> items;  // if it stands only for those of its object
 };
 
 // The set of `source` and those of `rest`.
@@ -109,7 +110,11 @@ class Walk {
     for (source_ = 0; source_ < sources_.size(); ++source_) {
       first_label_ = static_cast<Mark>(labels_.size());
       PyObject* object = sources_[source_].object.get();
-      count(object, learn(object), {0, sources_[source_].group});
+      const Inherited from{0, sources_[source_].group};
+      if (sources_[source_].items)
+        stack_.push_back({std::move(sources_[source_].items), 0, from, Step::kIterator});
+      else
+        count(object, learn(object), from);
       while (!stack_.empty()) advance();
     }
     add_holdings(holders_of_sources(starts));
@@ -375,6 +380,7 @@ class Walk {
     PyObject* items = nullptr;
     if (PyArg_ParseTuple(answer.get(), "O!O!O", &PyList_Type, &buffers, &PyList_Type, &parts, &items) == 0)
       throw PythonRaised();
+    std::int64_t bytes = 0;
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(buffers); ++index) {
       const char* device = nullptr;
       unsigned long long start = 0;
@@ -384,6 +390,7 @@ class Walk {
       if (PyArg_ParseTuple(PyList_GET_ITEM(buffers, index), "sKLL|i", &device, &start, &size, &viewed, &group) == 0)
         throw PythonRaised();
       add_buffer(number_of_device(device), start, size, viewed, group < 0 ? from.group : group);
+      bytes += size;
     }
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(parts); ++index) {
       PyObject* part = PyList_GET_ITEM(parts, index);
@@ -391,7 +398,20 @@ class Walk {
       if (marks_[part] == 0) kept_.push_back(shared(part));
       reach(part, false, from);
     }
-    if (items != Py_None) stack_.push_back({shared(items), 0, from, Step::kIterator});
+    if (items != Py_None) reach_items(object, items, bytes / std::int64_t{sizeof(void*)}, from);
+  }
+
+  // Those of a long array are a source of their own, so that they are walked once, however many views it has.
+  void reach_items(PyObject* array, PyObject* items, std::int64_t count, Inherited from) {
+    auto known = item_sources_.find(array);
+    if (known == item_sources_.end() && count >= kLongContainer && item_sources_.size() < kMostContainerSources) {
+      known = item_sources_.emplace(array, static_cast<std::uint32_t>(sources_.size())).first;
+      sources_.push_back({.object = shared(array), .group = from.group, .items = shared(items)});
+    }
+    if (known != item_sources_.end())
+      sources_[source_].reached.insert(known->second);
+    else
+      stack_.push_back({shared(items), 0, from, Step::kIterator});
   }
 
   std::uint16_t number_of_device(std::string_view name) {
@@ -441,6 +461,7 @@ class Walk {
   std::vector<Label> labels_{1};
   std::deque<Source> sources_;
   std::size_t container_sources_ = 0;
+  std::unordered_map<const PyObject*, std::uint32_t> item_sources_;
   std::uint32_t source_ = 0;
   Mark first_label_ = 1;  // of this source: an object with this or a later one has been reached from it
   std::vector<Task> stack_;

@@ -1,10 +1,12 @@
 #include "collect/python/residency.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/text.h"
 
@@ -16,6 +18,21 @@ constexpr std::uint64_t kPresent = 1ULL << 63, kSwapped = 1ULL << 62, kFileOrSha
                         kExclusive = 1ULL << 56;
 // A smaller block shares its pages with its neighbours, and is not worth a system call.
 constexpr std::uint64_t kSmallestAsked = 64 << 10;
+
+// Shared memory takes room even where only another process has touched it, which pagemap would not show.
+std::uint64_t in_page_cache(std::uint64_t start, std::uint64_t end) {
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  std::array<unsigned char, 4096> states{};
+  std::uint64_t resident = 0;
+  for (std::uint64_t at = start / page; at * page < end;) {
+    const std::uint64_t count = std::min<std::uint64_t>(states.size(), (end - 1) / page + 1 - at);
+    if (mincore(std::bit_cast<void*>(at * page), count * page, states.data()) != 0) return end - start;
+    for (std::size_t index = 0; index < count; ++index, ++at) {
+      if ((states[index] & 1U) != 0) resident += std::min(end, (at + 1) * page) - std::max(start, at * page);
+    }
+  }
+  return resident;
+}
 
 }  // namespace
 
@@ -45,8 +62,7 @@ Residency::Residency() : pagemap_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXE
 }
 
 std::uint64_t Residency::resident_in(const Area& area, std::uint64_t start, std::uint64_t end) const {
-  // Shared memory takes room even where only another process has touched it.
-  if (area.is_shared_memory) return end - start;
+  if (area.is_shared_memory) return in_page_cache(start, end);
   if (area.own_kib == 0) return 0;
   const std::uint64_t unasked = area.is_file ? 0 : end - start;
   if (end - start < kSmallestAsked) return unasked;
