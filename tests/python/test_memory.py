@@ -200,6 +200,14 @@ def test_diff_pairs_lines_that_have_moved_or_changed():
     assert "kept" not in shown
 
 
+def test_diff_pairs_equal_lines_of_which_one_side_has_only_the_later():
+    code = "def head(n):\n  return b'x' * n\ndef whole(n):\n  return b'x' * n\nkept = head({}), whole(60 << 20)"
+    for name, small in {"a": 1 << 20, "b": 0}.items():
+        assert cli("run", "--profile", "-o", f"{name}.lap", write_script(code.format(small))).returncode == 0
+    lines = json.loads(cli("diff", "a.lap", "b.lap", "--json").stdout)["lines"]
+    assert {line["highest_bytes"]["verdict"] for line in lines if "return" in line["code"]} == {"noise"}
+
+
 LOOP = """
     history = []
     def remember(step):
@@ -232,6 +240,28 @@ LOOP = """
 def test_a_leak_is_a_line_that_keeps_more_with_every_pass(keep, after, is_leak):
     leaks = [one["line"] for one in profiled(LOOP.format(keep=keep, after=after))["findings"] if one["id"] == "leak"]
     assert leaks == [6] * is_leak
+
+
+@pytest.mark.parametrize(("last", "is_leak"), [("pass", True), ("return history", False)])
+def test_a_main_function_that_frees_it_as_it_returns_has_leaked_all_the_same(last, is_leak):
+    found = profiled(f"""
+        def main():
+            history = []
+            for step in range(80):
+                history.append(b'h' * (3 << 20)); time.sleep(0.025)
+            {last}
+        main()
+    """)
+    assert any(one["id"] == "leak" for one in found["findings"]) == is_leak
+
+
+def test_diff_takes_the_chance_of_sampling_for_noise():
+    code = "".join(f"few_{n} = [b'x' * (999 + n) for n in range(999) for _ in range(20)][::4]\n" for n in range(12))
+    for name in "ab":
+        assert cli("run", "--profile", "-o", f"{name}.lap", write_script(code)).returncode == 0
+    lines = json.loads(cli("diff", "a.lap", "b.lap", "--json").stdout)["lines"]
+    verdicts = [line["retained_bytes"]["verdict"] for line in lines if "few" in line["code"]]
+    assert len(verdicts) == 12 and verdicts.count("noise") >= 11
 
 
 GROWING = """

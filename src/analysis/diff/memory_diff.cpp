@@ -1,5 +1,7 @@
 #include "analysis/diff/memory_diff.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -43,17 +45,21 @@ void pair_up(std::vector<SideLine>& before, std::vector<SideLine>& after, const 
 
 LineDiff line_diff(const SideLine& named, const SideLine* before, const SideLine* after,
                    const std::array<bool, kMemorySpaces>& is_known) {
-  // A line's figure is within 5% for large blocks, and within a few samples for small ones.
+  // A line's figure is within 5% for large blocks. For small ones it has the chance of their samples.
+  constexpr double kDeviations = 3;
   constexpr double kNoiseShare = 0.1;
   constexpr double kLeastNoise = 2 * kMebibyte;
   LineDiff result{named.file->name, named.line->code.line.value_or(0), std::string(named.code())};
   for (std::size_t space = 0; space < kMemorySpaces; ++space) {
+    const auto variance = [&](const SideLine* side) { return side != nullptr ? side->line->held[space].variance : 0; };
+    const double chance = kDeviations * std::sqrt(variance(before) + variance(after));
     for (std::size_t index = 0; index < LineDiff::kFigures.size() && is_known[space]; ++index) {
       const auto bytes = [&](const SideLine* side) {
         return side != nullptr ? side->line->held[space].*LineDiff::kFigures[index].second : 0;
       };
-      result.changes[space][index] = {bytes(before), bytes(after),
-                                      std::max(kNoiseShare * std::max(bytes(before), bytes(after)), kLeastNoise)};
+      result.changes[space][index] = {
+          bytes(before), bytes(after),
+          std::max({kNoiseShare * std::max(bytes(before), bytes(after)), kLeastNoise, chance})};
     }
   }
   return result;
@@ -65,6 +71,14 @@ std::vector<LineDiff> compare_memory(const MemoryProfile& before, const MemoryPr
   if (before.empty() || after.empty()) return {};
   std::vector<SideLine> old_lines = lines_of(before);
   std::vector<SideLine> new_lines = lines_of(after);
+  // Of several equal lines, only some may have had a sample, so those that have stayed in their place go first.
+  const auto in_function = [](const SideLine& one) {
+    return one.code().empty() ? "" : fmt::format("{} {}", one.line->code.name, one.code());
+  };
+  pair_up(old_lines, new_lines, [&](const SideLine& one) {
+    return one.code().empty() ? "" : fmt::format("{} {}", one.line->code.line.value_or(0), in_function(one));
+  });
+  pair_up(old_lines, new_lines, in_function);
   pair_up(old_lines, new_lines, [](const SideLine& one) { return std::string(one.code()); });
   // A line that was edited mostly assigns the same name.
   pair_up(old_lines, new_lines, [](const SideLine& one) {

@@ -23,6 +23,7 @@ struct LineBytes {
   double retained = 0;  // still held at the end
   double allocated = 0;
   double highest = 0;            // held at its own peak
+  double variance = 0;           // of that, from sampling
   std::vector<double> timeline;  // at the highest moment of each of the profile's equal steps
 };
 

@@ -45,6 +45,7 @@ class MemoryTally::Replay {
     SampledSum sum;
     double best_bound = 0;
     double highest = 0;
+    double highest_variance = 0;
   };
 
   void add(const BlockEvent& event, const LiveBlock& block, double change) {
@@ -92,6 +93,7 @@ class MemoryTally::Replay {
     if (part.sum.lower_bound() <= part.best_bound) return;
     part.best_bound = part.sum.lower_bound();
     part.highest = part.sum.bytes;
+    part.highest_variance = part.sum.variance;
   }
 
   void begin_window() {
@@ -174,7 +176,10 @@ class MemoryTally::Replay {
     for (std::size_t space = 0; space < kMemorySpaces; ++space) {
       for (std::size_t role = 0; role < kTensorRoles; ++role)
         join(profile_->peaks[space].highest_parts[role], parts_[space][role].highest);
-      for (const auto& [line, held] : lines_held_) join(profile_->lines[line].held[space].highest, held[space].highest);
+      for (const auto& [line, held] : lines_held_) {
+        join(profile_->lines[line].held[space].highest, held[space].highest);
+        profile_->lines[line].held[space].variance += std::max(held[space].highest_variance, 0.0);
+      }
     }
     std::map<LayerId, double> by_layer;
     for (const auto& [scope, bytes] : highest_activations_) {

@@ -1,9 +1,9 @@
 // Memory grows with every pass of a loop, and is never let go.
 //
-// A program that builds a large structure grows in the same way. So the growth must go on to the lap's end and outlast
-// the profile, and must be neither data that is read from files, a container that later code uses, nor a model's plain
-// results. A large array that is kept for a slice of it is a mistake in any case. Results that keep their autograd
-// graphs alive, for a backward pass that never comes, are one too.
+// A program that builds a large structure grows in the same way. So the growth must go on to the lap's end and last
+// to that of the cell or program, and must be neither data that is read from files, a container that later code uses,
+// nor a model's plain results. A large array that is kept for a slice of it is a mistake in any case. Results that keep
+// their autograd graphs alive, for a backward pass that never comes, are one too.
 #include "analysis/advice/loops.h"
 #include "analysis/advice/rules.h"
 #include "analysis/memory/memory_profile.h"
@@ -47,11 +47,15 @@ struct GrowingLine {
   double pace = 0;  // in bytes a second
 };
 
+std::size_t last_step(std::span<const double> timeline) {
+  return static_cast<std::size_t>(kTo * static_cast<double>(timeline.size()));
+}
+
 // A line may begin late, after imports. From then on it must grow in each quarter, and up to the end.
 GrowingLine growth_of(const MemoryLine& line, std::size_t space, double seconds) {
   const std::vector<double>& held = line.held[space].timeline;
   if (held.empty()) return {};
-  const auto last = static_cast<std::size_t>(kTo * static_cast<double>(held.size()));
+  const std::size_t last = last_step(held);
   const double growth = held[last] - held.front();
   const auto first = static_cast<std::size_t>(
       std::ranges::find_if(held, [&](double bytes) { return bytes > held.front() + growth / 50; }) - held.begin());
@@ -88,11 +92,13 @@ bool is_loading(const GrowingLine& growing, const RuleContext& context) {
   return context.curve().part(0.6, kTo).rate(Metric::kRead) > growing.pace / 20;
 }
 
+// The very end is left out, since a script's main function frees all that it has as it returns.
 bool is_never_freed(const GrowingLine& growing, const RuleContext& context) {
   const MemoryProfile later = context.read_memory(/*to_outermost_end=*/true);
   return std::ranges::any_of(later.lines, [&](const MemoryLine& line) {
-    return line.code.file == growing.line->code.file && line.code.line == growing.line->code.line &&
-           line.held[growing.space].retained >= 0.9 * growing.bytes;
+    const std::vector<double>& held = line.held[growing.space].timeline;
+    return line.code.file == growing.line->code.file && line.code.line == growing.line->code.line && !held.empty() &&
+           std::ranges::max(std::span(held).subspan(last_step(held))) >= 0.9 * growing.bytes;
   });
 }
 
@@ -151,9 +157,9 @@ Verdict leak(const RuleContext& context) {
     return std::nullopt;
   return Finding{.id = "leak",
                  .evidence = fmt::format("this line keeps more {}memory with every pass of its loop, {} a second, and "
-                                         "still holds {} at the end{}",
+                                         "holds {} by the end{}",
                                          on_host ? "" : "GPU ", format_bytes(growing.pace),
-                                         format_bytes(growing.line->held[growing.space].retained),
+                                         format_bytes(growing.line->held[growing.space].highest),
                                          on_host ? time_to_limit(context, growing.pace) : ""),
                  .advice =
                      "If you don't need all of that later, keep only a summary or the last few, or write each "
