@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
 
 #include "base/text_pool.h"
 #include "format/tables.h"
@@ -26,14 +24,6 @@ struct StackFrame {
   std::int64_t line = 0;  // 0 is unknown
   bool is_users = false;
 };
-
-// For each stack, its part up to the innermost of the user's lines.
-inline std::vector<StackId> users_lines_of(std::span<const StackFrame> frames) {
-  std::vector<StackId> lines;
-  for (StackId id = 0; id < frames.size(); ++id)
-    lines.push_back(frames[id].is_users || id == 0 ? id : lines[frames[id].parent]);
-  return lines;
-}
 
 // A node in the tree of native callers. Its parent has a lower number. One without a library stands for unknown frames.
 struct NativeFrame {

@@ -5,6 +5,7 @@
 #include "format/rows.h"
 #include "format/tables.h"
 #include "store/profile_reader.h"
+#include "store/users_lines.h"
 
 namespace laptime::inline store {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "format/rows.h"
 #include "format/stack_tables.h"
+#include "store/users_lines.h"
 
 namespace laptime::inline store {
 namespace {
