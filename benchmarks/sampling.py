@@ -145,13 +145,15 @@ def slowdown(tool, kind):
     is_cheap = tool in TOOLS[:3]
     block_s = BLOCK_S if is_cheap else BLOCK_S / 2
     count = steps_in(step, block_s)
-    ratios = []
+    ratios, first = [], repeat(step, count // 2 * 2)
     for _ in range(ROUNDS if is_cheap else ROUNDS // 4):
         before = repeat(step, count // 2)
         with dict(zip(TOOLS, (ours, ours, empty_callback, theirs, py_spy, scalene, memray), strict=True))[tool]():
             repeat(step, round(count * SETTLING_S / block_s))
             during = repeat(step, count // 2 * 2)
-        ratios.append(during / (before + repeat(step, count // 2)))
+        plain = before + repeat(step, count // 2)
+        # The events that torch.profiler frees leave the heap in a state that slows the blocks after it.
+        ratios.append(during / (first if tool == "torch.profiler" else plain))
     low, middle, high = statistics.quantiles(ratios)
     return middle - 1, 1.57 * (high - low) / len(ratios) ** 0.5
 
