@@ -119,7 +119,8 @@ def native_stacks(pid, run=cli):
 def check_native_stacks(pid):
     def once_both_are_there():
         (process,) = stacks(pid)
-        return {"nap", "work"} == {thread["frames"][0]["function"] for thread in process["threads"] if thread["frames"]}
+        found = {(one["frames"][0]["function"], one["waits_for"]) for one in process["threads"] if one["frames"]}
+        return found == {("nap", "sleep"), ("work", None)}
 
     wait_for(once_both_are_there)
     found, relay = native_stacks(pid), r"through_c \[call_back\] \[chain::relay\]"

@@ -9,8 +9,8 @@
 namespace laptime::inline collect::inline stacks {
 namespace {
 
-constexpr Nanos kPatience = 500 * kMillisecond;
-constexpr std::size_t kCopies = 8;
+constexpr Nanos kPatience = kSecond;
+constexpr std::size_t kCopies = 16;
 // Without perf, a running thread may still be caught as it waits.
 constexpr int kMostRefusals = 100;
 

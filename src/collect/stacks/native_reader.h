@@ -5,7 +5,6 @@
 // on which all agree are kept. So a quick loop's native frames do not end up under a neighbouring line.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -33,7 +33,8 @@ constexpr std::size_t kInstruction = 32;
 constexpr std::size_t place_of_register(std::size_t dwarf_number) { return dwarf_number; }
 #endif
 
-constexpr Nanos kSamplePeriod = 20 * kMicrosecond;
+// Each tick interrupts the thread, also in the kernel, where it takes no sample.
+constexpr Nanos kSamplePeriod = 100 * kMicrosecond;
 
 struct SampleRecord {
   perf_event_header header;
