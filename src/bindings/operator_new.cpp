@@ -6,18 +6,21 @@
 #include <cstdlib>
 #include <new>
 
+#include "collect/memory/foreign_hooks.h"
 #include "collect/memory/own_heap.h"
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
   void* block = laptime::OnOwnHeap::is_chosen ? laptime::allocate_on_own_heap(bytes) : nullptr;
-  if (block == nullptr) block = std::malloc(std::max<std::size_t>(bytes, 1));
+  auto* const direct = laptime::direct_malloc.load(std::memory_order_relaxed);
+  if (block == nullptr) block = (direct != nullptr ? direct : std::malloc)(std::max<std::size_t>(bytes, 1));
   if (block == nullptr) throw std::bad_alloc();
   return block;
 }
 
 [[gnu::noinline]] void operator delete(void* block) noexcept {
-  if (!laptime::free_on_own_heap(block)) std::free(block);
+  auto* const direct = laptime::direct_free.load(std::memory_order_relaxed);
+  if (!laptime::free_on_own_heap(block)) (direct != nullptr ? direct : std::free)(block);
 }
 
 [[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { operator delete(block); }

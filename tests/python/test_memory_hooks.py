@@ -140,7 +140,8 @@ def test_it_gives_way_to_memray(order):
     result = python(f"""
         import memray
         with {both}:
-            x = b"x" * (40 << 20); time.sleep(0.2)
+            # Meanwhile only the profile's thread allocates, and memray's file would have to grow on it.
+            time.sleep(3); x = b"x" * (40 << 20)
         y = [b"y" * (1 << 20) for _ in range(50)]
         print(memray.FileReader("memray.bin").metadata.peak_memory)
     """)

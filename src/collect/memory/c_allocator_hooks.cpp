@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "collect/memory/allocation_gate.h"
 #include "collect/memory/allocator_hooks.h"
+#include "collect/memory/foreign_hooks.h"
 #include "collect/sampler/library_imports.h"
 
 namespace laptime::inline collect::inline memory {
@@ -181,6 +182,8 @@ bool find_c_allocator(void (*after_load)(const void*)) {
   real.is_preloaded =
       dladdr(reinterpret_cast<void*>(real.malloc), &place) == 0 || !holds_any(place.dli_fname, {"/libc.so"});
   real.after_load = after_load;
+  direct_malloc = real.malloc;
+  direct_free = real.free;
   return true;
 }
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "base/units.h"
+#include "collect/memory/foreign_hooks.h"
 #include "collect/sampler/sample_writer.h"
 #include "collect/sensors/process_tree.h"
 #include "format/tables.h"
@@ -129,7 +130,7 @@ bool Profile::goes_on() const {
 
 void Profile::run() {
   pthread_setname_np(pthread_self(), "laptime");
-  take_empty_descriptor_table();
+  if (!has_foreign_hooks()) take_empty_descriptor_table();
   ProfileControl& control = *setup_.control;
   control.enlist();
   file_->end_with_this_thread();
