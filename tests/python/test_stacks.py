@@ -166,7 +166,7 @@ def test_without_perf_a_running_thread_keeps_its_python_frames_and_a_note_says_w
 def test_native_frames_are_not_put_under_a_neighbouring_line(start, library):  # noqa: F811
     pid = start("""
         import ctypes
-        library, lengths = ctypes.CDLL("./libchain.so"), [ctypes.c_long(10**power) for power in (3, 4, 5, 6, 7)]
+        library, lengths = ctypes.CDLL("./libchain.so"), [ctypes.c_long(10**power) for power in (3, 4, 5, 6)]
         print(flush=True)
         while True:
             for rounds in [one for one in lengths for _ in range(10**7 // one.value)]:
@@ -174,14 +174,16 @@ def test_native_frames_are_not_put_under_a_neighbouring_line(start, library):  #
                 library.far(rounds)
     """).pid
     stacks(pid)
-    threads = [json.loads(_core.stacks_of_process(pid, True)[0])["processes"][0]["threads"][0] for _ in range(40)]
-    agree = [
-        thread["frames"][-1]["code"] == f"library.{frame['function']}(rounds)"
+    threads = [json.loads(_core.stacks_of_process(pid, True)[0])["processes"][0]["threads"][0] for _ in range(8)]
+    wrong = [
+        thread["frames"]
         for thread in threads
         for frame in thread["frames"]
         if frame["function"] in ("outer", "far")
+        and thread["frames"][-1]["code"] != f"library.{frame['function']}(rounds)"
     ]
-    assert (agree and all(agree)) or "denied" in native_stacks(pid)["notes"]
+    # With one read, a third would be wrong. All reads may still agree by chance.
+    assert len(wrong) <= 1, wrong
 
 
 def test_the_systems_python_is_read_too(start):

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "base/system_root.h"
 #include "base/text.h"
 #include "collect/counters/perf_event.h"
@@ -33,8 +34,12 @@ constexpr std::size_t kInstruction = 32;
 constexpr std::size_t place_of_register(std::size_t dwarf_number) { return dwarf_number; }
 #endif
 
-// Each tick interrupts the thread, also in the kernel, where it takes no sample.
-constexpr Nanos kSamplePeriod = 100 * kMicrosecond;
+// Random, so that the samples keep step with no loop. Not shorter, since each tick interrupts the thread, also in the
+// kernel, where it takes no sample.
+Nanos random_pause() {
+  Random random(static_cast<std::uint64_t>(monotonic_now()));
+  return 50 * kMicrosecond + static_cast<Nanos>(random.below(250 * kMicrosecond));
+}
 
 struct SampleRecord {
   perf_event_header header;
@@ -65,7 +70,7 @@ std::optional<Registers> registers_of_blocked(pid_t process, pid_t thread) {
 
 FileDescriptor open_sampler(pid_t thread) {
   perf_event_attr event = attributes_of(PerfEvent{PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_CPU_CLOCK}});
-  event.sample_period = kSamplePeriod;
+  event.sample_period = static_cast<std::uint64_t>(random_pause());
   event.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   event.sample_regs_user = kRegisterMask;
   event.sample_stack_user = sizeof SampleRecord::stack;
@@ -98,7 +103,7 @@ std::variant<ThreadRegisters, std::string> read_registers(pid_t process, pid_t t
   // The event switches itself off after one sample.
   ioctl(event.get(), PERF_EVENT_IOC_REFRESH, 1);
   while (monotonic_now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(kSamplePeriod));
+    std::this_thread::sleep_for(std::chrono::nanoseconds(random_pause()));
     if (auto taken = first_sample_in(ring)) return *std::move(taken);
     if (const auto blocked = registers_of_blocked(process, thread)) return ThreadRegisters{*blocked};
   }
