@@ -97,8 +97,7 @@ NativeStack NativeReader::read(PythonProcess& python, pid_t id, PythonThread& th
 
 std::vector<NativeCall> NativeReader::unwind(const StackCopy& copy, std::span<const StackSegment> segments,
                                              Address interpreter) {
-  StackWalker walker(unwinder_, code_);
-  const StackWalk& walk = walker.walk(copy, segments, interpreter);
+  const StackWalk& walk = walker_.walk(copy, segments, interpreter);
   const auto python_frames_in = [&](std::size_t segment) {
     return segment < segments.size() ? static_cast<std::size_t>(segments[segment].python_frames) : 0;
   };

@@ -31,6 +31,7 @@ class NativeReader {
 
   Symbolizer code_;
   DwarfUnwinder unwinder_;
+  StackWalker walker_{unwinder_, code_};
 };
 
 }  // namespace laptime::inline collect::inline stacks
