@@ -43,9 +43,7 @@ class MemoryTally::Replay {
   };
   struct Part {
     SampledSum sum;
-    double best_bound = 0;
-    double highest = 0;
-    double highest_variance = 0;
+    SampledSum highest;  // by its lower bound
   };
 
   void add(const BlockEvent& event, const LiveBlock& block, double change) {
@@ -90,10 +88,7 @@ class MemoryTally::Replay {
   }
 
   static void note_highest(Part& part) {
-    if (part.sum.lower_bound() <= part.best_bound) return;
-    part.best_bound = part.sum.lower_bound();
-    part.highest = part.sum.bytes;
-    part.highest_variance = part.sum.variance;
+    if (part.sum.lower_bound() > part.highest.lower_bound()) part.highest = part.sum;
   }
 
   void begin_window() {
@@ -175,10 +170,10 @@ class MemoryTally::Replay {
     };
     for (std::size_t space = 0; space < kMemorySpaces; ++space) {
       for (std::size_t role = 0; role < kTensorRoles; ++role)
-        join(profile_->peaks[space].highest_parts[role], parts_[space][role].highest);
+        join(profile_->peaks[space].highest_parts[role], parts_[space][role].highest.bytes);
       for (const auto& [line, held] : lines_held_) {
-        join(profile_->lines[line].held[space].highest, held[space].highest);
-        profile_->lines[line].held[space].variance += std::max(held[space].highest_variance, 0.0);
+        join(profile_->lines[line].held[space].highest, held[space].highest.bytes);
+        profile_->lines[line].held[space].variance += std::max(held[space].highest.variance, 0.0);
       }
     }
     std::map<LayerId, double> by_layer;
