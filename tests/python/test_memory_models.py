@@ -78,15 +78,19 @@ def test_models_that_come_and_go_are_not_summed():
     assert highest(found, "parameters") == pytest.approx([10 * MIB], rel=0.05)
 
 
-def test_the_kv_cache_of_generation():
-    found = measured("""
+def generation_of(tokens):
+    return measured(f"""
         import torch, transformers
         config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=100, eos_token_id=None)
         model = transformers.GPT2LMHeadModel(config).eval()
         prompt = torch.ones(32, 40, dtype=torch.long)
         with laptime.record("run.lap", profile=True):
-            model.generate(prompt, attention_mask=prompt, max_new_tokens=25, pad_token_id=0)
+            model.generate(prompt, attention_mask=prompt, max_new_tokens={tokens}, pad_token_id=0)
     """)
+
+
+def test_the_kv_cache_of_generation():
+    found = generation_of(25)
     one_tensor = 32 * 64 * 256 * 4
     # While one of the eight is replaced, it is there twice.
     assert highest(found, "kv_cache") == pytest.approx([9 * one_tensor], rel=0.05)
@@ -94,14 +98,7 @@ def test_the_kv_cache_of_generation():
 
 
 def test_a_profile_leaves_no_holes_between_the_growing_tensors_of_generation():
-    found = measured("""
-        import torch, transformers
-        config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=100, eos_token_id=None)
-        model = transformers.GPT2LMHeadModel(config).eval()
-        prompt = torch.ones(32, 40, dtype=torch.long)
-        with laptime.record("run.lap", profile=True):
-            model.generate(prompt, attention_mask=prompt, max_new_tokens=120, pad_token_id=0)
-    """)
+    found = generation_of(120)
     # It takes about 85 MiB without a profile, and ten times that if laptime's blocks lie between the program's.
     assert sum(line["peak_bytes"] or 0 for line in found["lines"] if line["file"] != "(before the profile)") < 300 * MIB
 

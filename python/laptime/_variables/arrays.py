@@ -99,8 +99,10 @@ def _may_have_users_type(base: Any, value: Any) -> bool:
     arrow = sys.modules["pyarrow"]
     if all(module_of(cls) != "__main__" for cls in type.__subclasses__(arrow.ExtensionType)):
         return False
-    if base.__name__ in ("Array", "ChunkedArray"):
-        return bool(base.__name__ == "ChunkedArray")  # even asking for its type would call them
+    if base is arrow.Array:
+        return False
+    if base is arrow.ChunkedArray:
+        return True  # even asking for its type would call them
     return b"ARROW:extension" in field(base, "schema", value).serialize().to_pybytes()
 
 
